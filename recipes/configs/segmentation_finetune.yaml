@@ -1,0 +1,19 @@
+# An ImageNet backbone on a few hundred images of your own.
+model:
+  name: DeepLabV3
+  backbone: ResNet50
+  backbone_weights: imagenet
+data:
+  image_size: 384
+augment:
+  scales: [0.75, 1.5]
+  color: 0.2
+train:
+  epochs: 30
+  batch_size: 8
+optimizer:
+  name: adamw
+  learning_rate: 1e-3
+schedule:
+  name: poly
+  warmup_steps: 10

@@ -1,0 +1,149 @@
+"""Semantic segmentation on Pascal VOC, SBD, or your own images in their layout.
+
+    python recipes/segmentation_voc.py --model_name=DeepLabV3      # a generated demo set
+    python recipes/segmentation_voc.py --data_dir=VOCdevkit
+    python recipes/segmentation_voc.py --mode=predict --model_dir=runs/... --input=photos
+
+Copy this file and edit it: the steps of `train` are all that is particular to the task.
+"""
+
+from importlib import resources
+
+from zoo.config import CommandLine, SegmentationConfig
+
+command_line = CommandLine(SegmentationConfig, presets=resources.files("zoo_recipes") / "configs")
+if __name__ == "__main__":
+    command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from zoo import data, evaluation, losses, models, serving, training
+from zoo.data import transforms
+from zoo.training import callbacks, modes
+
+__all__ = ["command_line", "train"]
+
+
+def training_batches(
+    dataset: data.Dataset,
+    config: SegmentationConfig,
+    first_step: int,
+    context: tf.distribute.InputContext,
+) -> tf.data.Dataset:
+    """One worker's endless stream of `(images, masks)`, in batches for one replica."""
+    size, settings = config.data.image_size, config.augment
+    rand_augment = transforms.rand_augment(settings.rand_augment) if settings.rand_augment else None
+
+    def augment(sample: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+        sample = transforms.scale_jitter(sample, size, settings.scales)
+        sample = transforms.random_crop(sample, size, dataset.ignore_label)
+        if settings.flip:
+            sample = transforms.random_flip(sample)
+        if settings.color:
+            sample = transforms.color_jitter(sample, settings.color)
+        if rand_augment:
+            sample = rand_augment(sample)
+        return sample["image"], sample["mask"]
+
+    batch_size = config.train.batch_size
+    return (
+        data.training_samples(
+            dataset.train, batch_size, seed=config.seed, first_step=first_step, context=context
+        )
+        .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
+        .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)
+        .prefetch(2)
+    )
+
+
+def named_losses(config: SegmentationConfig) -> dict[str, Any]:
+    settings, ignore_label = config.loss, config.data.ignore_label
+    named: dict[str, Any] = {
+        "cross_entropy": losses.PixelCrossEntropy(
+            ignore_label, settings.class_weights, settings.hard_fraction
+        )
+    }
+    if "dice" in settings.weights:
+        named["dice"] = losses.Dice(ignore_label)
+    return named
+
+
+def evaluator(config: SegmentationConfig, model: models.Segmenter) -> evaluation.Evaluator:
+    views = config.inference
+    return evaluation.SegmentationEvaluator(
+        model, config.data.ignore_label, views.scales, views.flip
+    )
+
+
+def predictor(config: SegmentationConfig, model: models.Segmenter) -> serving.SegmentationPredictor:
+    return serving.SegmentationPredictor(model, config.inference.scales, config.inference.flip)
+
+
+def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] | None]:
+    """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
+    with training.Run(config, models.Segmenter) as run:
+        dataset = run.open_dataset()
+
+        with run.scope():  # The strategy's scope, with mixed precision where it is on.
+            backbone = training.create_backbone(config.model, weights=run.backbone_weights)
+            model = training.create_model(
+                config.model,
+                num_classes=dataset.num_classes,
+                backbone=backbone,
+                class_names=dataset.class_names,
+                image_size=config.data.image_size,
+            )
+            model.compile(
+                optimizer=training.create_optimizer(config, run.steps_per_epoch),
+                loss=named_losses(config),
+                loss_weights=config.loss.weights,
+                **training.optimization_options(config),
+            )
+
+        start = run.restore(model)
+        batches = run.strategy.distribute_datasets_from_function(
+            functools.partial(training_batches, dataset, config, start.step)
+        )
+
+        scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
+        each_epoch = [
+            scoring,
+            callbacks.Progress(run),
+            callbacks.SaveModels(run, scoring),
+            callbacks.CSVLogger(run),
+            callbacks.TensorBoard(run, scoring),
+            *callbacks.from_config(run, scoring),
+        ]
+        model.fit(
+            batches,
+            epochs=config.train.epochs,
+            steps_per_epoch=run.steps_per_epoch,
+            initial_epoch=start.epoch,
+            initial_batch=start.batch,
+            callbacks=[*each_epoch, callbacks.Checkpoints(run, each_epoch)],
+            verbose=0,
+        )
+    return model, scoring.current_scores()
+
+
+def main(config: SegmentationConfig) -> None:
+    match config.mode:
+        case "train_and_eval" | "train":
+            train(config)
+        case "check_data":
+            modes.check_data(config)
+        case "eval":
+            modes.evaluate(config, functools.partial(evaluator, config))
+        case "continuous_eval":
+            modes.continuous_eval(config, functools.partial(evaluator, config))
+        case "predict":
+            modes.predict(config, functools.partial(predictor, config))
+        case "export":
+            modes.export(config, functools.partial(predictor, config))
+
+
+if __name__ == "__main__":
+    command_line.run(main)

@@ -1,0 +1,105 @@
+"""Turns a recipe into a command: flags in, and a quiet start and a clean end."""
+
+import contextlib
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Generic
+
+from zoo import console
+from zoo.config import flags
+from zoo.config.resolving import Config, resolve
+from zoo.errors import Interrupted, UserError
+
+_log = logging.getLogger(__name__)
+
+
+class CommandLine(Generic[Config]):
+    """The command line of the recipe whose settings are `schema`.
+
+    Args:
+        presets: A folder of `<recipe>_<preset>.yaml` files, with a `demo` and a `finetune`.
+    """
+
+    def __init__(self, schema: type[Config], presets: object) -> None:
+        self._schema = schema
+        self._config: Config | None = None
+        self._presets = {
+            path.stem.removeprefix(f"{schema.recipe}_"): path
+            for path in sorted(Path(str(presets)).glob(f"{schema.recipe}_*.yaml"))
+        }
+
+    def parse(self, argv: Sequence[str]) -> Config:
+        """The config that flags such as `["--epochs=5"]` describe."""
+        return resolve(self._schema, self._presets, flags.parse_arguments(argv))
+
+    def start(self) -> Config:
+        """Reads this process's flags, exiting on a mistake, and then imports TensorFlow quietly."""
+        if self._config is None:
+            if {"-h", "-help", "--help", "--helpshort", "--helpfull"} & set(sys.argv[1:]):
+                print(self._schema.__doc__, flags.help_text(list(self._presets)), sep="\n")
+                sys.exit(0)
+            console.show_log("info")
+            with _one_message_on_failure():
+                self._config = self.parse(sys.argv[1:])
+                _check_paths(self._config)
+                console.show_log(self._config.logging.level)
+                import_tensorflow(verbose=self._config.logging.level == "debug")
+        return self._config
+
+    def run(self, main: Callable[[Config], object]) -> None:
+        """Calls `main` with this process's config. A user's mistake ends in one message."""
+        config = self.start()
+        with _one_message_on_failure():
+            main(config)
+
+
+def _check_paths(config: Config) -> None:
+    reads_data = config.mode not in ("predict", "export")
+    needed = {"--data_dir": config.data.dir if reads_data else None, "--input": config.input}
+    for flag, path in needed.items():
+        if path is not None and not path.exists():
+            raise UserError(f"{path} does not exist. Check {flag}.")
+
+
+def import_tensorflow(*, verbose: bool) -> None:
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    # Keeps large buffers between steps. Plain malloc returns them to the system and faults them in.
+    os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")
+    if verbose:
+        return
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    # Some of its start-up notices come before it reads the log level.
+    standard_error = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
+
+
+@contextlib.contextmanager
+def _one_message_on_failure() -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        _log.debug("The error came from:", exc_info=True)
+        _log.error("%s", error)
+        _exit(1)
+    except KeyboardInterrupt as stop:
+        _exit(128 + (stop.signal_number if isinstance(stop, Interrupted) else signal.SIGINT))
+
+
+def _exit(code: int) -> None:
+    if os.environ.get("TF_CONFIG"):  # An orderly exit would wait for workers that may be gone.
+        sys.stdout.flush()
+        os._exit(code)
+    sys.exit(code)

@@ -1,0 +1,166 @@
+"""The flags of every recipe, and the setting that each one stands for."""
+
+import ast
+import dataclasses
+import json
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from absl import flags
+
+from zoo.config import yaml_files
+from zoo.errors import UserError, suggestion
+
+
+def _literal_dict(text: str) -> dict[str, Any]:
+    for parse in ast.literal_eval, json.loads:
+        try:
+            if isinstance(value := parse(text.strip()), dict):
+                return json.loads(json.dumps(value))  # As it will read back from config.yaml.
+        except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            continue
+    raise UserError(
+        f"--model_kwargs must be a Python or JSON dict of plain values, such as "
+        f"\"{{'dropout': 0.5}}\". Got: {text}"
+    )
+
+
+def _commas(text: str) -> list[str]:
+    return text.split(",")
+
+
+@dataclasses.dataclass(frozen=True)
+class _Flag:
+    name: str
+    setting: str
+    help: str
+    parse: Callable[[str], Any] = str
+
+
+_GROUPS = {
+    "What": [
+        _Flag("model_name", "model.name", "The model. `zoo models` lists them."),
+        _Flag("model_kwargs", "model.kwargs", "Its arguments, as a literal dict.", _literal_dict),
+        _Flag("backbone", "model.backbone", "The backbone."),
+        _Flag("backbone_weights", "model.backbone_weights", "imagenet, none or a file."),
+        _Flag("initial_checkpoint", "initial.checkpoint", "A run or a file to start from."),
+    ],
+    "Data": [
+        _Flag("data_dir", "data.dir", "A folder of labelled images."),
+        _Flag("dataset", "data.dataset", "A download: voc2012, sbd or voc_trainaug."),
+        _Flag("class_names", "data.class_names", "a,b,c in the order of ids, or a text file."),
+        _Flag("image_size", "data.image_size", "The training crop: N or HEIGHTxWIDTH."),
+    ],
+    "Mode": [
+        _Flag(
+            "mode",
+            "mode",
+            "train_and_eval (the default), train, eval, continuous_eval, predict, export or check_data.",
+        ),
+        _Flag(
+            "checkpoint",
+            "checkpoint",
+            "What to resume from, score, predict with or export: a step number or a file; outside training, also best or last.",
+        ),
+    ],
+    "Schedule": [
+        _Flag("epochs", "train.epochs", "The total, counting those already done."),
+        _Flag("steps_per_epoch", "train.steps_per_epoch", "By default one pass over the data."),
+        _Flag("batch_size", "train.batch_size", "Over all devices together."),
+        _Flag("learning_rate", "optimizer.learning_rate", "The peak rate."),
+        _Flag("seed", "seed", "Of weights, shuffling, augmentation and dropout."),
+    ],
+    "Devices": [
+        _Flag("strategy", "devices.strategy", "auto, one_device, mirrored, multi_worker or tpu."),
+        _Flag("num_gpus", "devices.num_gpus", "How many GPUs to use; 0 for the CPU."),
+        _Flag("gpu_devices", "devices.gpu_devices", "Which GPUs to use, as 0,2.", _commas),
+        _Flag("tpu", "devices.tpu", "A TPU's name or address; `local` on a TPU VM."),
+        _Flag("cpu_replicas", "devices.cpu_replicas", "Splits the CPU into logical devices."),
+        _Flag(
+            "mixed_precision", "devices.mixed_precision", "By default what suits the device.", bool
+        ),
+        _Flag("jit_compile", "devices.jit_compile", "Compiles the training step with XLA.", bool),
+    ],
+    "Output": [
+        _Flag("model_dir", "output.model_dir", "By default runs/<recipe>-<model>-<data>."),
+        _Flag(
+            "weights_path",
+            "output.weights_path",
+            "Also saves weights when the score improves: weights_{epoch:02d}.h5.",
+        ),
+        _Flag("tensorboard_path", "output.tensorboard_path", "By default in --model_dir."),
+        _Flag("input", "input", "For predict: an image or a folder."),
+        _Flag("output_dir", "output_dir", "For predict and export. By default in --model_dir."),
+        _Flag("export_format", "export_format", "saved_model."),
+    ],
+}
+_FLAGS = [flag for group in _GROUPS.values() for flag in group]
+_SETTINGS_HELP = {
+    "--config": "A preset's name or a YAML file.",
+    "--set": "Any setting, as section.key=value. Repeatable.",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class Arguments:
+    """`--config`, and the dotted settings of the flags and then of each `--set`, in order."""
+
+    config: str | None
+    flags: dict[str, Any]
+    sets: list[tuple[str, Any]]
+
+
+def parse_arguments(argv: Sequence[str]) -> Arguments:
+    values = flags.FlagValues()  # Our own, so that importing zoo defines no global flag.
+    for flag in _FLAGS:
+        define = flags.DEFINE_bool if flag.parse is bool else flags.DEFINE_string
+        define(flag.name, None, flag.help, flag_values=values, module_name=__name__)
+    flags.DEFINE_string("config", None, "See --help.", flag_values=values, module_name=__name__)
+    flags.DEFINE_multi_string("set", [], "See --help.", flag_values=values, module_name=__name__)
+    try:
+        _, *leftovers = values(["zoo", *argv])
+    except flags.UnrecognizedFlagError as error:
+        advice = suggestion(f"--{error.flagname}", [f"--{name}" for name in values])
+        advice = advice.partition("Choose from")[0]
+        raise UserError(f"Unknown flag --{error.flagname}. {advice}--help lists them.") from error
+    except flags.Error as error:
+        raise UserError(f"{error}. See --help.") from error
+    if leftovers:
+        raise UserError(f"Unexpected argument {leftovers[0]!r}. Flags look like --name=value.")
+
+    given = [flag for flag in _FLAGS if values[flag.name].present]
+    settings = {flag.setting: flag.parse(values[flag.name].value) for flag in given}
+    return Arguments(
+        values["config"].value, settings, [_assignment(s) for s in values["set"].value]
+    )
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = text.partition("=")
+    if not (key.strip() and equals):
+        raise UserError(f"--set takes section.key=value, such as train.epochs=5. Got: {text}")
+    return key.strip(), yaml_files.parse(value, f"The value of --set {key}")
+
+
+def label(setting: str) -> str:
+    """How a message names a setting: with its flag, if it has one."""
+    for flag in _FLAGS:
+        if flag.setting == setting:
+            return f"--{flag.name}" if flag.name == setting else f"{setting} (--{flag.name})"
+    return setting
+
+
+def help_text(presets: Sequence[str]) -> str:
+    groups = {
+        title: {f"--{'[no]' * (flag.parse is bool)}{flag.name}": flag.help for flag in group}
+        for title, group in _GROUPS.items()
+    }
+    lines = []
+    for title, entries in {**groups, "Settings": _SETTINGS_HELP}.items():
+        lines.append(f"\n{title}")
+        for name, text in entries.items():
+            indent = f"  {name:<23}"
+            lines += textwrap.wrap(text, 100, initial_indent=indent, subsequent_indent=" " * 25)
+    lines.append(f"\nLater wins: preset, --config, flags, --set. Presets: {', '.join(presets)}.")
+    return "\n".join(lines)

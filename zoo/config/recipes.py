@@ -1,0 +1,72 @@
+"""The whole config of each recipe."""
+
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import Field, NonNegativeFloat, model_validator
+
+from zoo.config import sections
+from zoo.config.sections import AbsolutePath, Count, Positive, Section
+
+Mode = Literal[
+    "train_and_eval", "train", "eval", "continuous_eval", "predict", "export", "check_data"
+]
+
+_PER_COMMAND = {"mode", "checkpoint", "input", "output_dir", "export_format"}
+
+
+class RecipeConfig(Section):
+    """The settings that every recipe has."""
+
+    recipe: ClassVar[str]
+
+    mode: Mode = "train_and_eval"
+    checkpoint: str | None = None
+    input: AbsolutePath | None = None
+    output_dir: AbsolutePath | None = None
+    export_format: Literal["saved_model"] = "saved_model"
+
+    seed: Annotated[Count, Field(lt=2**32)] = 0
+    model: sections.ModelConfig
+    initial: sections.InitialConfig = sections.InitialConfig()
+    data: sections.DataConfig
+    augment: sections.AugmentConfig = sections.AugmentConfig()
+    train: sections.TrainConfig = sections.TrainConfig()
+    optimizer: sections.OptimizerConfig = sections.OptimizerConfig()
+    schedule: sections.ScheduleConfig = sections.ScheduleConfig()
+    evaluation: sections.EvaluationConfig = sections.EvaluationConfig()
+    checkpoints: sections.CheckpointsConfig = sections.CheckpointsConfig()
+    devices: sections.DevicesConfig = sections.DevicesConfig()
+    logging: sections.LoggingConfig = sections.LoggingConfig()
+    output: sections.OutputConfig
+
+    @model_validator(mode="after")
+    def _fits_the_mode(self) -> Self:
+        if self.mode == "predict" and self.input is None:
+            raise ValueError("--mode=predict needs --input, an image or a folder of images")
+        if self.mode == "train" and self.train.early_stopping_patience:
+            raise ValueError("early stopping needs scores, so use --mode=train_and_eval")
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        """The settings that describe a run, as plain data: not those of one command on it."""
+        return self.model_dump(mode="json", exclude=_PER_COMMAND)
+
+
+class SegmentationLoss(Section):
+    weights: dict[Literal["cross_entropy", "dice", "auxiliary"], NonNegativeFloat] = {}
+    class_weights: list[NonNegativeFloat] | None = None
+    hard_fraction: Annotated[Positive, Field(le=1)] = 1.0
+
+
+class SegmentationInference(Section):
+    scales: Annotated[list[Positive], Field(min_length=1)] = [1.0]
+    flip: bool = False
+
+
+class SegmentationConfig(RecipeConfig):
+    """Semantic segmentation."""
+
+    recipe: ClassVar[str] = "segmentation"
+
+    loss: SegmentationLoss = SegmentationLoss()
+    inference: SegmentationInference = SegmentationInference()

@@ -1,0 +1,142 @@
+"""Layers a preset, `--config`, flags and `--set` into one config."""
+
+import functools
+import logging
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from zoo import files
+from zoo.config.flags import Arguments, label
+from zoo.config.recipes import RecipeConfig
+from zoo.config.validation import validate
+from zoo.config.yaml_files import read_settings
+from zoo.errors import UserError, suggestion
+
+_log = logging.getLogger(__name__)
+
+Config = TypeVar("Config", bound=RecipeConfig)
+Settings = dict[str, Any]
+
+_ALWAYS_READ = ("mode", "output.model_dir", "logging.level")
+_READ_OUTSIDE_TRAINING = {
+    "check_data": ("data.", "model.name"),
+    "eval": ("checkpoint", "data.", "devices.", "evaluation.max_images", "inference."),
+    "continuous_eval": ("data.", "devices.", "evaluation.", "inference.", "output."),
+    "predict": ("checkpoint", "data.image_size", "devices.", "inference.", "input", "output_dir"),
+    "export": ("checkpoint", "data.image_size", "export_format", "inference.", "output_dir"),
+}
+_NOT_READ_IN_TRAINING = ("input", "output_dir", "export_format")
+
+
+def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Arguments) -> Config:
+    layers = [_nest(arguments.flags), *(_nest({key: value}) for key, value in arguments.sets)]
+    given = arguments.flags | dict(arguments.sets)
+    preset = arguments.config if arguments.config in presets else None
+    if arguments.config is not None and preset is None:
+        if not (path := Path(arguments.config).expanduser()).is_file():
+            advice = suggestion(arguments.config, presets)
+            raise UserError(f"--config={path} is neither a file nor a preset. {advice}")
+        layers.insert(0, read_settings(path, schema.recipe))
+    if preset is None:
+        named = flatten(_merge_all(layers))
+        is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
+        preset = "demo" if is_demo else "finetune"
+
+    base = _merge({"data": {"dataset": "demo"}}, read_settings(presets[preset], schema.recipe))
+    config = _build(schema, [base, *layers])
+    if config.mode in ("train", "train_and_eval"):
+        _warn_of_unread(config, [key for key in given if key in _NOT_READ_IN_TRAINING])
+        return config
+
+    if config.mode != "check_data":
+        base = _settings_of_run(config, schema)
+    stored = flatten(_build(schema, [base]).model_dump())
+    config = _build(schema, [base, *layers, _nest({"output.model_dir": config.output.model_dir})])
+    prefixes = tuple(f"{key}." for key in given)
+    changed = [
+        key
+        for key, value in flatten(config.model_dump()).items()
+        if f"{key}.".startswith(prefixes) and value != stored.get(key)
+    ]
+    if config.mode != "check_data":
+        for key in {"model.name", "model.backbone"}.intersection(changed):
+            raise UserError(
+                f"The run in {config.output.model_dir} has {label(key)} {stored[key]}, not "
+                f"{flatten(config.stored())[key]}. Leave the flag out, or check --model_dir."
+            )
+    read = _ALWAYS_READ + _READ_OUTSIDE_TRAINING[config.mode]
+    _warn_of_unread(config, [key for key in changed if not key.startswith(read)])
+    return config
+
+
+def flatten(settings: Mapping[str, Any]) -> Settings:
+    """From nested sections to dotted keys."""
+
+    def entries(section: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
+        for key, value in section.items():
+            if isinstance(value, Mapping):
+                yield from entries(value, f"{prefix}{key}.")
+            else:
+                yield f"{prefix}{key}", value
+
+    return dict(entries(settings, ""))
+
+
+def _settings_of_run(config: RecipeConfig, schema: type[Config]) -> Settings:
+    path = config.output.model_dir / "config.yaml"
+    if config.mode == "continuous_eval":
+        files.wait_for(path.exists, config.evaluation.timeout_seconds)
+    if not path.is_file():
+        raise UserError(
+            f"--mode={config.mode} needs a run, and there is no {path}. "
+            "Train first, or point --model_dir at a run."
+        )
+    settings = read_settings(path, schema.recipe)
+    settings.pop("devices", None)  # What trained on a cluster may predict on a laptop.
+    return settings
+
+
+def _warn_of_unread(config: RecipeConfig, keys: list[str]) -> None:
+    if keys:
+        _log.warning("--mode=%s does not use %s.", config.mode, ", ".join(map(label, keys)))
+
+
+def _build(schema: type[Config], layers: list[Settings]) -> Config:
+    settings = _merge_all(layers)
+    flat = flatten(settings)
+    if flat.get("output.model_dir") is None and isinstance(settings.get("output", {}), dict):
+        data = flat.get("data.dataset") or Path(str(flat.get("data.dir"))).resolve().name
+        name = re.sub(r"[\\/]", "_", f"{schema.recipe}-{flat.get('model.name')}-{data}")
+        settings = _merge(settings, {"output": {"model_dir": Path("runs", name)}})
+    return validate(schema, settings)
+
+
+def _nest(dotted: Mapping[str, Any]) -> Settings:
+    nested: Settings = {}
+    for key, value in dotted.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        nested = _merge_sections(nested, value)
+    return nested
+
+
+def _merge_all(layers: list[Settings]) -> Settings:
+    return functools.reduce(_merge, layers, {})
+
+
+def _merge(earlier: Settings, later: Settings) -> Settings:
+    """A layer that names its data replaces the earlier source, whichever kind that was."""
+    named = flatten(later)
+    if named.get("data.dir") is not None or named.get("data.dataset") is not None:
+        earlier = _merge_sections(earlier, {"data": {"dir": None, "dataset": None}})
+    return _merge_sections(earlier, later)
+
+
+def _merge_sections(earlier: Settings, later: Settings) -> Settings:
+    merged = dict(earlier)
+    for key, value in later.items():
+        both_sections = isinstance(value, dict) and isinstance(merged.get(key), dict)
+        merged[key] = _merge_sections(merged[key], value) if both_sections else value
+    return merged

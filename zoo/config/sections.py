@@ -1,0 +1,254 @@
+"""The sections of settings that all recipes share. `docs/settings.md` explains each."""
+
+import re
+import string
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, model_validator
+
+from zoo.files import read_lines
+
+
+def _refuse_bool(value: Any) -> Any:
+    if isinstance(value, bool):
+        raise ValueError("expected a number")
+    return value
+
+
+def _image_size(value: Any) -> Any:
+    if isinstance(value, str | int):
+        if not (match := re.fullmatch(r"(\d+)(?:\s*[xX]\s*(\d+))?", str(value))):
+            raise ValueError("expected N or HEIGHTxWIDTH, such as 512 or 240x320")
+        return match[1], match[2] or match[1]
+    return value
+
+
+def _class_names(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    if "," in value and not value.endswith(".txt"):
+        return [name.strip() for name in value.split(",")]
+    return read_lines(Path(value).expanduser())
+
+
+def _pattern(value: str) -> str:
+    try:
+        re.compile(value)
+    except re.error as error:
+        raise ValueError(f"not a regular expression ({error})") from error
+    return value
+
+
+def _weights_source(value: str | None) -> str | None:
+    if value is None or value.lower() == "none":
+        return None
+    return value if value == "imagenet" else str(_absolute(value))
+
+
+def _file_pattern(value: Path) -> Path:
+    fields = {field for _, field, _, _ in string.Formatter().parse(value.name) if field is not None}
+    if not all(field.isidentifier() for field in fields):
+        raise ValueError("fields must be plain names, as in weights_{epoch:02d}.h5")
+    return value
+
+
+def _absolute(value: Any) -> Any:
+    if value == "":
+        raise ValueError("expected a path")
+    return (
+        Path(str(value)).expanduser().absolute() if isinstance(value, str | int | Path) else value
+    )
+
+
+AbsolutePath = Annotated[Path, BeforeValidator(_absolute)]
+Count = Annotated[int, Field(ge=0), BeforeValidator(_refuse_bool)]
+PositiveCount = Annotated[int, Field(gt=0), BeforeValidator(_refuse_bool)]
+Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_bool)]
+Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_bool)]
+Side = Annotated[int, Field(ge=32)]
+Name = Annotated[str, Field(min_length=1)]
+GrapplerOption = Literal[
+    "arithmetic_optimization", "auto_mixed_precision", "constant_folding", "debug_stripper",
+    "dependency_optimization", "disable_meta_optimizer", "disable_model_pruning",
+    "function_optimization", "implementation_selector", "layout_optimizer", "loop_optimization",
+    "pin_to_host_optimization", "remapping", "scoped_allocator_optimization", "shape_optimization",
+]  # fmt: skip
+
+
+class Section(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
+    )
+
+
+class ModelConfig(Section):
+    name: str
+    kwargs: dict[str, Any] = {}
+    backbone: str = "ResNet50"
+    backbone_weights: Annotated[str | None, AfterValidator(_weights_source)] = "imagenet"
+    backbone_kwargs: dict[str, Any] = {}
+    output_stride: Literal[8, 16, 32] | None = None
+    norm: Literal["batch", "frozen", "group"] = "batch"
+    freeze: list[Annotated[str, AfterValidator(_pattern)]] = []
+
+
+class InitialConfig(Section):
+    checkpoint: AbsolutePath | None = None
+    skip_last_layers: list[Literal["semantic", "instance"]] = []
+
+    @model_validator(mode="after")
+    def _needs_checkpoint(self) -> Self:
+        if self.skip_last_layers and self.checkpoint is None:
+            raise ValueError("skip_last_layers needs --initial_checkpoint")
+        return self
+
+
+class ExtraData(Section):
+    dir: AbsolutePath
+    split: str = "train"
+    repeat: PositiveCount = 1
+
+
+class DataConfig(Section):
+    dir: AbsolutePath | None = None
+    dataset: Literal["demo", "voc2012", "sbd", "voc_trainaug"] | None = None
+    train_split: str = "train"
+    val_split: str = "val"
+    extra_train: list[ExtraData] = []
+    exclude_val: bool = False
+    class_names: Annotated[list[Name] | None, BeforeValidator(_class_names)] = None
+    num_classes: PositiveCount | None = None
+    ignore_label: int = 255
+    image_size: Annotated[tuple[Side, Side], BeforeValidator(_image_size)] = (512, 512)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.dir is None) == (self.dataset is None):
+            raise ValueError("give exactly one of --data_dir and --dataset")
+        return self
+
+
+class AugmentConfig(Section):
+    scales: tuple[Positive, Positive] = (0.5, 2.0)
+    flip: bool = True
+    color: Fraction = 0.0
+    rand_augment: Fraction = 0.0
+
+
+class CallbackConfig(Section):
+    name: str
+    kwargs: dict[str, Any] = {}
+
+
+class TrainConfig(Section):
+    epochs: PositiveCount = 30
+    steps_per_epoch: PositiveCount | None = None
+    batch_size: PositiveCount = 8
+    steps_per_call: PositiveCount = 1
+    early_stopping_patience: PositiveCount | None = None
+    callbacks: list[CallbackConfig] = []
+
+
+class OptimizerConfig(Section):
+    name: str = "adamw"
+    learning_rate: Positive = 1e-3
+    reference_batch_size: PositiveCount | None = None
+    backbone_rate_scale: Positive = 1.0
+    momentum: Fraction | None = None
+    weight_decay: NonNegativeFloat = 1e-4
+    clipnorm: Positive | None = None
+    global_clipnorm: Positive | None = None
+    accumulation_steps: PositiveCount = 1
+    ema: Fraction | None = None
+    kwargs: dict[str, Any] = {}
+
+    @model_validator(mode="after")
+    def _one_clipping(self) -> Self:
+        if self.clipnorm and self.global_clipnorm:
+            raise ValueError("set clipnorm or global_clipnorm, and the other to null")
+        return self
+
+
+class ScheduleConfig(Section):
+    name: Literal["poly", "cosine", "piecewise", "constant"] = "poly"
+    warmup_steps: Count = 0
+    power: Positive = 0.9
+    final_fraction: Fraction = 0.0
+    boundaries: list[PositiveCount] = []
+    factor: Positive = 0.1
+
+    @model_validator(mode="after")
+    def _fits_the_shape(self) -> Self:
+        if self.name == "piecewise" and not self.boundaries:
+            raise ValueError("piecewise needs boundaries, the steps at which the rate drops")
+        users = {
+            "power": ["poly"],
+            "final_fraction": ["poly", "cosine"],
+            "boundaries": ["piecewise"],
+            "factor": ["piecewise"],
+        }
+        for key, names in users.items():
+            default = type(self).model_fields[key].default
+            if self.name not in names and getattr(self, key) != default:
+                raise ValueError(f"{key} is for {' and '.join(names)} only; set it to {default}")
+        return self
+
+
+class EvaluationConfig(Section):
+    every_epochs: PositiveCount = 1
+    max_images: PositiveCount | None = None
+    timeout_seconds: Positive = 3600
+
+
+class CheckpointsConfig(Section):
+    every_steps: PositiveCount | None = None
+    keep: PositiveCount = 3
+
+
+class DevicesConfig(Section):
+    strategy: Literal["auto", "one_device", "mirrored", "multi_worker", "tpu"] = "auto"
+    num_gpus: Count | None = None
+    gpu_devices: list[Count] | None = None
+    memory_growth: bool = True
+    tpu: str | None = None
+    cpu_replicas: PositiveCount | None = None
+    mixed_precision: bool | None = None
+    dtype: Literal["float16", "bfloat16"] | None = None
+    jit_compile: bool = False
+    grappler: dict[GrapplerOption, bool] = {}
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        wants_gpus = self.num_gpus or self.gpu_devices
+        if self.dtype and self.mixed_precision is False:
+            raise ValueError("dtype is that of mixed precision, which is turned off")
+        if sum(map(bool, [wants_gpus, self.cpu_replicas, self.tpu])) > 1:
+            raise ValueError("ask for GPUs, --cpu_replicas or --tpu, but only one of them")
+        if self.strategy == "tpu" and (wants_gpus or self.cpu_replicas):
+            raise ValueError("--strategy=tpu uses no GPUs and no --cpu_replicas")
+        if self.tpu and self.strategy not in ("auto", "tpu"):
+            raise ValueError(f"--tpu does not go with --strategy={self.strategy}")
+        asked = self.num_gpus or len(self.gpu_devices or []) or self.cpu_replicas or 1
+        if self.strategy == "one_device" and asked > 1:
+            raise ValueError(f"--strategy=one_device cannot use {asked} devices")
+        return self
+
+
+class LoggingConfig(Section):
+    level: Literal["debug", "info", "warning", "error"] = "info"
+    summary_steps: PositiveCount = 10
+    profile_steps: tuple[PositiveCount, PositiveCount] | None = None
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.profile_steps and self.profile_steps[0] > self.profile_steps[1]:
+            raise ValueError("profile_steps is [first, last]")
+        return self
+
+
+class OutputConfig(Section):
+    model_dir: AbsolutePath
+    weights_path: Annotated[AbsolutePath, AfterValidator(_file_pattern)] | None = None
+    tensorboard_path: AbsolutePath | None = None

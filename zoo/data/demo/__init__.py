@@ -1,0 +1,5 @@
+"""Generated landscapes, so that every recipe runs offline."""
+
+from zoo.data.demo.voc_folder import demo_folder
+
+__all__ = ["demo_folder"]

@@ -1,0 +1,146 @@
+"""Lays out a random landscape and paints it at any moment, with classes, instances and depth."""
+
+import colorsys
+import dataclasses
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from zoo.data.demo.figures import FIGURES, FLYING, MOVING, ellipse
+
+THING_NAMES = tuple(FIGURES)
+
+_OVERSAMPLING = 3  # Odd, so that a label can be read at each pixel's centre.
+_SKY_DEPTH = 100.0
+_SKIES = [
+    ((70, 130, 220), (200, 228, 250)),
+    ((72, 70, 150), (252, 176, 120)),
+    ((120, 170, 200), (250, 236, 200)),
+    ((40, 60, 110), (150, 170, 210)),
+]
+
+Color = tuple[int, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Thing:
+    """Lengths are in pixels, and `velocity` in pixels per frame to the right."""
+
+    label: int
+    centre: tuple[float, float]
+    radii: tuple[float, float]
+    depth: float
+    velocity: float
+    paints: tuple[Color, ...]
+
+
+@dataclasses.dataclass(frozen=True)
+class Frame:
+    """Maps of `[H, W]`. Classes count from 1 in `THING_NAMES`; 0 is the landscape, in both."""
+
+    image: np.ndarray
+    classes: np.ndarray
+    instances: np.ndarray
+    depth: np.ndarray
+
+
+class Scene:
+    """Hills and clouds, and three to five things that are smaller the farther away they are."""
+
+    def __init__(self, seed: int, height: int, width: int) -> None:
+        self._random = np.random.default_rng(seed)
+        self._size = height, width
+        self._horizon = height * self._random.uniform(0.5, 0.62)
+        self._landscape = self._paint_landscape()
+        count = self._random.integers(3, 6)
+        columns = (self._random.permutation(count) + self._random.uniform(0.3, 0.7, count)) / count
+        self.things = [self._place_thing(column * width) for column in columns]
+
+    def frame(self, time: float = 0.0) -> Frame:
+        picture = self._landscape.copy()
+        owners = Image.new("L", picture.size)
+        brush, marker = ImageDraw.Draw(picture), ImageDraw.Draw(owners)
+        for instance, thing in sorted(enumerate(self.things, 1), key=lambda pair: -pair[1].depth):
+            centre = np.add(thing.centre, (thing.velocity * time, 0))
+            for paint, outline in FIGURES[THING_NAMES[thing.label - 1]]:
+                points = _points(centre + outline * thing.radii)
+                brush.polygon(points, thing.paints[paint])
+                marker.polygon(points, instance)
+
+        middle = slice(_OVERSAMPLING // 2, None, _OVERSAMPLING)
+        instances = np.asarray(owners)[middle, middle]
+        ground = self._depth_at(np.arange(self._size[0]) + 0.5)[:, None]
+        depths = np.array([0, *(thing.depth for thing in self.things)])
+        return Frame(
+            image=np.asarray(picture.reduce(_OVERSAMPLING)),
+            classes=np.array([0, *(thing.label for thing in self.things)])[instances],
+            instances=instances,
+            depth=np.where(instances > 0, depths[instances], ground).astype(np.float32),
+        )
+
+    def _depth_at(self, row: np.ndarray) -> np.ndarray:
+        """In metres, of flat ground that is 5 m away at the bottom edge."""
+        nearness = (row - self._horizon) / (self._size[0] - self._horizon)
+        return 5 / np.maximum(nearness, 5 / _SKY_DEPTH)
+
+    def _place_thing(self, x: float) -> Thing:
+        random, height = self._random, self._size[0]
+        name = THING_NAMES[random.integers(len(THING_NAMES))]
+        nearness = random.uniform(0.25, 0.95)
+        foot = self._horizon + nearness * (height - self._horizon)
+        radius = height * (0.11 + 0.12 * nearness)
+        y = random.uniform(radius, self._horizon - radius / 2) if name in FLYING else foot - radius
+        facing = random.choice([-1, 1])
+        return Thing(
+            label=THING_NAMES.index(name) + 1,
+            centre=(x, y),
+            radii=(facing * radius * random.uniform(0.9, 1.1), radius),
+            depth=float(self._depth_at(np.asarray(foot))),
+            velocity=facing * radius * random.uniform(0.05, 0.15) * (name in MOVING),
+            paints=(
+                self._color(0.65, 0.9),
+                self._color(0.6, 0.75),
+                self._color(0.4, 0.25),
+                self._color(0.15, 0.97),
+            ),
+        )
+
+    def _paint_landscape(self) -> Image.Image:
+        random, (height, width) = self._random, self._size
+        zenith, haze = np.array(_SKIES[random.integers(len(_SKIES))])
+        rows = np.linspace(0, height / self._horizon, height * _OVERSAMPLING).clip(max=1)
+        sky = (zenith + rows[:, None, None] * (haze - zenith)).astype(np.uint8)
+        picture = Image.fromarray(sky.repeat(width * _OVERSAMPLING, axis=1))
+        brush = ImageDraw.Draw(picture, "RGBA")
+
+        x, y = random.uniform(0, width), random.uniform(0.1, 0.7) * self._horizon
+        for radius, opacity in (0.13, 40), (0.09, 70), (0.06, 255):
+            disc = ellipse(x, y, radius * height, radius * height)
+            brush.polygon(_points(disc), (255, 244, 200, opacity))
+        for x, y in random.uniform(0, (width, 0.6 * self._horizon), (3, 2)):
+            for shift, radius in (-0.08, 0.03), (0, 0.05), (0.08, 0.035):
+                puff = ellipse(x + shift * height, y, 1.8 * radius * height, radius * height)
+                brush.polygon(_points(puff), (255, 255, 255, 110))
+
+        land = np.array(self._color(0.55, 0.55, hue=random.uniform(0.08, 0.42)))
+        columns = np.linspace(0, width, 48)
+        for rise, haziness in (0.13, 0.65), (0.06, 0.4), (0.0, 0.2), (-0.18, 0.0):
+            waves = np.sin(columns / width * random.uniform(3, 9) + random.uniform(0, 7))
+            ridge = self._horizon - height * (rise + (0.015 + 0.3 * max(rise, 0)) * waves)
+            outline = np.concatenate(
+                [np.stack([columns, ridge], 1), [(width, height), (0, height)]]
+            )
+            brush.polygon(_points(outline), tuple((land + haziness * (haze - land)).astype(int)))
+        for x, y in random.uniform((0, self._horizon + 0.1 * height), (width, height), (30, 2)):
+            brush.polygon(
+                _points(ellipse(x, y, 0.012 * height, 0.008 * height)), self._color(0.6, 0.9)
+            )
+        return picture
+
+    def _color(self, saturation: float, value: float, hue: float | None = None) -> Color:
+        hue = self._random.uniform() if hue is None else hue
+        return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(hue, saturation, value))
+
+
+def _points(outline: np.ndarray) -> list[float]:
+    return (outline * _OVERSAMPLING).ravel().tolist()

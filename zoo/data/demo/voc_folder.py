@@ -1,0 +1,63 @@
+"""Writes demo scenes in Pascal VOC's layout, for the ordinary reader to find."""
+
+import logging
+from pathlib import Path
+
+import filelock
+import numpy as np
+from PIL import Image
+
+from zoo import files
+from zoo.data.demo.scenes import THING_NAMES, Scene
+from zoo.data.readers.masks import write_mask
+from zoo.data.readers.voc import CLASS_NAMES_FILE, VOC
+
+_log = logging.getLogger(__name__)
+
+_VERSION = 1  # Raise it whenever the scenes change, so that cached copies are not taken for them.
+_VOID = 255
+
+
+def demo_folder() -> Path:
+    """The demo set in the cache, written on first use."""
+    folder = files.cache_directory() / "datasets" / f"demo-{_VERSION}"
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise files.write_error(folder, error) from error
+    with filelock.FileLock(folder.with_suffix(".lock")):
+        if not folder.is_dir():
+            _log.info("Generating the demo set")
+            with files.atomic(folder) as draft:
+                write_scenes(draft / "VOCdevkit" / "Demo", train=400, val=40, size=(128, 192))
+    return folder
+
+
+def write_scenes(root: Path, *, train: int, val: int, size: tuple[int, int]) -> None:
+    for folder in VOC.images, VOC.masks[0], "SegmentationObject", VOC.lists:
+        (root / folder).mkdir(parents=True)
+    names = [f"scene_{number:04d}" for number in range(train + val)]
+    for seed, name in enumerate(names):
+        frame = Scene(seed, *size).frame()
+        void = _outlines(frame.instances)
+        Image.fromarray(frame.image).save(root / VOC.images / f"{name}.jpg", quality=92)
+        for folder, labels in (
+            (VOC.masks[0], frame.classes),
+            ("SegmentationObject", frame.instances),
+        ):
+            write_mask(root / folder / f"{name}.png", np.where(void, _VOID, labels))
+
+    lists = {
+        f"{VOC.lists}/train.txt": names[:train],
+        f"{VOC.lists}/val.txt": names[train:],
+        CLASS_NAMES_FILE: ["background", *THING_NAMES],
+    }
+    for path, lines in lists.items():
+        (root / path).write_text("".join(f"{line}\n" for line in lines), encoding="utf-8")
+
+
+def _outlines(instances: np.ndarray) -> np.ndarray:
+    """A line one pixel wide between instances, which is void, like VOC's borders."""
+    below = np.diff(instances, axis=0, append=instances[-1:])
+    beside = np.diff(instances, axis=1, append=instances[:, -1:])
+    return (below != 0) | (beside != 0)

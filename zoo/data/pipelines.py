@@ -1,0 +1,72 @@
+"""Records as `tf.data` streams of samples.
+
+A sample is a dict of "image", uint8 RGB `[H, W, 3]`, and "mask", int32 `[H, W]`.
+"""
+
+import functools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.data.records import Record
+
+Sample = dict[str, tf.Tensor]
+
+
+
+def training_samples(
+    records: Sequence[Record],
+    batch_size: int,
+    *,
+    seed: int = 0,
+    first_step: int = 0,
+    context: tf.distribute.InputContext | None = None,
+) -> tf.data.Dataset:
+    """An endless stream, shuffled anew on each pass, in which each sample has its own "seed".
+
+    A sample and its seed depend only on `seed` and its position in the stream. So a run can begin
+    at any step, and a worker can read just its own part of each batch.
+
+    Args:
+        batch_size: The global one.
+        context: From `strategy.distribute_datasets_from_function`; says which worker this is.
+    """
+    context = context or tf.distribute.InputContext()
+    share = batch_size // context.num_input_pipelines
+
+    @functools.lru_cache(maxsize=2)
+    def order(pass_number: int) -> np.ndarray:
+        return np.random.default_rng([seed, pass_number]).permutation(len(records))
+
+    def record_at(position: int) -> Record:
+        pass_number, place = divmod(position, len(records))
+        return records[order(pass_number)[place]]
+
+    @tf.autograph.experimental.do_not_convert
+    def sample_at(read_so_far: tf.Tensor) -> Sample:
+        step = first_step + read_so_far // share
+        position = step * batch_size + context.input_pipeline_id * share + read_so_far % share
+        return {**_read(record_at, position), "seed": tf.stack([seed, position])}
+
+    # `repeat` marks the stream as endless, which spares replicas a check for its end at each step.
+    return tf.data.Dataset.counter().repeat().map(sample_at, tf.data.AUTOTUNE)
+
+
+def validation_samples(records: Sequence[Record]) -> tf.data.Dataset:
+    """Each record once, in order, at its original size."""
+    sample_at = functools.partial(_read, records.__getitem__)
+    return tf.data.Dataset.range(len(records)).map(sample_at, tf.data.AUTOTUNE).prefetch(2)
+
+
+@tf.autograph.experimental.do_not_convert
+def _read(record_at: Callable[[int], Record], position: tf.Tensor) -> Sample:
+    def read(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sample = record_at(int(position)).read()
+        return sample["image"], sample["mask"]
+
+    image, mask = tf.numpy_function(read, [position], [tf.uint8, tf.int32], stateful=False)
+    return {
+        "image": tf.ensure_shape(image, [None, None, 3]),
+        "mask": tf.ensure_shape(mask, [None, None]),
+    }

@@ -1,0 +1,73 @@
+"""Whatever `fit` and `evaluate` accept, as a distributed stream of batches."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from zoo.engine import keras_hooks
+from zoo.errors import UserError
+
+
+class Batches:
+    """Arrays, a data set or a generator, shared out over the replicas of `strategy`.
+
+    Attributes:
+        steps: The batches in an epoch, or None where only the end of the data will tell.
+    """
+
+    def __init__(
+        self,
+        strategy: tf.distribute.Strategy,
+        x: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        *,
+        steps: int | None = None,
+        shuffle: bool = False,
+        **options: Any,
+    ) -> None:
+        is_indexed = isinstance(x, keras.utils.PyDataset) or all(
+            hasattr(part, "shape") for part in keras.tree.flatten(x)
+        )
+        self._adapter = keras_hooks.data_adapter(
+            x, y, sample_weight, steps_per_epoch=steps, shuffle=shuffle and is_indexed, **options
+        )
+        dataset = self._adapter.get_tf_dataset()
+        if steps is None and _is_endless(dataset):
+            raise UserError("The data set repeats for ever. Say how many steps make an epoch.")
+        if not isinstance(dataset, tf.distribute.DistributedDataset):
+            dataset = strategy.experimental_distribute_dataset(dataset)
+        self._dataset = dataset
+        self._spans_epochs = steps is not None
+        self.steps = steps or self._adapter.num_batches
+        self.iterator: Any = None
+
+    @property
+    def replica_spec(self) -> Any:
+        """One replica's batch, as symbolic Keras tensors."""
+
+        def symbolic(spec: Any) -> keras.KerasTensor:
+            spec = tf.nest.flatten(spec, expand_composites=True)[0]
+            return keras.KerasTensor(tuple(spec.shape), spec.dtype.name)
+
+        return tf.nest.map_structure(symbolic, self._dataset.element_spec)
+
+    def begin_epoch(self) -> None:
+        self._adapter.on_epoch_begin()
+        if self.iterator is None or not self._spans_epochs:
+            self.iterator = iter(self._dataset)
+
+    def end_epoch(self) -> None:
+        self._adapter.on_epoch_end()
+
+    def start_over(self) -> bool:
+        """Goes back to the first batch, if epochs are counted in steps and not in passes."""
+        if self._spans_epochs:
+            self.iterator = iter(self._dataset)
+        return self._spans_epochs
+
+
+def _is_endless(dataset: Any) -> bool:
+    cardinality = dataset.cardinality() if callable(dataset.cardinality) else dataset.cardinality
+    return bool(cardinality == tf.data.INFINITE_CARDINALITY)

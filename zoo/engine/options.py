@@ -1,0 +1,19 @@
+"""What `Model.compile` was told, beyond what Keras keeps."""
+
+import dataclasses
+from collections.abc import Mapping
+
+import keras
+
+
+@dataclasses.dataclass(frozen=True)
+class CompileOptions:
+    """See `Model.compile`. Not a dict, so that Keras neither tracks nor saves its contents."""
+
+    losses: Mapping[str, keras.losses.Loss]
+    loss_weights: Mapping[str, float]
+    scale_loss: bool
+    seed: int
+    l2: float
+    learning_rate_scales: Mapping[str, float]
+    serialized: dict[str, object]

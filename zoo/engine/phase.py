@@ -1,0 +1,28 @@
+"""A training step is a list of phases."""
+
+import dataclasses
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import keras
+
+from zoo.losses import LossTerm
+
+Losses = Mapping[str, LossTerm | Any]
+
+
+@dataclasses.dataclass(frozen=True)
+class Phase:
+    """One forward pass, one backward pass and one update. A GAN has two; most models have one.
+
+    Attributes:
+        name: Identifies the phase's state in a checkpoint.
+        variables: The only variables that the phase updates.
+        optimizer: A Keras optimizer that no other phase uses.
+        losses: From one replica's batch to named losses, as `Model.compute_losses` returns them.
+    """
+
+    name: str
+    variables: Sequence[keras.Variable]
+    optimizer: keras.optimizers.Optimizer
+    losses: Callable[[Any], Losses]

@@ -1,0 +1,113 @@
+"""What one replica does with its part of a batch."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from zoo.engine import keras_hooks
+from zoo.engine.phase import Losses
+from zoo.engine.updater import Updater
+from zoo.errors import UserError, suggestion
+from zoo.losses import LossTerm
+from zoo.ops import random, replicas
+from zoo.ops.precision import at_least_float32
+
+Sums = dict[str, tf.Tensor]
+"""For each loss, its total and its count over the global batch: `[2]`."""
+
+REGULARIZATION = "reg"
+
+
+def train_step(
+    model: Any, updaters: Sequence[Updater], batch: Any, number: tf.Tensor, seed: tf.Tensor
+) -> Sums:
+    """Runs each phase in turn. The sums it returns are the same on every replica."""
+    sums: Sums = {}
+    with _randomness(batch, number, seed):
+        for updater in updaters:
+            keras_hooks.clear_added_losses(model)
+            with tf.GradientTape(watch_accessed_variables=False) as tape:
+                watched = [variable.value for variable in updater.variables]
+                tape.watch(watched)
+                terms = _terms(model, updater.phase.losses(batch), updater.variables, batch)
+                phase_sums = _global_sums(terms)
+                # Dividing by the global count makes the replicas' shares add up to the true mean.
+                share = sum(
+                    model.loss_weight(name) * tf.math.divide_no_nan(term.total, phase_sums[name][1])
+                    for name, term in terms.items()
+                )
+                scaled_share = updater.scale(share)
+            updater.apply(_zero_if_empty(tape.gradient(scaled_share, watched), batch), number)
+            _merge(sums, phase_sums)
+
+    for name in model.compile_options.loss_weights.keys() - sums.keys():
+        raise UserError(f"A weight is given for an unknown loss, {name}. {suggestion(name, sums)}")
+    return sums
+
+
+def test_step(model: Any, batch: Any, number: tf.Tensor, seed: tf.Tensor) -> Sums:
+    with _randomness(batch, number, seed):
+        keras_hooks.clear_added_losses(model)
+        losses = model.compute_losses(batch, training=False)
+        return _global_sums(_terms(model, losses, model.trainable_variables, batch))
+
+
+@contextlib.contextmanager
+def _randomness(batch: Any, number: tf.Tensor, seed: tf.Tensor) -> Iterator[None]:
+    with random.step_scope(seed, number, replicas.first_position(_first_tensor(batch))):
+        yield
+
+
+def _first_tensor(batch: Any) -> tf.Tensor:
+    return next(part for part in tf.nest.flatten(batch) if part is not None)
+
+
+def _zero_if_empty(gradients: list[Any], batch: Any) -> list[Any]:
+    """A last batch can leave a replica no sample, and some kernels then return garbage."""
+    first = _first_tensor(batch)
+    if replicas.count() == 1 or first.shape[0]:
+        return gradients
+    has_samples = tf.shape(first)[0] > 0
+    return [g if g is None else tf.where(has_samples, g, tf.zeros([], g.dtype)) for g in gradients]
+
+
+def _terms(
+    model: Any, losses: Losses, variables: Sequence[keras.Variable], batch: Any
+) -> dict[str, LossTerm]:
+    terms = {name: _as_term(name, loss) for name, loss in losses.items()}
+    penalties = keras_hooks.added_losses(model)
+    penalties += [variable.regularizer(variable) for variable in variables if variable.regularizer]
+    if penalties:
+        # Weighted by batch size, a penalty counts once however the batch is shared out.
+        penalty = sum(tf.reduce_sum(at_least_float32(each)) for each in penalties)
+        size = tf.cast(tf.shape(_first_tensor(batch))[0], penalty.dtype)
+        terms[REGULARIZATION] = LossTerm(tf.math.multiply_no_nan(penalty, size), size)
+    if not terms:
+        raise UserError("There is no loss. Pass one to `compile`, or override `compute_losses`.")
+    return terms
+
+
+def _as_term(name: str, loss: Any) -> LossTerm:
+    if not isinstance(loss, LossTerm):
+        if not loss.shape.rank:
+            raise UserError(
+                f"The loss {name!r} is a scalar, which cannot be averaged over replicas exactly. "
+                "Return its values per sample, or a zoo.losses.LossTerm(total, count)."
+            )
+        loss = LossTerm(tf.reduce_sum(at_least_float32(loss)), tf.size(loss))
+    total = at_least_float32(loss.total)
+    return LossTerm(total, tf.cast(loss.count, total.dtype))
+
+
+def _global_sums(terms: dict[str, LossTerm]) -> Sums:
+    return replicas.total({name: tf.stack(term) for name, term in terms.items()})
+
+
+def _merge(sums: Sums, phase_sums: Sums) -> None:
+    for name, (total, count) in ((name, tf.unstack(pair)) for name, pair in phase_sums.items()):
+        if name in sums and name != REGULARIZATION:
+            raise UserError(f"Two phases have a loss named {name!r}. Rename one.")
+        sums[name] = tf.stack([total + sums[name][0] if name in sums else total, count])

@@ -1,0 +1,154 @@
+"""The training state of a compiled model: its step, updaters and running losses."""
+
+import functools
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+import keras
+import numpy as np
+
+from zoo import layers
+from zoo.engine import keras_hooks, step
+from zoo.engine.batches import Batches
+from zoo.engine.names import matching, named_variables
+from zoo.engine.runner import StepRunner
+from zoo.engine.updater import Updater
+from zoo.errors import UserError, first_few
+
+
+class Trainer:
+    """Belongs to one `compile` of one model. It is no layer, so model files hold none of it.
+
+    Attributes:
+        step: How many batches the model has been trained on.
+        sums: Each loss's total and count since the metrics were reset.
+        latest_sums: The same for the last call alone.
+    """
+
+    def __init__(self, model: Any) -> None:
+        self._model = model
+        self.step = 0
+        self.sums: dict[str, np.ndarray] = {}
+        self.latest_sums: dict[str, np.ndarray] = {}
+        self._metrics_to_restore: dict[str, np.ndarray] = {}
+
+    @functools.cached_property
+    def updaters(self) -> list[Updater]:
+        model, options = self._model, self._model.compile_options
+        names = {id(variable): name for name, variable in named_variables(model).items()}
+        rate_scales = {
+            name: scale
+            for pattern, scale in options.learning_rate_scales.items()
+            for name in matching(pattern, names.values())
+        }
+        with model.distribute_strategy.scope():
+            return [
+                Updater(phase, [names[id(v)] for v in phase.variables], rate_scales, options)
+                for phase in model.phases()
+            ]
+
+    def prepare(self, batches: Batches) -> None:
+        """Creates, without reading a batch, the variables that depend on the data's shapes."""
+        model = self._model
+        metrics = keras_hooks.compiled_metrics(model)
+        needs_metrics = metrics is not None and not metrics.built
+        if needs_metrics or not model.built:
+            x, y, _ = model.unpack(batches.replica_spec)
+            with model.distribute_strategy.scope():
+                y_pred = model(x)
+                if needs_metrics:
+                    metrics.build(y, y_pred)
+        for name, variable in self._metric_variables().items():
+            if name in self._metrics_to_restore:
+                variable.assign(self._metrics_to_restore.pop(name))
+
+    def train(self, batches: Batches, limit: int | None = None) -> int:
+        """Runs one call's steps, at most `limit`, and returns how many there were data for."""
+        ran = self._run(self._train_runner, batches, self.step, limit)
+        self.step += ran
+        return ran
+
+    def test(self, batches: Batches, first: int = 0, limit: int | None = None) -> int:
+        return self._run(self._test_runner, batches, first, limit)
+
+    def loss_logs(self, sums: Mapping[str, np.ndarray]) -> dict[str, float]:
+        """The weighted `loss`, and where it has several parts each unweighted `<name>_loss`."""
+        means = {name: float(total / (count or 1)) for name, (total, count) in sorted(sums.items())}
+        logs = {"loss": sum(self._model.loss_weight(name) * mean for name, mean in means.items())}
+        if len(means) > 1:
+            logs |= {f"{name}_loss": mean for name, mean in means.items()}
+        return logs
+
+    def trained_names(self) -> list[str]:
+        return [name for updater in self.updaters for name in updater.names]
+
+    def state(self) -> dict[str, np.ndarray]:
+        """All that training depends on. On a cluster every worker must call this."""
+        variables = self._variables() | self._metric_variables()
+        return {
+            "step": np.int64(self.step),
+            **{name: np.asarray(variable.numpy()) for name, variable in variables.items()},
+            **{f"sums/{name}": pair for name, pair in self.sums.items()},
+        }
+
+    def restore(self, state: Mapping[str, np.ndarray]) -> None:
+        """The inverse of `state`. Changes nothing unless everything fits."""
+        variables = self._variables()
+        # A loss scale is left behind, or begun anew, when the precision has changed.
+        optional = ("step", "sums/", "metrics/", "loss_scale/")
+        wanted = {n: tuple(v.shape) for n, v in variables.items() if not n.startswith(optional)}
+        stored = {n: v.shape for n, v in state.items() if not n.startswith(optional)}
+        if differing := sorted({name for name, _ in wanted.items() ^ stored.items()}):
+            raise UserError(
+                f"The checkpoint is of another model or optimizer; it differs in "
+                f"{first_few(differing)}. Start a new run from it with --initial_checkpoint."
+            )
+        for name in variables.keys() & state.keys():
+            variables[name].assign(state[name])
+        self.step = int(state["step"])
+        self.sums = {n.removeprefix("sums/"): v for n, v in state.items() if n.startswith("sums/")}
+        self._metrics_to_restore = {n: v for n, v in state.items() if n.startswith("metrics/")}
+
+    def _run(self, runner: StepRunner, batches: Batches, first: int, limit: int | None) -> int:
+        limit = min(runner.steps_per_call, limit or runner.steps_per_call)
+        ran, sums = runner(batches.iterator, first, limit)
+        if ran:
+            self.latest_sums = sums
+            self.sums = {name: self.sums.get(name, 0) + pair for name, pair in sums.items()}
+        return ran
+
+    @functools.cached_property
+    def _train_runner(self) -> StepRunner:
+        if self._model.distribute_strategy.num_replicas_in_sync > 1:
+            _warn_of_stock_layers(self._model)
+        replica_step = functools.partial(step.train_step, self._model, self.updaters)
+        return StepRunner(self._model, replica_step)
+
+    @functools.cached_property
+    def _test_runner(self) -> StepRunner:
+        return StepRunner(self._model, functools.partial(step.test_step, self._model))
+
+    def _variables(self) -> dict[str, Any]:
+        variables = {f"weights/{name}": v for name, v in named_variables(self._model).items()}
+        for updater in self.updaters:
+            variables |= updater.state()
+        return variables
+
+    def _metric_variables(self) -> dict[str, keras.Variable]:
+        return {f"metrics/{index}": v for index, v in enumerate(self._model.metrics_variables)}
+
+
+def _warn_of_stock_layers(model: keras.Model) -> None:
+    def depends_on_replicas(layer: keras.Layer) -> bool:
+        if isinstance(layer, keras.layers.BatchNormalization):
+            return layer.trainable and not layer.synchronized
+        return isinstance(layer, keras.layers.Dropout) and not isinstance(layer, layers.Dropout)
+
+    found = list(filter(depends_on_replicas, keras_hooks.sublayers(model, recursive=True)))
+    if found:
+        warnings.warn(
+            f"The layers {first_few(layer.name for layer in found)} make the result depend on the "
+            "number of replicas. zoo.layers.BatchNormalization and zoo.layers.Dropout do not.",
+            stacklevel=2,
+        )

@@ -1,0 +1,32 @@
+"""Intersection over union, from one confusion matrix for a whole split."""
+
+import numpy as np
+
+
+class ConfusionMatrix:
+    """Counts pixels in int64: `counts[true class, predicted class]`."""
+
+    def __init__(self, num_classes: int, ignore_label: int) -> None:
+        self.counts = np.zeros((num_classes, num_classes), np.int64)
+        self._ignore_label = ignore_label
+
+    def update(self, truth: np.ndarray, prediction: np.ndarray) -> None:
+        size = len(self.counts)
+        is_valid = truth != self._ignore_label
+        cells = truth[is_valid].astype(np.int64) * size + prediction[is_valid]
+        self.counts += np.bincount(cells, minlength=size * size).reshape(size, size)
+
+    def iou(self) -> list[float | None]:
+        """Per class. None for the ignored class, and for one in neither truth nor prediction."""
+        hits = np.diag(self.counts)
+        unions = self.counts.sum(0) + self.counts.sum(1) - hits
+        return [
+            float(hit / union) if union and label != self._ignore_label else None
+            for label, (hit, union) in enumerate(zip(hits, unions, strict=True))
+        ]
+
+    def accuracy(self) -> float:
+        return float(np.trace(self.counts) / max(self.counts.sum(), 1))
+
+    def never_predicted(self) -> list[int]:
+        return np.flatnonzero(self.counts.any(1) & ~self.counts.any(0)).tolist()

@@ -1,0 +1,78 @@
+"""Mean IoU, pixel accuracy and cross-entropy."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from zoo.evaluation.confusion import ConfusionMatrix
+from zoo.evaluation.protocol import Scores
+from zoo.losses import PixelCrossEntropy
+from zoo.models import Segmenter
+from zoo.reporting.overlays import overlay, with_legend
+
+_LONGEST_PICTURE_SIDE = 640
+
+
+class SegmentationEvaluator:
+    """An `Evaluator` for a `Segmenter`. `scales` and `flip` are as in its `segment`."""
+
+    main_score = "mean_iou"
+
+    def __init__(
+        self,
+        model: Segmenter,
+        ignore_label: int = 255,
+        scales: Sequence[float] = (1.0,),
+        flip: bool = False,
+    ) -> None:
+        self._model = model
+        self._ignore_label = ignore_label
+        self._views: dict[str, Any] = {"scales": scales, "flip": flip}
+        self.reset()
+
+    def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        answer = self._model.segment(sample["image"][None], **self._views)
+        loss = PixelCrossEntropy(self._ignore_label).term(sample["mask"][None], answer["logits"])
+        return {"labels": answer["labels"][0], "loss": loss.total}
+
+    def reset(self) -> None:
+        self._confusion = ConfusionMatrix(self._model.num_classes, self._ignore_label)
+        self._loss = 0.0
+
+    def update(self, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]) -> None:
+        self._confusion.update(sample["mask"], measured["labels"])
+        self._loss += float(measured["loss"])
+
+    def state(self) -> Any:
+        return {"counts": self._confusion.counts.tolist(), "loss": self._loss}
+
+    def merge(self, state: Any) -> None:
+        self._confusion.counts += state["counts"]
+        self._loss += state["loss"]
+
+    def result(self) -> Scores:
+        names, ious = self._model.class_names, self._confusion.iou()
+        scored = [iou for iou in ious if iou is not None]
+        return {
+            "mean_iou": sum(scored) / max(len(scored), 1),
+            "pixel_accuracy": self._confusion.accuracy(),
+            "loss": self._loss / max(int(self._confusion.counts.sum()), 1),
+            "per_class": dict(zip(names, ious, strict=True)),
+            "never_predicted": [names[label] for label in self._confusion.never_predicted()],
+        }
+
+    def draw(self, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]) -> Image.Image:
+        every = -(-max(sample["mask"].shape) // _LONGEST_PICTURE_SIDE)
+        image, truth, prediction = (
+            each[::every, ::every] for each in (sample["image"], sample["mask"], measured["labels"])
+        )
+        panels = {
+            "image": image,
+            "truth": overlay(image, truth, self._ignore_label),
+            "prediction": overlay(image, prediction),
+        }
+        shown = np.union1d(truth[truth != self._ignore_label], prediction).tolist()
+        return with_legend(panels, shown, self._model.class_names)

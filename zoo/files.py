@@ -1,0 +1,113 @@
+"""Writing files whole or not at all, and reading text as people save it."""
+
+import codecs
+import contextlib
+import json
+import os
+import shutil
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from zoo.errors import UserError
+
+__all__: list[str] = []
+
+FORMAT_VERSION = 1
+_UNFINISHED = ".unfinished-"
+
+
+def cache_directory() -> Path:
+    """Where downloads and generated data sets are kept."""
+    if chosen := os.environ.get("ZOO_CACHE_DIR"):
+        return Path(chosen).expanduser()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zoo"
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yields a place to write a file or folder, which becomes `path` if the block ends well."""
+    # The name keeps its ending, by which Keras and Pillow choose a format.
+    draft = path.with_name(f"{_UNFINISHED}{os.getpid()}-{path.name}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield draft
+        if draft.is_dir():
+            shutil.rmtree(path, ignore_errors=True)
+        else:
+            with draft.open("r+b") as written:
+                os.fsync(written.fileno())
+        draft.replace(path)
+    except OSError as error:
+        raise write_error(path, error) from error
+    finally:
+        _remove(draft)
+
+
+def write_error(path: Path, error: OSError) -> UserError:
+    cause = os.strerror(error.errno) if error.errno else str(error)
+    return UserError(
+        f"Cannot write {path}: {cause}. Make room or choose another place, then run again."
+    )
+
+
+def remove_unfinished(directory: Path) -> None:
+    """Clears away what a killed process was writing in `directory`."""
+    for draft in directory.glob(f"{_UNFINISHED}*"):
+        _remove(draft)
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        if path.is_dir():
+            shutil.rmtree(path)
+        else:
+            path.unlink()
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as draft:
+        draft.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")
+
+
+def write_json(path: Path, content: dict[str, Any]) -> None:
+    versioned = {"format_version": FORMAT_VERSION, **content}
+    write_text(path, json.dumps(versioned, indent=2, ensure_ascii=False) + "\n")
+
+
+def require_known_format(version: Any, source: object) -> None:
+    if version != FORMAT_VERSION:
+        raise UserError(
+            f"{source} has format version {version}, and this release reads version "
+            f"{FORMAT_VERSION}. Upgrade the package."
+        )
+
+
+def read_text(path: Path) -> str:
+    """Reads UTF-8, or UTF-16 with a byte order mark, with any line ending."""
+    try:
+        raw = path.read_bytes()
+        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except UnicodeDecodeError as error:
+        raise UserError(f"{path} is not UTF-8 text (byte {error.start}). Save it so.") from error
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_lines(path: Path) -> list[str]:
+    """Returns the lines of a list file, stripped, without blank lines and `#` comments."""
+    lines = (line.strip() for line in read_text(path).split("\n"))
+    return [line for line in lines if line and not line.startswith("#")]
+
+
+def wait_for(appeared: Callable[[], object], seconds: float) -> bool:
+    """Polls for what another process is to write. Returns False if the time runs out."""
+    deadline = time.monotonic() + seconds
+    while not appeared():
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.5)
+    return True

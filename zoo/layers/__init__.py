@@ -1,0 +1,13 @@
+"""Layers that give the same result on any number of replicas, and are fast on a CPU."""
+
+from zoo.layers.conv import CenteredConv2D, conv_norm
+from zoo.layers.dropout import Dropout
+from zoo.layers.norm import BatchNormalization, FrozenBatchNormalization
+
+__all__ = [
+    "BatchNormalization",
+    "CenteredConv2D",
+    "Dropout",
+    "FrozenBatchNormalization",
+    "conv_norm",
+]

@@ -1,0 +1,94 @@
+"""Convolution and pooling whose windows are centred on input pixels, as in PyTorch."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from zoo.layers.norm import normalize
+from zoo.ops.atrous import atrous_conv, is_mostly_padding
+from zoo.ops.kernels import use_tuned_kernels
+
+
+@keras.saving.register_keras_serializable("zoo")
+class CenteredConv2D(keras.layers.Conv2D):
+    """A square, odd-sized convolution that pads both sides alike and skips atrous padding on a CPU.
+
+    With a stride, Keras' "same" pads one side more, which would shift PyTorch-trained weights.
+    """
+
+    def __init__(self, filters: int, kernel_size: Any, **kwargs: Any) -> None:
+        super().__init__(filters, kernel_size, **{"padding": "same", **kwargs})
+        is_square = len(set(self.kernel_size)) == len(set(self.dilation_rate)) == 1
+        is_plain = (self.padding, self.data_format, self.groups) == ("same", "channels_last", 1)
+        if not (is_square and self.kernel_size[0] % 2 and is_plain):
+            raise ValueError(
+                "CenteredConv2D takes an odd, square kernel, 'same' padding, channels last and "
+                "no groups. Use keras.layers.Conv2D for anything else."
+            )
+
+    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        rate, margin = self.dilation_rate[0], self.kernel_size[0] // 2
+        if max(self.strides) > 1 and margin:
+            return ops.conv(_pad(inputs, margin, 0.0), kernel, self.strides, "valid")
+        if rate > 1 and is_mostly_padding(rate, *inputs.shape[1:3]) and use_tuned_kernels():
+            return atrous_conv(inputs, ops.convert_to_tensor(kernel), rate)
+        return super().convolution_op(inputs, kernel)
+
+
+@keras.saving.register_keras_serializable("zoo")
+class CenteredMaxPool(keras.layers.Layer):
+    """Halves a map with 3x3 windows, padding both sides alike."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        return ops.max_pool(_pad(inputs, 1, inputs.dtype.min), 3, strides=2)
+
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (shape[0], *(side and (side + 1) // 2 for side in shape[1:3]), shape[3])
+
+
+def _pad(features: tf.Tensor, margin: int, value: float) -> tf.Tensor:
+    margins = [(0, 0), (margin, margin), (margin, margin), (0, 0)]
+    return ops.pad(features, margins, constant_values=value)
+
+
+def conv(
+    features: Any, filters: int, kernel_size: int, *, name: str, stride: int = 1, rate: int = 1
+) -> Any:
+    """Adds a bias-free convolution to a functional graph."""
+    return CenteredConv2D(
+        filters,
+        kernel_size,
+        strides=stride,
+        dilation_rate=rate if kernel_size > 1 else 1,
+        use_bias=False,
+        kernel_initializer=keras.initializers.VarianceScaling(1 / 3, "fan_in", "uniform"),
+        name=name,
+    )(features)
+
+
+def conv_norm(
+    features: Any,
+    filters: int,
+    kernel_size: int,
+    *,
+    name: str,
+    stride: int = 1,
+    rate: int = 1,
+    norm: str = "batch",
+    activation: str | None = "relu",
+    start_at_zero: bool = False,
+) -> Any:
+    """Adds `<name>_conv`, `<name>_norm` and an activation to a functional graph.
+
+    Args:
+        features: A symbolic `[B, H, W, C]` tensor.
+        norm: "batch", "frozen" or "group".
+        start_at_zero: Zeroes the norm's scale, so that a residual block starts as the identity.
+    """
+    features = conv(features, filters, kernel_size, name=f"{name}_conv", stride=stride, rate=rate)
+    features = normalize(features, norm, f"{name}_norm", start_at_zero=start_at_zero)
+    if activation is None:
+        return features
+    return keras.layers.Activation(activation, name=f"{name}_activation")(features)

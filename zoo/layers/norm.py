@@ -1,0 +1,82 @@
+"""Batch, frozen and group normalisation."""
+
+import math
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from zoo.errors import UserError, suggestion
+from zoo.ops import replicas
+from zoo.ops.batch_norm import fused_batch_norm, global_moments
+from zoo.ops.kernels import use_tuned_kernels
+from zoo.ops.precision import at_least_float32
+
+_EPSILON = 1e-5
+# Averages about ten steps, so the moving statistics are usable after even a short run.
+_MOMENTUM = 0.9
+
+
+@keras.saving.register_keras_serializable("zoo")
+class BatchNormalization(keras.layers.BatchNormalization):
+    """Keras' layer, synchronised over replicas by default, and one fused kernel on a CPU."""
+
+    def __init__(self, *, synchronized: bool = True, **kwargs: Any) -> None:
+        super().__init__(synchronized=synchronized, **kwargs)
+
+    def call(self, inputs: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
+        rank = len(inputs.shape)
+        is_plain = self.axis in (-1, rank - 1) and self.scale and self.center and not self.renorm
+        if mask is not None or not is_plain:
+            return super().call(inputs, training=training, mask=mask)
+
+        features = at_least_float32(inputs)
+        gamma, beta = self.gamma.value, self.beta.value
+        learning = training and self.trainable
+        if learning and self.synchronized and replicas.count() > 1:
+            mean, variance = global_moments(features)
+            outputs = tf.nn.batch_normalization(features, mean, variance, beta, gamma, self.epsilon)
+        elif learning and rank == 4 and features.dtype == tf.float32 and use_tuned_kernels():
+            outputs, mean, variance = fused_batch_norm(features, gamma, beta, self.epsilon)
+        else:
+            return super().call(inputs, training=training)
+
+        for moving, latest in (self.moving_mean, mean), (self.moving_variance, variance):
+            moving.assign(moving * self.momentum + latest * (1 - self.momentum))
+        return tf.cast(outputs, self.compute_dtype)
+
+
+@keras.saving.register_keras_serializable("zoo")
+class FrozenBatchNormalization(BatchNormalization):
+    """Batch norm whose statistics, scale and offset stay fixed, even in a trainable model."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.trainable = False
+
+    @property
+    def trainable(self) -> bool:
+        return False
+
+    @trainable.setter
+    def trainable(self, _: bool) -> None:
+        keras.layers.Layer.trainable.fset(self, False)
+
+
+def normalize(features: Any, norm: str, name: str, *, start_at_zero: bool = False) -> Any:
+    """Adds a norm layer of the kind `norm` to a functional graph, on `[B, H, W, C]`."""
+    shared = {
+        "epsilon": _EPSILON,
+        "gamma_initializer": "zeros" if start_at_zero else "ones",
+        "name": name,
+    }
+    if norm == "batch":
+        return BatchNormalization(momentum=_MOMENTUM, **shared)(features)
+    if norm == "frozen":
+        return FrozenBatchNormalization(**shared)(features)
+    if norm == "group":
+        # Several channels to a group, or nothing would be left of a pooled 1x1 map.
+        channels = features.shape[-1]
+        groups = math.gcd(32, channels // math.gcd(channels, 4))
+        return keras.layers.GroupNormalization(groups, **shared)(features)
+    raise UserError(f"Unknown norm {norm!r}. {suggestion(norm, ['batch', 'frozen', 'group'])}")

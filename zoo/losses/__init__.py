@@ -1,0 +1,6 @@
+"""Losses that say what they average over, so that the engine can average over all replicas."""
+
+from zoo.losses.segmentation import Dice, PixelCrossEntropy
+from zoo.losses.term import LossTerm
+
+__all__ = ["Dice", "LossTerm", "PixelCrossEntropy"]

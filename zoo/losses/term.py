@@ -1,0 +1,35 @@
+"""A loss as a sum and a count."""
+
+from typing import Any, NamedTuple
+
+import keras
+import tensorflow as tf
+
+from zoo.ops import replicas
+
+
+class LossTerm(NamedTuple):
+    """One replica's share of a mean. The loss is the sum of all totals over that of all counts.
+
+    A mean of the replicas' own means would be wrong whenever their counts differ.
+    """
+
+    total: Any
+    count: Any  # type: ignore[assignment]
+
+
+class TermLoss(keras.losses.Loss):
+    """A Keras loss that is defined by a `LossTerm`. It works in a stock model too."""
+
+    def __init__(self, name: str) -> None:
+        super().__init__(name=name)
+
+    def term(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
+        raise NotImplementedError
+
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+        total, count = self.term(y_true, y_pred, sample_weight)
+        return tf.math.divide_no_nan(total, replicas.total(count))
+
+    def get_config(self) -> dict[str, Any]:
+        return {"name": self.name}

@@ -1,0 +1,65 @@
+"""Backbones and task models, as attributes and by name."""
+
+from zoo.engine import Model, Phase
+from zoo.models.backbones.backbone import Backbone
+from zoo.models.backbones.kerascv import (
+    CSPDarkNetL,
+    CSPDarkNetM,
+    CSPDarkNetS,
+    CSPDarkNetTiny,
+    DenseNet121,
+    DenseNet169,
+    DenseNet201,
+    EfficientNetV2B0,
+    EfficientNetV2B1,
+    EfficientNetV2B2,
+    EfficientNetV2S,
+    MobileNetV3Large,
+    MobileNetV3Small,
+)
+from zoo.models.backbones.resnet import (
+    ResNet18,
+    ResNet34,
+    ResNet50,
+    ResNet50V2,
+    ResNet101,
+    ResNet101V2,
+    ResNet152,
+    ResNetMini,
+)
+from zoo.models.registry import create, list_models, register
+from zoo.models.segmentation.deeplab import DeepLabV3, DeepLabV3Plus
+from zoo.models.segmentation.segmenter import Segmenter
+
+__all__ = [
+    "Backbone",
+    "CSPDarkNetL",
+    "CSPDarkNetM",
+    "CSPDarkNetS",
+    "CSPDarkNetTiny",
+    "DeepLabV3",
+    "DeepLabV3Plus",
+    "DenseNet121",
+    "DenseNet169",
+    "DenseNet201",
+    "EfficientNetV2B0",
+    "EfficientNetV2B1",
+    "EfficientNetV2B2",
+    "EfficientNetV2S",
+    "MobileNetV3Large",
+    "MobileNetV3Small",
+    "Model",
+    "Phase",
+    "ResNet18",
+    "ResNet34",
+    "ResNet50",
+    "ResNet50V2",
+    "ResNet101",
+    "ResNet101V2",
+    "ResNet152",
+    "ResNetMini",
+    "Segmenter",
+    "create",
+    "list_models",
+    "register",
+]

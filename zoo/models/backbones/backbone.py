@@ -1,0 +1,89 @@
+"""What every backbone offers to a head."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+
+from zoo.errors import UserError
+
+
+class Backbone(keras.Model):
+    """A functional model on RGB `[B, H, W, 3]` in 0..255 that exposes its feature maps by level.
+
+    A subclass wires its layers and passes the result to this constructor.
+
+    Args:
+        images: The symbolic input. Its size is a hint for the task model; other sizes still work.
+        pyramid: Symbolic feature maps by level, "P2" to "P5".
+        arguments: What the subclass's constructor needs to rebuild it, without pretrained weights.
+        outputs: What a plain call returns. By default the last level.
+        output_stride: Deeper levels stay at this stride, where a backbone is dilated.
+
+    Attributes:
+        channels: Of each level.
+        strides: Of each level: 2^level, up to the output stride.
+    """
+
+    dense_output_stride: ClassVar[int] = 32
+    """The output stride that recipes ask for when they predict each pixel."""
+
+    def __init__(
+        self,
+        images: keras.KerasTensor,
+        pyramid: Mapping[str, keras.KerasTensor],
+        arguments: Mapping[str, Any],
+        *,
+        outputs: keras.KerasTensor | None = None,
+        output_stride: int = 32,
+        name: str | None = None,
+        trainable: bool = True,
+    ) -> None:
+        outputs = pyramid[max(pyramid)] if outputs is None else outputs
+        super().__init__(inputs=images, outputs=outputs, name=name)
+        extractor = keras.Model(images, dict(pyramid))
+        self.input_spec = keras.InputSpec(shape=(None, None, None, 3))
+        extractor.input_spec = self.input_spec
+        # Held as functions, which Keras does not track: the layers are saved once, as this model's.
+        self._extract = extractor.__call__
+        self._arguments = dict(arguments).copy
+        self.channels = {level: features.shape[-1] for level, features in pyramid.items()}
+        self.strides = {level: min(2 ** int(level[1:]), output_stride) for level in pyramid}
+        self.trainable = trainable
+
+    def features(self, images: tf.Tensor, training: bool | None = None) -> dict[str, tf.Tensor]:
+        """From `[B, H, W, 3]` to each level's `[B, H / stride, W / stride, channels]`."""
+        return self._extract(images, training=training)
+
+    def feature_inputs(self, levels: Iterable[str]) -> dict[str, keras.KerasTensor]:
+        """Symbolic inputs for a head that reads `levels`."""
+        levels = list(levels)
+        if missing := [level for level in levels if level not in self.channels]:
+            raise UserError(
+                f"The head needs the feature level {' and '.join(missing)}, and "
+                f"{type(self).__name__} has only {', '.join(self.channels)}. Use another backbone."
+            )
+        return {
+            level: keras.Input(
+                (None, None, self.channels[level]), dtype=self.compute_dtype, name=level
+            )
+            for level in levels
+        }
+
+    @property
+    def norm(self) -> str:
+        return self._arguments().get("norm", "batch")
+
+    def get_config(self) -> dict[str, Any]:
+        return {**self._arguments(), "name": self.name, "trainable": self.trainable}
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Backbone":
+        return cls(**config)
+
+
+def image_input(input_shape: Sequence[int | None]) -> keras.KerasTensor:
+    if len(input_shape) != 3 or input_shape[-1] != 3:
+        raise UserError(f"input_shape must be (height, width, 3), not {tuple(input_shape)}.")
+    return keras.Input(tuple(input_shape), name="images")

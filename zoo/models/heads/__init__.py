@@ -1,0 +1,1 @@
+"""Networks that turn a backbone's feature maps into predictions."""

@@ -1,0 +1,45 @@
+"""Finds backbones and task models by name."""
+
+import inspect
+from typing import Any, TypeVar
+
+import keras
+
+from zoo.errors import UserError, suggestion
+
+ModelClass = TypeVar("ModelClass", bound=type)
+
+_classes: dict[str, type] = {}
+
+
+def register(model_class: ModelClass) -> ModelClass:
+    """Makes a class known by its name to `create`, to the recipes' flags and to `load_model`."""
+    name = model_class.__name__
+    known = _classes.get(name, model_class)
+    if known.__module__ != model_class.__module__:  # A notebook may run its cell again.
+        raise UserError(f"{known.__module__} has registered {name} already. Choose another name.")
+    _classes[name] = model_class
+    return keras.saving.register_keras_serializable("zoo")(model_class)
+
+
+def list_models(kind: type = object) -> list[str]:
+    """The registered names; with a `kind` such as `Backbone` or `Segmenter`, of that kind only."""
+    return sorted(name for name, known in _classes.items() if issubclass(known, kind))
+
+
+def find(name: str, kind: type = object) -> Any:
+    if name not in (names := list_models(kind)):
+        what = "backbone" if kind.__name__ == "Backbone" else "model"
+        raise UserError(f"Unknown {what} {name!r}. {suggestion(name, names)}")
+    return _classes[name]
+
+
+def create(name: str, /, **kwargs: Any) -> Any:
+    """Builds the backbone or task model that is registered as `name`."""
+    model_class = find(name)
+    parameters = inspect.signature(model_class.__init__).parameters
+    if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
+        accepted = list(parameters)[1:]
+        for unknown in kwargs.keys() - accepted:
+            raise UserError(f"{name} has no argument {unknown!r}. {suggestion(unknown, accepted)}")
+    return model_class(**kwargs)

@@ -1,0 +1,167 @@
+"""What all semantic segmentation models share: losses, inference and saving."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from zoo import losses
+from zoo.engine import Model, keras_hooks
+from zoo.engine.phase import Losses
+from zoo.engine.stock_losses import loss_term
+from zoo.errors import UserError
+from zoo.files import FORMAT_VERSION, require_known_format
+from zoo.layers.resizing import ToTrainingScale
+from zoo.models.backbones.backbone import Backbone
+from zoo.ops.precision import at_least_float32
+from zoo.ops.resizing import pad_to_multiple, resize
+
+
+class Segmenter(Model):
+    """A backbone and a head. A call maps RGB `[B, H, W, 3]` in 0..255 to `[B, H, W, classes]`.
+
+    Args:
+        head: A functional model from a dict of feature levels to a dict with "logits" and,
+            optionally, "auxiliary" logits, both at any stride.
+        arguments: The subclass's further constructor arguments, for saving.
+        class_names: One per class. Unnamed classes are `class_<id>`.
+        image_size: The scale that `segment` resizes to: a short side, or (height, width). By
+            default the backbone's `input_shape`; without one, images keep their scale.
+        activation: Of a plain call. None gives logits.
+    """
+
+    default_loss_weights: ClassVar = {"auxiliary": 0.4}
+    last_layers: ClassVar = {"semantic": r"^head/(auxiliary_)?logits/"}
+
+    def __init__(
+        self,
+        num_classes: int,
+        backbone: Backbone,
+        head: keras.Model,
+        arguments: Mapping[str, Any] | None = None,
+        *,
+        class_names: Sequence[str] | None = None,
+        image_size: int | Sequence[int] | None = None,
+        activation: str | None = "softmax",
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name, autocast=False)
+        if num_classes < 2:
+            raise UserError(f"num_classes is {num_classes}. Count the background as a class too.")
+        if class_names is not None and len(class_names) != num_classes:
+            raise UserError(f"There are {len(class_names)} class_names for {num_classes} classes.")
+        self.num_classes = num_classes
+        self.class_names = list(class_names or (f"class_{label}" for label in range(num_classes)))
+        self.backbone = backbone
+        self.head = head
+        self.activation = keras.activations.get(activation)
+        self._arguments = {**(arguments or {}), "activation": activation}.copy
+
+        if image_size is None and None not in backbone.input_shape[1:3]:
+            image_size = backbone.input_shape[1:3]
+        self.to_training_scale = ToTrainingScale(image_size, max(backbone.strides.values()))
+        self.build((None, None, None, 3))
+
+    def build(self, input_shape: Any) -> None:
+        """The backbone and the head come built."""
+
+    def call(self, images: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+        return self.activation(self._logits(images, training, ["logits"])["logits"])
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (*input_shape[:3], self.num_classes)
+
+    def segment(
+        self, images: tf.Tensor, scales: Sequence[float] = (1.0,), flip: bool = False
+    ) -> dict[str, tf.Tensor]:
+        """Labels images of any size. Evaluation, prediction and export all come through here.
+
+        Args:
+            images: RGB `[B, H, W, 3]` in 0..255.
+            scales: Multiples of the training scale whose probabilities are averaged.
+            flip: Adds the mirror image of each scale.
+
+        Returns:
+            "labels", int32 `[B, H, W]`, and the "logits" behind them, `[B, H, W, classes]`.
+        """
+        size = tf.shape(images)[1:3]
+
+        def view(scaled: tf.Tensor, mirrored: bool) -> tf.Tensor:
+            mirror = functools.partial(ops.flip, axis=2) if mirrored else tf.identity
+            return resize(mirror(self._coarse_logits(mirror(scaled), False)["logits"]), size)
+
+        views = [
+            view(self.to_training_scale(images, zoom=scale), mirrored)
+            for scale in scales
+            for mirrored in ((False, True) if flip else (False,))
+        ]
+        logits = views[0]
+        if len(views) > 1:
+            mean = sum(ops.softmax(each) for each in views) / len(views)
+            logits = ops.log(ops.maximum(mean, 1e-30))
+        return {"labels": tf.argmax(logits, -1, output_type=tf.int32), "logits": logits}
+
+    def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
+        """Takes `(images, masks[, weights])`, or a dict with our keys or KerasCV's."""
+        images, masks, sample_weight = super().unpack(batch)
+        if isinstance(images, Mapping):
+            for image_key, mask_key in ("image", "mask"), ("images", "segmentation_masks"):
+                if image_key in images and mask_key in images:
+                    return images[image_key], images[mask_key], sample_weight
+        if masks is None:
+            raise UserError("A batch must be (images, masks), or a dict of 'image' and 'mask'.")
+        return images, masks, sample_weight
+
+    def compute_losses(self, batch: Any, training: bool) -> Losses:
+        """Each compiled loss, or else cross-entropy; the first also trains an auxiliary head."""
+        images, masks, sample_weight = self.unpack(batch)
+        logits = self._logits(images, training, list(self.head.output))
+        if keras_hooks.compiled_metrics(self) is not None:
+            self.update_metrics(masks, self.activation(logits["logits"]), sample_weight)
+
+        def term(loss: Any, logits: tf.Tensor) -> losses.LossTerm:
+            y_pred = logits if getattr(loss, "from_logits", False) else self.activation(logits)
+            return loss_term(loss, masks, y_pred, sample_weight)
+
+        named = self.compile_options.losses or {"cross_entropy": losses.PixelCrossEntropy()}
+        terms = {name: term(loss, logits["logits"]) for name, loss in named.items()}
+        if "auxiliary" in logits:
+            terms["auxiliary"] = term(next(iter(named.values())), logits["auxiliary"])
+        return terms
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "num_classes": self.num_classes,
+            "backbone": keras.saving.serialize_keras_object(self.backbone),
+            "class_names": list(self.class_names),
+            "image_size": self.to_training_scale.image_size,
+            "name": self.name,
+            **self._arguments(),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> "Segmenter":
+        config = dict(config)
+        require_known_format(config.pop("format_version"), f"This {cls.__name__}")
+        return cls(**{key: keras.saving.deserialize_keras_object(v) for key, v in config.items()})
+
+    def _coarse_logits(self, images: tf.Tensor, training: bool | None) -> dict[str, tf.Tensor]:
+        features = self.backbone.features(images, training=training)
+        outputs = self.head(
+            {level: features[level] for level in self.head.input}, training=training
+        )
+        return {name: at_least_float32(logits) for name, logits in outputs.items()}
+
+    def _logits(self, images: Any, training: bool | None, names: list[str]) -> dict[str, tf.Tensor]:
+        """Logits at the images' size. Padding keeps them aligned where the stride does not fit."""
+        _, height, width, _ = ops.shape(images)
+        padded = pad_to_multiple(at_least_float32(images), self.to_training_scale.stride)
+        coarse = self._coarse_logits(padded, training)
+        logits = {name: resize(coarse[name], ops.shape(padded)[1:3]) for name in names}
+        if padded.shape[1:3].is_fully_defined() and padded.shape[1:3] == (height, width):
+            return logits
+        return {name: each[:, :height, :width] for name, each in logits.items()}

@@ -1,0 +1,50 @@
+"""An atrous convolution that does no arithmetic on padding."""
+
+import itertools
+from typing import Any
+
+import tensorflow as tf
+from keras import ops
+
+
+def is_mostly_padding(rate: int, height: int | None, width: int | None) -> bool:
+    """Whether enough taps fall outside the map for `atrous_conv` to beat the stock kernel."""
+    side = min(height or 32, width or 32)  # Unknown sizes are taken for a typical ASPP input.
+    return 8 * rate > side
+
+
+def atrous_conv(features: tf.Tensor, kernel: tf.Tensor, rate: int) -> tf.Tensor:
+    """Equals a dilated convolution with stride 1 and "same" padding.
+
+    Each tap becomes a 1x1 convolution on just the part of the map that it overlaps.
+
+    Args:
+        features: `[B, H, W, C]`.
+        kernel: `[K, K, C, F]` with K odd.
+        rate: The distance between taps, in pixels.
+    """
+    _, height, width, _ = ops.shape(features)
+    size = kernel.shape[0]
+    taps = tf.unstack(tf.reshape(kernel, [size * size, 1, 1, *kernel.shape[2:]]))
+    offsets = [rate * (index - size // 2) for index in range(size)]
+    parts = []
+    for tap, (down, right) in zip(taps, itertools.product(offsets, offsets), strict=True):
+        if _misses(down, height) or _misses(right, width):
+            continue
+        rows, row_padding = _overlap(down, height)
+        columns, column_padding = _overlap(right, width)
+        part = tf.nn.conv2d(features[:, rows, columns], tap, strides=1, padding="VALID")
+        parts.append(tf.pad(part, [(0, 0), row_padding, column_padding, (0, 0)]))
+    return tf.ensure_shape(tf.add_n(parts), [*features.shape[:3], kernel.shape[-1]])
+
+
+def _misses(offset: int, length: Any) -> bool:
+    return isinstance(length, int) and abs(offset) >= length
+
+
+def _overlap(offset: int, length: Any) -> tuple[slice, tuple[Any, Any]]:
+    """The inputs that a tap reads along one axis, and the padding that puts its output in place."""
+    outside = abs(offset) if isinstance(length, int) else tf.minimum(abs(offset), length)
+    if offset >= 0:
+        return slice(offset, None), (0, outside)
+    return slice(None, offset), (outside, 0)

@@ -1,0 +1,73 @@
+"""Random numbers that depend only on the seed, the step and a sample's place in the global batch.
+
+A sample therefore gets the same dropout mask or noise on any number of replicas, and a resumed
+run has no generator state to restore. The engine opens `step_scope` around each step.
+"""
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
+from typing import Any
+
+import tensorflow as tf
+
+__all__ = ["normal", "uniform"]
+
+_VALUES_PER_COUNT = 4  # Philox makes four float32 values from each value of its counter.
+_DRAWS_PER_STEP = 2**20
+
+
+@dataclasses.dataclass
+class _Step:
+    seed: tf.Tensor
+    number: tf.Tensor
+    first_position: tf.Tensor
+    draws: int = 0
+
+
+_current: ContextVar[_Step | None] = ContextVar("step", default=None)
+
+
+@contextlib.contextmanager
+def step_scope(seed: tf.Tensor, number: tf.Tensor, first_position: tf.Tensor) -> Iterator[None]:
+    token = _current.set(_Step(seed, number, first_position))
+    try:
+        yield
+    finally:
+        _current.reset(token)
+
+
+def in_step() -> bool:
+    return _current.get() is not None
+
+
+def uniform(shape: Sequence[Any]) -> tf.Tensor:
+    """Draws float32 values in [0, 1). `shape` is `[b, ...]`, with b this replica's batch size."""
+    return _draw(tf.raw_ops.StatelessRandomUniformV2, shape)
+
+
+def normal(shape: Sequence[Any]) -> tf.Tensor:
+    """Draws standard normal float32 values. `shape` is as for `uniform`."""
+    return _draw(tf.raw_ops.StatelessRandomNormalV2, shape)
+
+
+def _draw(sampler: Callable[..., tf.Tensor], shape: Sequence[Any]) -> tf.Tensor:
+    step = _current.get()
+    if step is None:
+        raise RuntimeError("zoo.ops.random draws only inside `fit` or `evaluate` of a zoo model.")
+    step.draws += 1
+    sample_size = tf.reduce_prod(tf.convert_to_tensor(shape, tf.int32)[1:])
+    counts_per_sample = -(-sample_size // _VALUES_PER_COUNT)
+    # Starting the counter at this replica's first sample skips what the replicas before it draw.
+    counter = [
+        step.first_position * tf.cast(counts_per_sample, tf.int64),
+        step.number * _DRAWS_PER_STEP + step.draws,
+    ]
+    values = sampler(
+        shape=[shape[0], counts_per_sample * _VALUES_PER_COUNT],
+        key=tf.cast([step.seed], tf.uint64),
+        counter=tf.cast(counter, tf.uint64),
+        alg=tf.random.Algorithm.PHILOX.value,
+    )
+    return tf.reshape(values[:, :sample_size], shape)

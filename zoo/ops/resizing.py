@@ -1,0 +1,42 @@
+"""Image sizes: the training scale, bilinear resizing and padding."""
+
+from typing import Any
+
+import tensorflow as tf
+from keras import ops
+
+MEAN_COLOR = (124, 116, 104)  # ImageNet's: about zero once normalised, like a conv's own padding.
+_LONGEST_SIDE_IN_CROPS = 4
+
+
+def size_at_scale(
+    size: Any, training_size: tuple[int, int], zoom: Any = 1.0, multiple: int = 1
+) -> tf.Tensor:
+    """The int32 (height, width) at which an image of `size` is trained on and predicted.
+
+    The image keeps its aspect ratio and just covers `training_size`, so a square training size is
+    the length of the short side. A panorama stops growing at four times the training size.
+    """
+    size = tf.cast(size, tf.float32)
+    covering = tf.reduce_max(tf.constant(training_size, tf.float32) / size)
+    limit = _LONGEST_SIDE_IN_CROPS * max(training_size) / tf.reduce_max(size)
+    return round_size(size * tf.minimum(covering, limit) * zoom, multiple)
+
+
+def round_size(size: tf.Tensor, multiple: int) -> tf.Tensor:
+    return tf.maximum(tf.cast(tf.round(size / multiple), tf.int32), 1) * multiple
+
+
+def resize(maps: tf.Tensor, size: Any) -> tf.Tensor:
+    """Resizes float `[B, H, W, C]` bilinearly, with half-pixel centres, keeping the dtype."""
+    return tf.cast(tf.image.resize(maps, size), maps.dtype)
+
+
+def pad_to_multiple(images: tf.Tensor, multiple: int) -> tf.Tensor:
+    """Pads float RGB `[B, H, W, 3]` at the bottom and right with the mean colour."""
+    _, height, width, _ = ops.shape(images)
+    bottom, right = -height % multiple, -width % multiple
+    if isinstance(bottom, int) and isinstance(right, int) and bottom == right == 0:
+        return images
+    mean = tf.constant(MEAN_COLOR, images.dtype)
+    return tf.pad(images - mean, [(0, 0), (0, bottom), (0, right), (0, 0)]) + mean

@@ -1,0 +1,52 @@
+"""Paints class labels over images."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from zoo.ops.palette import PALETTE
+
+_OPACITY = 0.55
+_TEXT_SIZE = 14
+_LINE = 22
+_PAPER, _INK = (255, 255, 255), (30, 30, 30)
+
+
+def class_colors(labels: np.ndarray) -> np.ndarray:
+    """VOC's hues, brightened so that they show on a photograph: `[...]` to uint8 `[..., 3]`."""
+    colors = np.minimum(PALETTE.astype(np.int32) * 7 // 4, 255).astype(np.uint8)
+    return colors[np.where(labels > 255, labels % 254 + 1, labels)]
+
+
+def overlay(image: np.ndarray, labels: np.ndarray, ignore_label: int | None = None) -> np.ndarray:
+    """Tints uint8 `[H, W, 3]` by `[H, W]` labels. Class 0 is dimmed and void is pale."""
+    colors = class_colors(np.where(labels == ignore_label, 255, labels))
+    return (image * (1 - _OPACITY) + colors * _OPACITY).astype(np.uint8)
+
+
+def with_legend(
+    panels: Mapping[str, np.ndarray], labels: Sequence[int], class_names: Sequence[str]
+) -> Image.Image:
+    """Sets titled pictures of one size side by side, above the names of `labels`."""
+    height, width, _ = next(iter(panels.values())).shape
+    font = ImageFont.load_default(_TEXT_SIZE)
+    full_width = width * len(panels)
+
+    places, x, y = [], 6, _LINE + height + 4
+    for label in labels:
+        length = _LINE + 12 + round(font.getlength(" ".join(class_names[label].split())))
+        if x > 6 and x + length > full_width:
+            x, y = 6, y + _LINE
+        places.append((x, y))
+        x += length
+
+    sheet = Image.new("RGB", (full_width, y + _LINE), _PAPER)
+    pen = ImageDraw.Draw(sheet)
+    for index, (title, picture) in enumerate(panels.items()):
+        sheet.paste(Image.fromarray(picture), (index * width, _LINE))
+        pen.text((index * width + 6, 2), title, _INK, font)
+    for label, (x, y) in zip(labels, places, strict=True):
+        pen.rectangle((x, y + 2, x + 13, y + 15), tuple(class_colors(np.asarray(label)).tolist()))
+        pen.text((x + 18, y), " ".join(class_names[label].split()), _INK, font)
+    return sheet

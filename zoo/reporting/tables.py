@@ -1,0 +1,22 @@
+"""Scores as text."""
+
+from collections.abc import Mapping
+from typing import Any
+
+_BAR_LENGTH = 25
+
+
+def score_table(scores: Mapping[str, Any], main_score: str) -> str:
+    """One line per class, then the overall figures. A class that never occurs shows a dash."""
+    per_class = scores["per_class"]
+    overall = {name: value for name, value in scores.items() if isinstance(value, float)}
+    width = max(map(len, [*per_class, *overall]))
+    lines = [f"{'class':<{width}}  {main_score.removeprefix('mean_'):>6}"]
+    for name, value in per_class.items():
+        figure = (
+            f"{'-':>6}" if value is None else f"{value:6.3f}  {'#' * round(value * _BAR_LENGTH)}"
+        )
+        note = "never predicted" if name in scores.get("never_predicted", ()) else ""
+        lines.append(f"{name:<{width}}  {figure}{note}".rstrip())
+    lines += ["", *(f"{name:<{width}}  {value:6.3f}" for name, value in overall.items())]
+    return "\n".join(lines)

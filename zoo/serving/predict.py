@@ -1,0 +1,67 @@
+"""Runs a predictor over image files."""
+
+import collections
+import contextlib
+from pathlib import Path
+
+import tensorflow as tf
+
+from zoo import console, files
+from zoo.data.readers.images import IMAGE_SUFFIXES, is_image_name, read_image
+from zoo.errors import UserError
+from zoo.serving.protocol import IMAGES, Predictor
+
+
+def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
+    """Predicts an image, or every image below a folder, and returns how many there were.
+
+    Subfolders are repeated in `output_dir`. Unreadable files are reported after all the rest.
+    """
+    stems = _output_stems(source, output_dir)
+    answer = tf.function(predictor.answer, [IMAGES], autograph=False)
+    failures = []
+    for path, stem in console.track(stems.items(), "Predicting", len(stems)):
+        try:
+            image = read_image(path)
+        except UserError as error:
+            failures.append(str(error))
+            continue
+        outputs = {name: value[0].numpy() for name, value in answer(image[None]).items()}
+        with contextlib.ExitStack() as stack:
+            targets = [stem.with_name(stem.name + suffix) for suffix in predictor.suffixes]
+            predictor.write([stack.enter_context(files.atomic(t)) for t in targets], image, outputs)
+    if failures:
+        summary = (
+            f"Predicted {len(stems) - len(failures)} of {len(stems)} images into {output_dir}."
+        )
+        raise UserError("\n".join([summary, *failures]))
+    return len(stems)
+
+
+def _output_stems(source: Path, output_dir: Path) -> dict[Path, Path]:
+    source, output_dir = source.parent.resolve() / source.name, output_dir.resolve()
+    root = source.resolve() if source.is_dir() else source.parent
+    if output_dir == root:
+        raise UserError(
+            f"Predictions could overwrite the images in {root}. Use another --output_dir."
+        )
+    paths = [source]
+    if source.is_dir():
+        # Earlier predictions in a folder below the input are not input.
+        skipped = output_dir if root in output_dir.parents else None
+        paths = [
+            path
+            for path in sorted(root.rglob("*"))
+            if is_image_name(path) and path.is_file() and skipped not in path.parents
+        ]
+    if not paths:
+        raise UserError(
+            f"There is no image ({' '.join(IMAGE_SUFFIXES)}) in {source}. Check --input."
+        )
+
+    # a.jpg and a.png would both give a.png, so such files keep their whole names.
+    uses = collections.Counter(path.with_suffix("") for path in paths)
+    kept = {
+        path: path if uses[path.with_suffix("")] > 1 else path.with_suffix("") for path in paths
+    }
+    return {path: output_dir / stem.relative_to(root) for path, stem in kept.items()}

@@ -1,0 +1,27 @@
+"""What a task supplies in order to predict and be exported."""
+
+from pathlib import Path
+from typing import Protocol
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+IMAGES = tf.TensorSpec([None, None, None, 3], tf.uint8, name="images")
+
+
+class Predictor(Protocol):
+    """`predict` and the exported model both call `answer`, so they cannot disagree.
+
+    Attributes:
+        suffixes: What follows an image's stem in the name of each file written for it.
+    """
+
+    model: keras.Model
+    suffixes: tuple[str, ...]
+
+    def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        """From uint8 RGB `[B, H, W, 3]` to named outputs in the images' own pixels."""
+
+    def write(self, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]) -> None:
+        """Saves one image's answer, to one path for each of `suffixes`."""

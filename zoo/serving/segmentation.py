@@ -1,0 +1,34 @@
+"""A label map and an overlay for each image."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.data.readers.masks import write_mask
+from zoo.models import Segmenter
+from zoo.reporting.overlays import overlay, with_legend
+
+
+class SegmentationPredictor:
+    """A `Predictor` for a `Segmenter`. `scales` and `flip` are as in its `segment`."""
+
+    suffixes: tuple[str, ...] = (".png", "_overlay.jpg")
+
+    def __init__(
+        self, model: Segmenter, scales: Sequence[float] = (1.0,), flip: bool = False
+    ) -> None:
+        self.model = model
+        self._scales = scales
+        self._flip = flip
+
+    def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"labels": self.model.segment(images, self._scales, self._flip)["labels"]}
+
+    def write(self, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]) -> None:
+        labels = answer["labels"]
+        write_mask(paths[0], labels)
+        panels = {"prediction": overlay(image, labels)}
+        sheet = with_legend(panels, np.unique(labels).tolist(), self.model.class_names)
+        sheet.save(paths[1], quality=90)

@@ -1,0 +1,16 @@
+"""What every recipe needs around `compile` and `fit`."""
+
+from zoo.training import callbacks, modes
+from zoo.training.building import create_backbone, create_model
+from zoo.training.optimizers import create_optimizer, optimization_options
+from zoo.training.run import Run
+
+__all__ = [
+    "Run",
+    "callbacks",
+    "create_backbone",
+    "create_model",
+    "create_optimizer",
+    "modes",
+    "optimization_options",
+]

@@ -1,0 +1,61 @@
+"""The backbone and the task model, from the config."""
+
+import logging
+from typing import Any
+
+import keras
+
+from zoo import models
+from zoo.config.sections import ModelConfig
+from zoo.engine import keras_hooks
+from zoo.engine.names import matching, named_layers, named_variables, own_variables
+from zoo.errors import UserError
+from zoo.models.registry import find
+
+_log = logging.getLogger(__name__)
+
+
+def create_backbone(config: ModelConfig, *, weights: str | None) -> models.Backbone:
+    stride = config.output_stride or find(config.backbone, models.Backbone).dense_output_stride
+    arguments = {"weights": weights, "output_stride": stride, "norm": config.norm}
+    return _create(config.backbone, arguments, config.backbone_kwargs, "model.backbone_kwargs")
+
+
+def create_model(config: ModelConfig, **arguments: Any) -> Any:
+    """Builds the task model from `arguments` and `--model_kwargs`, and freezes what is listed."""
+    model = _create(config.name, arguments, config.kwargs, "--model_kwargs")
+    for pattern in config.freeze:
+        freeze(model, pattern)
+    trainable = sum(variable.numpy().size for variable in model.trainable_variables)
+    _log.info(
+        "Model: %s on %s, %s parameters, %s of them trained",
+        config.name,
+        config.backbone,
+        f"{model.count_params():,}",
+        f"{trainable:,}",
+    )
+    return model
+
+
+def freeze(model: keras.Model, pattern: str) -> None:
+    """Fixes the weights whose names match. A norm layer that matches whole stops learning too."""
+    variables = named_variables(model)
+    frozen = {id(variables[name]) for name in matching(pattern, variables)}
+    for _, layer in named_layers(model):
+        own = own_variables(layer)
+        if own and not keras_hooks.sublayers(layer) and all(id(each) in frozen for each in own):
+            layer.trainable = False
+    for variable in variables.values():
+        if id(variable) in frozen:
+            variable.trainable = False
+
+
+def _create(name: str, arguments: dict[str, Any], extra: dict[str, Any], source: str) -> Any:
+    for key in arguments.keys() & extra.keys():
+        raise UserError(f"{source} cannot set {key}, which has a setting of its own. Use that.")
+    try:
+        return models.create(name, **arguments, **extra)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, UserError) or not extra:
+            raise
+        raise UserError(f"{name} cannot be built with {source} {extra}: {error}") from error

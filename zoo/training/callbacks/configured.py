@@ -1,0 +1,63 @@
+"""The Keras callbacks that the config asks for."""
+
+import inspect
+from typing import Any
+
+import keras
+
+from zoo.errors import UserError, suggestion
+from zoo.training.callbacks.evaluation import Evaluation
+from zoo.training.run import Run
+
+_WRITERS = (keras.callbacks.CSVLogger, keras.callbacks.ModelCheckpoint, keras.callbacks.TensorBoard)
+_REFUSED = {
+    "BackupAndRestore": "a run resumes from its own checkpoints",
+    "SwapEMAWeights": "with optimizer.ema, the averages are scored and saved already",
+}
+
+
+class _EarlyStopping(keras.callbacks.EarlyStopping):
+    """Counts evaluations, and passes in silence over the epochs between them."""
+
+    def get_monitor_value(self, logs: dict[str, Any]) -> Any:
+        return logs.get(self.monitor)
+
+
+def from_config(run: Run, evaluation: Evaluation) -> list[keras.callbacks.Callback]:
+    """Early stopping, and each entry of `train.callbacks`."""
+    settings = run.config.train
+    callbacks = [_create(entry.name, entry.kwargs) for entry in settings.callbacks]
+    has_schedule = run.config.schedule.name != "constant" or run.config.schedule.warmup_steps
+    if has_schedule and any(isinstance(c, keras.callbacks.ReduceLROnPlateau) for c in callbacks):
+        raise UserError(
+            "ReduceLROnPlateau cannot change a scheduled rate. "
+            "Set schedule.name=constant and schedule.warmup_steps=0."
+        )
+    if settings.early_stopping_patience:
+        monitor = f"val_{evaluation.main_score}"
+        callbacks.append(
+            _EarlyStopping(monitor, mode="max", patience=settings.early_stopping_patience)
+        )
+    return [each for each in callbacks if run.cluster.is_chief or not isinstance(each, _WRITERS)]
+
+
+def _create(name: str, arguments: dict[str, Any]) -> keras.callbacks.Callback:
+    """Finds one of Keras' callbacks, or one given to `register_keras_serializable`."""
+    registered = {key.rpartition(">")[2]: v for key, v in keras.saving.get_custom_objects().items()}
+    classes = {
+        key: value
+        for key, value in {**vars(keras.callbacks), **registered}.items()
+        if inspect.isclass(value) and issubclass(value, keras.callbacks.Callback)
+    }
+    if name not in classes:
+        raise UserError(
+            f"Unknown callback {name!r} in train.callbacks. {suggestion(name, classes)}"
+        )
+    if name in _REFUSED:
+        raise UserError(f"Take {name} out of train.callbacks: {_REFUSED[name]}.")
+    try:
+        return classes[name](**arguments)
+    except (TypeError, ValueError) as error:
+        raise UserError(
+            f"The kwargs of {name} in train.callbacks do not suit it: {error}"
+        ) from error

@@ -1,0 +1,81 @@
+"""`--mode=continuous_eval`: scores checkpoints as another process writes them."""
+
+import logging
+from collections.abc import Iterator
+
+from zoo import files
+from zoo.config import RecipeConfig
+from zoo.errors import UserError
+from zoo.evaluation.protocol import Scores
+from zoo.reporting.tables import score_table
+from zoo.training import model_files
+from zoo.training.best_model import WeightsPattern, keep_if_best
+from zoo.training.checkpoints import Checkpoint, CheckpointFolder, DamagedCheckpointError
+from zoo.training.devices import strategy_kind
+from zoo.training.history import History
+from zoo.training.summaries import Summaries
+from zoo.training.validation import MakeEvaluator, scorer_for, scoring_session
+
+_log = logging.getLogger(__name__)
+
+
+def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scores | None:
+    """Returns the last scores once the run has finished, or has been silent for the timeout."""
+    if strategy_kind(config.devices) == "multi_worker":
+        raise UserError(
+            "continuous_eval is one process, outside the cluster. Unset TF_CONFIG for it."
+        )
+    with scoring_session(config) as (devices, directory), directory.locked("evaluator"):
+        history = History.read(directory.path / "evaluation.csv")
+        done = {int(row["step"]) for row in history.rows}
+        model = scores = None
+        for checkpoint in _arrivals(directory.checkpoints, done, config.evaluation.timeout_seconds):
+            if model is None:
+                with devices.scope():
+                    model = model_files.model_of(checkpoint)
+                scorer = scorer_for(model, make_evaluator, config, devices)
+                main_score, pattern = scorer.evaluator.main_score, config.output.weights_path
+                weights = WeightsPattern(pattern, main_score) if pattern else None
+                summaries = Summaries(config, "validation")
+            model_files.assign_weights(model, checkpoint)
+
+            step, epoch = checkpoint.position.step, checkpoint.position.epoch
+            scores = {**scorer(), "epoch": epoch, "step": step}
+            directory.write_scores(scores, scorer.pictures)
+            keep_if_best(model, scores, main_score, directory, weights)
+            summaries.write_scores(scores, scorer.pictures)
+            figures = {name: value for name, value in scores.items() if isinstance(value, float)}
+            history.add({"epoch": epoch, "step": step, **figures})
+            _log.info("Step %d: %s %.4f", step, main_score, scores[main_score])
+        if scores is not None:
+            _log.info("\n%s\n", score_table(scores, main_score))
+    return scores
+
+
+def _arrivals(folder: CheckpointFolder, done: set[int], timeout: float) -> Iterator[Checkpoint]:
+    """Each trained checkpoint that is not yet scored, oldest first."""
+    seen: set[tuple[int, int]] = set()
+
+    def unseen() -> list[tuple[int, int]]:
+        # With the time of writing: a run that was stopped before an epoch's end saves a step twice.
+        try:
+            stamps = [(step, path.stat().st_mtime_ns) for step, path in folder.by_step().items()]
+        except FileNotFoundError:
+            return unseen()
+        return [stamp for stamp in stamps if stamp not in seen]
+
+    while files.wait_for(unseen, timeout):
+        for stamp in unseen():
+            seen.add(stamp)
+            try:
+                checkpoint = Checkpoint.read(folder.path_of(stamp[0]))
+            except DamagedCheckpointError as error:
+                _log.warning("%s Passing over it.", error)
+                continue
+            if stamp[0] not in done | {0}:
+                done.add(stamp[0])
+                yield checkpoint
+            if checkpoint.finished and not unseen():
+                _log.info("The run has finished, and its checkpoints are scored.")
+                return
+    _log.info("No new checkpoint in %g seconds (evaluation.timeout_seconds); stopping.", timeout)

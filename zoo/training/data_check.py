@@ -1,0 +1,37 @@
+"""Runs the data check for a command: writes its report, logs its warnings, stops on its errors."""
+
+import logging
+from pathlib import Path
+
+from zoo import files
+from zoo.data import Dataset
+from zoo.data.check import check_dataset
+from zoo.errors import UserError
+
+_log = logging.getLogger(__name__)
+
+_ERRORS_SHOWN = 10
+
+
+def require_usable(dataset: Dataset, report_path: Path | None) -> None:
+    _log.info("Data: %s", dataset.description)
+    sizes = {"training": len(dataset.train), "validation": len(dataset.val)}
+    counts = " and ".join(f"{size} {split}" for split, size in sizes.items() if size)
+    _log.info("      %s images, %d classes", counts, dataset.num_classes)
+
+    report = check_dataset(dataset)
+    if report_path is not None:
+        files.write_json(report_path, report)
+    errors = []
+    for problem in report["problems"]:
+        if problem["severity"] == "error":
+            errors.append(problem["message"])
+        else:
+            _log.warning("%s", problem["message"])
+    if len(errors) == 1:
+        raise UserError(errors[0])
+    if errors:
+        where = f", all listed in {report_path}" if report_path else ""
+        raise UserError(
+            "\n  ".join([f"The data has {len(errors)} problems{where}:", *errors[:_ERRORS_SHOWN]])
+        )

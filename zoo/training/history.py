@@ -1,0 +1,34 @@
+"""A CSV file that is rewritten whole with each row, so that it is never torn or doubled."""
+
+import csv
+import io
+from pathlib import Path
+from typing import Any
+
+from zoo import files
+
+
+class History:
+    def __init__(self, path: Path, rows: list[dict[str, Any]]) -> None:
+        self._path = path
+        self.rows = rows
+
+    @classmethod
+    def read(cls, path: Path) -> "History":
+        text = files.read_text(path) if path.exists() else ""
+        return cls(path, list(csv.DictReader(io.StringIO(text))))
+
+    def add(self, row: dict[str, Any]) -> None:
+        self.rows.append(row)
+        self.write()
+
+    def write(self) -> None:
+        if not self.rows:
+            self._path.unlink(missing_ok=True)
+            return
+        text = io.StringIO()
+        columns = list(dict.fromkeys(column for row in self.rows for column in row))
+        writer = csv.DictWriter(text, columns, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(self.rows)
+        files.write_text(self._path, text.getvalue())

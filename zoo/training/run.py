@@ -1,0 +1,173 @@
+"""One process's part in a training run: its devices, its directory and where it resumes."""
+
+import contextlib
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Self
+
+import keras
+
+from zoo import data, files, models
+from zoo.config import RecipeConfig
+from zoo.engine import keras_hooks
+from zoo.engine.runner import check_xla
+from zoo.errors import UserError
+from zoo.models.registry import find
+from zoo.training import failures
+from zoo.training.checkpoints import Checkpoint, Position
+from zoo.training.data_check import require_usable
+from zoo.training.devices import Devices
+from zoo.training.initial_weights import load_initial_weights
+from zoo.training.optimizers import find_optimizer
+from zoo.training.resuming import changed_settings
+from zoo.training.run_directory import RunDirectory
+from zoo.training.signals import Signals
+
+_log = logging.getLogger(__name__)
+
+
+class Run:
+    """A context that holds `--model_dir` for training. Call `open_dataset`, then `restore`.
+
+    Attributes:
+        strategy: The `tf.distribute` strategy. `scope()` is its scope, at the chosen precision.
+        steps_per_epoch: Known once the data set is open.
+    """
+
+    def __init__(self, config: RecipeConfig, kind: type = models.Model) -> None:
+        """`kind` is the base class of the models that the recipe can train."""
+        find(config.model.name, kind)
+        find(config.model.backbone, models.Backbone)
+        find_optimizer(config.optimizer.name)
+        self.config = config
+        self.devices = Devices(config.devices)
+        self.strategy, self.scope = self.devices.strategy, self.devices.scope
+        self.cluster = self.devices.cluster
+        if config.devices.jit_compile:
+            check_xla(self.strategy, config.train.steps_per_call)
+        if config.train.batch_size % self.devices.replicas:
+            raise UserError(
+                f"{self.devices.replicas} replicas cannot share a batch of {config.train.batch_size}. "
+                f"Make --batch_size a multiple of {self.devices.replicas}."
+            )
+        self.directory = RunDirectory(config.output.model_dir)
+        self.signals = Signals()
+        self.exits = contextlib.ExitStack()
+        self.resumed: Checkpoint | None = None
+        self.start = Position()
+
+    def __enter__(self) -> Self:
+        with contextlib.ExitStack() as on_failure:
+            on_failure.push(self.exits)
+            self.on_chief(self._take_directory)
+            self.exits.enter_context(failures.explained(self.cluster.size))
+            _log.info("Devices: %s", self.devices.description)
+            path = self.cluster.from_chief(self._choose_checkpoint)
+            if path is not None and not self.cluster.is_chief:
+                if not Path(path).is_file():
+                    raise UserError(
+                        f"This worker cannot see {path}. Put --model_dir on a shared disk."
+                    )
+                self.resumed = Checkpoint.read(Path(path))
+            keras.utils.set_random_seed(self.config.seed)
+            on_failure.pop_all()
+        return self
+
+    def __exit__(self, *error: Any) -> None:
+        self.exits.__exit__(*error)
+
+    @property
+    def backbone_weights(self) -> str | None:
+        """None where a checkpoint is about to replace them, so that nothing is fetched in vain."""
+        is_fresh = self.resumed is None and self.config.initial.checkpoint is None
+        return self.config.model.backbone_weights if is_fresh else None
+
+    def open_dataset(self) -> data.Dataset:
+        """Finds and checks the data, and refuses settings that do not fit the run so far."""
+        config = self.config
+        dataset = data.open_dataset(config.data, val=config.mode != "train")
+        self.class_names = list(dataset.class_names)
+        one_pass = max(len(dataset.train) // config.train.batch_size, 1)
+        self.steps_per_epoch = config.train.steps_per_epoch or one_pass
+        if self.resumed is not None:
+            self._changes = changed_settings(
+                self.resumed, config, self.class_names, self.steps_per_epoch
+            )
+        self.on_chief(lambda: require_usable(dataset, self.directory.path / "data_report.json"))
+        return dataset
+
+    def restore(self, model: models.Model) -> Position:
+        """Gives the compiled model its stored state or initial weights. Returns where `fit` starts."""
+        _refuse_batch_norm_on_one_image(model, self.config)
+        if self.resumed is not None:
+            self._resume(model, self.resumed)
+        elif self.config.initial.checkpoint is not None:
+            load_initial_weights(model, self.config.initial)
+        if self.start.epoch < self.config.train.epochs:
+            self.on_chief(lambda: self.directory.checkpoints.set_aside_after(self.start.step))
+            self.on_chief(lambda: self.directory.write_config(self.config))
+        return self.start
+
+    def on_chief(self, action: Callable[[], object]) -> None:
+        """Has the chief alone do `action`. The other workers wait, and share any failure."""
+
+        def without_result() -> None:
+            action()
+
+        self.cluster.from_chief(without_result)
+
+    def _take_directory(self) -> None:
+        self.exits.enter_context(self.directory.locked("trainer"))
+        self.exits.enter_context(self.directory.logging())
+        files.remove_unfinished(self.directory.checkpoints.path)
+
+    def _choose_checkpoint(self) -> str | None:
+        directory = self.directory
+        if self.config.checkpoint is not None:
+            path = directory.checkpoints.find(self.config.checkpoint)
+            self.resumed = Checkpoint.read(path)
+            return str(path.absolute())
+        if newest := directory.checkpoints.newest_readable():
+            path, self.resumed = newest
+            return str(path)
+        if directory.best_model.exists() or directory.last_model.exists():
+            raise UserError(
+                f"{directory.path} holds a trained model, but no checkpoint to resume from. Use "
+                f"another --model_dir, with --initial_checkpoint={directory.path} to build on it."
+            )
+        return None
+
+    def _resume(self, model: models.Model, checkpoint: Checkpoint) -> None:
+        if checkpoint.trained != model.trainer.trained_names():
+            raise UserError(
+                f"The run in {self.directory.path} trained other weights than this model has. "
+                "Start anew in another --model_dir, with --initial_checkpoint to keep what fits."
+            )
+        state = {k: v for k, v in checkpoint.arrays.items() if not k.startswith("callbacks/")}
+        model.trainer.restore(state)
+        for name in state:  # The model has its own copy now.
+            del checkpoint.arrays[name]
+
+        epochs, self.start = self.config.train.epochs, checkpoint.position
+        may_go_on = any(key.startswith("train.") for key in self._changes)
+        if self.start.epoch >= epochs or (checkpoint.finished and not may_go_on):
+            _log.info("This run finished at epoch %d. Raise --epochs to go on.", self.start.epoch)
+            self.start = Position(self.start.step, max(epochs, self.start.epoch))
+            for change in self._changes.values():
+                _log.warning("Not applied, as no training is left: %s.", change)
+        else:
+            _log.info("Resuming from step %d", self.start.step)
+            for change in self._changes.values():
+                _log.info("  %s", change)
+
+
+def _refuse_batch_norm_on_one_image(model: models.Model, config: RecipeConfig) -> None:
+    if config.train.batch_size == 1 and any(
+        isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
+        for layer in keras_hooks.sublayers(model, recursive=True)
+    ):
+        raise UserError(
+            "Batch norm cannot learn from a batch of one image. Raise --batch_size, or use "
+            "--set model.norm=frozen (with pretrained weights) or model.norm=group."
+        )

@@ -1,0 +1,53 @@
+"""Learning rate schedules, counted in updates."""
+
+from typing import Any
+
+import keras
+from keras import ops
+from keras.optimizers import schedules
+
+from zoo.config.sections import ScheduleConfig
+
+
+@keras.saving.register_keras_serializable("zoo")
+class WarmUp(schedules.LearningRateSchedule):
+    """Scales a schedule by a ramp that reaches 1 at the last of the first `steps` updates."""
+
+    def __init__(self, schedule: Any, steps: int) -> None:
+        self.schedule = schedules.deserialize(schedule) if isinstance(schedule, dict) else schedule
+        self.steps = steps
+
+    def __call__(self, step: Any) -> Any:
+        ramp = ops.minimum((ops.cast(step, "float32") + 1) / self.steps, 1.0)
+        return ramp * (self.schedule(step) if callable(self.schedule) else self.schedule)
+
+    def get_config(self) -> dict[str, Any]:
+        schedule = schedules.serialize(self.schedule) if callable(self.schedule) else self.schedule
+        return {"schedule": schedule, "steps": self.steps}
+
+
+def create_schedule(
+    config: ScheduleConfig, rate: float, updates: int, batch_ratio: float = 1.0
+) -> Any:
+    """A Keras schedule, or a plain number where the rate is constant, so callbacks can change it.
+
+    Args:
+        batch_ratio: The batch size over the one that `rate` and `config` were written for. The
+            rate grows with it; warm-up and boundaries shrink, to come after as many images.
+    """
+    rate *= batch_ratio
+    updates = max(updates, 1)
+    schedule: Any = rate
+    if config.name == "poly":
+        schedule = schedules.PolynomialDecay(
+            rate, updates, rate * config.final_fraction, config.power
+        )
+    elif config.name == "cosine":
+        schedule = schedules.CosineDecay(rate, updates, config.final_fraction)
+    elif config.name == "piecewise":
+        # Keras keeps the higher rate at the boundary itself.
+        last_steps = [round(step / batch_ratio) - 1 for step in sorted(config.boundaries)]
+        rates = [rate * config.factor**drops for drops in range(len(last_steps) + 1)]
+        schedule = schedules.PiecewiseConstantDecay(last_steps, rates)
+    warmup_steps = round(config.warmup_steps / batch_ratio)
+    return WarmUp(schedule, warmup_steps) if warmup_steps else schedule

@@ -1,0 +1,48 @@
+"""Lets the first SIGINT or SIGTERM wait for a safe moment, and the second end the process."""
+
+import contextlib
+import os
+import signal
+import socket
+import threading
+from collections.abc import Iterator
+
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+_NOTICE = b"\nStopping after this step. A second signal stops at once.\n"
+
+
+class Signals:
+    """`received` is the number of the first signal, or 0."""
+
+    def __init__(self) -> None:
+        self.received = 0
+
+    @contextlib.contextmanager
+    def deferred(self) -> Iterator[None]:
+        """Python runs no handler during a TensorFlow step, so a thread hears of signals instead."""
+        if threading.current_thread() is not threading.main_thread():
+            yield
+            return
+        listener, speaker = socket.socketpair()
+        speaker.setblocking(False)
+        watcher = threading.Thread(target=self._watch, args=(listener,), daemon=True)
+        watcher.start()
+        wakeup = signal.set_wakeup_fd(speaker.fileno())
+        handlers = {number: signal.signal(number, lambda *_: None) for number in _SIGNALS}
+        try:
+            yield
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, signal.SIG_DFL if handler is None else handler)
+            signal.set_wakeup_fd(wakeup)
+            speaker.close()
+            watcher.join()
+            listener.close()
+
+    def _watch(self, listener: socket.socket) -> None:
+        while heard := listener.recv(1):
+            if heard[0] in _SIGNALS:
+                if self.received:
+                    os._exit(128 + heard[0])
+                self.received = heard[0]
+                os.write(2, _NOTICE)

@@ -1,0 +1,45 @@
+"""The set-up that `eval` and `continuous_eval` share."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from zoo import data
+from zoo.config import RecipeConfig
+from zoo.errors import UserError
+from zoo.evaluation import Evaluator, Scorer
+from zoo.training import failures
+from zoo.training.data_check import require_usable
+from zoo.training.devices import Devices
+from zoo.training.run_directory import RunDirectory
+
+_log = logging.getLogger(__name__)
+
+MakeEvaluator = Callable[[Any], Evaluator]
+
+
+@contextlib.contextmanager
+def scoring_session(config: RecipeConfig) -> Iterator[tuple[Devices, RunDirectory]]:
+    devices, directory = Devices(config.devices), RunDirectory(config.output.model_dir)
+    log_file = directory.logging() if devices.cluster.is_chief else contextlib.nullcontext()
+    with log_file, failures.explained(devices.cluster.size):
+        _log.info("Devices: %s", devices.description)
+        yield devices, directory
+
+
+def scorer_for(
+    model: Any, make_evaluator: MakeEvaluator, config: RecipeConfig, devices: Devices
+) -> Scorer:
+    """Opens and checks the validation split that `config` names."""
+    dataset = data.open_dataset(config.data, train=False)
+    if list(dataset.class_names) != list(model.class_names):
+        raise UserError(
+            f"The model has the classes {list(model.class_names)}, and the data has "
+            f"{list(dataset.class_names)}. If their ids agree, give the model's as --class_names."
+        )
+    devices.cluster.from_chief(lambda: require_usable(dataset, report_path=None))
+    model.to_training_scale.image_size = config.data.image_size
+    return Scorer(
+        make_evaluator(model), dataset.val[: config.evaluation.max_images], devices.strategy
+    )
