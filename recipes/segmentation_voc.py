@@ -59,16 +59,15 @@ def training_batches(
     )
 
 
-def named_losses(config: SegmentationConfig) -> dict[str, Any]:
+def named_losses(config: SegmentationConfig, class_pixels: list[int]) -> dict[str, Any]:
     settings, ignore_label = config.loss, config.data.ignore_label
-    named: dict[str, Any] = {
-        "cross_entropy": losses.PixelCrossEntropy(
-            ignore_label, settings.class_weights, settings.hard_fraction
-        )
-    }
+    weights = settings.class_weights
+    if weights == "balanced":
+        weights = losses.balanced_weights(class_pixels)
+    cross_entropy = losses.PixelCrossEntropy(ignore_label, weights, settings.hard_fraction)
     if "dice" in settings.weights:
-        named["dice"] = losses.Dice(ignore_label)
-    return named
+        return {"cross_entropy": cross_entropy, "dice": losses.Dice(ignore_label)}
+    return {"cross_entropy": cross_entropy}
 
 
 def evaluator(config: SegmentationConfig, model: models.Segmenter) -> evaluation.Evaluator:
@@ -98,7 +97,7 @@ def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] 
             )
             model.compile(
                 optimizer=training.create_optimizer(config, run.steps_per_epoch),
-                loss=named_losses(config),
+                loss=named_losses(config, run.class_counts),
                 loss_weights=config.loss.weights,
                 **training.optimization_options(config),
             )

@@ -10,6 +10,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from zoo.errors import UserError
 
 __all__: list[str] = []
@@ -53,9 +55,11 @@ def write_error(path: Path, error: OSError) -> UserError:
 
 
 def remove_unfinished(directory: Path) -> None:
-    """Clears away what a killed process was writing in `directory`."""
-    for draft in directory.glob(f"{_UNFINISHED}*"):
-        _remove(draft)
+    """Clears away what killed processes were writing in `directory` and its subfolders."""
+    for draft in [*directory.glob(f"{_UNFINISHED}*"), *directory.glob(f"*/{_UNFINISHED}*")]:
+        writer = draft.name.split("-")[1]
+        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
+            _remove(draft)
 
 
 def _remove(path: Path) -> None:

@@ -7,7 +7,8 @@ data:
   image_size: 384
 augment:
   scales: [0.75, 1.5]
-  color: 0.2
+loss:
+  class_weights: balanced # Or a short run never predicts its rarer classes.
 train:
   epochs: 30
   batch_size: 8

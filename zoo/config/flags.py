@@ -56,12 +56,14 @@ _GROUPS = {
         _Flag(
             "mode",
             "mode",
-            "train_and_eval (the default), train, eval, continuous_eval, predict, export or check_data.",
+            "train_and_eval (the default), train, eval, continuous_eval, predict, export or "
+            "check_data.",
         ),
         _Flag(
             "checkpoint",
             "checkpoint",
-            "What to resume from, score, predict with or export: a step number or a file; outside training, also best or last.",
+            "What to resume from, score, predict with or export: a step number or a file; "
+            "outside training, also best or last.",
         ),
     ],
     "Schedule": [

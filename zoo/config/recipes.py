@@ -54,7 +54,7 @@ class RecipeConfig(Section):
 
 class SegmentationLoss(Section):
     weights: dict[Literal["cross_entropy", "dice", "auxiliary"], NonNegativeFloat] = {}
-    class_weights: list[NonNegativeFloat] | None = None
+    class_weights: Literal["balanced"] | list[NonNegativeFloat] | None = None
     hard_fraction: Annotated[Positive, Field(le=1)] = 1.0
 
 

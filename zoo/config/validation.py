@@ -20,7 +20,8 @@ def validate(schema: type[Config], settings: dict[str, Any]) -> Config:
 
 
 def _describe(schema: type[Config], detail: Any) -> str:
-    place = [str(part) for part in detail["loc"] if isinstance(part, str) and part != "[key]"]
+    # Without list indices, and the tags such as "[key]" that pydantic adds.
+    place = [part for part in detail["loc"] if isinstance(part, str) and "[" not in part]
     setting = ".".join(place)
     if detail["type"] == "extra_forbidden":
         return f"Unknown setting {setting}. {suggestion(place[-1], _keys(schema, place[:-1]))}"

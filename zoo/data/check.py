@@ -79,7 +79,7 @@ def _inspect(record: Record, dataset: Dataset) -> _Findings:
         fail(
             record.mask,
             f"{record.mask} is {mask.shape[1]}x{mask.shape[0]} pixels, but its image is "
-            f"{image.shape[1]}x{image.shape[0]} when upright. Export the mask at the image's size.",
+            f"{image.shape[1]}x{image.shape[0]} when upright. Export it at that size.",
         )
     labels, counts = np.unique(mask, return_counts=True)
     found.pixels = dict(zip(labels.tolist(), counts.tolist(), strict=True))

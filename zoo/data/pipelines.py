@@ -14,7 +14,6 @@ from zoo.data.records import Record
 Sample = dict[str, tf.Tensor]
 
 
-
 def training_samples(
     records: Sequence[Record],
     batch_size: int,

@@ -68,7 +68,7 @@ class StepRunner:
         return self._traced[1]
 
     def _run(self, batch: Any, number: tf.Tensor) -> tf.Tensor:
-        """Returns the sums as a `[losses, 2]` table, which a loop can add up without their names."""
+        """Returns the sums as a `[losses, 2]` table, which a loop adds up without their names."""
         sums = self._strategy.run(self._replica_step, args=(batch, number, self._seed))
         sums = self._strategy.experimental_local_results(sums)[0]
         self._loss_names = list(sums)

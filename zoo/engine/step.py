@@ -82,7 +82,7 @@ def _terms(
     penalties += [variable.regularizer(variable) for variable in variables if variable.regularizer]
     if penalties:
         # Weighted by batch size, a penalty counts once however the batch is shared out.
-        penalty = sum(tf.reduce_sum(at_least_float32(each)) for each in penalties)
+        penalty = tf.add_n([tf.reduce_sum(at_least_float32(each)) for each in penalties])
         size = tf.cast(tf.shape(_first_tensor(batch))[0], penalty.dtype)
         terms[REGULARIZATION] = LossTerm(tf.math.multiply_no_nan(penalty, size), size)
     if not terms:

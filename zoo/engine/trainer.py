@@ -87,7 +87,7 @@ class Trainer:
         """All that training depends on. On a cluster every worker must call this."""
         variables = self._variables() | self._metric_variables()
         return {
-            "step": np.int64(self.step),
+            "step": np.asarray(self.step, np.int64),
             **{name: np.asarray(variable.numpy()) for name, variable in variables.items()},
             **{f"sums/{name}": pair for name, pair in self.sums.items()},
         }

@@ -65,7 +65,7 @@ class FrozenBatchNormalization(BatchNormalization):
 
 def normalize(features: Any, norm: str, name: str, *, start_at_zero: bool = False) -> Any:
     """Adds a norm layer of the kind `norm` to a functional graph, on `[B, H, W, C]`."""
-    shared = {
+    shared: dict[str, Any] = {
         "epsilon": _EPSILON,
         "gamma_initializer": "zeros" if start_at_zero else "ones",
         "name": name,

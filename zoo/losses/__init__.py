@@ -1,6 +1,6 @@
 """Losses that say what they average over, so that the engine can average over all replicas."""
 
-from zoo.losses.segmentation import Dice, PixelCrossEntropy
+from zoo.losses.segmentation import Dice, PixelCrossEntropy, balanced_weights
 from zoo.losses.term import LossTerm
 
-__all__ = ["Dice", "LossTerm", "PixelCrossEntropy"]
+__all__ = ["Dice", "LossTerm", "PixelCrossEntropy", "balanced_weights"]

@@ -16,6 +16,15 @@ from zoo.losses.term import LossTerm, TermLoss
 from zoo.ops.precision import at_least_float32
 
 
+def balanced_weights(pixels: Sequence[int]) -> list[float]:
+    """Class weights from pixel counts: one over the root of each count, with 1 for the commonest.
+
+    Without them a short run never predicts its rarer classes. The full inverse would favour those
+    so much that they spill over their borders.
+    """
+    return [(max(pixels) / count) ** 0.5 if count else 1.0 for count in pixels]
+
+
 class _PixelLoss(TermLoss):
     from_logits = True
 

@@ -15,7 +15,7 @@ class LossTerm(NamedTuple):
     """
 
     total: Any
-    count: Any  # type: ignore[assignment]
+    count: Any
 
 
 class TermLoss(keras.losses.Loss):

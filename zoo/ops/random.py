@@ -6,7 +6,7 @@ run has no generator state to restore. The engine opens `step_scope` around each
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
@@ -14,8 +14,9 @@ import tensorflow as tf
 
 __all__ = ["normal", "uniform"]
 
-_VALUES_PER_COUNT = 4  # Philox makes four float32 values from each value of its counter.
+_VALUES_PER_COUNT = 4  # Philox makes four 32-bit values from each value of its counter.
 _DRAWS_PER_STEP = 2**20
+_LEVELS = 2**23  # As many as float32 can hold the midpoints of.
 
 
 @dataclasses.dataclass
@@ -43,16 +44,7 @@ def in_step() -> bool:
 
 
 def uniform(shape: Sequence[Any]) -> tf.Tensor:
-    """Draws float32 values in [0, 1). `shape` is `[b, ...]`, with b this replica's batch size."""
-    return _draw(tf.raw_ops.StatelessRandomUniformV2, shape)
-
-
-def normal(shape: Sequence[Any]) -> tf.Tensor:
-    """Draws standard normal float32 values. `shape` is as for `uniform`."""
-    return _draw(tf.raw_ops.StatelessRandomNormalV2, shape)
-
-
-def _draw(sampler: Callable[..., tf.Tensor], shape: Sequence[Any]) -> tf.Tensor:
+    """Draws float32 values in (0, 1). `shape` is `[b, ...]`, with b this replica's batch size."""
     step = _current.get()
     if step is None:
         raise RuntimeError("zoo.ops.random draws only inside `fit` or `evaluate` of a zoo model.")
@@ -64,10 +56,18 @@ def _draw(sampler: Callable[..., tf.Tensor], shape: Sequence[Any]) -> tf.Tensor:
         step.first_position * tf.cast(counts_per_sample, tf.int64),
         step.number * _DRAWS_PER_STEP + step.draws,
     ]
-    values = sampler(
+    # Raw bits, because XLA and TensorFlow's own kernels would make different floats of them.
+    bits = tf.raw_ops.StatelessRandomUniformFullIntV2(
         shape=[shape[0], counts_per_sample * _VALUES_PER_COUNT],
         key=tf.cast([step.seed], tf.uint64),
         counter=tf.cast(counter, tf.uint64),
         alg=tf.random.Algorithm.PHILOX.value,
+        dtype=tf.int32,
     )
-    return tf.reshape(values[:, :sample_size], shape)
+    levels = tf.cast(tf.bitwise.bitwise_and(bits[:, :sample_size], _LEVELS - 1), tf.float32)
+    return tf.reshape((levels + 0.5) / _LEVELS, shape)
+
+
+def normal(shape: Sequence[Any]) -> tf.Tensor:
+    """Draws standard normal float32 values. `shape` is as for `uniform`."""
+    return tf.math.ndtri(uniform(shape))

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from zoo.ops.palette import PALETTE
 
-_OPACITY = 0.55
+_OPACITY = 0.45
 _TEXT_SIZE = 14
 _LINE = 22
 _PAPER, _INK = (255, 255, 255), (30, 30, 30)
@@ -21,8 +21,9 @@ def class_colors(labels: np.ndarray) -> np.ndarray:
 
 def overlay(image: np.ndarray, labels: np.ndarray, ignore_label: int | None = None) -> np.ndarray:
     """Tints uint8 `[H, W, 3]` by `[H, W]` labels. Class 0 is dimmed and void is pale."""
+    grey = image.mean(axis=-1, keepdims=True)  # So that only a class can give a colour.
     colors = class_colors(np.where(labels == ignore_label, 255, labels))
-    return (image * (1 - _OPACITY) + colors * _OPACITY).astype(np.uint8)
+    return (grey * (1 - _OPACITY) + colors * _OPACITY).astype(np.uint8)
 
 
 def with_legend(

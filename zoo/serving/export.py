@@ -10,7 +10,7 @@ from zoo.serving.protocol import IMAGES, Predictor
 
 
 def export_saved_model(predictor: Predictor, path: Path) -> None:
-    """Saves `predictor.answer` as the signature `serving_default`, and the class names beside it."""
+    """Saves `predictor.answer` as the signature `serving_default`, with the class names."""
     if path.exists() and not (path / "saved_model.pb").is_file() and any(path.iterdir()):
         raise UserError(
             f"{path} holds something other than a SavedModel. Use another --output_dir."

@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from zoo import files
 from zoo.data import Dataset
@@ -13,7 +14,8 @@ _log = logging.getLogger(__name__)
 _ERRORS_SHOWN = 10
 
 
-def require_usable(dataset: Dataset, report_path: Path | None) -> None:
+def require_usable(dataset: Dataset, report_path: Path | None) -> dict[str, Any]:
+    """Returns the report's counts for each split."""
     _log.info("Data: %s", dataset.description)
     sizes = {"training": len(dataset.train), "validation": len(dataset.val)}
     counts = " and ".join(f"{size} {split}" for split, size in sizes.items() if size)
@@ -35,3 +37,4 @@ def require_usable(dataset: Dataset, report_path: Path | None) -> None:
         raise UserError(
             "\n  ".join([f"The data has {len(errors)} problems{where}:", *errors[:_ERRORS_SHOWN]])
         )
+    return report["splits"]

@@ -1,6 +1,7 @@
 """Chooses devices, a distribution strategy and a precision. It probes no network."""
 
 import contextlib
+import functools
 import json
 import os
 from collections.abc import Iterator
@@ -33,12 +34,11 @@ class Devices:
         elif self.kind == "multi_worker":
             self.strategy = _join_cluster(config)
         elif self.kind == "mirrored":
-            self.strategy = tf.distribute.MirroredStrategy(local)
+            self.strategy = _mirror(tuple(local))
         else:
             self.strategy = tf.distribute.get_strategy()
 
         self.cluster = Cluster(self.strategy)
-        self.replicas = self.strategy.num_replicas_in_sync
         capabilities = [tf.config.experimental.get_device_details(gpu) for gpu in gpus]
         oldest = min(
             (each.get("compute_capability", (0, 0)) for each in capabilities), default=None
@@ -127,6 +127,13 @@ def _before_first_tensor() -> Iterator[None]:
         ) from error
 
 
+@functools.cache  # A second strategy in one process would reuse the first's collective keys.
+def _mirror(devices: tuple[str, ...]) -> tf.distribute.Strategy:
+    # CPU replicas share their memory, so a plain sum does the work of a ring of collectives.
+    summing = tf.distribute.ReductionToOneDevice() if devices[0].startswith("CPU") else None
+    return tf.distribute.MirroredStrategy(list(devices), summing)
+
+
 def _connect_to_tpu(name: str | None) -> tf.distribute.Strategy:
     if not name:
         raise UserError(
@@ -156,8 +163,13 @@ def _join_cluster(config: DevicesConfig) -> tf.distribute.Strategy:
     if not is_valid:
         raise UserError(
             "Several workers need TF_CONFIG to describe the cluster and this process, as in "
-            '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}. '
-            f"It is: {os.environ.get('TF_CONFIG', 'not set')}"
+            '{"cluster": {"worker": ["a:2222", "b:2222"]}, "task": {"type": "worker", "index": 0}}'
+            f". It is: {os.environ.get('TF_CONFIG', 'not set')}"
         )
+    return _connect_to_workers()
+
+
+@functools.cache
+def _connect_to_workers() -> tf.distribute.Strategy:
     with _before_first_tensor():
         return tf.distribute.MultiWorkerMirroredStrategy()

@@ -22,7 +22,7 @@ WEIGHTS_SUFFIX = ".weights.h5"
 
 
 def save_model(model: models.Model, path: Path) -> None:
-    """Writes a `.keras` or `.weights.h5` file with the weights to predict with, and no optimizer."""
+    """Writes a `.keras` or `.weights.h5` file of the weights to predict with; no optimizer."""
     with model.averaged_weights(), keras_hooks.uncompiled(model), files.atomic(path) as draft:
         try:
             (model.save if path.suffix == ".keras" else model.save_weights)(draft)
@@ -83,7 +83,7 @@ def _h5_weights(path: Path, model: keras.Model) -> dict[str, np.ndarray]:
     with _reading(path), h5py.File(path) as file:
         file.visititems(collect)
     names = {id(variable): name for name, variable in named_variables(model).items()}
-    weights = {}
+    weights: dict[str, np.ndarray] = {}
     for _, layer in named_layers(model):
         if len(found := by_layer[layer.name]) == 1 and len(found[0]) == len(own_variables(layer)):
             weights |= {

@@ -33,6 +33,7 @@ class Run:
     Attributes:
         strategy: The `tf.distribute` strategy. `scope()` is its scope, at the chosen precision.
         steps_per_epoch: Known once the data set is open.
+        class_counts: Likewise: how many training pixels each class has.
     """
 
     def __init__(self, config: RecipeConfig, kind: type = models.Model) -> None:
@@ -46,10 +47,10 @@ class Run:
         self.cluster = self.devices.cluster
         if config.devices.jit_compile:
             check_xla(self.strategy, config.train.steps_per_call)
-        if config.train.batch_size % self.devices.replicas:
+        if config.train.batch_size % (replicas := self.strategy.num_replicas_in_sync):
             raise UserError(
-                f"{self.devices.replicas} replicas cannot share a batch of {config.train.batch_size}. "
-                f"Make --batch_size a multiple of {self.devices.replicas}."
+                f"{replicas} replicas cannot share a batch of {config.train.batch_size}. "
+                f"Make --batch_size a multiple of {replicas}."
             )
         self.directory = RunDirectory(config.output.model_dir)
         self.signals = Signals()
@@ -94,11 +95,13 @@ class Run:
             self._changes = changed_settings(
                 self.resumed, config, self.class_names, self.steps_per_epoch
             )
-        self.on_chief(lambda: require_usable(dataset, self.directory.path / "data_report.json"))
+        report = self.directory.path / "data_report.json"
+        splits = self.cluster.from_chief(lambda: require_usable(dataset, report))
+        self.class_counts: list[int] = list(splits["train"]["classes"].values())
         return dataset
 
     def restore(self, model: models.Model) -> Position:
-        """Gives the compiled model its stored state or initial weights. Returns where `fit` starts."""
+        """Loads stored state or initial weights into the compiled model. Returns where to start."""
         _refuse_batch_norm_on_one_image(model, self.config)
         if self.resumed is not None:
             self._resume(model, self.resumed)
@@ -120,7 +123,7 @@ class Run:
     def _take_directory(self) -> None:
         self.exits.enter_context(self.directory.locked("trainer"))
         self.exits.enter_context(self.directory.logging())
-        files.remove_unfinished(self.directory.checkpoints.path)
+        files.remove_unfinished(self.directory.path)
 
     def _choose_checkpoint(self) -> str | None:
         directory = self.directory

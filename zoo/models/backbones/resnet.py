@@ -15,6 +15,7 @@ from zoo.models.backbones.timm_weights import load_timm_weights, locate_weights
 from zoo.models.registry import register
 
 _IMAGENET_STATISTICS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+_OUTPUT_STRIDES: dict[tuple[int, ...], int] = {(1, 1, 1, 1): 32, (1, 1, 1, 2): 16, (1, 1, 2, 4): 8}
 _V2_STATISTICS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 
 
@@ -70,7 +71,7 @@ class ResNet(Backbone):
         layout = self.layout
         output_stride = _resolve_output_stride(output_stride, stackwise_dilations)
         repository = layout.deep_stem_repository if deep_stem else layout.repository
-        weights_file = weights and locate_weights(weights, repository, type(self).__name__)
+        weights_file = locate_weights(weights, repository, type(self).__name__) if weights else None
 
         is_v2 = layout.block is blocks.preactivated_bottleneck
         mean, deviation = _V2_STATISTICS if is_v2 else _IMAGENET_STATISTICS
@@ -122,7 +123,7 @@ class ResNet(Backbone):
 
 def _resolve_output_stride(output_stride: int | None, dilations: Sequence[int] | None) -> int:
     if dilations is not None:
-        implied = {(1, 1, 1, 1): 32, (1, 1, 1, 2): 16, (1, 1, 2, 4): 8}.get(tuple(dilations))
+        implied = _OUTPUT_STRIDES.get(tuple(dilations))
         if implied is None or output_stride not in (None, implied):
             raise UserError(
                 "stackwise_dilations must be [1, 1, 1, 1], [1, 1, 1, 2] or [1, 1, 2, 4], for an "

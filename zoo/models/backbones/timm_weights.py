@@ -58,7 +58,7 @@ def locate_weights(weights: str | os.PathLike[str], repository: str | None, mode
 def load_timm_weights(
     backbone: keras.Model, path: Path, *, preactivation: bool, deep_stem: bool
 ) -> None:
-    """Fills every weight of `backbone`, or fails. Group norm takes batch norm's scale and offset."""
+    """Fills every weight of `backbone`, or fails. Group norm takes a norm's scale and offset."""
     try:
         tensors = safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, OSError, TypeError) as error:

@@ -24,12 +24,6 @@ def auxiliary(features: Any, filters: int, *, norm: str) -> Any:
     return layers.Dropout(0.1, name="auxiliary_dropout")(features)
 
 
-def class_logits(features: Any, num_classes: int, *, name: str) -> Any:
-    # Small weights start every class out equally likely.
-    initializer = keras.initializers.RandomNormal(stddev=0.01)
-    return keras.layers.Conv2D(num_classes, 1, kernel_initializer=initializer, name=name)(features)
-
-
 def _separable(features: Any, filters: int, *, norm: str, name: str) -> Any:
     features = keras.layers.DepthwiseConv2D(
         3, padding="same", use_bias=False, name=f"{name}_depthwise_conv"

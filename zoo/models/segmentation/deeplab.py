@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import keras
+from keras.layers import Conv2D
 
 from zoo.errors import UserError
 from zoo.layers import conv_norm
@@ -50,10 +51,10 @@ class DeepLab(Segmenter):
 
         context = aspp.aspp(levels["P5"], filters, rates, dropout=dropout, norm=norm)
         features = self._decode(context, levels, filters, norm)
-        outputs = {"logits": decoders.class_logits(features, num_classes, name="logits")}
+        outputs = {"logits": Conv2D(num_classes, 1, name="logits")(features)}
         if auxiliary_head:
             side = decoders.auxiliary(levels["P4"], filters, norm=norm)
-            outputs["auxiliary"] = decoders.class_logits(side, num_classes, name="auxiliary_logits")
+            outputs["auxiliary"] = Conv2D(num_classes, 1, name="auxiliary_logits")(side)
 
         arguments = {
             "filters": filters,

@@ -44,7 +44,7 @@ def restore(
 
 
 def _keyed(callbacks: Sequence[keras.callbacks.Callback]) -> Iterator[tuple[str, Any]]:
-    """By class and count, so that adding or removing a callback leaves the others' state in place."""
+    """By class and count, so that adding or removing a callback does not disturb the others."""
     seen: collections.Counter[str] = collections.Counter()
     for callback in callbacks:
         seen[name := type(callback).__name__] += 1

@@ -1,0 +1,1 @@
+"""Speed and memory. Run each with `python -m benchmarks.<name>` on a quiet machine."""

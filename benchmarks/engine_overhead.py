@@ -1,0 +1,53 @@
+"""`fit` beside a bare `tf.function` loop, on the demo's small model, where overhead shows most."""
+
+import argparse
+
+import numpy as np
+
+from benchmarks import timing
+from zoo.config.command_line import import_tensorflow
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=21)
+    parser.add_argument("--steps", type=int, default=20, help="in each round")
+    arguments = parser.parse_args()
+
+    import_tensorflow(verbose=False)
+    import keras
+    import tensorflow as tf
+
+    from zoo import losses, models
+
+    def build() -> tuple[models.Segmenter, keras.optimizers.Optimizer]:
+        model = models.DeepLabV3(5, models.ResNetMini(output_stride=8), filters=64)
+        return model, keras.optimizers.SGD(0.01, momentum=0.9)
+
+    random = np.random.default_rng(0)
+    images = random.uniform(0, 255, (8, 128, 128, 3)).astype(np.float32)
+    batches = tf.data.Dataset.from_tensors((images, random.integers(0, 5, (8, 128, 128)))).repeat()
+
+    fitted, fitted_optimizer = build()
+    fitted.compile(fitted_optimizer)
+    bare, optimizer = build()
+    bare.activation = keras.activations.linear
+    optimizer.build(bare.trainable_variables)
+
+    @tf.function(autograph=False)
+    def bare_step(images: tf.Tensor, masks: tf.Tensor) -> tf.Tensor:
+        with tf.GradientTape() as tape:
+            loss = losses.PixelCrossEntropy()(masks, bare(images, training=True))
+        optimizer.apply(tape.gradient(loss, bare.trainable_variables))
+        return loss
+
+    contenders = {
+        "bare loop": lambda: [bare_step(*batch) for batch in batches.take(arguments.steps)],
+        "fit": lambda: fitted.fit(batches, steps_per_epoch=arguments.steps, verbose=0),
+    }
+    timing.alternate(contenders, rounds=1)
+    timing.report(timing.alternate(contenders, arguments.rounds), "bare loop")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,50 @@
+import os
+from pathlib import Path
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+for name in "TF_CONFIG", "TPU_NAME":
+    os.environ.pop(name, None)
+
+import keras  # noqa: E402
+import pytest  # noqa: E402
+import tensorflow as tf  # noqa: E402
+
+from zoo.data.demo.voc_folder import write_scenes  # noqa: E402
+
+tf.config.set_visible_devices([], "GPU")
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
+)
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache(tmp_path_factory):
+    os.environ["ZOO_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    """A small VOC folder that tests share, and must not change."""
+    root = tmp_path_factory.mktemp("data") / "scenes"
+    write_scenes(root, train=16, val=7, size=(40, 56))
+    return root
+
+
+@pytest.fixture
+def own_scenes(tmp_path):
+    root = tmp_path / "scenes"
+    write_scenes(root, train=4, val=2, size=(40, 56))
+    return root
+
+
+@pytest.fixture(scope="session")
+def voc2007():
+    data = Path(os.environ.get("ZOO_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+    if not (data / "voc2007").is_dir():
+        pytest.skip(f"No real data in {data}; set ZOO_TEST_DATA")
+    return data / "voc2007"

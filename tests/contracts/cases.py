@@ -1,0 +1,108 @@
+"""The models that must keep the zoo's promises. A new task adds its own to `TASK_MODELS`."""
+
+import dataclasses
+from collections.abc import Callable
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tests.support.tensors import labelled_images, liven
+from tests.support.toys import PixelClassifier, ToyGAN
+from zoo import losses, models
+
+BATCH_SIZE = 4
+
+
+@dataclasses.dataclass(frozen=True)
+class Case:
+    """`build(**options)` returns a model compiled with SGD and `options`; `data()` its samples."""
+
+    build: Callable
+    data: Callable = lambda: labelled_images(BATCH_SIZE)
+
+
+def sgd(**options):
+    return keras.optimizers.SGD(0.05, momentum=0.9, **options)
+
+
+def compiled(model, optimizer=None, **options):
+    liven(model).compile(optimizer or sgd(), seed=7, **options)
+    return model
+
+
+def deeplab_v3(**options):
+    model = models.DeepLabV3(3, models.ResNetMini(output_stride=8), filters=8, atrous_rates=(2, 3))
+    return compiled(model, **options)
+
+
+def deeplab_v3_plus(**options):
+    backbone = models.ResNetMini(output_stride=16)
+    model = models.DeepLabV3Plus(3, backbone, filters=8, atrous_rates=(1,), auxiliary_head=True)
+    hard = losses.PixelCrossEntropy(class_weights=[1, 2, 5], hard_fraction=0.5)
+    return compiled(model, loss={"hard": hard, "dice": losses.Dice()}, **options)
+
+
+def toy(optimizer=dict, **fixed):
+    """`optimizer` makes SGD's further arguments."""
+    defaults = {"loss": losses.PixelCrossEntropy(), **fixed}
+    return lambda **options: compiled(PixelClassifier(), sgd(**optimizer()), **defaults, **options)
+
+
+def toy_gan(**options):
+    model = liven(ToyGAN())
+    model.compile(sgd(), sgd(global_clipnorm=0.1), seed=7, **options)
+    return model
+
+
+def points():
+    return np.random.default_rng(0).normal(2, 1, (2 * BATCH_SIZE, 2)).astype(keras.config.floatx())
+
+
+TASK_MODELS = {"DeepLabV3": Case(deeplab_v3), "DeepLabV3Plus": Case(deeplab_v3_plus)}
+
+ENGINE_FEATURES = {
+    "void, dropout, norm and regulariser": Case(toy()),
+    "decay and clipping": Case(
+        toy(
+            lambda: {"weight_decay": 0.1, "global_clipnorm": 0.05},
+            l2=0.01,
+            learning_rate_scales={"first": 0.3},
+        )
+    ),
+    "clipping by tensor": Case(toy(lambda: {"clipnorm": 0.01})),
+    "accumulation and steps per call": Case(
+        toy(
+            lambda: {"gradient_accumulation_steps": 2, "global_clipnorm": 0.05, "use_ema": True},
+            steps_per_execution=3,
+        ),
+        lambda: labelled_images(4 * BATCH_SIZE),
+    ),
+    "stock loss with ignore_class": Case(
+        toy(
+            loss=keras.losses.SparseCategoricalCrossentropy(True, ignore_class=255),
+            metrics=["accuracy"],
+        )
+    ),
+    "last batch of one": Case(toy(), lambda: labelled_images(BATCH_SIZE + 1)),
+    "toy GAN": Case(toy_gan, points),
+}
+
+ALL = ENGINE_FEATURES | TASK_MODELS
+
+
+def outcome(case, strategy=None, **options):
+    """What one epoch does: the change in trained weights, in the other weights, and the logs."""
+    keras.utils.set_random_seed(0)
+    with (strategy or tf.distribute.get_strategy()).scope():
+        model = case.build(**options)
+    groups = {"update": model.trainable_weights, "statistics": model.non_trainable_weights}
+    before = {name: _flat(weights) for name, weights in groups.items()}
+    batches = tf.data.Dataset.from_tensor_slices(case.data()).batch(BATCH_SIZE)
+    logs = model.fit(batches, verbose=0).history
+    changes = {name: _flat(weights) - before[name] for name, weights in groups.items() if weights}
+    return changes | {name: np.asarray(values) for name, values in logs.items()}
+
+
+def _flat(weights):
+    return np.concatenate([[], *(weight.numpy().ravel() for weight in weights)])

@@ -1,0 +1,62 @@
+"""Every model reloads in a new process, in safe mode, and predicts the same."""
+
+import numpy as np
+import pytest
+
+from tests.support import processes
+from tests.support.tensors import liven
+from zoo import models
+
+RELOAD = """
+import pathlib, sys
+import keras, numpy as np
+from zoo import models
+
+folder = pathlib.Path(sys.argv[1])
+for path in folder.glob("*.keras"):
+    model = keras.saving.load_model(path)
+    assert model.class_names == ["ground", "tête", "<b>"]
+    images = np.load(folder / "images.npy")
+    np.savez(path.with_suffix(".npz"), plain=model(images), logits=model.segment(images)["logits"])
+"""
+
+QUICK = {
+    "DeepLabV3": {
+        "ResNet18": {"output_stride": 8, "norm": "group", "deep_stem": True},
+        "ResNet50V2": {"stackwise_dilations": [1, 1, 1, 2], "multi_grid": (1, 2, 4)},
+        "MobileNetV3Small": {"norm": "frozen"},
+        "CSPDarkNetTiny": {},
+    },
+    "DeepLabV3Plus": {"ResNetMini": {"input_shape": (64, 64, 3)}, "EfficientNetV2B0": {}},
+}
+BUILT_IN = [name for name in models.list_models(models.Backbone) if name in models.__all__]
+EVERY_BACKBONE = {"DeepLabV3Plus": {name: {} for name in BUILT_IN}}
+
+
+@pytest.mark.parametrize("chosen", [QUICK, pytest.param(EVERY_BACKBONE, marks=pytest.mark.slow)])
+def test_reloading(chosen, tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (1, 45, 70, 3), np.uint8)
+    np.save(tmp_path / "images.npy", images)
+    expected = {}
+    for name, backbones in chosen.items():
+        for backbone, options in backbones.items():
+            model = models.create(
+                name,
+                num_classes=3,
+                backbone=models.create(backbone, **options),
+                filters=16,
+                class_names=["ground", "tête", "<b>"],
+                image_size=(64, 96),
+                auxiliary_head=name == "DeepLabV3Plus",
+                activation=None,
+            )
+            liven(model).save(tmp_path / f"{backbone}.keras")
+            expected[backbone] = {"plain": model(images), "logits": model.segment(images)["logits"]}
+
+    processes.run("-c", RELOAD, tmp_path)
+
+    for backbone, outputs in expected.items():
+        for key, values in outputs.items():
+            assert np.std(values, axis=(1, 2)).min() > 0
+            reloaded = np.load(tmp_path / f"{backbone}.npz")[key]
+            np.testing.assert_allclose(reloaded, values, atol=1e-5 * np.abs(values).max())

@@ -1,0 +1,68 @@
+import keras
+import numpy as np
+import pytest
+
+from tests.support.tensors import labelled_images, liven
+from zoo import layers, models
+from zoo.engine import keras_hooks
+from zoo.engine.names import named_variables
+from zoo.errors import UserError
+from zoo.ops.kerascv import import_kerascv
+
+FAMILIES = ["MobileNetV3Small", "EfficientNetV2B0", "CSPDarkNetTiny", "DenseNet121"]
+LARGER = ["MobileNetV3Large", *(f"EfficientNetV2{size}" for size in ("B1", "B2", "S"))]
+LARGER += [f"CSPDarkNet{size}" for size in "SML"] + ["DenseNet169", "DenseNet201"]
+# KerasCV's presets state no size for these, so they are keras.applications'.
+DENSENET_SIZES = {"DenseNet121": 7_037_504, "DenseNet169": 12_642_880, "DenseNet201": 18_321_984}
+
+
+@pytest.mark.parametrize(
+    "name", [*FAMILIES, *(pytest.param(n, marks=pytest.mark.slow) for n in LARGER)]
+)
+def test_levels_layers_and_size(name):
+    backbone = models.create(name)
+    features = backbone.features(np.zeros((1, 64, 96, 3), "float32"))
+    assert {level: each.shape[1:] for level, each in features.items()} == {
+        f"P{level}": (64 >> level, 96 >> level, backbone.channels[f"P{level}"])
+        for level in (2, 3, 4, 5)
+    }
+    kinds = {type(layer) for layer in keras_hooks.sublayers(backbone, recursive=True)}
+    assert layers.BatchNormalization in kinds
+    assert not kinds & {keras.layers.BatchNormalization, keras.layers.Dropout}
+
+    preset = getattr(import_kerascv().models, backbone.family).presets[backbone.preset]
+    assert backbone.count_params() == DENSENET_SIZES.get(name, preset["metadata"].get("params"))
+
+
+@pytest.mark.parametrize("name", FAMILIES[:3])
+def test_weight_names_do_not_depend_on_what_was_built_before(name):
+    assert list(named_variables(models.create(name))) == list(named_variables(models.create(name)))
+
+
+def test_it_computes_what_kerascv_does_and_trains_with_frozen_norm():
+    backbone = liven(models.MobileNetV3Small(norm="frozen"))
+    original = import_kerascv().models.MobileNetV3Backbone(
+        include_rescaling=True, **backbone.settings
+    )
+    original.set_weights(backbone.get_weights())
+    images, masks = labelled_images(1, (40, 50))
+    np.testing.assert_allclose(backbone(images), original(images), atol=1e-5)
+
+    model = models.DeepLabV3(3, backbone, filters=8)
+    model.compile(keras.optimizers.SGD(0.5))
+    model.train_on_batch(images, masks)
+    changed = {
+        a.name for a, b in zip(backbone.weights, original.weights, strict=True) if np.any(a != b)
+    }
+    assert changed == {"kernel", "bias"}
+
+
+def test_what_it_cannot_do_is_refused(monkeypatch):
+    def offline(*_):
+        raise ConnectionError("no connection")
+
+    monkeypatch.setattr(import_kerascv().models.MobileNetV3Backbone, "from_preset", offline)
+    with pytest.raises(UserError, match=r"no connection.*--backbone_weights=none"):
+        models.MobileNetV3Small(weights="imagenet")
+    with pytest.raises(UserError, match="output_stride of 32"):
+        models.DenseNet121(output_stride=16)

@@ -1,0 +1,29 @@
+import pytest
+
+from zoo.ops.palette import PALETTE
+from zoo.ops.resizing import size_at_scale
+
+
+@pytest.mark.parametrize(
+    ("size", "training_size", "multiple", "expected"),
+    [
+        ((375, 500), (256, 256), 1, (256, 341)),
+        ((500, 375), (256, 256), 16, (336, 256)),
+        ((480, 640), (240, 320), 1, (240, 320)),
+        ((640, 480), (240, 320), 1, (427, 320)),
+        ((10, 10000), (256, 256), 16, (16, 1024)),
+    ],
+)
+def test_training_scale(size, training_size, multiple, expected):
+    assert tuple(size_at_scale(size, training_size, multiple=multiple).numpy()) == expected
+
+
+def test_palette_has_vocs_published_colours():
+    published = {
+        1: (128, 0, 0),
+        2: (0, 128, 0),
+        3: (128, 128, 0),
+        8: (64, 0, 0),
+        255: (224, 224, 192),
+    }
+    assert {label: tuple(PALETTE[label]) for label in published} == published

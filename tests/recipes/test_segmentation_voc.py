@@ -1,0 +1,149 @@
+"""The recipe as people run it."""
+
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from tests.support import processes, runs
+from zoo.data.readers.masks import write_mask
+
+OFFLINE = """
+import runpy, sys
+
+def refuse(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        raise SystemExit(f"The recipe reached for {arguments}")
+
+sys.addaudithook(refuse)
+del sys.argv[0]
+runpy.run_path(sys.argv[0], run_name="__main__")
+"""
+
+
+def recipe(*flags, **options):
+    return processes.run("-c", OFFLINE, processes.RECIPE, *flags, **options)
+
+
+def test_the_demo_from_training_to_export(tmp_path):
+    output = recipe("--model_name=DeepLabV3", cwd=tmp_path)
+    run = tmp_path / "runs" / "segmentation-DeepLabV3-demo"
+    scores = runs.scores(run)
+    assert scores["mean_iou"] >= 0.7
+    assert "generated demo set" in output and str(run / "overlays") in output
+    assert output.startswith("Devices: ") and len(output.splitlines()) < 35
+    assert {path.name for path in run.iterdir() if path.name[0] != "."} == {
+        *("config.yaml", "checkpoints", "best.keras", "best.json", "last.keras", "run.log"),
+        *("metrics.json", "training.csv", "tensorboard", "data_report.json", "overlays"),
+    }
+    assert f"{scores['per_class']['balloon']:.3f}" in recipe("--model_name=DeepLabV3", cwd=tmp_path)
+
+    runs.main("--mode=eval", f"--model_dir={run}")
+    best = json.loads((run / "best.json").read_text())
+    assert runs.scores(run)["per_class"] == pytest.approx(best["per_class"], abs=1e-4)
+    runs.main(
+        "--mode=eval", f"--model_dir={run}", "--set=inference={scales: [0.75, 1, 1.25], flip: true}"
+    )
+    assert 0.7 < runs.scores(run)["mean_iou"] != best["mean_iou"]
+    runs.main("--mode=eval", f"--model_dir={run}", "--image_size=48", "--checkpoint=last")
+    assert runs.scores(run)["mean_iou"] < scores["mean_iou"] - 0.1
+
+    photo = np.asarray(Image.open(run / "overlays" / "scene_0400.png"))[22:150, :192]
+    Image.fromarray(photo).save(tmp_path / "photo.png")
+    runs.main("--mode=predict", f"--model_dir={run}", f"--input={tmp_path / 'photo.png'}")
+    runs.main("--mode=export", f"--model_dir={run}")
+    exported = tf.saved_model.load(run / "export" / "saved_model")
+    labels = exported.signatures["serving_default"](tf.constant(photo[None]))["labels"][0]
+    np.testing.assert_array_equal(labels, Image.open(run / "predictions" / "photo.png"))
+    assert len(np.unique(labels)) > 2
+
+
+@pytest.mark.parametrize(
+    ("flag", "message"),
+    [
+        ("--help", "--model_name"),
+        ("--set=train.epoch=3", "Did you mean epochs"),
+        ("--data_dir=absent", "absent does not exist"),
+    ],
+)
+def test_flags_are_answered_before_tensorflow_is_imported(flag, message, tmp_path):
+    output = processes.run(
+        "-X", "importtime", processes.RECIPE, flag, expect=int(flag != "--help"), cwd=tmp_path
+    )
+    assert message in output
+    assert "pydantic" in output and "tensorflow" not in output and "Traceback" not in output
+    assert not list(tmp_path.iterdir())
+
+
+def test_an_unknown_model_is_one_line(tmp_path):
+    output = recipe("--model_name=DeepLab3", expect=1, cwd=tmp_path)
+    assert output.startswith("Error: Unknown model 'DeepLab3'. Did you mean DeepLabV3?")
+    assert len(output.splitlines()) == 1
+
+
+@pytest.mark.parametrize("mode", ["train_and_eval", "check_data"])
+def test_bad_data_stops_the_run_before_any_download_or_step(own_scenes, tmp_path, mode):
+    (own_scenes / "JPEGImages" / "scene_0000.jpg").unlink()
+    (own_scenes / "JPEGImages" / "scene_0001.jpg").write_text("corrupt")
+    write_mask(own_scenes / "SegmentationClass" / "scene_0002.png", np.zeros((5, 5), int))
+    write_mask(own_scenes / "SegmentationClass" / "scene_0005.png", np.full((40, 56), 77))
+    output = recipe(
+        f"--data_dir={own_scenes}", f"--mode={mode}", f"--model_dir={tmp_path / 'run'}", expect=1
+    )
+    assert output.count("Error: ") == 1 and "Traceback" not in output
+    assert all(f"scene_000{number}" in output for number in (0, 1, 2, 5))
+    assert len(json.loads((tmp_path / "run" / "data_report.json").read_text())["problems"]) == 4
+    assert runs.kept_steps(tmp_path / "run") == []
+
+
+def test_importing_changes_nothing():
+    script = """
+import keras
+from absl import flags
+before = set(flags.FLAGS), keras.config.dtype_policy().name
+import sys, zoo_recipes.segmentation_voc
+assert (set(flags.FLAGS), keras.config.dtype_policy().name) == before
+print(list({"keras_cv", "tensorflow_datasets", "huggingface_hub"} & set(sys.modules)))
+"""
+    assert processes.run("-c", script).splitlines()[-1] == "[]"
+
+
+@pytest.mark.parametrize("source", ["folder", pytest.param("git", marks=pytest.mark.slow)])
+def test_the_installed_command_runs_the_same_recipe(source, scenes, tmp_path):
+    checkout, site = tmp_path / "checkout", tmp_path / "site"
+    if source == "git":
+        requirement = f"git+{processes.ROOT.as_uri()}"
+    else:  # pip builds a wheel, and leaves its scraps in this copy.
+        scraps = shutil.ignore_patterns(".*", "__pycache__", "runs", "build", "*.egg-info")
+        requirement = shutil.copytree(processes.ROOT, checkout, ignore=scraps)
+    processes.run("-m", "pip", "install", "--no-deps", "--target", site, requirement)
+
+    def zoo(*arguments):
+        # -S leaves out the hook by which the editable checkout would stand in for missing files.
+        packages = [site, *(path for path in sys.path if path.endswith("site-packages"))]
+        env = {"PYTHONPATH": ":".join(map(str, packages))}
+        return processes.run("-S", site / "bin" / "zoo", *arguments, env=env, cwd=tmp_path)
+
+    assert {"DeepLabV3Plus", "ResNet50V2", "voc_trainaug"} < set(zoo("models").split())
+    zoo("segmentation", "--config=demo", f"--data_dir={scenes}", "--epochs=1", "--image_size=32")
+    assert runs.scores(tmp_path / "runs" / "segmentation-DeepLabV3-scenes")["images"] == 7
+
+
+@pytest.mark.slow
+def test_voc2007_reaches_42(voc2007, tmp_path, monkeypatch):
+    monkeypatch.setattr(processes, "PATIENCE", 3600)
+    flags = (
+        "--model_name=DeepLabV3",
+        "--backbone=ResNet18",
+        "--image_size=256",
+        "--batch_size=8",
+        "--epochs=10",
+    )
+    print(
+        processes.run(processes.RECIPE, *flags, f"--data_dir={voc2007}", f"--model_dir={tmp_path}")
+    )
+    assert runs.scores(tmp_path)["mean_iou"] >= 0.42

@@ -1,0 +1,193 @@
+"""Runs that are stopped, damaged or changed, within this process."""
+
+import errno
+import shutil
+
+import keras
+import numpy as np
+import pytest
+
+from tests.support import runs
+from tests.support.recipe import steps_seen, witness
+from zoo.errors import Interrupted, UserError
+from zoo.training.run_directory import RunDirectory
+
+EVERYTHING = (
+    *("optimizer.accumulation_steps=3", "optimizer.ema=0.8", "optimizer.global_clipnorm=1"),
+    *("checkpoints.every_steps=1", "checkpoints.keep=20", "train.early_stopping_patience=5"),
+)
+
+
+@pytest.fixture(scope="module")
+def unbroken(scenes, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    runs.train(scenes, folder / "run", *EVERYTHING, witness(folder / "steps"))
+    return folder / "run"
+
+
+@pytest.fixture
+def copy(unbroken, tmp_path):
+    return shutil.copytree(unbroken, tmp_path / "run")
+
+
+@pytest.fixture
+def train(scenes, tmp_path):
+    def train(*more, **signal):
+        return runs.train(
+            scenes, tmp_path / "run", *EVERYTHING, witness(tmp_path / "steps", **signal), *more
+        )
+
+    return train
+
+
+def test_signals_in_mid_epoch_at_its_end_and_after_evaluation(train, unbroken, tmp_path):
+    stops = [
+        {"send": "SIGINT", "at_step": 2},
+        {"send": "SIGTERM", "at_step": 4},
+        {"send": "SIGTERM", "at_step": 8, "after_evaluation": True},
+    ]
+    for stop, saved_step, rows in zip(stops, [2, 4, 9], [None, None, 2], strict=True):
+        with pytest.raises(Interrupted):
+            train(**stop)
+        assert runs.kept_steps(tmp_path / "run")[-1] == saved_step
+        assert rows == (len(runs.history(tmp_path / "run")) if rows else None)
+    train()
+    runs.assert_same_run(tmp_path / "run", unbroken)
+    assert steps_seen(tmp_path / "steps") == list(range(1, 13))
+    assert "Resuming from step 4" in (tmp_path / "run" / "run.log").read_text()
+
+
+def test_an_earlier_checkpoint_can_be_named_and_later_ones_are_kept(
+    train, copy, unbroken, tmp_path
+):
+    train("--checkpoint=5")
+    runs.assert_same_run(copy, unbroken)
+    assert steps_seen(tmp_path / "steps") == list(range(6, 13))
+    assert len(list((copy / "checkpoints" / "set_aside_1").iterdir())) == 7
+    with pytest.raises(UserError, match=r"no kept step.*12, 11"):
+        train("--checkpoint=99")
+
+
+def test_damaged_checkpoints_fall_back(train, copy, unbroken, log):
+    *_, flipped, cut = sorted((copy / "checkpoints").iterdir())
+    cut.write_bytes(cut.read_bytes()[:-100])
+    kernel = runs.newest(unbroken).arrays["weights/head/logits/kernel"]
+    content = bytearray(flipped.read_bytes())
+    content[content.index(b"weights/head/logits/kernel") + 200 + kernel.nbytes // 2] ^= 1
+    flipped.write_bytes(content)
+
+    train()
+    assert log.text.count("Falling back") == 2 and "Resuming from step 10" in log.text
+    runs.assert_same_run(copy, unbroken)
+
+
+def test_a_run_is_never_silently_begun_again(train, copy):
+    for path in (copy / "checkpoints").iterdir():
+        path.write_bytes(b"")
+    with pytest.raises(UserError, match="Every checkpoint"):
+        train()
+    shutil.rmtree(copy / "checkpoints")
+    with pytest.raises(UserError, match="holds a trained model"):
+        train()
+
+
+def test_a_finished_run_repeats_its_scores_and_more_epochs_go_on(
+    train, copy, unbroken, tmp_path, log
+):
+    _, scores = train("--learning_rate=0.5")
+    assert scores["mean_iou"] == runs.scores(unbroken)["mean_iou"]
+    assert f"{scores['mean_iou']:.3f}" in log.text and "Not applied" in log.text
+    assert steps_seen(tmp_path / "steps") == []
+
+    (copy / "best.json").write_text('{"mean_iou": 0.999, "epoch": 3}')
+    train("--epochs=6")
+    rows = runs.history(copy)
+    assert [row["epoch"] for row in rows] == list("123456")
+    assert rows[:3] == runs.history(unbroken)
+    assert float(rows[3]["learning_rate"]) == pytest.approx(0.02 * (1 - 5 / 8) ** 0.9)
+    assert (copy / "best.keras").read_bytes() == (unbroken / "best.keras").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("change", "difference"),
+    [
+        ("--model_kwargs={'dropout': 0.5}", "model.kwargs.dropout was None, and is now 0.5"),
+        ("--class_names=a,b,c,d,e", r"classes was \['background', .*, and is now \['a', "),
+        ("--batch_size=8", r"\(--batch_size\) was 4, and is now 8"),
+        ("optimizer.ema=null", "differs in average/"),
+    ],
+)
+def test_a_changed_run_is_refused_with_the_difference(train, copy, unbroken, change, difference):
+    with pytest.raises(UserError, match=difference):
+        train(change, "--epochs=4")
+    assert (copy / "config.yaml").read_text() == (unbroken / "config.yaml").read_text()
+
+
+def test_a_second_trainer_is_refused(train, copy):
+    with RunDirectory(copy).locked("trainer"), pytest.raises(UserError, match="Another trainer"):
+        train()
+
+
+def test_a_full_disk_leaves_the_last_good_checkpoint(train, unbroken, tmp_path, monkeypatch):
+    def fill_up(file, **arrays):
+        save(file, **arrays)
+        if arrays["step"] == 7:
+            file.truncate(100)
+            raise OSError(errno.ENOSPC, "full")
+
+    save = np.savez
+    with monkeypatch.context() as patch:
+        patch.setattr(np, "savez", fill_up)
+        with pytest.raises(UserError, match=r"step_00000007.npz: No space left"):
+            train()
+    assert sorted((tmp_path / "run" / "checkpoints").iterdir())[-1].name == "step_00000006.npz"
+    train()
+    runs.assert_same_run(tmp_path / "run", unbroken)
+
+
+@keras.saving.register_keras_serializable("tests")
+class Poison(keras.callbacks.Callback):
+    def __init__(self, at_step):
+        super().__init__()
+        self.at_step = at_step
+
+    def on_train_batch_end(self, batch, logs=None):
+        if self.model.trainer.step == self.at_step:
+            self.model.head.weights[0].assign(self.model.head.weights[0] * np.nan)
+
+
+@pytest.mark.parametrize(
+    ("step", "cause"), [(6, "step 7: loss is nan"), (8, "step 8: head/logits/kernel")]
+)
+def test_divergence_stops_the_run_and_spoils_no_file(scenes, tmp_path, step, cause):
+    with pytest.raises(UserError, match=f"{cause}.*checkpoint of step 4 is intact"):
+        runs.train(
+            scenes, tmp_path, f"train.callbacks=[{{name: Poison, kwargs: {{at_step: {step}}}}}]"
+        )
+    assert runs.kept_steps(tmp_path) == [0, 4]
+    assert all(
+        np.isfinite(w).all() for w in keras.saving.load_model(tmp_path / "last.keras").get_weights()
+    )
+
+
+def test_stock_callbacks_keep_their_state(scenes, tmp_path):
+    stock = (
+        "{name: ReduceLROnPlateau, kwargs: {monitor: loss, min_delta: 9, patience: 2}}, "
+        "{name: EarlyStopping, kwargs: {monitor: loss, min_delta: 9, patience: 3, "
+        "restore_best_weights: true}}"
+    )
+    settings = (
+        "--epochs=9",
+        "schedule.name=constant",
+        "schedule.warmup_steps=0",
+        "checkpoints.keep=9",
+        f"train.callbacks=[{stock}]",
+    )
+    whole, _ = runs.train(scenes, tmp_path / "whole", *settings)
+    shutil.copytree(tmp_path / "whole", tmp_path / "resumed")
+    resumed, _ = runs.train(scenes, tmp_path / "resumed", *settings, "--checkpoint=8")
+
+    rates = [float(row["learning_rate"]) for row in runs.history(tmp_path / "whole")]
+    assert rates == pytest.approx([0.02, 0.02, 0.02, 0.002])
+    runs.assert_same_run(tmp_path / "resumed", tmp_path / "whole")
+    np.testing.assert_equal(resumed.get_weights(), whole.get_weights())
