@@ -21,7 +21,6 @@ def main() -> None:
     recipe = importlib.import_module("zoo_recipes.segmentation_voc")
     megabytes = []
 
-    @keras.saving.register_keras_serializable("benchmarks")
     class MemoryMeter(keras.callbacks.Callback):
         def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
             megabytes.append(psutil.Process().memory_info().rss / 1e6)

@@ -11,7 +11,6 @@ from zoo_recipes import segmentation_voc
 from tests.support import runs  # noqa: F401
 
 
-@keras.saving.register_keras_serializable("tests")
 class Witness(keras.callbacks.Callback):
     """Notes each finished step in `path`, and can send this process a signal at one of them."""
 

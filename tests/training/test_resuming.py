@@ -145,7 +145,6 @@ def test_a_full_disk_leaves_the_last_good_checkpoint(train, unbroken, tmp_path, 
     runs.assert_same_run(tmp_path / "run", unbroken)
 
 
-@keras.saving.register_keras_serializable("tests")
 class Poison(keras.callbacks.Callback):
     def __init__(self, at_step):
         super().__init__()

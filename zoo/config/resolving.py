@@ -33,18 +33,7 @@ _NOT_READ_IN_TRAINING = ("input", "output_dir", "export_format")
 def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Arguments) -> Config:
     layers = [_nest(arguments.flags), *(_nest({key: value}) for key, value in arguments.sets)]
     given = arguments.flags | dict(arguments.sets)
-    preset = arguments.config if arguments.config in presets else None
-    if arguments.config is not None and preset is None:
-        if not (path := Path(arguments.config).expanduser()).is_file():
-            advice = suggestion(arguments.config, presets)
-            raise UserError(f"--config={path} is neither a file nor a preset. {advice}")
-        layers.insert(0, read_settings(path, schema.recipe))
-    if preset is None:
-        named = flatten(_merge_all(layers))
-        is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
-        preset = "demo" if is_demo else "finetune"
-
-    base = _merge({"data": {"dataset": "demo"}}, read_settings(presets[preset], schema.recipe))
+    base = _base_settings(schema.recipe, presets, arguments.config, layers)
     config = _build(schema, [base, *layers])
     if config.mode in ("train", "train_and_eval"):
         _warn_of_unread(config, [key for key in given if key in _NOT_READ_IN_TRAINING])
@@ -84,6 +73,25 @@ def flatten(settings: Mapping[str, Any]) -> Settings:
     return dict(entries(settings, ""))
 
 
+def _base_settings(
+    recipe: str, presets: Mapping[str, Path], choice: str | None, layers: list[Settings]
+) -> Settings:
+    """The preset, which the data chooses unless `--config` does, under any `--config` file."""
+    own: Settings = {}
+    if choice is not None and choice not in presets:
+        if not (path := Path(choice).expanduser()).is_file():
+            advice = suggestion(choice, presets)
+            raise UserError(f"--config={path} is neither a file nor a preset. {advice}")
+        own = read_settings(path, recipe)
+        if own.pop("versions", None):  # A run wrote it: it is whole, and no preset may add to it.
+            return own
+    if choice is None or choice not in presets:
+        named = flatten(_merge_all([own, *layers]))
+        is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
+        choice = "demo" if is_demo else "finetune"
+    return _merge_all([{"data": {"dataset": "demo"}}, read_settings(presets[choice], recipe), own])
+
+
 def _settings_of_run(config: RecipeConfig, schema: type[Config]) -> Settings:
     path = config.output.model_dir / "config.yaml"
     if config.mode == "continuous_eval":
@@ -94,6 +102,7 @@ def _settings_of_run(config: RecipeConfig, schema: type[Config]) -> Settings:
             "Train first, or point --model_dir at a run."
         )
     settings = read_settings(path, schema.recipe)
+    settings.pop("versions", None)
     settings.pop("devices", None)  # What trained on a cluster may predict on a laptop.
     return settings
 

@@ -72,7 +72,6 @@ def read_settings(path: Path, recipe: str) -> dict[str, Any]:
     files.require_known_format(settings.pop("format_version", files.FORMAT_VERSION), path)
     if (other := settings.pop("recipe", recipe)) != recipe:
         raise UserError(f"{path} is for the {other} recipe, not for {recipe}. Use that recipe.")
-    settings.pop("versions", None)
     return settings
 
 

@@ -99,7 +99,7 @@ def _class_problems(
 ) -> list[Problem]:
     if len(pixels) < (2 if split == "train" else 1):
         message = (
-            f"Apart from the ignored {dataset.ignore_label}, the {split} masks hold only the labels "
+            f"Apart from the ignored {dataset.ignore_label}, the {split} masks hold only "
             f"{list(pixels)}, which is too few. If {dataset.ignore_label} marks your objects, "
             "save them as 1 instead."
         )

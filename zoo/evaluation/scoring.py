@@ -1,6 +1,7 @@
 """Shares validation images out over all devices and workers, and merges what they find."""
 
 import collections
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -39,7 +40,7 @@ class Scorer:
         self._cluster = Cluster(strategy)
         self._records = records[self._cluster.index :: self._cluster.size]
         self._samples = validation_samples(self._records)
-        self._measures = [self._measure_on(device) for device in _devices(strategy)]
+        self._measures = [self._measure_on(device, strategy) for device in _devices(strategy)]
 
     def __call__(self, pending_signal: Callable[[], int] = lambda: 0) -> Scores:
         """Raises `Interrupted` on all workers once `pending_signal` is not 0 on any of them."""
@@ -64,9 +65,12 @@ class Scorer:
             self.evaluator.merge(state)
         return {**self.evaluator.result(), "images": sum(counts)}
 
-    def _measure_on(self, device: str | None) -> Callable[[Any], Any]:
+    def _measure_on(
+        self, device: str | None, strategy: tf.distribute.Strategy
+    ) -> Callable[[Any], Any]:
         def measure(sample: dict[str, tf.Tensor]) -> Any:
-            with tf.device(device):  # A mirrored variable is read from this device's copy.
+            # In the scope, a mirrored variable is read from this device's copy and not the first.
+            with strategy.scope() if device else contextlib.nullcontext(), tf.device(device):
                 return sample, self.evaluator.measure(sample)
 
         traced = tf.function(measure, autograph=False).get_concrete_function(

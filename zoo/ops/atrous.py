@@ -16,7 +16,7 @@ def is_mostly_padding(rate: int, height: int | None, width: int | None) -> bool:
 def atrous_conv(features: tf.Tensor, kernel: tf.Tensor, rate: int) -> tf.Tensor:
     """Equals a dilated convolution with stride 1 and "same" padding.
 
-    Each tap becomes a 1x1 convolution on just the part of the map that it overlaps.
+    Each tap becomes a matrix product on just the part of the map that it overlaps.
 
     Args:
         features: `[B, H, W, C]`.
@@ -25,7 +25,7 @@ def atrous_conv(features: tf.Tensor, kernel: tf.Tensor, rate: int) -> tf.Tensor:
     """
     _, height, width, _ = ops.shape(features)
     size = kernel.shape[0]
-    taps = tf.unstack(tf.reshape(kernel, [size * size, 1, 1, *kernel.shape[2:]]))
+    taps = tf.unstack(tf.reshape(kernel, [size * size, *kernel.shape[2:]]))
     offsets = [rate * (index - size // 2) for index in range(size)]
     parts = []
     for tap, (down, right) in zip(taps, itertools.product(offsets, offsets), strict=True):
@@ -33,7 +33,8 @@ def atrous_conv(features: tf.Tensor, kernel: tf.Tensor, rate: int) -> tf.Tensor:
             continue
         rows, row_padding = _overlap(down, height)
         columns, column_padding = _overlap(right, width)
-        part = tf.nn.conv2d(features[:, rows, columns], tap, strides=1, padding="VALID")
+        # Not conv2d, whose kernel gradient is uninitialised memory when the slice is empty.
+        part = tf.tensordot(features[:, rows, columns], tap, axes=1)
         parts.append(tf.pad(part, [(0, 0), row_padding, column_padding, (0, 0)]))
     return tf.ensure_shape(tf.add_n(parts), [*features.shape[:3], kernel.shape[-1]])
 

@@ -1,6 +1,6 @@
 """The Keras callbacks that the config asks for."""
 
-import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import keras
@@ -42,13 +42,8 @@ def from_config(run: Run, evaluation: Evaluation) -> list[keras.callbacks.Callba
 
 
 def _create(name: str, arguments: dict[str, Any]) -> keras.callbacks.Callback:
-    """Finds one of Keras' callbacks, or one given to `register_keras_serializable`."""
-    registered = {key.rpartition(">")[2]: v for key, v in keras.saving.get_custom_objects().items()}
-    classes = {
-        key: value
-        for key, value in {**vars(keras.callbacks), **registered}.items()
-        if inspect.isclass(value) and issubclass(value, keras.callbacks.Callback)
-    }
+    """Finds one of Keras' callbacks, or a subclass that the user's script has defined."""
+    classes = {each.__name__: each for each in _subclasses(keras.callbacks.Callback)}
     if name not in classes:
         raise UserError(
             f"Unknown callback {name!r} in train.callbacks. {suggestion(name, classes)}"
@@ -61,3 +56,10 @@ def _create(name: str, arguments: dict[str, Any]) -> keras.callbacks.Callback:
         raise UserError(
             f"The kwargs of {name} in train.callbacks do not suit it: {error}"
         ) from error
+
+
+def _subclasses(base: type) -> Iterator[type]:
+    for subclass in base.__subclasses__():
+        if not subclass.__module__.startswith("zoo."):
+            yield subclass
+        yield from _subclasses(subclass)
