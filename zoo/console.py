@@ -1,5 +1,6 @@
 """What a command shows in the terminal: log lines and progress bars."""
 
+import io
 import logging
 import sys
 from collections.abc import Iterable, Iterator
@@ -25,6 +26,8 @@ class _LineHandler(logging.Handler):
 
 def show_log(level: str) -> None:
     """Prints the package's log from `level` up. Files still get every informative line."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name must not fail in an ASCII terminal.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("zoo")
     logger.handlers = [_LineHandler(level.upper())]
     logger.setLevel(logging.DEBUG if level == "debug" else logging.INFO)

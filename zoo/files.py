@@ -102,9 +102,10 @@ def read_text(path: Path) -> str:
 
 
 def read_lines(path: Path) -> list[str]:
-    """Returns the lines of a list file, stripped, without blank lines and `#` comments."""
-    lines = (line.strip() for line in read_text(path).split("\n"))
-    return [line for line in lines if line and not line.startswith("#")]
+    """Returns the entries of a list file: its lines, stripped, without the blank ones."""
+    if not (lines := [line.strip() for line in read_text(path).split("\n") if line.strip()]):
+        raise UserError(f"{path} is empty. List one name per line in it.")
+    return lines
 
 
 def wait_for(appeared: Callable[[], object], seconds: float) -> bool:

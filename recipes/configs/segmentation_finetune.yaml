@@ -15,6 +15,7 @@ train:
 optimizer:
   name: adamw
   learning_rate: 1e-3
+  backbone_rate_scale: 0.1
 schedule:
   name: poly
   warmup_steps: 10

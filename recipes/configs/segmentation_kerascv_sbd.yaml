@@ -5,6 +5,7 @@ model:
   backbone: ResNet50V2
   backbone_weights: imagenet
   output_stride: 16
+  norm: batch
 data:
   dataset: sbd
   image_size: 512

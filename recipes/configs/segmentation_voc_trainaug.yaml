@@ -5,6 +5,7 @@ model:
   backbone_weights: imagenet
   backbone_kwargs: {multi_grid: [1, 2, 4]}
   output_stride: 16
+  norm: batch
 data:
   dataset: voc_trainaug
   image_size: 512

@@ -48,7 +48,7 @@ def test_it_computes_what_kerascv_does_and_trains_with_frozen_norm():
     images, masks = labelled_images(1, (40, 50))
     np.testing.assert_allclose(backbone(images), original(images), atol=1e-5)
 
-    model = models.DeepLabV3(3, backbone, filters=8)
+    model = models.DeepLabV3(3, backbone, filters=8, norm="group")
     model.compile(keras.optimizers.SGD(0.5))
     model.train_on_batch(images, masks)
     changed = {

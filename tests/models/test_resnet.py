@@ -79,6 +79,8 @@ def test_a_local_file_loads_and_another_models_file_is_refused(tmp_path):
         np.testing.assert_array_equal(layer.kernel[0, 0], kernel)
     with pytest.raises(UserError, match="is not for this ResNet34"):
         models.ResNet34(weights=path)
+    with pytest.raises(UserError, match="--initial_checkpoint"):
+        models.ResNet34(weights=tmp_path / "own.weights.h5")
 
 
 def test_a_failed_download_names_the_ways_out(monkeypatch):

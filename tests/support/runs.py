@@ -34,7 +34,13 @@ def flags(data_dir, model_dir, *more):
     return [
         *("--model_name=Sprout", "--backbone=Stump", "--backbone_weights=none", "--image_size=32"),
         *(f"--data_dir={data_dir}", f"--model_dir={model_dir}", "--epochs=3", "--batch_size=4"),
-        *("--set=loss.class_weights=null", "--learning_rate=0.02", "--set=schedule.warmup_steps=2"),
+        *(
+            "--set=loss.class_weights=null",
+            "--set=model.norm=batch",
+            "--set=optimizer.backbone_rate_scale=1",
+            "--learning_rate=0.02",
+            "--set=schedule.warmup_steps=2",
+        ),
         *(each if each.startswith("--") else f"--set={each}" for each in more),
     ]
 

@@ -3,8 +3,9 @@
 import keras
 import pytest
 
-from zoo.config.sections import DevicesConfig, ScheduleConfig
+from zoo.config.sections import DevicesConfig, ModelConfig, ScheduleConfig
 from zoo.errors import UserError
+from zoo.training import create_backbone
 from zoo.training.devices import precision_policy, strategy_kind
 from zoo.training.schedules import create_schedule
 
@@ -66,3 +67,12 @@ def test_schedules(settings, batch_ratio, expected):
     schedule = create_schedule(ScheduleConfig(**settings), 1.0, 100, batch_ratio)
     schedule = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(schedule))
     assert {step: float(schedule(step)) for step in expected} == pytest.approx(expected, abs=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("settings", "norm"),
+    [({}, "frozen"), ({"backbone_weights": "none"}, "batch"), ({"norm": "batch"}, "batch")],
+)
+def test_a_pretrained_backbone_keeps_its_statistics_by_default(settings, norm):
+    config = ModelConfig(name="DeepLabV3", backbone="ResNetMini", **settings)
+    assert create_backbone(config, weights=None).norm == norm

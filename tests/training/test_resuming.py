@@ -1,6 +1,7 @@
 """Runs that are stopped, damaged or changed, within this process."""
 
 import errno
+import json
 import shutil
 
 import keras
@@ -99,7 +100,8 @@ def test_a_finished_run_repeats_its_scores_and_more_epochs_go_on(
     assert f"{scores['mean_iou']:.3f}" in log.text and "Not applied" in log.text
     assert steps_seen(tmp_path / "steps") == []
 
-    (copy / "best.json").write_text('{"mean_iou": 0.999, "epoch": 3}')
+    unbeatable = json.loads((copy / "best.json").read_text()) | {"mean_iou": 0.999}
+    (copy / "best.json").write_text(json.dumps(unbeatable))
     train("--epochs=6")
     rows = runs.history(copy)
     assert [row["epoch"] for row in rows] == list("123456")
@@ -114,7 +116,7 @@ def test_a_finished_run_repeats_its_scores_and_more_epochs_go_on(
         ("--model_kwargs={'dropout': 0.5}", "model.kwargs.dropout was None, and is now 0.5"),
         ("--class_names=a,b,c,d,e", r"classes was \['background', .*, and is now \['a', "),
         ("--batch_size=8", r"\(--batch_size\) was 4, and is now 8"),
-        ("optimizer.ema=null", "differs in average/"),
+        ("optimizer.ema=null", "use of optimizer.ema was True"),
     ],
 )
 def test_a_changed_run_is_refused_with_the_difference(train, copy, unbroken, change, difference):
@@ -169,11 +171,15 @@ def test_divergence_stops_the_run_and_spoils_no_file(scenes, tmp_path, step, cau
     )
 
 
+class Restoring(keras.callbacks.EarlyStopping):
+    def __init__(self):
+        super().__init__("loss", min_delta=9, patience=3, restore_best_weights=True)
+
+
 def test_stock_callbacks_keep_their_state(scenes, tmp_path):
     stock = (
         "{name: ReduceLROnPlateau, kwargs: {monitor: loss, min_delta: 9, patience: 2}}, "
-        "{name: EarlyStopping, kwargs: {monitor: loss, min_delta: 9, patience: 3, "
-        "restore_best_weights: true}}"
+        "{name: Restoring}"
     )
     settings = (
         "--epochs=9",
@@ -190,3 +196,28 @@ def test_stock_callbacks_keep_their_state(scenes, tmp_path):
     assert rates == pytest.approx([0.02, 0.02, 0.02, 0.002])
     runs.assert_same_run(tmp_path / "resumed", tmp_path / "whole")
     np.testing.assert_equal(resumed.get_weights(), whole.get_weights())
+
+
+def test_a_new_constant_rate_takes_effect(scenes, tmp_path):
+    constant = ("--mode=train", "schedule.name=constant", "schedule.warmup_steps=0")
+    runs.train(scenes, tmp_path, *constant, "--epochs=1")
+    runs.train(scenes, tmp_path, *constant, "--epochs=2", "--learning_rate=0.001")
+    runs.train(scenes, tmp_path, *constant, "--epochs=3", "schedule.name=cosine")
+    rates = [float(row["learning_rate"]) for row in runs.history(tmp_path)]
+    assert rates == pytest.approx([0.02, 0.001, 0], abs=1e-8)
+
+
+def test_a_run_that_took_no_step_binds_no_setting(scenes, unbroken, tmp_path):
+    with pytest.raises(UserError, match="unknown loss"):
+        runs.train(scenes, tmp_path, "loss.weights.auxiliary=1")
+    runs.train(scenes, tmp_path, "--epochs=1", "--batch_size=8", f"--initial_checkpoint={unbroken}")
+    assert "Initial weights from" in (tmp_path / "run.log").read_text()
+
+
+def test_a_begun_run_keeps_its_true_start_and_compares_like_with_like(train, copy, unbroken, log):
+    train("--epochs=4", "--backbone_weights=imagenet", "evaluation.max_images=2")
+    assert "has begun already" in log.text
+    assert "backbone_weights: null" in (copy / "config.yaml").read_text()
+    assert json.loads((copy / "best.json").read_text())["images"] == 2
+    (former,) = copy.glob("best_at_step_*.keras")
+    assert former.read_bytes() == (unbroken / "best.keras").read_bytes()

@@ -143,6 +143,12 @@ def test_early_stopping_finishes_the_run(scenes, tmp_path):
         assert len(runs.history(tmp_path)) == 3
 
 
+def test_a_stock_callback_can_watch_our_scores(scenes, tmp_path):
+    stopping = "{name: EarlyStopping, kwargs: {monitor: val_mean_iou, min_delta: 1}}"
+    runs.train(scenes, tmp_path, f"train.callbacks=[{stopping}]")
+    assert len(runs.history(tmp_path)) == 2
+
+
 def test_grappler_options_reach_tensorflow(scenes, tmp_path):
     runs.train(scenes, tmp_path, *SHORT, "devices.grappler.debug_stripper=true")
     assert tf.config.optimizer.get_experimental_options()["debug_stripper"]
@@ -160,6 +166,12 @@ def test_continuous_evaluation_gives_up_after_its_timeout(scenes, tmp_path, log)
         )
     assert log.text.count("No new checkpoint") == 2
     assert [row["step"] for row in runs.history(tmp_path, "evaluation.csv")] == ["4"]
+
+    first = runs.history(tmp_path, "evaluation.csv")
+    runs.train(scenes, tmp_path, *SHORT, "--checkpoint=0", "--learning_rate=0.5")
+    runs.main("--mode=continuous_eval", f"--model_dir={tmp_path}")
+    (retrained,) = runs.history(tmp_path, "evaluation.csv")
+    assert retrained["loss"] != first[0]["loss"]
 
 
 @pytest.mark.parametrize(
@@ -208,6 +220,8 @@ def test_initial_checkpoint_can_leave_out_last_layers(scenes, baseline, tmp_path
         ("--cpu_replicas=2 --jit_compile", "XLA cannot"),
         ("--strategy=tpu", "needs a TPU"),
         ("--strategy=multi_worker", "TF_CONFIG"),
+        ("--model_dir=gs://bucket/run", "not a URL"),
+        (f"--checkpoint={__file__}", "holds no training state"),
         ("--batch_size=1", "model.norm=frozen"),
         ("--weights_path=w{epok}.h5", "fields are epoch, step, val_mean_iou"),
         ("--model_kwargs={'num_classes':3}", "setting of its own"),

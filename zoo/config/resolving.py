@@ -20,11 +20,20 @@ Config = TypeVar("Config", bound=RecipeConfig)
 Settings = dict[str, Any]
 
 _ALWAYS_READ = ("mode", "output.model_dir", "logging.level")
+_ONE_DEVICE = ("num_gpus", "gpu_devices", "memory_growth", "mixed_precision", "dtype", "grappler")
+_PREDICTING = (*(f"devices.{key}" for key in _ONE_DEVICE), "data.image_size", "inference.")
+_SCORING = (*_PREDICTING, "devices.strategy", "devices.tpu", "devices.cpu_replicas", "data.")
 _READ_OUTSIDE_TRAINING = {
     "check_data": ("data.", "model.name"),
-    "eval": ("checkpoint", "data.", "devices.", "evaluation.max_images", "inference."),
-    "continuous_eval": ("data.", "devices.", "evaluation.", "inference.", "output."),
-    "predict": ("checkpoint", "data.image_size", "devices.", "inference.", "input", "output_dir"),
+    "eval": (*_SCORING, "checkpoint", "evaluation.max_images"),
+    "continuous_eval": (
+        *_SCORING,
+        "evaluation.max_images",
+        "evaluation.timeout",
+        "output.",
+        "train.epochs",
+    ),
+    "predict": (*_PREDICTING, "checkpoint", "input", "output_dir"),
     "export": ("checkpoint", "data.image_size", "export_format", "inference.", "output_dir"),
 }
 _NOT_READ_IN_TRAINING = ("input", "output_dir", "export_format")
@@ -36,6 +45,12 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
     base = _base_settings(schema.recipe, presets, arguments.config, layers)
     config = _build(schema, [base, *layers])
     if config.mode in ("train", "train_and_eval"):
+        if flatten(base).get("data.dataset") == "voc_trainaug" and config.data.dir:
+            _log.warning(
+                "--data_dir replaces trainaug: this run reads that folder's list %r. "
+                "data.train_split names another, and data.extra_train adds SBD.",
+                config.data.train_split,
+            )
         _warn_of_unread(config, [key for key in given if key in _NOT_READ_IN_TRAINING])
         return config
 

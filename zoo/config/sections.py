@@ -57,6 +57,8 @@ def _file_pattern(value: Path) -> Path:
 def _absolute(value: Any) -> Any:
     if value == "":
         raise ValueError("expected a path")
+    if isinstance(value, str) and "://" in value:
+        raise ValueError("expected a path and not a URL; mount the bucket, or copy the files")
     return (
         Path(str(value)).expanduser().absolute() if isinstance(value, str | int | Path) else value
     )
@@ -90,7 +92,7 @@ class ModelConfig(Section):
     backbone_weights: Annotated[str | None, AfterValidator(_weights_source)] = "imagenet"
     backbone_kwargs: dict[str, Any] = {}
     output_stride: Literal[8, 16, 32] | None = None
-    norm: Literal["batch", "frozen", "group"] = "batch"
+    norm: Literal["batch", "frozen", "group"] | None = None
     freeze: list[Annotated[str, AfterValidator(_pattern)]] = []
 
 

@@ -95,8 +95,8 @@ class Trainer:
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
         """The inverse of `state`. Changes nothing unless everything fits."""
         variables = self._variables()
-        # A loss scale is left behind, or begun anew, when the precision has changed.
-        optional = ("step", "sums/", "metrics/", "loss_scale/")
+        # These come and go with the precision, the schedule and the compiled metrics.
+        optional = ("step", "sums/", "metrics/", "loss_scale/", "learning_rate/")
         wanted = {n: tuple(v.shape) for n, v in variables.items() if not n.startswith(optional)}
         stored = {n: v.shape for n, v in state.items() if not n.startswith(optional)}
         if differing := sorted({name for name, _ in wanted.items() ^ stored.items()}):

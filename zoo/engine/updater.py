@@ -91,8 +91,10 @@ class Updater:
         """The variables that a checkpoint must hold, by name."""
         averages = keras_hooks.moving_averages(self.optimizer)
         state = {f"average/{name}": v for name, v in zip(self.names, averages, strict=False)}
-        averaged = {id(average) for average in averages}
-        slots = [variable for variable in self.optimizer.variables if id(variable) not in averaged]
+        if isinstance(rate := self.optimizer.learning_rate, keras.Variable):
+            state[f"learning_rate/{self.phase.name}"] = rate  # A callback may have changed it.
+        named = {id(variable) for variable in state.values()}
+        slots = [variable for variable in self.optimizer.variables if id(variable) not in named]
         state |= {f"optimizer/{self.phase.name}/{index}": v for index, v in enumerate(slots)}
         for name, store in zip(self.names, self._accumulated, strict=False):
             state[f"accumulated/{self.phase.name}/{name}"] = store

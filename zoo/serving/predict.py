@@ -18,9 +18,17 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
     Subfolders are repeated in `output_dir`. Unreadable files are reported after all the rest.
     """
     stems = _output_stems(source, output_dir)
+    targets = {
+        path: [stem.with_name(stem.name + suffix) for suffix in predictor.suffixes]
+        for path, stem in stems.items()
+    }
+    for first, *_, overlay in targets.values():
+        if first.exists() and not overlay.exists():  # Ours always has its overlay beside it.
+            raise UserError(f"{first} exists, and is not a prediction. Use another --output_dir.")
+
     answer = tf.function(predictor.answer, [IMAGES], autograph=False)
     failures = []
-    for path, stem in console.track(stems.items(), "Predicting", len(stems)):
+    for path in console.track(stems, "Predicting", len(stems)):
         try:
             image = read_image(path)
         except UserError as error:
@@ -28,8 +36,9 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
             continue
         outputs = {name: value[0].numpy() for name, value in answer(image[None]).items()}
         with contextlib.ExitStack() as stack:
-            targets = [stem.with_name(stem.name + suffix) for suffix in predictor.suffixes]
-            predictor.write([stack.enter_context(files.atomic(t)) for t in targets], image, outputs)
+            predictor.write(
+                [stack.enter_context(files.atomic(t)) for t in targets[path]], image, outputs
+            )
     if failures:
         summary = (
             f"Predicted {len(stems) - len(failures)} of {len(stems)} images into {output_dir}."

@@ -14,7 +14,8 @@ class Predictor(Protocol):
     """`predict` and the exported model both call `answer`, so they cannot disagree.
 
     Attributes:
-        suffixes: What follows an image's stem in the name of each file written for it.
+        suffixes: What follows an image's stem in the name of each file written for it; the
+            overlay's comes last.
     """
 
     model: keras.Model

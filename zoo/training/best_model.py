@@ -5,11 +5,16 @@ from pathlib import Path
 from typing import Any
 
 from zoo import models
+from zoo.config import RecipeConfig
+from zoo.config.resolving import flatten
 from zoo.errors import UserError
 from zoo.training.model_files import WEIGHTS_SUFFIX, save_model
 from zoo.training.run_directory import RunDirectory
 
 _log = logging.getLogger(__name__)
+
+# Scores compare only while these settings, and the number of images, stay the same.
+_CONDITIONS = ("data.val_split", "data.image_size", "data.ignore_label", "inference.")
 
 
 class WeightsPattern:
@@ -39,13 +44,22 @@ def keep_if_best(
     model: models.Model,
     scores: dict[str, Any],
     main_score: str,
-    directory: RunDirectory,
+    config: RecipeConfig,
     weights: WeightsPattern | None,
 ) -> None:
     """The score to beat is read from beside `best.keras`, so going back a few steps keeps it."""
+    directory = RunDirectory(config.output.model_dir)
+    settings = flatten(config.stored())
+    conditions = {key: value for key, value in settings.items() if key.startswith(_CONDITIONS)}
     best = directory.best_scores()
+    if best and (best["images"], best["conditions"]) != (scores["images"], conditions):
+        former = directory.best_model.with_stem(f"best_at_step_{best['step']}")
+        directory.best_model.replace(former)
+        _log.warning("Scores are now measured another way. The best model so far is %s", former)
+        best = None
     if best is None or scores[main_score] > best[main_score]:
         save_model(model, directory.best_model)
         if weights is not None:
             save_model(model, weights.path(scores))
-        directory.write_best_scores(scores)  # Last: a run killed before this does it all again.
+        # Last: a run that is killed before this does it all again.
+        directory.write_best_scores({**scores, "conditions": conditions})

@@ -17,7 +17,9 @@ _log = logging.getLogger(__name__)
 
 def create_backbone(config: ModelConfig, *, weights: str | None) -> models.Backbone:
     stride = config.output_stride or find(config.backbone, models.Backbone).dense_output_stride
-    arguments = {"weights": weights, "output_stride": stride, "norm": config.norm}
+    # Pretrained statistics serve a small data set better than those of its small batches.
+    norm = config.norm or ("frozen" if config.backbone_weights else "batch")
+    arguments = {"weights": weights, "output_stride": stride, "norm": norm}
     return _create(config.backbone, arguments, config.backbone_kwargs, "model.backbone_kwargs")
 
 

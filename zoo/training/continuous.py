@@ -27,9 +27,8 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
         )
     with scoring_session(config) as (devices, directory), directory.locked("evaluator"):
         history = History.read(directory.path / "evaluation.csv")
-        done = {int(row["step"]) for row in history.rows}
         model = scores = None
-        for checkpoint in _arrivals(directory.checkpoints, done, config.evaluation.timeout_seconds):
+        for checkpoint in _arrivals(directory.checkpoints, history, config):
             if model is None:
                 with devices.scope():
                     model = model_files.model_of(checkpoint)
@@ -42,9 +41,10 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
             step, epoch = checkpoint.position.step, checkpoint.position.epoch
             scores = {**scorer(), "epoch": epoch, "step": step}
             directory.write_scores(scores, scorer.pictures)
-            keep_if_best(model, scores, main_score, directory, weights)
+            keep_if_best(model, scores, main_score, config, weights)
             summaries.write_scores(scores, scorer.pictures)
             figures = {name: value for name, value in scores.items() if isinstance(value, float)}
+            history.rows = [row for row in history.rows if int(row["step"]) < step]
             history.add({"epoch": epoch, "step": step, **figures})
             _log.info("Step %d: %s %.4f", step, main_score, scores[main_score])
         if scores is not None:
@@ -52,12 +52,17 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
     return scores
 
 
-def _arrivals(folder: CheckpointFolder, done: set[int], timeout: float) -> Iterator[Checkpoint]:
+def _arrivals(
+    folder: CheckpointFolder, history: History, config: RecipeConfig
+) -> Iterator[Checkpoint]:
     """Each trained checkpoint that is not yet scored, oldest first."""
+    timeout = config.evaluation.timeout_seconds
+    scored = {int(row["step"]) for row in history.rows}
+    scored_at = history.path.stat().st_mtime_ns if scored else 0
     seen: set[tuple[int, int]] = set()
 
     def unseen() -> list[tuple[int, int]]:
-        # With the time of writing: a run that was stopped before an epoch's end saves a step twice.
+        # With the time of writing: a run that goes back to an earlier step saves steps again.
         try:
             stamps = [(step, path.stat().st_mtime_ns) for step, path in folder.by_step().items()]
         except FileNotFoundError:
@@ -65,17 +70,17 @@ def _arrivals(folder: CheckpointFolder, done: set[int], timeout: float) -> Itera
         return [stamp for stamp in stamps if stamp not in seen]
 
     while files.wait_for(unseen, timeout):
-        for stamp in unseen():
-            seen.add(stamp)
+        for step, written_at in unseen():
+            seen.add((step, written_at))
             try:
-                checkpoint = Checkpoint.read(folder.path_of(stamp[0]))
+                checkpoint = Checkpoint.read(folder.path_of(step))
             except DamagedCheckpointError as error:
                 _log.warning("%s Passing over it.", error)
                 continue
-            if stamp[0] not in done | {0}:
-                done.add(stamp[0])
+            if step > 0 and not (step in scored and written_at <= scored_at):
                 yield checkpoint
-            if checkpoint.finished and not unseen():
+            is_extended = checkpoint.settings["train"]["epochs"] < config.train.epochs
+            if checkpoint.finished and not is_extended and not unseen():
                 _log.info("The run has finished, and its checkpoints are scored.")
                 return
     _log.info("No new checkpoint in %g seconds (evaluation.timeout_seconds); stopping.", timeout)

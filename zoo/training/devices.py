@@ -59,6 +59,12 @@ class Devices:
             keras.config.set_dtype_policy(before)
 
 
+def for_inference(config: DevicesConfig, **overrides: str) -> Devices:
+    """In float32 unless asked otherwise, as an exported model is, so that the two agree."""
+    is_mixed = bool(config.mixed_precision or config.dtype)
+    return Devices(config.model_copy(update={"mixed_precision": is_mixed, **overrides}))
+
+
 def strategy_kind(config: DevicesConfig) -> str:
     """The strategy that flags and the environment ask for; "auto" if the local devices decide."""
     if config.strategy != "auto":

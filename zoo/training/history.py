@@ -10,7 +10,7 @@ from zoo import files
 
 class History:
     def __init__(self, path: Path, rows: list[dict[str, Any]]) -> None:
-        self._path = path
+        self.path = path
         self.rows = rows
 
     @classmethod
@@ -24,11 +24,11 @@ class History:
 
     def write(self) -> None:
         if not self.rows:
-            self._path.unlink(missing_ok=True)
+            self.path.unlink(missing_ok=True)
             return
         text = io.StringIO()
         columns = list(dict.fromkeys(column for row in self.rows for column in row))
         writer = csv.DictWriter(text, columns, lineterminator="\n")
         writer.writeheader()
         writer.writerows(self.rows)
-        files.write_text(self._path, text.getvalue())
+        files.write_text(self.path, text.getvalue())

@@ -12,8 +12,8 @@ from zoo.training.run_directory import RunDirectory
 _log = logging.getLogger(__name__)
 
 
-def load_initial_weights(model: models.Model, config: InitialConfig) -> set[str]:
-    """Copies each weight whose name and shape match, logs the outcome, and returns their names."""
+def load_initial_weights(model: models.Model, config: InitialConfig) -> None:
+    """Copies each weight whose name and shape match, and logs the outcome."""
     path = config.checkpoint
     if path is None or not path.exists():
         raise UserError(f"{path} does not exist. Check --initial_checkpoint.")
@@ -56,4 +56,10 @@ def load_initial_weights(model: models.Model, config: InitialConfig) -> set[str]
             "  %d %s: %s", len(names), outcome, first_few(layers, 4 if outcome == "loaded" else 40)
         )
         _log.debug("  %s", ", ".join(names))
-    return set(outcomes["loaded"])
+    missed = [name for name in variables.keys() - left_out if name not in outcomes["loaded"]]
+    if count := sum(name.startswith("backbone/") for name in missed):
+        _log.warning(
+            "%d backbone weights are not in %s, and start at random. Is --backbone the same?",
+            count,
+            path,
+        )

@@ -15,7 +15,7 @@ from zoo.serving.protocol import Predictor
 from zoo.training import model_files
 from zoo.training.continuous import continuous_eval
 from zoo.training.data_check import require_usable
-from zoo.training.devices import Devices
+from zoo.training.devices import for_inference
 from zoo.training.run_directory import RunDirectory
 from zoo.training.validation import MakeEvaluator, scorer_for, scoring_session
 
@@ -47,7 +47,7 @@ def evaluate(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scores:
 def predict(config: RecipeConfig, make_predictor: MakePredictor) -> None:
     if config.input is None:
         raise UserError("Prediction needs --input, an image or a folder of images.")
-    devices = Devices(config.devices.model_copy(update={"strategy": "one_device"}))
+    devices = for_inference(config.devices, strategy="one_device")
     _log.info("Devices: %s", devices.description)
     with devices.scope():
         model = _load(config)

@@ -33,6 +33,13 @@ def create_optimizer(config: RecipeConfig, steps_per_epoch: int) -> keras.optimi
             settings.reference_batch_size,
         )
 
+    if config.schedule.warmup_steps / batch_ratio > updates / 2:
+        _log.warning(
+            "Warm-up takes over half of the %d updates. Lower schedule.warmup_steps.", updates
+        )
+    if max(config.schedule.boundaries, default=0) / batch_ratio >= max(updates, 1):
+        _log.warning("The run's %d updates end before the last of schedule.boundaries.", updates)
+
     arguments: dict[str, Any] = {
         "learning_rate": create_schedule(
             config.schedule, settings.learning_rate, updates, batch_ratio

@@ -20,11 +20,13 @@ from zoo.training.data_check import require_usable
 from zoo.training.devices import Devices
 from zoo.training.initial_weights import load_initial_weights
 from zoo.training.optimizers import find_optimizer
-from zoo.training.resuming import changed_settings
+from zoo.training.resuming import changed_settings, with_original_start
 from zoo.training.run_directory import RunDirectory
 from zoo.training.signals import Signals
 
 _log = logging.getLogger(__name__)
+
+_RATE_SETTINGS = ("optimizer.learning_rate", "optimizer.reference_batch_size", "schedule.")
 
 
 class Run:
@@ -71,6 +73,8 @@ class Run:
                         f"This worker cannot see {path}. Put --model_dir on a shared disk."
                     )
                 self.resumed = Checkpoint.read(Path(path))
+            if self.resumed is not None:
+                self.config = with_original_start(self.config, self.resumed)
             keras.utils.set_random_seed(self.config.seed)
             on_failure.pop_all()
         return self
@@ -129,11 +133,19 @@ class Run:
         directory = self.directory
         if self.config.checkpoint is not None:
             path = directory.checkpoints.find(self.config.checkpoint)
+            if path.suffix != ".npz":
+                raise UserError(
+                    f"{path} holds no training state, as the files in checkpoints/ do. "
+                    "To start a new run from its weights, use --initial_checkpoint."
+                )
             self.resumed = Checkpoint.read(path)
             return str(path.absolute())
         if newest := directory.checkpoints.newest_readable():
-            path, self.resumed = newest
-            return str(path)
+            path, checkpoint = newest
+            # A run that saved no step has nothing to lose, so new settings simply replace it.
+            if checkpoint.position.step or checkpoint.settings == self.config.stored():
+                self.resumed = checkpoint
+                return str(path)
         if directory.best_model.exists() or directory.last_model.exists():
             raise UserError(
                 f"{directory.path} holds a trained model, but no checkpoint to resume from. Use "
@@ -147,7 +159,10 @@ class Run:
                 f"The run in {self.directory.path} trained other weights than this model has. "
                 "Start anew in another --model_dir, with --initial_checkpoint to keep what fits."
             )
-        state = {k: v for k, v in checkpoint.arrays.items() if not k.startswith("callbacks/")}
+        skipped = ["callbacks/"]
+        if any(key.startswith(_RATE_SETTINGS) for key in self._changes):
+            skipped.append("learning_rate/")
+        state = {k: v for k, v in checkpoint.arrays.items() if not k.startswith(tuple(skipped))}
         model.trainer.restore(state)
         for name in state:  # The model has its own copy now.
             del checkpoint.arrays[name]
@@ -171,6 +186,7 @@ def _refuse_batch_norm_on_one_image(model: models.Model, config: RecipeConfig) -
         for layer in keras_hooks.sublayers(model, recursive=True)
     ):
         raise UserError(
-            "Batch norm cannot learn from a batch of one image. Raise --batch_size, or use "
-            "--set model.norm=frozen (with pretrained weights) or model.norm=group."
+            "Batch norm cannot learn from a batch of one image. Raise --batch_size, or --set "
+            "model.norm=group; to keep pretrained statistics, model.norm=frozen with "
+            "model.kwargs.norm=group."
         )

@@ -11,7 +11,7 @@ from zoo.errors import UserError
 from zoo.evaluation import Evaluator, Scorer
 from zoo.training import failures
 from zoo.training.data_check import require_usable
-from zoo.training.devices import Devices
+from zoo.training.devices import Devices, for_inference
 from zoo.training.run_directory import RunDirectory
 
 _log = logging.getLogger(__name__)
@@ -21,7 +21,7 @@ MakeEvaluator = Callable[[Any], Evaluator]
 
 @contextlib.contextmanager
 def scoring_session(config: RecipeConfig) -> Iterator[tuple[Devices, RunDirectory]]:
-    devices, directory = Devices(config.devices), RunDirectory(config.output.model_dir)
+    devices, directory = for_inference(config.devices), RunDirectory(config.output.model_dir)
     log_file = directory.logging() if devices.cluster.is_chief else contextlib.nullcontext()
     with log_file, failures.explained(devices.cluster.size):
         _log.info("Devices: %s", devices.description)

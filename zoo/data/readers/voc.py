@@ -61,9 +61,7 @@ class Folder:
                 f"The split list {path} is missing. {advice} "
                 "The settings data.train_split and data.val_split name the splits."
             )
-        if not (names := read_lines(path)):
-            raise UserError(f"{path} lists no image. List one image name per line in it.")
-        return [self._record(name) for name in names]
+        return [self._record(name) for name in read_lines(path)]
 
     def _record(self, name: str) -> Record:
         if name not in self._images and name.lower().endswith(IMAGE_SUFFIXES):

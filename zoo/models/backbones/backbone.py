@@ -1,5 +1,7 @@
 """What every backbone offers to a head."""
 
+import os
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -70,6 +72,16 @@ class Backbone(keras.Model):
             )
             for level in levels
         }
+
+    def _load_keras_weights(self, path: str | os.PathLike[str]) -> None:
+        try:
+            with warnings.catch_warnings(action="ignore"):  # It would warn of each layer as well.
+                self.load_weights(path)
+        except (OSError, ValueError) as error:
+            raise UserError(
+                f"{path} is not a .weights.h5 file of a {type(self).__name__} alone. "
+                "For a whole model's weights, use --initial_checkpoint."
+            ) from error
 
     @property
     def norm(self) -> str:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import keras
@@ -61,9 +60,7 @@ class KerasCVBackbone(Backbone):
             trainable=trainable,
         )
         if weights is not None and weights != "imagenet":
-            if not (Path(weights).is_file() and str(weights).endswith(".weights.h5")):
-                raise UserError(f"{variant} takes 'imagenet' or a .weights.h5 file, not {weights}.")
-            self.load_weights(weights)
+            self._load_keras_weights(weights)
 
 
 def _preset_weights(family: Any, preset: str, variant: str) -> list[Any]:

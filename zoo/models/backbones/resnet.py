@@ -116,7 +116,7 @@ class ResNet(Backbone):
             trainable=trainable,
         )
         if weights_file and weights_file.name.endswith(".weights.h5"):
-            self.load_weights(weights_file)
+            self._load_keras_weights(weights_file)
         elif weights_file:
             load_timm_weights(self, weights_file, preactivation=is_v2, deep_stem=deep_stem)
 

@@ -22,8 +22,7 @@ class DeepLab(Segmenter):
         atrous_rates: By default 6, 12 and 18 at output stride 16, scaled for other strides.
         dropout: After ASPP.
         auxiliary_head: Adds a second classifier on P4, for training only.
-        norm: "batch" or "group". By default group norm when the backbone's norm is frozen or
-            group, so that the whole model then learns from batches of one.
+        norm: "batch" or "group". By default batch norm, unless the backbone has group norm.
     """
 
     decoder_levels: ClassVar[tuple[str, ...]] = ()
@@ -46,7 +45,7 @@ class DeepLab(Segmenter):
         if not isinstance(backbone, Backbone):
             raise UserError(f"backbone must be one of zoo.models' backbones, not {backbone!r}.")
         levels = backbone.feature_inputs([*self.decoder_levels, *["P4"] * auxiliary_head, "P5"])
-        norm = norm or ("batch" if backbone.norm == "batch" else "group")
+        norm = norm or ("group" if backbone.norm == "group" else "batch")
         rates = list(atrous_rates or aspp.default_rates(backbone.strides["P5"]))
 
         context = aspp.aspp(levels["P5"], filters, rates, dropout=dropout, norm=norm)

@@ -68,9 +68,8 @@ class Checkpoints(keras.callbacks.Callback):
         except Interrupted:
             if self._saved != self._position:
                 self._save()
-                self._run.on_chief(
-                    lambda: model_files.save_model(self.model, self._run.directory.last_model)
-                )
+            last = self._run.directory.last_model
+            self._run.on_chief(lambda: model_files.save_model(self.model, last))
             _log.info(
                 "Stopped and saved at step %d. The same command resumes.", self._position.step
             )

@@ -1,5 +1,6 @@
 """The Keras callbacks that the config asks for."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -50,6 +51,11 @@ def _create(name: str, arguments: dict[str, Any]) -> keras.callbacks.Callback:
         )
     if name in _REFUSED:
         raise UserError(f"Take {name} out of train.callbacks: {_REFUSED[name]}.")
+    if arguments.get("restore_best_weights"):
+        raise UserError(f"Take restore_best_weights out of {name}: best.keras holds those weights.")
+    if "monitor" in arguments and "mode" in inspect.signature(classes[name]).parameters:
+        # Keras cannot tell which way a score that is not its own should go.
+        arguments = {"mode": "min" if "loss" in str(arguments["monitor"]) else "max", **arguments}
     try:
         return classes[name](**arguments)
     except (TypeError, ValueError) as error:

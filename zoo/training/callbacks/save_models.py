@@ -31,4 +31,4 @@ class SaveModels(keras.callbacks.Callback):
                 position = {"epoch": epoch, "step": self.model.trainer.step}
                 save_model(self.model, self._weights.path(position))
         elif scores := self._evaluation.current_scores():
-            keep_if_best(self.model, scores, main_score, directory, self._weights)
+            keep_if_best(self.model, scores, main_score, self._run.config, self._weights)
