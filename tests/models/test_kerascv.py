@@ -12,8 +12,14 @@ from zoo.ops.kerascv import import_kerascv
 FAMILIES = ["MobileNetV3Small", "EfficientNetV2B0", "CSPDarkNetTiny", "DenseNet121"]
 LARGER = ["MobileNetV3Large", *(f"EfficientNetV2{size}" for size in ("B1", "B2", "S"))]
 LARGER += [f"CSPDarkNet{size}" for size in "SML"] + ["DenseNet169", "DenseNet201"]
-# KerasCV's presets state no size for these, so they are keras.applications'.
-DENSENET_SIZES = {"DenseNet121": 7_037_504, "DenseNet169": 12_642_880, "DenseNet201": 18_321_984}
+# Those of keras.applications. For the other families, the sizes come from KerasCV's presets.
+SIZES = {
+    "MobileNetV3Small": 939_120,
+    "MobileNetV3Large": 2_996_352,
+    "DenseNet121": 7_037_504,
+    "DenseNet169": 12_642_880,
+    "DenseNet201": 18_321_984,
+}
 
 
 @pytest.mark.parametrize(
@@ -31,7 +37,7 @@ def test_levels_layers_and_size(name):
     assert not kinds & {keras.layers.BatchNormalization, keras.layers.Dropout}
 
     preset = getattr(import_kerascv().models, backbone.family).presets[backbone.preset]
-    assert backbone.count_params() == DENSENET_SIZES.get(name, preset["metadata"].get("params"))
+    assert backbone.count_params() == SIZES.get(name, preset["metadata"].get("params"))
 
 
 @pytest.mark.parametrize("name", FAMILIES[:3])

@@ -51,8 +51,7 @@ class FrozenBatchNormalization(BatchNormalization):
     """Batch norm whose statistics, scale and offset stay fixed, even in a trainable model."""
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**kwargs)
-        self.trainable = False
+        super().__init__(**{**kwargs, "trainable": False})
 
     @property
     def trainable(self) -> bool:

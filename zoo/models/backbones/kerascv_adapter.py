@@ -82,6 +82,7 @@ def _adopt_layers(network: keras.Model, *, frozen: bool) -> None:
     """
     for layer in keras_hooks.sublayers(network, recursive=True):
         if type(layer) is keras.layers.BatchNormalization:
+            layer.trainable = not frozen
             layer.__class__ = (
                 layers.FrozenBatchNormalization if frozen else layers.BatchNormalization
             )
