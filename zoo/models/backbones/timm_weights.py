@@ -48,7 +48,7 @@ def locate_weights(weights: str | os.PathLike[str], repository: str | None, mode
     try:
         return Path(hf_hub_download(repository, _FILE_NAME))
     except Exception as error:  # The hub's errors, and its HTTP client's, share no base class.
-        cause = str(error).strip().partition("\n")[0]
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise UserError(
             f"Could not download {_FILE_NAME} from https://huggingface.co/{repository} ({cause}). "
             f"Check the connection and try again, {_WAYS_OUT}."
