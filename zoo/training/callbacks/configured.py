@@ -64,7 +64,7 @@ def _create(name: str, arguments: dict[str, Any]) -> keras.callbacks.Callback:
         ) from error
 
 
-def _subclasses(base: type) -> Iterator[type]:
+def _subclasses(base: Any) -> Iterator[type]:
     for subclass in base.__subclasses__():
         if not subclass.__module__.startswith("zoo."):
             yield subclass
