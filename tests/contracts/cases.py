@@ -12,6 +12,8 @@ from tests.support.toys import PixelClassifier, ToyGAN
 from zoo import losses, models
 
 BATCH_SIZE = 4
+# Of an update, beside full precision. bfloat16 has three bits fewer than float16.
+HALF_TOLERANCES = {"float16": 0.03, "bfloat16": 0.15}
 
 
 @dataclasses.dataclass(frozen=True)

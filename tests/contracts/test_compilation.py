@@ -10,8 +10,6 @@ from tests.support.tensors import dtype_policy, mirrored, relative_gap
 from zoo.errors import UserError
 
 TOYS = ["void, dropout, norm and regulariser", "accumulation and steps per call", "toy GAN"]
-# Of an update. bfloat16 has 8 bits, and on a CPU sums a whole kernel gradient in them.
-TOLERANCES = {"float16": 0.03, "bfloat16": 0.15}
 
 
 @functools.cache
@@ -34,7 +32,7 @@ def test_half_precision_on_each_strategy(name, devices, dtype):
     with dtype_policy(f"mixed_{dtype}"):
         outcome = cases.outcome(cases.ALL[name], strategy, jit_compile="xla" in devices)
     assert relative_gap(outcome["loss"], plain(name)["loss"]) < 1e-2
-    assert relative_gap(outcome["update"], plain(name)["update"]) < TOLERANCES[dtype]
+    assert relative_gap(outcome["update"], plain(name)["update"]) < cases.HALF_TOLERANCES[dtype]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])

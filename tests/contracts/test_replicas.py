@@ -51,6 +51,14 @@ def test_workers_equal_one_device(name, workers_outcomes):
         assert largest_gap(outcome, on_one_device(name)) < 1e-6
 
 
+@pytest.mark.parametrize("dtype", cases.HALF_TOLERANCES)
+def test_workers_in_half_precision(dtype, workers_outcomes):
+    expected = on_one_device("accumulation and steps per call")["update"]
+    first, second = (outcome["update"] for outcome in workers_outcomes(dtype))
+    np.testing.assert_array_equal(first, second)
+    assert relative_gap(first, expected) < cases.HALF_TOLERANCES[dtype]
+
+
 def test_a_normaliser_per_replica_fails():
     class MeanOfMeans(losses.PixelCrossEntropy):
         def term(self, *arguments):

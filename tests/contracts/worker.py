@@ -12,8 +12,13 @@ if __name__ == "__main__":
     from tests.support.tensors import dtype_policy
 
     folder, *real_data = sys.argv[1:]
-    chosen = {"real": real.case(*real_data)} if real_data else cases.ALL
-    with dtype_policy("float32" if real_data else "float64"):
-        for name, case in chosen.items():
-            index = strategy.cluster_resolver.task_id
-            np.savez(f"{folder}/{name}-{index}.npz", **cases.outcome(case, strategy))
+    if real_data:
+        jobs = [("real", real.case(*real_data), "float32")]
+    else:
+        jobs = [(name, case, "float64") for name, case in cases.ALL.items()]
+        accumulating = cases.ALL["accumulation and steps per call"]
+        jobs += [(dtype, accumulating, f"mixed_{dtype}") for dtype in cases.HALF_TOLERANCES]
+    for name, case, policy in jobs:
+        with dtype_policy(policy):
+            outcome = cases.outcome(case, strategy)
+        np.savez(f"{folder}/{name}-{strategy.cluster_resolver.task_id}.npz", **outcome)
