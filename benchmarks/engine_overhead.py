@@ -1,6 +1,10 @@
-"""`fit` beside a bare `tf.function` loop, on the demo's small model, where overhead shows most."""
+"""`fit` beside a bare `tf.function` loop, on the demo's small model, where overhead shows most.
+
+The bare steps run from a callback, between those of `fit`. All other time counts as `fit`'s.
+"""
 
 import argparse
+import time
 
 import numpy as np
 
@@ -10,8 +14,7 @@ from zoo.config.command_line import import_tensorflow
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=21)
-    parser.add_argument("--steps", type=int, default=20, help="in each round")
+    parser.add_argument("--steps", type=int, default=400)
     arguments = parser.parse_args()
 
     import_tensorflow(verbose=False)
@@ -41,12 +44,22 @@ def main() -> None:
         optimizer.apply(tape.gradient(loss, bare.trainable_variables))
         return loss
 
-    contenders = {
-        "bare loop": lambda: [bare_step(*batch) for batch in batches.take(arguments.steps)],
-        "fit": lambda: fitted.fit(batches, steps_per_epoch=arguments.steps, verbose=0),
-    }
-    timing.alternate(contenders, rounds=1)
-    timing.report(timing.alternate(contenders, arguments.rounds), "bare loop")
+    seconds: dict[str, list[float]] = {"bare loop": [], "fit": []}
+    bare_batches, clock = iter(batches), time.perf_counter()
+
+    def lap(name: str) -> None:
+        nonlocal clock
+        seconds[name].append(time.perf_counter() - clock)
+        clock = time.perf_counter()
+
+    def take_turns(*_: object) -> None:
+        lap("fit")
+        bare_step(*next(bare_batches))
+        lap("bare loop")
+
+    callback = keras.callbacks.LambdaCallback(on_train_batch_end=take_turns)
+    fitted.fit(batches, steps_per_epoch=arguments.steps, callbacks=[callback], verbose=0)
+    timing.report({name: times[5:] for name, times in seconds.items()}, "bare loop")
 
 
 if __name__ == "__main__":

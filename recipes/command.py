@@ -7,9 +7,10 @@ from pathlib import Path
 from zoo.config.command_line import import_tensorflow
 from zoo.errors import suggestion
 
-_RECIPES = {"segmentation": "segmentation_voc"}
+_RECIPES = {"segmentation": "segmentation_voc", "detection": "detection_coco"}
 _USAGE = """\
 zoo segmentation [flags]   Train, score, predict with or export a model. See its --help.
+zoo detection [flags]      The same for boxes and instance masks.
 zoo models                 List the models, backbones and presets."""
 
 
@@ -33,6 +34,7 @@ def _list_models() -> None:
     from zoo import models
 
     print("Segmentation models:", *models.list_models(models.Segmenter), sep="\n  ")
+    print("Detection models:", *models.list_models(models.Detector), sep="\n  ")
     print("Backbones:", *models.list_models(models.Backbone), sep="\n  ")
     print("Presets, for --config:")
     for path in sorted(Path(__file__).with_name("configs").glob("*.yaml")):

@@ -35,17 +35,14 @@ def training_batches(
 ) -> tf.data.Dataset:
     """One worker's endless stream of `(images, masks)`, in batches for one replica."""
     size, settings = config.data.image_size, config.augment
-    rand_augment = transforms.rand_augment(settings.rand_augment) if settings.rand_augment else None
+    recolor = transforms.recoloring(settings.color, settings.rand_augment)
 
     def augment(sample: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
         sample = transforms.scale_jitter(sample, size, settings.scales)
         sample = transforms.random_crop(sample, size, dataset.ignore_label)
         if settings.flip:
             sample = transforms.random_flip(sample)
-        if settings.color:
-            sample = transforms.color_jitter(sample, settings.color)
-        if rand_augment:
-            sample = rand_augment(sample)
+        sample = recolor(sample)
         return sample["image"], sample["mask"]
 
     batch_size = config.train.batch_size
@@ -110,7 +107,7 @@ def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] 
         scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
-            callbacks.Progress(run),
+            callbacks.Progress(run, scoring),
             callbacks.SaveModels(run, scoring),
             callbacks.CSVLogger(run),
             callbacks.TensorBoard(run, scoring),
@@ -129,19 +126,7 @@ def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] 
 
 
 def main(config: SegmentationConfig) -> None:
-    match config.mode:
-        case "train_and_eval" | "train":
-            train(config)
-        case "check_data":
-            modes.check_data(config)
-        case "eval":
-            modes.evaluate(config, functools.partial(evaluator, config))
-        case "continuous_eval":
-            modes.continuous_eval(config, functools.partial(evaluator, config))
-        case "predict":
-            modes.predict(config, functools.partial(predictor, config))
-        case "export":
-            modes.export(config, functools.partial(predictor, config))
+    modes.dispatch(config, train, evaluator, predictor)
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.contracts.cases import BATCH_SIZE, Case, sgd
 from zoo import data, models
-from zoo.config.sections import DataConfig
+from zoo.config.sections import SegmentationData
 from zoo.data import transforms
 
 
@@ -17,7 +17,7 @@ def build(**options):
 
 
 def crops(folder, size=(128, 128)):
-    records = data.open_dataset(DataConfig(dir=folder)).train
+    records = data.open_dataset(SegmentationData(dir=folder)).train
     samples = data.training_samples(records, BATCH_SIZE).take(BATCH_SIZE)
     samples = [
         transforms.random_crop(transforms.scale_jitter(s, size, (0.7, 1.2)), size) for s in samples

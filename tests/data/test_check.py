@@ -4,13 +4,13 @@ import numpy as np
 from PIL import Image
 
 from zoo import data
-from zoo.config.sections import DataConfig
+from zoo.config.sections import SegmentationData
 from zoo.data.check import check_dataset
 from zoo.data.readers.masks import write_mask
 
 
 def check(folder, **settings):
-    return check_dataset(data.open_dataset(DataConfig(dir=folder, **settings)))
+    return check_dataset(data.open_dataset(SegmentationData(dir=folder, **settings)))
 
 
 def messages(report, severity):

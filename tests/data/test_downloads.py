@@ -9,7 +9,7 @@ import pytest
 
 from tests.support.layouts import write_sbd
 from zoo import data
-from zoo.config.sections import DataConfig
+from zoo.config.sections import SegmentationData
 from zoo.data import sources
 from zoo.data.downloads import Archive, fetch
 from zoo.errors import UserError
@@ -106,7 +106,7 @@ def test_the_named_data_sets(server, tmp_path, own_scenes, monkeypatch):
     monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
 
     def masks(name):
-        dataset = data.open_dataset(DataConfig(dataset=name))
+        dataset = data.open_dataset(SegmentationData(dataset=name))
         return [[record.mask.name for record in split] for split in (dataset.train, dataset.val)]
 
     voc = [f"scene_000{number}.png" for number in range(6)]

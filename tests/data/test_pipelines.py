@@ -9,6 +9,8 @@ from zoo.data import transforms
 class Numbered:
     """A record whose pixels are its number."""
 
+    keys = ("image", "mask")
+
     def __init__(self, number, reads=None):
         self.number, self.reads = number, [] if reads is None else reads
 

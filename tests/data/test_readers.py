@@ -6,14 +6,14 @@ from PIL import Image
 
 from tests.support.layouts import write_sbd
 from zoo import data
-from zoo.config.sections import DataConfig
+from zoo.config.sections import SegmentationData
 from zoo.data.readers.images import read_image
 from zoo.data.readers.masks import read_mask, write_mask
 from zoo.errors import UserError
 
 
 def open_folder(folder, **settings):
-    return data.open_dataset(DataConfig(dir=folder, **settings))
+    return data.open_dataset(SegmentationData(dir=folder, **settings))
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ import pytest
 from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven, mirrored
 from zoo import data
-from zoo.config.sections import DataConfig
+from zoo.config.sections import SegmentationData
 from zoo.errors import Interrupted
 from zoo.evaluation import Scorer, SegmentationEvaluator
 from zoo.evaluation.confusion import ConfusionMatrix
@@ -33,7 +33,7 @@ def test_counts_stay_exact_past_int32():
 
 
 def test_real_images_score_as_by_keras_at_their_own_size(voc2007):
-    records = data.open_dataset(DataConfig(dir=voc2007)).val[:7]
+    records = data.open_dataset(SegmentationData(dir=voc2007)).val[:7]
     model = liven(Sprout(21, Stump(), image_size=64))
     peer = keras.metrics.MeanIoU(21, ignore_class=255)
     surprises = []
@@ -53,7 +53,7 @@ def test_real_images_score_as_by_keras_at_their_own_size(voc2007):
 
 
 def test_seven_images_on_two_replicas_score_as_on_one(scenes):
-    records = data.open_dataset(DataConfig(dir=scenes)).val
+    records = data.open_dataset(SegmentationData(dir=scenes)).val
     alone = liven(Sprout(5, Stump()))
     with mirrored(2).scope():
         shared = Sprout(5, Stump())

@@ -1,6 +1,6 @@
 """Settings and the command line. Nothing here imports TensorFlow, so mistakes are told at once."""
 
 from zoo.config.command_line import CommandLine
-from zoo.config.recipes import RecipeConfig, SegmentationConfig
+from zoo.config.recipes import DetectionConfig, RecipeConfig, SegmentationConfig
 
-__all__ = ["CommandLine", "RecipeConfig", "SegmentationConfig"]
+__all__ = ["CommandLine", "DetectionConfig", "RecipeConfig", "SegmentationConfig"]

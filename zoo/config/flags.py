@@ -48,9 +48,11 @@ _GROUPS = {
     ],
     "Data": [
         _Flag("data_dir", "data.dir", "A folder of labelled images."),
-        _Flag("dataset", "data.dataset", "A download: voc2012, sbd or voc_trainaug."),
+        _Flag(
+            "dataset", "data.dataset", "A download, such as voc2012. The manual lists each task's."
+        ),
         _Flag("class_names", "data.class_names", "a,b,c in the order of ids, or a text file."),
-        _Flag("image_size", "data.image_size", "The training crop: N or HEIGHTxWIDTH."),
+        _Flag("image_size", "data.image_size", "The size to train at: N or HEIGHTxWIDTH."),
     ],
     "Mode": [
         _Flag(

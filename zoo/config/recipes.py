@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 from pydantic import Field, NonNegativeFloat, model_validator
 
 from zoo.config import sections
-from zoo.config.sections import AbsolutePath, Count, Positive, Section
+from zoo.config.sections import AbsolutePath, Count, Fraction, Positive, PositiveCount, Section
 
 Mode = Literal[
     "train_and_eval", "train", "eval", "continuous_eval", "predict", "export", "check_data"
@@ -68,5 +68,38 @@ class SegmentationConfig(RecipeConfig):
 
     recipe: ClassVar[str] = "segmentation"
 
+    data: sections.SegmentationData
     loss: SegmentationLoss = SegmentationLoss()
     inference: SegmentationInference = SegmentationInference()
+
+
+class DetectionLoss(Section):
+    weights: dict[str, NonNegativeFloat] = {}
+
+
+class DetectionInference(Section):
+    score_threshold: Fraction = 0.05
+    iou_threshold: Fraction = 0.5
+    soft_nms_sigma: Positive | None = None
+
+    @model_validator(mode="after")
+    def _one_suppression(self) -> Self:
+        if self.soft_nms_sigma and self.iou_threshold != 0.5:
+            raise ValueError("soft-NMS has no iou_threshold; leave one of the two out")
+        return self
+
+
+class DetectionExport(Section):
+    input_type: Literal["image_tensor", "image_bytes", "tf_example"] = "image_tensor"
+    batch_size: PositiveCount | None = None
+
+
+class DetectionConfig(RecipeConfig):
+    """Object detection and instance segmentation."""
+
+    recipe: ClassVar[str] = "detection"
+
+    data: sections.DetectionData
+    loss: DetectionLoss = DetectionLoss()
+    inference: DetectionInference = DetectionInference()
+    export: DetectionExport = DetectionExport()

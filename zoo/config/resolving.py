@@ -21,7 +21,8 @@ Settings = dict[str, Any]
 
 _ALWAYS_READ = ("mode", "output.model_dir", "logging.level")
 _ONE_DEVICE = ("num_gpus", "gpu_devices", "memory_growth", "mixed_precision", "dtype", "grappler")
-_PREDICTING = (*(f"devices.{key}" for key in _ONE_DEVICE), "data.image_size", "inference.")
+_INFERENCE = ("data.image_size", "data.max_objects", "inference.")
+_PREDICTING = (*(f"devices.{key}" for key in _ONE_DEVICE), *_INFERENCE)
 _SCORING = (*_PREDICTING, "devices.strategy", "devices.tpu", "devices.cpu_replicas", "data.")
 _READ_OUTSIDE_TRAINING = {
     "check_data": ("data.", "model.name"),
@@ -34,7 +35,7 @@ _READ_OUTSIDE_TRAINING = {
         "train.epochs",
     ),
     "predict": (*_PREDICTING, "checkpoint", "input", "output_dir"),
-    "export": ("checkpoint", "data.image_size", "export_format", "inference.", "output_dir"),
+    "export": (*_INFERENCE, "checkpoint", "export", "output_dir"),
 }
 _NOT_READ_IN_TRAINING = ("input", "output_dir", "export_format")
 
@@ -91,7 +92,10 @@ def flatten(settings: Mapping[str, Any]) -> Settings:
 def _base_settings(
     recipe: str, presets: Mapping[str, Path], choice: str | None, layers: list[Settings]
 ) -> Settings:
-    """The preset, which the data chooses unless `--config` does, under any `--config` file."""
+    """The preset, which the data chooses unless `--config` does, under any `--config` file.
+
+    A preset's `per_model` adds settings for the models whose names contain its keys.
+    """
     own: Settings = {}
     if choice is not None and choice not in presets:
         if not (path := Path(choice).expanduser()).is_file():
@@ -100,11 +104,14 @@ def _base_settings(
         own = read_settings(path, recipe)
         if own.pop("versions", None):  # A run wrote it: it is whole, and no preset may add to it.
             return own
+    named = flatten(_merge_all([own, *layers]))
     if choice is None or choice not in presets:
-        named = flatten(_merge_all([own, *layers]))
         is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
         choice = "demo" if is_demo else "finetune"
-    return _merge_all([{"data": {"dataset": "demo"}}, read_settings(presets[choice], recipe), own])
+    preset = read_settings(presets[choice], recipe)
+    model = str(named.get("model.name", preset["model"]["name"]))
+    for_model = [settings for key, settings in preset.pop("per_model", {}).items() if key in model]
+    return _merge_all([{"data": {"dataset": "demo"}}, preset, *for_model, own])
 
 
 def _settings_of_run(config: RecipeConfig, schema: type[Config]) -> Settings:
@@ -132,7 +139,7 @@ def _build(schema: type[Config], layers: list[Settings]) -> Config:
     flat = flatten(settings)
     if flat.get("output.model_dir") is None and isinstance(settings.get("output", {}), dict):
         data = flat.get("data.dataset") or Path(str(flat.get("data.dir"))).resolve().name
-        name = re.sub(r"[\\/]", "_", f"{schema.recipe}-{flat.get('model.name')}-{data}")
+        name = re.sub(r"[\\/:]", "_", f"{schema.recipe}-{flat.get('model.name')}-{data}")
         settings = _merge(settings, {"output": {"model_dir": Path("runs", name)}})
     return validate(schema, settings)
 

@@ -33,6 +33,12 @@ def _class_names(value: Any) -> Any:
     return read_lines(Path(value).expanduser())
 
 
+def _detection_dataset(value: str) -> str:
+    if not re.fullmatch(r"demo|voc2012|tfds:.+", value):
+        raise ValueError("expected voc2012 or tfds:NAME, such as tfds:voc/2007 or tfds:coco/2017")
+    return value
+
+
 def _pattern(value: str) -> str:
     try:
         re.compile(value)
@@ -115,14 +121,12 @@ class ExtraData(Section):
 
 class DataConfig(Section):
     dir: AbsolutePath | None = None
-    dataset: Literal["demo", "voc2012", "sbd", "voc_trainaug"] | None = None
+    dataset: str | None = None
     train_split: str = "train"
     val_split: str = "val"
     extra_train: list[ExtraData] = []
     exclude_val: bool = False
     class_names: Annotated[list[Name] | None, BeforeValidator(_class_names)] = None
-    num_classes: PositiveCount | None = None
-    ignore_label: int = 255
     image_size: Annotated[tuple[Side, Side], BeforeValidator(_image_size)] = (512, 512)
 
     @model_validator(mode="after")
@@ -130,6 +134,17 @@ class DataConfig(Section):
         if (self.dir is None) == (self.dataset is None):
             raise ValueError("give exactly one of --data_dir and --dataset")
         return self
+
+
+class SegmentationData(DataConfig):
+    dataset: Literal["demo", "voc2012", "sbd", "voc_trainaug"] | None = None
+    num_classes: PositiveCount | None = None
+    ignore_label: int = 255
+
+
+class DetectionData(DataConfig):
+    dataset: Annotated[str, AfterValidator(_detection_dataset)] | None = None
+    max_objects: PositiveCount = 100
 
 
 class AugmentConfig(Section):

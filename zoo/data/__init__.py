@@ -1,12 +1,14 @@
 """Finding, checking, reading and augmenting labelled images."""
 
 from zoo.data import transforms
+from zoo.data.objects import Objects
 from zoo.data.pipelines import training_samples, validation_samples
 from zoo.data.records import Dataset, Record
 from zoo.data.sources import open_dataset
 
 __all__ = [
     "Dataset",
+    "Objects",
     "Record",
     "open_dataset",
     "training_samples",

@@ -1,6 +1,6 @@
 """Records as `tf.data` streams of samples.
 
-A sample is a dict of "image", uint8 RGB `[H, W, 3]`, and "mask", int32 `[H, W]`.
+A sample is a dict of tensors, with the keys that `Record.read` describes.
 """
 
 import functools
@@ -9,9 +9,18 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import tensorflow as tf
 
+from zoo.data.objects import MASK_SIZE
 from zoo.data.records import Record
 
 Sample = dict[str, tf.Tensor]
+
+_SPECS = {
+    "image": tf.TensorSpec([None, None, 3], tf.uint8),
+    "mask": tf.TensorSpec([None, None], tf.int32),
+    "boxes": tf.TensorSpec([None, 4], tf.float32),
+    "classes": tf.TensorSpec([None], tf.int32),
+    "instance_masks": tf.TensorSpec([None, MASK_SIZE, MASK_SIZE], tf.float32),
+}
 
 
 def training_samples(
@@ -46,7 +55,7 @@ def training_samples(
     def sample_at(read_so_far: tf.Tensor) -> Sample:
         step = first_step + read_so_far // share
         position = step * batch_size + context.input_pipeline_id * share + read_so_far % share
-        return {**_read(record_at, position), "seed": tf.stack([seed, position])}
+        return {**_read(record_at, records[0].keys, position), "seed": tf.stack([seed, position])}
 
     # `repeat` marks the stream as endless, which spares replicas a check for its end at each step.
     return tf.data.Dataset.counter().repeat().map(sample_at, tf.data.AUTOTUNE)
@@ -54,18 +63,17 @@ def training_samples(
 
 def validation_samples(records: Sequence[Record]) -> tf.data.Dataset:
     """Each record once, in order, at its original size."""
-    sample_at = functools.partial(_read, records.__getitem__)
+    keys = records[0].keys if records else ["image"]
+    sample_at = functools.partial(_read, records.__getitem__, keys)
     return tf.data.Dataset.range(len(records)).map(sample_at, tf.data.AUTOTUNE).prefetch(2)
 
 
 @tf.autograph.experimental.do_not_convert
-def _read(record_at: Callable[[int], Record], position: tf.Tensor) -> Sample:
-    def read(position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _read(record_at: Callable[[int], Record], keys: Sequence[str], position: tf.Tensor) -> Sample:
+    def read(position: np.ndarray) -> list[np.ndarray]:
         sample = record_at(int(position)).read()
-        return sample["image"], sample["mask"]
+        return [sample[key] for key in keys]
 
-    image, mask = tf.numpy_function(read, [position], [tf.uint8, tf.int32], stateful=False)
-    return {
-        "image": tf.ensure_shape(image, [None, None, 3]),
-        "mask": tf.ensure_shape(mask, [None, None]),
-    }
+    types = [_SPECS[key].dtype for key in keys]
+    parts = tf.nest.flatten(tf.numpy_function(read, [position], types, stateful=False))
+    return {k: tf.ensure_shape(part, _SPECS[k].shape) for k, part in zip(keys, parts, strict=True)}

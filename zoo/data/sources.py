@@ -1,18 +1,17 @@
 """From the `data` settings to a `Dataset`: a folder, a download, or the generated demo set."""
 
-import logging
-from collections.abc import Iterable, Sequence
+import dataclasses
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from zoo.config.sections import DataConfig
+from zoo.config.sections import DataConfig, DetectionData, SegmentationData
+from zoo.data import object_sources
 from zoo.data.demo import demo_folder
 from zoo.data.downloads import Archive, fetch
 from zoo.data.readers.voc import VOC_CLASSES, Folder, find_folder
 from zoo.data.records import Dataset, Record
 from zoo.errors import UserError
 from zoo.files import cache_directory
-
-_log = logging.getLogger(__name__)
 
 ARCHIVES = {
     "voc2012": Archive(
@@ -33,21 +32,53 @@ ARCHIVES = {
 }
 
 
-def open_dataset(config: DataConfig, *, train: bool = True, val: bool = True) -> Dataset:
-    """Lists the records of the splits that are asked for. No image is read."""
+def open_dataset(
+    config: DataConfig,
+    *,
+    train: bool = True,
+    val: bool = True,
+    instance_masks: bool = False,
+    categories: Mapping[str, int] | None = None,
+) -> Dataset:
+    """Lists the records of the splits that are asked for. No image is read.
+
+    Args:
+        config: The `data` section of a recipe's config.
+        instance_masks: Gives each object its mask as well as its box.
+        categories: A trained detector's class names with their ids, for the objects to take.
+    """
+    splits = {"train": train, "val": val or config.exclude_val}
+    if isinstance(config, DetectionData):
+        name = config.dataset or ""
+        place = name if name.startswith("tfds:") else _locate(config)
+        dataset = object_sources.open_objects(
+            config, place, instance_masks, categories or {}, **splits
+        )
+    else:
+        assert isinstance(config, SegmentationData)
+        dataset = _open_masks(config, **splits)
+
+    train_records = _without(dataset.train, dataset.val) if config.exclude_val else dataset.train
+    if train and not train_records:
+        raise UserError("data.exclude_val leaves no training image. Check the splits.")
+    demo = "a generated demo set (--data_dir names your own), " * (config.dataset == "demo")
+    return dataclasses.replace(
+        dataset,
+        description=demo + dataset.description,
+        train=train_records,
+        val=dataset.val if val else [],
+    )
+
+
+def _open_masks(config: SegmentationData, train: bool, val: bool) -> Dataset:
     folder = find_folder(_locate(config))
     class_names = _class_names(config, folder)
-    val_records = folder.records(config.val_split) if val or config.exclude_val else []
-    train_records = _training_records(config, folder, class_names) if train else []
-    if config.exclude_val:
-        train_records = _without(train_records, val_records)
-        if train and not train_records:
-            raise UserError("data.exclude_val leaves no training image. Check the splits.")
-    description = f"{folder.layout.name} layout in {folder.root}"
-    if config.dataset == "demo":
-        description = f"a generated demo set (--data_dir names your own), {description}"
     return Dataset(
-        description, class_names, train_records, val_records if val else [], config.ignore_label
+        f"{folder.layout.name} layout in {folder.root}",
+        class_names,
+        val=folder.records(config.val_split) if val else [],
+        train=_training_records(config, folder, class_names) if train else [],
+        ignore_label=config.ignore_label,
     )
 
 
@@ -86,7 +117,7 @@ def _without(records: Iterable[Record], others: Sequence[Record]) -> list[Record
     return [record for record in records if record.name not in names]
 
 
-def _class_names(config: DataConfig, folder: Folder) -> list[str]:
+def _class_names(config: SegmentationData, folder: Folder) -> list[str]:
     names = config.class_names or folder.class_names() or []
     if config.num_classes is None:
         names = names or list(VOC_CLASSES)

@@ -1,7 +1,7 @@
 """Augmentations of one sample from `training_samples`, for use in `Dataset.map`.
 
 Each draws from the sample's "seed" and passes a new one on. Images come out as float32 in 0..255.
-Masks move with them, and never gain a label other than the ignored one.
+Masks and boxes move with them, and masks never gain a label other than the ignored one.
 """
 
 from collections.abc import Callable
@@ -9,30 +9,58 @@ from collections.abc import Callable
 import tensorflow as tf
 
 from zoo.data.pipelines import Sample
+from zoo.ops import boxes as box_ops
+from zoo.ops.box_masks import reframe
 from zoo.ops.kerascv import import_kerascv
-from zoo.ops.resizing import MEAN_COLOR, size_at_scale
+from zoo.ops.resizing import MEAN_COLOR, size_at_scale, size_within
 
-__all__ = ["color_jitter", "rand_augment", "random_crop", "random_flip", "scale_jitter"]
+__all__ = [
+    "color_jitter",
+    "pad_objects",
+    "rand_augment",
+    "random_crop",
+    "random_flip",
+    "recoloring",
+    "scale_jitter",
+]
 
 _LUMA = (0.299, 0.587, 0.114)
+_PER_OBJECT = ("boxes", "classes", "instance_masks")
+_THINNEST_REMNANT = 2.0
 
 
-def scale_jitter(sample: Sample, size: tuple[int, int], scales: tuple[float, float]) -> Sample:
-    """Resizes to just cover `size`, times a factor between `scales`. The aspect ratio is kept."""
+def scale_jitter(
+    sample: Sample,
+    size: tuple[int, int],
+    scales: tuple[float, float],
+    *,
+    within: bool = False,
+    short_side: int | None = None,
+) -> Sample:
+    """Resizes to just cover `size`, times a factor between `scales`. The aspect ratio is kept.
+
+    Args:
+        within: Fits the image into `size` instead, with a shorter side of at most `short_side`.
+    """
     (fraction,), sample = _draw(sample, 1)
     zoom = scales[0] + fraction * (scales[1] - scales[0])
-    new_size = size_at_scale(tf.shape(sample["image"])[:2], size, zoom)
-    return {
-        **sample,
-        "image": tf.image.resize(sample["image"], new_size),
-        "mask": tf.image.resize(sample["mask"][..., None], new_size, "nearest")[..., 0],
-    }
+    old = tf.shape(sample["image"])[:2]
+    new = size_within(old, size, zoom, short_side) if within else size_at_scale(old, size, zoom)
+    sample["image"] = tf.image.resize(sample["image"], new)
+    if "mask" in sample:
+        sample["mask"] = tf.image.resize(sample["mask"][..., None], new, "nearest")[..., 0]
+    if "boxes" in sample:
+        sample["boxes"] *= box_ops.per_corner(new / old, tf.float32)
+    return sample
 
 
 def random_crop(sample: Sample, size: tuple[int, int], ignore_label: int = 255) -> Sample:
-    """Cuts out `size`. A smaller image lands at a random place on a ground that is ignored."""
+    """Cuts out `size`. A smaller image lands at a random place on a ground that is ignored.
+
+    Boxes are cut with the image, and one of which under two pixels remain is dropped.
+    """
     fractions, sample = _draw(sample, 2)
-    slack = tf.shape(sample["mask"]) - size
+    slack = tf.shape(sample["image"])[:2] - size
     shift = tf.cast(tf.stack(fractions) * tf.cast(tf.abs(slack) + 1, tf.float32), tf.int32)
     shift = tf.minimum(shift, tf.abs(slack))  # Rounding can reach the open end of the range.
     top, left = tf.unstack(tf.where(slack > 0, shift, 0))
@@ -42,22 +70,52 @@ def random_crop(sample: Sample, size: tuple[int, int], ignore_label: int = 255) 
     ground = tf.constant(MEAN_COLOR, tf.float32)
     image = tf.cast(sample["image"][window], tf.float32) - ground
     image = tf.pad(image, tf.concat([margins, [[0, 0]]], axis=0)) + ground
-    mask = tf.pad(sample["mask"][window], margins, constant_values=ignore_label)
-    return {
-        **sample,
-        "image": tf.ensure_shape(image, [*size, 3]),
-        "mask": tf.ensure_shape(mask, size),
-    }
+    sample["image"] = tf.ensure_shape(image, [*size, 3])
+    if "mask" in sample:
+        mask = tf.pad(sample["mask"][window], margins, constant_values=ignore_label)
+        sample["mask"] = tf.ensure_shape(mask, size)
+    if "boxes" not in sample:
+        return sample
+
+    whole = sample["boxes"] + box_ops.per_corner(tf.where(slack > 0, -shift, shift), tf.float32)
+    sample["boxes"] = visible = box_ops.clip(whole, size)
+    if (masks := sample.get("instance_masks")) is not None:
+        sample["instance_masks"] = reframe(masks, whole, visible, masks.shape[-1])
+    remains = box_ops.sides(visible) >= tf.minimum(box_ops.sides(whole), _THINNEST_REMNANT)
+    return _with_objects(sample, tf.where(tf.reduce_all(remains, axis=-1))[:, 0])
 
 
 def random_flip(sample: Sample) -> Sample:
     """Mirrors left and right, half of the time."""
     (fraction,), sample = _draw(sample, 1)
-    maps = {"image": tf.cast(sample["image"], tf.float32), "mask": sample["mask"]}
-    flipped = tf.cond(
-        fraction < 0.5, lambda: {key: tf.reverse(maps[key], [1]) for key in maps}, lambda: maps
-    )
-    return {**sample, **flipped}
+    sample["image"] = tf.cast(sample["image"], tf.float32)
+
+    def mirrored() -> Sample:
+        axes = {"image": 1, "mask": 1, "instance_masks": 2}
+        flipped = {key: tf.reverse(sample[key], [axes[key]]) for key in axes if key in sample}
+        if "boxes" in sample:
+            left, top, right, bottom = tf.unstack(sample["boxes"], axis=-1)
+            width = tf.cast(tf.shape(sample["image"])[1], tf.float32)
+            flipped["boxes"] = tf.stack([width - right, top, width - left, bottom], axis=-1)
+        return sample | flipped
+
+    return tf.cond(fraction < 0.5, mirrored, lambda: sample)
+
+
+def pad_objects(sample: Sample, count: int) -> Sample:
+    """Gives the sample `count` objects, so that it can be batched. Padding has the class -1.
+
+    Of more than `count`, a random choice is kept. The data check reports such images.
+    """
+    lots, sample = _draw_array(sample, tf.size(sample["classes"]))
+    sample = _with_objects(sample, tf.sort(tf.argsort(lots)[:count]))
+    missing = count - tf.size(sample["classes"])
+    for key in sample.keys() & _PER_OBJECT:
+        rest = sample[key].shape[1:]
+        margins = [(0, missing), *[(0, 0)] * rest.rank]
+        padded = tf.pad(sample[key], margins, constant_values=-1 if key == "classes" else 0)
+        sample[key] = tf.ensure_shape(padded, [count, *rest])
+    return sample
 
 
 def color_jitter(sample: Sample, strength: float) -> Sample:
@@ -88,7 +146,27 @@ def rand_augment(magnitude: float) -> Callable[[Sample], Sample]:
     return transform
 
 
+def recoloring(jitter: float, magnitude: float) -> Callable[[Sample], Sample]:
+    """Makes a transform of `color_jitter` and then `rand_augment`. A strength of 0 skips either."""
+    augment = rand_augment(magnitude) if magnitude else None
+
+    def transform(sample: Sample) -> Sample:
+        sample = color_jitter(sample, jitter) if jitter else sample
+        return augment(sample) if augment else sample
+
+    return transform
+
+
+def _with_objects(sample: Sample, indices: tf.Tensor) -> Sample:
+    return sample | {key: tf.gather(sample[key], indices) for key in _PER_OBJECT if key in sample}
+
+
 def _draw(sample: Sample, count: int) -> tuple[list[tf.Tensor], Sample]:
-    """`count` numbers in [0, 1), and the sample with the seed for the next transform."""
+    numbers, sample = _draw_array(sample, count)
+    return tf.unstack(numbers), sample
+
+
+def _draw_array(sample: Sample, count: int | tf.Tensor) -> tuple[tf.Tensor, Sample]:
+    """`count` numbers in [0, 1), and a copy of the sample with the seed for the next transform."""
     now, later = tf.unstack(tf.random.split(sample["seed"]))
-    return tf.unstack(tf.random.stateless_uniform([count], now)), {**sample, "seed": later}
+    return tf.random.stateless_uniform([count], now), {**sample, "seed": later}

@@ -17,6 +17,7 @@ from zoo.engine.phase import Losses, Phase
 from zoo.engine.runner import check_xla
 from zoo.engine.trainer import Trainer
 from zoo.errors import UserError
+from zoo.ops import stock_kernels
 
 
 class Model(keras.Model):
@@ -220,6 +221,10 @@ class Model(keras.Model):
         batches = self._one_batch(x, y, sample_weight)
         self.trainer.test(batches)
         return self._results(return_dict)
+
+    def predict_step(self, data: Any) -> Any:
+        with stock_kernels() if self.jit_compile else contextlib.nullcontext():
+            return super().predict_step(data)
 
     def loss_weight(self, name: str) -> float:
         return self.compile_options.loss_weights.get(name, self.default_loss_weights.get(name, 1.0))

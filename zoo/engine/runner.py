@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from zoo.engine.step import Sums
 from zoo.errors import UserError
+from zoo.ops import stock_kernels
 
 _INTEGER = tf.TensorSpec([], tf.int64)
 
@@ -36,6 +37,8 @@ class StepRunner:
         self._is_eager = model.run_eagerly
         self.steps_per_call = 1 if self._is_eager else model.steps_per_execution
 
+        if model.jit_compile:
+            replica_step = stock_kernels()(replica_step)
         # XLA compiles for one device, and a TPU strategy compiles by itself.
         compiles = model.jit_compile and not isinstance(strategy, tf.distribute.TPUStrategy)
         self._compiles_whole = compiles and strategy.num_replicas_in_sync == 1

@@ -1,10 +1,13 @@
 """What a task supplies in order to be scored."""
 
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
+
+from zoo.data import Record
 
 Scores = dict[str, Any]
 
@@ -14,16 +17,20 @@ class Evaluator(Protocol):
 
     Attributes:
         main_score: The key of `result` by which the best model is chosen; higher is better.
+        headlines: The keys that each epoch's line shows, and that `--weights_path` may use.
     """
 
     main_score: str
+    headlines: Sequence[str]
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Runs the model on one unbatched sample. This is traced, once per device."""
 
     def reset(self) -> None: ...
 
-    def update(self, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]) -> None: ...
+    def update(
+        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
+    ) -> None: ...
 
     def state(self) -> Any:
         """What has been added up so far, in a form that JSON can carry to other workers."""
@@ -32,5 +39,10 @@ class Evaluator(Protocol):
 
     def result(self) -> Scores: ...
 
-    def draw(self, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]) -> Image.Image:
+    def documents(self) -> dict[str, Any]:
+        """What to write as JSON beside the scores, by path within the run."""
+
+    def draw(
+        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
+    ) -> Image.Image:
         """A picture of the prediction beside the truth."""

@@ -40,7 +40,8 @@ class Scorer:
         self._cluster = Cluster(strategy)
         self._records = records[self._cluster.index :: self._cluster.size]
         self._samples = validation_samples(self._records)
-        self._measures = [self._measure_on(device, strategy) for device in _devices(strategy)]
+        devices = _devices(strategy) if self._records else []  # A worker may be left no image.
+        self._measures = [self._measure_on(device, strategy) for device in devices]
 
     def __call__(self, pending_signal: Callable[[], int] = lambda: 0) -> Scores:
         """Raises `Interrupted` on all workers once `pending_signal` is not 0 on any of them."""
@@ -50,9 +51,9 @@ class Scorer:
         for (sample, measurement), record in zip(measured, self._records, strict=True):
             if pending_signal():
                 break
-            self.evaluator.update(sample, measurement)
+            self.evaluator.update(record, sample, measurement)
             if len(self.pictures) < _PICTURES:
-                self.pictures[record.name] = self.evaluator.draw(sample, measurement)
+                self.pictures[record.name] = self.evaluator.draw(record, sample, measurement)
 
         shares = self._cluster.gather(
             [pending_signal(), len(self._records), self.evaluator.state()]
@@ -81,7 +82,7 @@ class Scorer:
     def _measure_all(self) -> Iterator[Any]:
         """Keeps each device busy, and yields in the records' order."""
         waiting: collections.deque[Future[Any]] = collections.deque()
-        with ThreadPoolExecutor(len(self._measures)) as pool:
+        with ThreadPoolExecutor(len(self._measures) or 1) as pool:
             for index, sample in enumerate(self._samples):
                 waiting.append(pool.submit(self._measures[index % len(self._measures)], sample))
                 if len(waiting) > len(self._measures):

@@ -7,19 +7,19 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
+from zoo.data import Record
 from zoo.evaluation.confusion import ConfusionMatrix
 from zoo.evaluation.protocol import Scores
 from zoo.losses import PixelCrossEntropy
 from zoo.models import Segmenter
-from zoo.reporting.overlays import overlay, with_legend
-
-_LONGEST_PICTURE_SIDE = 640
+from zoo.reporting.overlays import LONGEST_PICTURE_SIDE, overlay, with_legend
 
 
 class SegmentationEvaluator:
     """An `Evaluator` for a `Segmenter`. `scales` and `flip` are as in its `segment`."""
 
     main_score = "mean_iou"
+    headlines: Sequence[str] = ("mean_iou", "pixel_accuracy", "loss")
 
     def __init__(
         self,
@@ -42,7 +42,9 @@ class SegmentationEvaluator:
         self._confusion = ConfusionMatrix(self._model.num_classes, self._ignore_label)
         self._loss = 0.0
 
-    def update(self, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]) -> None:
+    def update(
+        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
+    ) -> None:
         self._confusion.update(sample["mask"], measured["labels"])
         self._loss += float(measured["loss"])
 
@@ -64,8 +66,13 @@ class SegmentationEvaluator:
             "never_predicted": [names[label] for label in self._confusion.never_predicted()],
         }
 
-    def draw(self, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]) -> Image.Image:
-        every = -(-max(sample["mask"].shape) // _LONGEST_PICTURE_SIDE)
+    def documents(self) -> dict[str, Any]:
+        return {}
+
+    def draw(
+        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
+    ) -> Image.Image:
+        every = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
         image, truth, prediction = (
             each[::every, ::every] for each in (sample["image"], sample["mask"], measured["labels"])
         )

@@ -9,11 +9,12 @@ from keras import ops
 from zoo.layers.norm import normalize
 from zoo.ops.atrous import atrous_conv, is_mostly_padding
 from zoo.ops.kernels import use_tuned_kernels
+from zoo.ops.winograd import is_worth_transforming, winograd_conv
 
 
 @keras.saving.register_keras_serializable("zoo")
 class CenteredConv2D(keras.layers.Conv2D):
-    """A square, odd-sized convolution that pads both sides alike and skips atrous padding on a CPU.
+    """A square, odd-sized convolution that pads both sides alike and has faster kernels on a CPU.
 
     With a stride, Keras' "same" pads one side more, which would shift PyTorch-trained weights.
     """
@@ -32,8 +33,11 @@ class CenteredConv2D(keras.layers.Conv2D):
         rate, margin = self.dilation_rate[0], self.kernel_size[0] // 2
         if max(self.strides) > 1 and margin:
             return ops.conv(_pad(inputs, margin, 0.0), kernel, self.strides, "valid")
-        if rate > 1 and is_mostly_padding(rate, *inputs.shape[1:3]) and use_tuned_kernels():
-            return atrous_conv(inputs, ops.convert_to_tensor(kernel), rate)
+        if use_tuned_kernels():
+            if rate > 1 and is_mostly_padding(rate, *inputs.shape[1:3]):
+                return atrous_conv(inputs, ops.convert_to_tensor(kernel), rate)
+            if rate == margin == 1 and is_worth_transforming(inputs, self.filters):
+                return winograd_conv(inputs, ops.convert_to_tensor(kernel))
         return super().convolution_op(inputs, kernel)
 
 

@@ -1,13 +1,14 @@
 """Layers that change the size of a map."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import keras
 import tensorflow as tf
 from keras import ops
 
-from zoo.ops.resizing import resize, round_size, size_at_scale
+from zoo.errors import UserError
+from zoo.ops.resizing import pad, pad_to_multiple, resize, round_size, size_at_scale, size_within
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -23,6 +24,17 @@ class ResizeLike(keras.layers.Layer):
 
     def compute_output_shape(self, shapes: list[tuple[Any, ...]]) -> tuple[Any, ...]:
         return (*shapes[1][:3], shapes[0][3])
+
+
+@keras.saving.register_keras_serializable("zoo")
+class DoubleSize(keras.layers.Layer):
+    """Repeats each pixel of `[B, H, W, C]` 2x2 times. XLA has no gradient for a nearest resize."""
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.nn.depth_to_space(tf.concat([features] * 4, axis=-1), 2)
+
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (shape[0], *(side and 2 * side for side in shape[1:3]), shape[3])
 
 
 class ToTrainingScale(keras.layers.Layer):
@@ -46,3 +58,41 @@ class ToTrainingScale(keras.layers.Layer):
         else:
             size = size_at_scale(size, self.image_size, zoom, self.stride)
         return resize(ops.cast(images, "float32"), size)
+
+
+class Canvas(NamedTuple):
+    """Images at the top left of a padded `[B, H, W, 3]`. Sizes are (height, width), `[B, 2]`."""
+
+    images: tf.Tensor
+    scaled_size: tf.Tensor
+    original_size: tf.Tensor
+
+    @property
+    def scale(self) -> tf.Tensor:
+        return self.scaled_size / self.original_size
+
+
+class ToTrainingCanvas(ToTrainingScale):
+    """For detectors: fits images into `image_size` and pads them to it, as in training.
+
+    The network then runs on one static shape, whatever the images' own.
+    """
+
+    def __init__(
+        self, image_size: int | Sequence[int] | None, stride: int, short_side: int | None = None
+    ) -> None:
+        super().__init__(image_size, stride)
+        if short_side is not None and image_size is None:
+            raise UserError("short_side is a limit within image_size. Give both.")
+        self.short_side = short_side
+
+    def call(self, images: tf.Tensor) -> Canvas:  # type: ignore[override]
+        images = ops.cast(images, "float32")
+        size = original_size = tf.shape(images)[1:3]
+        if self.image_size is not None:
+            size = size_within(size, self.image_size, short_side=self.short_side)
+            images = pad(resize(images, size), *tf.unstack(self.image_size - size))
+            images = tf.ensure_shape(images, (None, *self.image_size, 3))
+        per_image = tf.ones((ops.shape(images)[0], 1))
+        sizes = (per_image * tf.cast(each, tf.float32) for each in (size, original_size))
+        return Canvas(pad_to_multiple(images, self.stride), *sizes)

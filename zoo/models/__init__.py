@@ -27,6 +27,9 @@ from zoo.models.backbones.resnet import (
     ResNet152,
     ResNetMini,
 )
+from zoo.models.detection.detector import Detector, Selection
+from zoo.models.detection.rcnn import CascadeMaskRCNN, CascadeRCNN, FasterRCNN, MaskRCNN
+from zoo.models.detection.retinanet import RetinaNet
 from zoo.models.registry import create, list_models, register
 from zoo.models.segmentation.deeplab import DeepLabV3, DeepLabV3Plus
 from zoo.models.segmentation.segmenter import Segmenter
@@ -37,15 +40,20 @@ __all__ = [
     "CSPDarkNetM",
     "CSPDarkNetS",
     "CSPDarkNetTiny",
+    "CascadeMaskRCNN",
+    "CascadeRCNN",
     "DeepLabV3",
     "DeepLabV3Plus",
     "DenseNet121",
     "DenseNet169",
     "DenseNet201",
+    "Detector",
     "EfficientNetV2B0",
     "EfficientNetV2B1",
     "EfficientNetV2B2",
     "EfficientNetV2S",
+    "FasterRCNN",
+    "MaskRCNN",
     "MobileNetV3Large",
     "MobileNetV3Small",
     "Model",
@@ -58,7 +66,9 @@ __all__ = [
     "ResNet101V2",
     "ResNet152",
     "ResNetMini",
+    "RetinaNet",
     "Segmenter",
+    "Selection",
     "create",
     "list_models",
     "register",

@@ -37,9 +37,20 @@ def find(name: str, kind: type = object) -> Any:
 def create(name: str, /, **kwargs: Any) -> Any:
     """Builds the backbone or task model that is registered as `name`."""
     model_class = find(name)
-    parameters = inspect.signature(model_class.__init__).parameters
-    if all(each.kind is not each.VAR_KEYWORD for each in parameters.values()):
-        accepted = list(parameters)[1:]
+    if (accepted := _arguments(model_class)) is not None:
         for unknown in kwargs.keys() - accepted:
             raise UserError(f"{name} has no argument {unknown!r}. {suggestion(unknown, accepted)}")
     return model_class(**kwargs)
+
+
+def _arguments(model_class: type) -> set[str] | None:
+    """The constructor's keywords, with those that it passes on. None if Keras gets the rest."""
+    names: set[str] = set()
+    for owner in (each for each in model_class.__mro__ if "__init__" in vars(each)):
+        if owner in keras.Model.__mro__:
+            break
+        _, *parameters = inspect.signature(vars(owner)["__init__"]).parameters.values()
+        names |= {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
+        if all(each.kind is not each.VAR_KEYWORD for each in parameters):
+            return names
+    return None

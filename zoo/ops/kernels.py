@@ -11,7 +11,7 @@ _stock_requested = False
 
 @contextlib.contextmanager
 def stock_kernels() -> Iterator[None]:
-    """Makes every layer that is traced or run inside the block use Keras' own ops."""
+    """Makes every layer that is traced or run inside the block use stock ops, as XLA needs."""
     global _stock_requested
     before, _stock_requested = _stock_requested, True
     try:

@@ -23,6 +23,20 @@ def size_at_scale(
     return round_size(size * tf.minimum(covering, limit) * zoom, multiple)
 
 
+def size_within(
+    size: Any, training_size: tuple[int, int], zoom: Any = 1.0, short_side: int | None = None
+) -> tf.Tensor:
+    """As `size_at_scale`, but the image just fits into `training_size`, as detectors want it.
+
+    Its shorter side stops growing at `short_side`.
+    """
+    size = tf.cast(size, tf.float32)
+    factor = tf.reduce_min(tf.constant(training_size, tf.float32) / size)
+    if short_side is not None:
+        factor = tf.minimum(factor, short_side / tf.reduce_min(size))
+    return round_size(size * factor * zoom, 1)
+
+
 def round_size(size: tf.Tensor, multiple: int) -> tf.Tensor:
     return tf.maximum(tf.cast(tf.round(size / multiple), tf.int32), 1) * multiple
 
@@ -38,5 +52,9 @@ def pad_to_multiple(images: tf.Tensor, multiple: int) -> tf.Tensor:
     bottom, right = -height % multiple, -width % multiple
     if isinstance(bottom, int) and isinstance(right, int) and bottom == right == 0:
         return images
+    return pad(images, bottom, right)
+
+
+def pad(images: tf.Tensor, bottom: Any, right: Any) -> tf.Tensor:
     mean = tf.constant(MEAN_COLOR, images.dtype)
     return tf.pad(images - mean, [(0, 0), (0, bottom), (0, right), (0, 0)]) + mean

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from zoo.ops.palette import PALETTE
 
+LONGEST_PICTURE_SIDE = 640  # Of the pictures of an evaluation.
 _OPACITY = 0.45
 _TEXT_SIZE = 14
 _LINE = 22

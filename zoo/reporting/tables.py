@@ -10,6 +10,9 @@ def score_table(scores: Mapping[str, Any], main_score: str) -> str:
     """One line per class, then the overall figures. A class that never occurs shows a dash."""
     per_class = scores["per_class"]
     overall = {name: value for name, value in scores.items() if isinstance(value, float)}
+    masks = {
+        name: overall.pop(f"mask_{name}") for name in list(overall) if f"mask_{name}" in overall
+    }
     width = max(map(len, [*per_class, *overall]))
     lines = [f"{'class':<{width}}  {main_score.removeprefix('mean_'):>6}"]
     for name, value in per_class.items():
@@ -18,5 +21,8 @@ def score_table(scores: Mapping[str, Any], main_score: str) -> str:
         )
         note = "never predicted" if name in scores.get("never_predicted", ()) else ""
         lines.append(f"{name:<{width}}  {figure}{note}".rstrip())
-    lines += ["", *(f"{name:<{width}}  {value:6.3f}" for name, value in overall.items())]
+    lines += ["", *[f"{'':<{width}}  {'box':>6}  {'mask':>6}"] * bool(masks)]
+    for name, value in overall.items():
+        beside = f"  {masks[name]:6.3f}" if name in masks else ""
+        lines.append(f"{name:<{width}}  {value:6.3f}{beside}")
     return "\n".join(lines)

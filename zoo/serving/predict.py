@@ -22,9 +22,9 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
         path: [stem.with_name(stem.name + suffix) for suffix in predictor.suffixes]
         for path, stem in stems.items()
     }
-    for first, *_, overlay in targets.values():
-        if first.exists() and not overlay.exists():  # Ours always has its overlay beside it.
-            raise UserError(f"{first} exists, and is not a prediction. Use another --output_dir.")
+    for own in targets.values():
+        if own[0].exists() and not own[-1].exists():  # Ours always has its overlay beside it.
+            raise UserError(f"{own[0]} exists, and is not a prediction. Use another --output_dir.")
 
     answer = tf.function(predictor.answer, [IMAGES], autograph=False)
     failures = []
@@ -36,9 +36,10 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
             continue
         outputs = {name: value[0].numpy() for name, value in answer(image[None]).items()}
         with contextlib.ExitStack() as stack:
-            predictor.write(
-                [stack.enter_context(files.atomic(t)) for t in targets[path]], image, outputs
-            )
+            drafts = [stack.enter_context(files.atomic(each)) for each in targets[path]]
+            name = stems[path].with_name(path.name).relative_to(output_dir.resolve()).as_posix()
+            predictor.write(name, drafts, image, outputs)
+    predictor.finish(output_dir)
     if failures:
         summary = (
             f"Predicted {len(stems) - len(failures)} of {len(stems)} images into {output_dir}."

@@ -9,6 +9,7 @@ import tensorflow as tf
 from zoo.data.readers.masks import write_mask
 from zoo.models import Segmenter
 from zoo.reporting.overlays import overlay, with_legend
+from zoo.serving.protocol import IMAGES, Signature
 
 
 class SegmentationPredictor:
@@ -26,9 +27,19 @@ class SegmentationPredictor:
     def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"labels": self.model.segment(images, self._scales, self._flip)["labels"]}
 
-    def write(self, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]) -> None:
+    def write(
+        self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
+    ) -> None:
         labels = answer["labels"]
         write_mask(paths[0], labels)
         panels = {"prediction": overlay(image, labels)}
         sheet = with_legend(panels, np.unique(labels).tolist(), self.model.class_names)
         sheet.save(paths[1], quality=90)
+
+    def finish(self, output_dir: Path) -> None:
+        """Each image has its own files."""
+
+    def signature(self) -> Signature:
+        return Signature(
+            self.answer, IMAGES, {"input": "uint8 RGB [batch, height, width, 3], upright"}
+        )

@@ -1,6 +1,7 @@
 """Keeps the model with the best score, for training and for continuous evaluation alike."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,18 +15,24 @@ from zoo.training.run_directory import RunDirectory
 _log = logging.getLogger(__name__)
 
 # Scores compare only while these settings, and the number of images, stay the same.
-_CONDITIONS = ("data.val_split", "data.image_size", "data.ignore_label", "inference.")
+_CONDITIONS = (
+    "data.val_split",
+    "data.image_size",
+    "data.ignore_label",
+    "data.max_objects",
+    "inference.",
+)
 
 
 class WeightsPattern:
     """`--weights_path`: a file name with fields for the epoch, the step and `val_<score>`."""
 
-    def __init__(self, pattern: Path, main_score: str | None) -> None:
+    def __init__(self, pattern: Path, scores: Sequence[str]) -> None:
         if not pattern.name.endswith(WEIGHTS_SUFFIX):
             pattern = pattern.with_name(pattern.name.removesuffix(".h5") + WEIGHTS_SUFFIX)
             _log.info("Keras needs weights files to end in %s: saving %s", WEIGHTS_SUFFIX, pattern)
         self._pattern = pattern
-        self._scores = [main_score, "loss"] if main_score else []
+        self._scores = scores
         try:
             self.path({"epoch": 1, "step": 1, **dict.fromkeys(self._scores, 0.5)})
         except (KeyError, ValueError) as error:

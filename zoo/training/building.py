@@ -15,8 +15,12 @@ from zoo.models.registry import find
 _log = logging.getLogger(__name__)
 
 
-def create_backbone(config: ModelConfig, *, weights: str | None) -> models.Backbone:
-    stride = config.output_stride or find(config.backbone, models.Backbone).dense_output_stride
+def create_backbone(
+    config: ModelConfig, *, weights: str | None, output_stride: int | None = None
+) -> models.Backbone:
+    """`output_stride` holds where the config names none. By default it suits dense prediction."""
+    dense_stride = find(config.backbone, models.Backbone).dense_output_stride
+    stride = config.output_stride or output_stride or dense_stride
     # Pretrained statistics serve a small data set better than those of its small batches.
     norm = config.norm or ("frozen" if config.backbone_weights else "batch")
     arguments = {"weights": weights, "output_stride": stride, "norm": norm}

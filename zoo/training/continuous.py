@@ -34,13 +34,13 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
                     model = model_files.model_of(checkpoint)
                 scorer = scorer_for(model, make_evaluator, config, devices)
                 main_score, pattern = scorer.evaluator.main_score, config.output.weights_path
-                weights = WeightsPattern(pattern, main_score) if pattern else None
+                weights = WeightsPattern(pattern, scorer.evaluator.headlines) if pattern else None
                 summaries = Summaries(config, "validation")
             model_files.assign_weights(model, checkpoint)
 
             step, epoch = checkpoint.position.step, checkpoint.position.epoch
             scores = {**scorer(), "epoch": epoch, "step": step}
-            directory.write_scores(scores, scorer.pictures)
+            directory.write_scores(scores, scorer)
             keep_if_best(model, scores, main_score, config, weights)
             summaries.write_scores(scores, scorer.pictures)
             figures = {name: value for name, value in scores.items() if isinstance(value, float)}

@@ -5,13 +5,21 @@ from pathlib import Path
 from typing import Any
 
 from zoo import files
-from zoo.data import Dataset
+from zoo.config import RecipeConfig
+from zoo.data import Dataset, open_dataset
 from zoo.data.check import check_dataset
 from zoo.errors import UserError
+from zoo.models.registry import find
 
 _log = logging.getLogger(__name__)
 
 _ERRORS_SHOWN = 10
+
+
+def open_data(config: RecipeConfig, **options: Any) -> Dataset:
+    """The data set, with the labels that the configured model needs."""
+    masks = getattr(find(config.model.name), "predicts_instance_masks", False)
+    return open_dataset(config.data, instance_masks=masks, **options)
 
 
 def require_usable(dataset: Dataset, report_path: Path | None) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from zoo.errors import UserError
 from zoo.models.registry import find
 from zoo.training import failures
 from zoo.training.checkpoints import Checkpoint, Position
-from zoo.training.data_check import require_usable
+from zoo.training.data_check import open_data, require_usable
 from zoo.training.devices import Devices
 from zoo.training.initial_weights import load_initial_weights
 from zoo.training.optimizers import find_optimizer
@@ -35,7 +35,7 @@ class Run:
     Attributes:
         strategy: The `tf.distribute` strategy. `scope()` is its scope, at the chosen precision.
         steps_per_epoch: Known once the data set is open.
-        class_counts: Likewise: how many training pixels each class has.
+        class_counts: Likewise: how many training pixels or objects each class has.
     """
 
     def __init__(self, config: RecipeConfig, kind: type = models.Model) -> None:
@@ -91,7 +91,7 @@ class Run:
     def open_dataset(self) -> data.Dataset:
         """Finds and checks the data, and refuses settings that do not fit the run so far."""
         config = self.config
-        dataset = data.open_dataset(config.data, val=config.mode != "train")
+        dataset = open_data(config, val=config.mode != "train")
         self.class_names = list(dataset.class_names)
         one_pass = max(len(dataset.train) // config.train.batch_size, 1)
         self.steps_per_epoch = config.train.steps_per_epoch or one_pass

@@ -4,19 +4,19 @@ import contextlib
 import json
 import logging
 import platform
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import filelock
 import keras
 import tensorflow as tf
-from PIL import Image
 
 import zoo
 from zoo import files
 from zoo.config import RecipeConfig, yaml_files
 from zoo.errors import UserError
+from zoo.evaluation import Scorer
 from zoo.training.checkpoints import CheckpointFolder
 
 
@@ -97,8 +97,10 @@ class RunDirectory:
         versions["python"] = platform.python_version()
         yaml_files.write_settings(self.path / "config.yaml", config, versions)
 
-    def write_scores(self, scores: dict[str, Any], pictures: Mapping[str, Image.Image]) -> None:
-        for name, picture in pictures.items():
+    def write_scores(self, scores: dict[str, Any], scorer: Scorer) -> None:
+        for name, document in scorer.evaluator.documents().items():
+            files.write_text(self.path / name, json.dumps(document))
+        for name, picture in scorer.pictures.items():
             with files.atomic(self.overlays / f"{Path(name).name}.png") as draft:
                 picture.save(draft, compress_level=1)
         files.write_json(self.path / "metrics.json", scores)

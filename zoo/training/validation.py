@@ -5,12 +5,11 @@ import logging
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from zoo import data
 from zoo.config import RecipeConfig
 from zoo.errors import UserError
 from zoo.evaluation import Evaluator, Scorer
 from zoo.training import failures
-from zoo.training.data_check import require_usable
+from zoo.training.data_check import open_data, require_usable
 from zoo.training.devices import Devices, for_inference
 from zoo.training.run_directory import RunDirectory
 
@@ -32,7 +31,8 @@ def scorer_for(
     model: Any, make_evaluator: MakeEvaluator, config: RecipeConfig, devices: Devices
 ) -> Scorer:
     """Opens and checks the validation split that `config` names."""
-    dataset = data.open_dataset(config.data, train=False)
+    categories = dict(zip(model.class_names, getattr(model, "category_ids", ()), strict=False))
+    dataset = open_data(config, train=False, categories=categories)
     if list(dataset.class_names) != list(model.class_names):
         raise UserError(
             f"The model has the classes {list(model.class_names)}, and the data has "
@@ -40,6 +40,8 @@ def scorer_for(
         )
     devices.cluster.from_chief(lambda: require_usable(dataset, report_path=None))
     model.to_training_scale.image_size = config.data.image_size
+    if dataset.category_ids is not None:
+        model.category_ids = list(dataset.category_ids)
     return Scorer(
         make_evaluator(model), dataset.val[: config.evaluation.max_images], devices.strategy
     )

@@ -26,10 +26,12 @@ class Backbone(keras.Model):
     Attributes:
         channels: Of each level.
         strides: Of each level: 2^level, up to the output stride.
+        is_pretrained: Whether it was given weights when it was created.
     """
 
     dense_output_stride: ClassVar[int] = 32
     """The output stride that recipes ask for when they predict each pixel."""
+    is_pretrained = False
 
     def __init__(
         self,
@@ -82,6 +84,11 @@ class Backbone(keras.Model):
                 f"{path} is not a .weights.h5 file of a {type(self).__name__} alone. "
                 "For a whole model's weights, use --initial_checkpoint."
             ) from error
+
+    @property
+    def image_size(self) -> tuple[int, int] | None:
+        """The (height, width) of `input_shape`, if that gives both."""
+        return None if None in self.input_shape[1:3] else self.input_shape[1:3]
 
     @property
     def norm(self) -> str:

@@ -59,6 +59,7 @@ class KerasCVBackbone(Backbone):
             name=name or self.preset,
             trainable=trainable,
         )
+        self.is_pretrained = weights is not None
         if weights is not None and weights != "imagenet":
             self._load_keras_weights(weights)
 

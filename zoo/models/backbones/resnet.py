@@ -115,6 +115,7 @@ class ResNet(Backbone):
             name=name or type(self).__name__.lower(),
             trainable=trainable,
         )
+        self.is_pretrained = weights_file is not None
         if weights_file and weights_file.name.endswith(".weights.h5"):
             self._load_keras_weights(weights_file)
         elif weights_file:

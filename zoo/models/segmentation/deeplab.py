@@ -6,12 +6,12 @@ from typing import Any, ClassVar
 import keras
 from keras.layers import Conv2D
 
-from zoo.errors import UserError
 from zoo.layers import conv_norm
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.heads import aspp, decoders
 from zoo.models.registry import register
 from zoo.models.segmentation.segmenter import Segmenter
+from zoo.models.task import require_backbone
 
 
 class DeepLab(Segmenter):
@@ -42,8 +42,7 @@ class DeepLab(Segmenter):
         activation: str | None = "softmax",
         name: str | None = None,
     ) -> None:
-        if not isinstance(backbone, Backbone):
-            raise UserError(f"backbone must be one of zoo.models' backbones, not {backbone!r}.")
+        require_backbone(backbone)
         levels = backbone.feature_inputs([*self.decoder_levels, *["P4"] * auxiliary_head, "P5"])
         norm = norm or ("group" if backbone.norm == "group" else "batch")
         rates = list(atrous_rates or aspp.default_rates(backbone.strides["P5"]))

@@ -1,4 +1,4 @@
-"""What all semantic segmentation models share: losses, inference and saving."""
+"""What all semantic segmentation models share: losses and inference."""
 
 import functools
 from collections.abc import Mapping, Sequence
@@ -9,18 +9,18 @@ import tensorflow as tf
 from keras import ops
 
 from zoo import losses
-from zoo.engine import Model, keras_hooks
+from zoo.engine import keras_hooks
 from zoo.engine.phase import Losses
 from zoo.engine.stock_losses import loss_term
 from zoo.errors import UserError
-from zoo.files import FORMAT_VERSION, require_known_format
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
+from zoo.models.task import TaskModel
 from zoo.ops.precision import at_least_float32
 from zoo.ops.resizing import pad_to_multiple, resize
 
 
-class Segmenter(Model):
+class Segmenter(TaskModel):
     """A backbone and a head. A call maps RGB `[B, H, W, 3]` in 0..255 to `[B, H, W, classes]`.
 
     Args:
@@ -48,25 +48,16 @@ class Segmenter(Model):
         activation: str | None = "softmax",
         name: str | None = None,
     ) -> None:
-        super().__init__(name=name, autocast=False)
         if num_classes < 2:
             raise UserError(f"num_classes is {num_classes}. Count the background as a class too.")
-        if class_names is not None and len(class_names) != num_classes:
-            raise UserError(f"There are {len(class_names)} class_names for {num_classes} classes.")
-        self.num_classes = num_classes
-        self.class_names = list(class_names or (f"class_{label}" for label in range(num_classes)))
-        self.backbone = backbone
+        arguments = {**(arguments or {}), "activation": activation}
+        super().__init__(num_classes, backbone, arguments, class_names, name)
         self.head = head
         self.activation = keras.activations.get(activation)
-        self._arguments = {**(arguments or {}), "activation": activation}.copy
-
-        if image_size is None and None not in backbone.input_shape[1:3]:
-            image_size = backbone.input_shape[1:3]
-        self.to_training_scale = ToTrainingScale(image_size, max(backbone.strides.values()))
-        self.build((None, None, None, 3))
-
-    def build(self, input_shape: Any) -> None:
-        """The backbone and the head come built."""
+        self.to_training_scale = ToTrainingScale(
+            image_size or backbone.image_size, max(backbone.strides.values())
+        )
+        self.build()
 
     def call(self, images: tf.Tensor, training: bool | None = None) -> tf.Tensor:
         return self.activation(self._logits(images, training, ["logits"])["logits"])
@@ -131,23 +122,6 @@ class Segmenter(Model):
         if "auxiliary" in logits:
             terms["auxiliary"] = term(next(iter(named.values())), logits["auxiliary"])
         return terms
-
-    def get_config(self) -> dict[str, Any]:
-        return {
-            "format_version": FORMAT_VERSION,
-            "num_classes": self.num_classes,
-            "backbone": keras.saving.serialize_keras_object(self.backbone),
-            "class_names": list(self.class_names),
-            "image_size": self.to_training_scale.image_size,
-            "name": self.name,
-            **self._arguments(),
-        }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> "Segmenter":
-        config = dict(config)
-        require_known_format(config.pop("format_version"), f"This {cls.__name__}")
-        return cls(**{key: keras.saving.deserialize_keras_object(v) for key, v in config.items()})
 
     def _coarse_logits(self, images: tf.Tensor, training: bool | None) -> dict[str, tf.Tensor]:
         features = self.backbone.features(images, training=training)

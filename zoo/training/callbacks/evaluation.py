@@ -30,6 +30,7 @@ class Evaluation(keras.callbacks.Callback):
         self._records = records[: run.config.evaluation.max_images]
         self._scorer: Scorer | None = None
         self.main_score = evaluator.main_score if records else None
+        self.headlines = evaluator.headlines if records else ()
         self.scores: Scores | None = None
         self.pictures: dict[str, Any] = {}
 
@@ -64,10 +65,10 @@ class Evaluation(keras.callbacks.Callback):
 
     def _evaluate(self) -> Scores:
         run = self._run
-        self._scorer = self._scorer or Scorer(self._evaluator, self._records, run.strategy)
+        self._scorer = scorer = self._scorer or Scorer(self._evaluator, self._records, run.strategy)
         with self.model.averaged_weights():
-            scores = self._scorer(lambda: run.signals.received)
+            scores = scorer(lambda: run.signals.received)
         self.scores = scores = {**scores, "epoch": self._epoch, "step": self.model.trainer.step}
-        self.pictures = self._scorer.pictures
-        run.on_chief(lambda: run.directory.write_scores(scores, self.pictures))
+        self.pictures = scorer.pictures
+        run.on_chief(lambda: run.directory.write_scores(scores, scorer))
         return scores

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from zoo import console
+from zoo.training.callbacks.evaluation import Evaluation
 from zoo.training.run import Run
 
 _log = logging.getLogger(__name__)
@@ -17,8 +18,9 @@ _SECONDS_BETWEEN_LINES = 60
 class Progress(keras.callbacks.Callback):
     """Where there is no terminal for the bar, a long epoch gets a line each minute instead."""
 
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, evaluation: Evaluation) -> None:
         super().__init__()
+        self._evaluation = evaluation
         self._bar = console.progress_bar()
         self._task = self._bar.add_task("", total=run.steps_per_epoch)
         run.exits.callback(self._hide_bar)
@@ -43,8 +45,12 @@ class Progress(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         self._hide_bar()
+        scores = self._evaluation.scores or {}
+        details = {f"val_{name}" for name in scores if name not in self._evaluation.headlines}
         figures = (
-            f"{name} {value:.4f}" for name, value in logs.items() if isinstance(value, float)
+            f"{name} {value:.4f}"
+            for name, value in logs.items()
+            if isinstance(value, float) and name not in details
         )
         _log.info(
             "%s  %s  (%.0f s)", self._title, "  ".join(figures), time.monotonic() - self._began

@@ -18,7 +18,7 @@ class SaveModels(keras.callbacks.Callback):
         self._run = run
         self._evaluation = evaluation
         pattern = run.config.output.weights_path
-        self._weights = WeightsPattern(pattern, evaluation.main_score) if pattern else None
+        self._weights = WeightsPattern(pattern, evaluation.headlines) if pattern else None
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         self._run.on_chief(lambda: self._save(epoch + 1))

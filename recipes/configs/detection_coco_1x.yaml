@@ -1,0 +1,27 @@
+# The published 1x schedule: ResNet-50, 12 epochs of COCO with a short side of 800.
+model:
+  name: FasterRCNN
+  kwargs: {short_side: 800}
+  backbone: ResNet50
+  backbone_weights: imagenet
+  freeze: ["^backbone/(stem|stage1)_"]
+data:
+  dataset: tfds:coco/2017 # It has no masks: for those, point --data_dir at COCO's own files.
+  image_size: 1333
+augment:
+  scales: [0.8, 1.0]
+train:
+  epochs: 12
+  batch_size: 16
+optimizer:
+  name: sgd
+  learning_rate: 0.02
+  reference_batch_size: 16
+  weight_decay: 1e-4
+schedule:
+  name: piecewise
+  boundaries: [60000, 80000]
+  warmup_steps: 1000
+per_model:
+  RetinaNet:
+    optimizer: {learning_rate: 0.01}

@@ -1,0 +1,27 @@
+# A small network from scratch on generated scenes: offline, in about three minutes.
+model:
+  name: RetinaNet
+  kwargs: {filters: 32}
+  backbone: ResNetMini
+  backbone_weights: none
+data:
+  image_size: 128x192
+augment:
+  scales: [0.85, 1.15]
+train:
+  epochs: 5
+  batch_size: 4
+optimizer:
+  name: adamw
+  learning_rate: 3e-3
+  global_clipnorm: 10
+schedule:
+  name: cosine
+  warmup_steps: 25
+per_model:
+  RetinaNet:
+    model:
+      kwargs: {depth: 2, norm: group}
+  RCNN:
+    model:
+      kwargs: {proposals: 100, sampled_regions: 32}

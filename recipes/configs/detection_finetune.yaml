@@ -1,0 +1,27 @@
+# An ImageNet backbone on a few hundred images of your own.
+model:
+  name: RetinaNet
+  backbone: ResNet50
+  backbone_weights: imagenet
+data:
+  image_size: 512
+augment:
+  scales: [0.8, 1.2]
+train:
+  epochs: 20
+  batch_size: 4
+optimizer:
+  name: adamw
+  learning_rate: 3e-4
+  global_clipnorm: 10
+schedule:
+  name: cosine
+  warmup_steps: 25
+per_model:
+  RetinaNet:
+    model:
+      # Smaller anchors than the paper's, which were made for images of 800 pixels.
+      kwargs: {anchor_scale: 3, norm: group}
+  RCNN:
+    model:
+      kwargs: {proposals: 500, sampled_regions: 128}

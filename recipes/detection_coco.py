@@ -1,0 +1,130 @@
+"""Object detection and instance segmentation on COCO, Pascal VOC, or your own images.
+
+    python recipes/detection_coco.py --model_name=RetinaNet      # a generated demo set
+    python recipes/detection_coco.py --model_name=MaskRCNN --data_dir=coco
+    python recipes/detection_coco.py --mode=predict --model_dir=runs/... --input=photos
+
+Copy this file and edit it: the steps of `train` are all that is particular to the task.
+"""
+
+from importlib import resources
+
+from zoo.config import CommandLine, DetectionConfig
+
+command_line = CommandLine(DetectionConfig, presets=resources.files("zoo_recipes") / "configs")
+if __name__ == "__main__":
+    command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from zoo import data, evaluation, models, serving, training
+from zoo.data import transforms
+from zoo.training import callbacks, modes
+
+__all__ = ["command_line", "train"]
+
+
+def training_batches(
+    dataset: data.Dataset,
+    config: DetectionConfig,
+    short_side: int | None,
+    first_step: int,
+    context: tf.distribute.InputContext,
+) -> tf.data.Dataset:
+    """One worker's endless stream of images with their objects, in batches for one replica."""
+    size, settings = config.data.image_size, config.augment
+    recolor = transforms.recoloring(settings.color, settings.rand_augment)
+
+    def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        sample = transforms.scale_jitter(
+            sample, size, settings.scales, within=True, short_side=short_side
+        )
+        sample = transforms.random_crop(recolor(sample), size)
+        if settings.flip:
+            sample = transforms.random_flip(sample)
+        return transforms.pad_objects(sample, dataset.objects_per_image)
+
+    batch_size = config.train.batch_size
+    return (
+        data.training_samples(
+            dataset.train, batch_size, seed=config.seed, first_step=first_step, context=context
+        )
+        .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
+        .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)
+        .prefetch(2)
+    )
+
+
+def selection(config: DetectionConfig) -> models.Selection:
+    return models.Selection(**dict(config.inference), max_detections=config.data.max_objects)
+
+
+def evaluator(config: DetectionConfig, model: models.Detector) -> evaluation.Evaluator:
+    return evaluation.DetectionEvaluator(model, selection(config))
+
+
+def predictor(config: DetectionConfig, model: models.Detector) -> serving.DetectionPredictor:
+    return serving.DetectionPredictor(model, selection(config), **dict(config.export))
+
+
+def train(config: DetectionConfig) -> tuple[models.Detector, dict[str, Any] | None]:
+    """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
+    with training.Run(config, models.Detector) as run:
+        dataset = run.open_dataset()
+
+        with run.scope():  # The strategy's scope, with mixed precision where it is on.
+            backbone = training.create_backbone(
+                config.model, weights=run.backbone_weights, output_stride=32
+            )
+            model = training.create_model(
+                config.model,
+                num_classes=dataset.num_classes,
+                backbone=backbone,
+                class_names=dataset.class_names,
+                category_ids=dataset.category_ids,
+                image_size=config.data.image_size,
+                freeze_norm=backbone.norm == "frozen",
+            )
+            model.compile(
+                optimizer=training.create_optimizer(config, run.steps_per_epoch),
+                loss_weights=config.loss.weights,
+                **training.optimization_options(config),
+            )
+
+        start = run.restore(model)
+        batches = run.strategy.distribute_datasets_from_function(
+            functools.partial(
+                training_batches, dataset, config, model.to_training_scale.short_side, start.step
+            )
+        )
+
+        scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
+        each_epoch = [
+            scoring,
+            callbacks.Progress(run, scoring),
+            callbacks.SaveModels(run, scoring),
+            callbacks.CSVLogger(run),
+            callbacks.TensorBoard(run, scoring),
+            *callbacks.from_config(run, scoring),
+        ]
+        model.fit(
+            batches,
+            epochs=config.train.epochs,
+            steps_per_epoch=run.steps_per_epoch,
+            initial_epoch=start.epoch,
+            initial_batch=start.batch,
+            callbacks=[*each_epoch, callbacks.Checkpoints(run, each_epoch)],
+            verbose=0,
+        )
+    return model, scoring.current_scores()
+
+
+def main(config: DetectionConfig) -> None:
+    modes.dispatch(config, train, evaluator, predictor)
+
+
+if __name__ == "__main__":
+    command_line.run(main)

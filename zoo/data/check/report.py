@@ -1,0 +1,80 @@
+"""Inspects each image in a thread, and gathers the findings by split."""
+
+import collections
+import dataclasses
+import hashlib
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from zoo import console
+from zoo.data.check import masks, objects
+from zoo.data.check.findings import Findings, Problem
+from zoo.data.readers.images import read_image
+from zoo.data.records import Dataset, Record
+from zoo.errors import first_few
+
+
+def check_dataset(dataset: Dataset) -> dict[str, Any]:
+    """Returns the contents of `data_report.json`: "splits" and "problems"."""
+    unique = list(dict.fromkeys([*dataset.train, *dataset.val]))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results = pool.map(lambda record: _inspect(record, dataset), unique)
+        tracked = console.track(results, "Checking the data", len(unique))
+        findings = dict(zip(unique, tracked, strict=True))
+
+    problems = [problem for each in findings.values() for problem in each.problems]
+    splits = {}
+    for split, records in ("train", dataset.train), ("val", dataset.val):
+        if not records:
+            continue
+        counts: collections.Counter[int] = collections.Counter()
+        for record in records:
+            counts.update(findings[record].counts)
+        classes = {name: counts[label] for label, name in enumerate(dataset.class_names)}
+        splits[split] = {"images": len(records), "classes": classes}
+        has_objects = records[0].objects is not None
+        if not any(problem.severity == "error" for problem in problems):
+            problems += (objects if has_objects else masks).class_problems(split, counts, dataset)
+        if has_objects:
+            own = {record: findings[record] for record in records}
+            splits[split]["bad_boxes"] = [box for each in own.values() for box in each.bad_boxes]
+            problems += objects.dropped_objects(split, own, dataset.max_objects)
+    problems += _repeats(dataset.val) + _overlap(dataset, findings)
+    return {"splits": splits, "problems": [dataclasses.asdict(problem) for problem in problems]}
+
+
+def _inspect(record: Record, dataset: Dataset) -> Findings:
+    found = Findings()
+    if record.errors:
+        source = record.objects.source if record.objects else None
+        return Findings([Problem("error", message, source) for message in record.errors])
+    with found.blaming(record.image):
+        image = read_image(record.image)
+        found.size, found.digest = image.shape[:2], hashlib.sha256(image.tobytes()).digest()
+    if record.mask is not None:
+        with found.blaming(record.mask):
+            masks.inspect(record.mask, dataset, found)
+    if record.objects is not None:
+        with found.blaming(record.objects.source):
+            objects.inspect(record.objects, record.image, found)
+    return found
+
+
+def _repeats(records: Sequence[Record]) -> list[Problem]:
+    uses = collections.Counter(record.name for record in records)
+    repeated = [name for name, count in uses.items() if count > 1]
+    message = f"The validation split lists {first_few(repeated)} twice. Remove the repeats."
+    return [Problem("warning", message)] if repeated else []
+
+
+def _overlap(dataset: Dataset, findings: dict[Record, Findings]) -> list[Problem]:
+    trained_on = {findings[record].digest for record in dataset.train} - {None}
+    shared = [record.name for record in dataset.val if findings[record].digest in trained_on]
+    message = (
+        f"{len(shared)} of the {len(dataset.val)} validation images are in the training split too "
+        f"({first_few(shared)}), so the scores will be too high. --set data.exclude_val=true "
+        "leaves out training images that have a validation image's name."
+    )
+    return [Problem("warning", message)] if shared else []

@@ -1,0 +1,113 @@
+"""The objects of one image, in the one form that every reader gives them."""
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from zoo.data import rle
+from zoo.errors import UserError
+
+MASK_SIZE = 56  # Twice a mask head's answer: a region may cover only half of its object.
+
+
+class Entry(NamedTuple):
+    """One object, as a reader finds it. The fields are those of `Objects`."""
+
+    name: str
+    box: Sequence[float]
+    label: int
+    is_crowd: bool = False
+    is_difficult: bool = False
+    area: float = np.nan
+
+
+@dataclasses.dataclass(frozen=True, slots=True, eq=False)
+class Objects:
+    """N labelled objects, bad boxes included.
+
+    Attributes:
+        source: The file that lists them, and `names` their entries in it, for messages.
+        boxes: `[N, 4]` as left, top, right, bottom, in pixels of the upright image.
+        classes: `[N]`, indices into the data set's class names.
+        is_crowd: `[N]`. A crowd is not trained on, and finding or missing it does not count.
+        is_difficult: `[N]`. VOC's difficult objects are trained on, and scored as crowds.
+        areas: `[N]`, for the scores by size; NaN where the source gives none.
+        size: The image's (height, width), if the source states it.
+        masks: Returns each object's mask. None for boxes alone.
+    """
+
+    source: str
+    names: Sequence[str]
+    boxes: np.ndarray
+    classes: np.ndarray
+    is_crowd: np.ndarray
+    is_difficult: np.ndarray
+    areas: np.ndarray
+    size: tuple[int, int] | None = None
+    masks: Callable[[], Sequence[rle.Rle]] | None = None
+
+    @classmethod
+    def of(
+        cls,
+        source: object,
+        entries: Sequence[Entry],
+        size: tuple[int, int] | None = None,
+        masks: Callable[[], Sequence[rle.Rle]] | None = None,
+    ) -> "Objects":
+        def column(field: str, dtype: type) -> np.ndarray:
+            return np.array([getattr(entry, field) for entry in entries], dtype)
+
+        return cls(
+            str(source),
+            [entry.name for entry in entries],
+            column("box", float).reshape(-1, 4),
+            column("label", np.int32),
+            column("is_crowd", bool),
+            column("is_difficult", bool),
+            column("area", float),
+            size,
+            masks,
+        )
+
+    def is_sound(self, size: Sequence[int]) -> np.ndarray:
+        """`[N]`: False where a box is inverted, empty, not finite or wholly outside the image."""
+        boxes = self._clipped(size)
+        return (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & np.isfinite(self.boxes).all(axis=1)
+
+    def masks_at(self, size: Sequence[int]) -> Sequence[rle.Rle]:
+        """The masks, which must be of the image's `size`."""
+        assert self.masks is not None
+        masks = self.masks()
+        for name, (height, width) in zip(self.names, (m["size"] for m in masks), strict=True):
+            if (height, width) != tuple(size):
+                raise UserError(
+                    f"{self.source}, {name}: the mask is {width}x{height} pixels, but its image is "
+                    f"{size[1]}x{size[0]} when upright. Export it at that size."
+                )
+        return masks
+
+    def sample(self, size: Sequence[int]) -> dict[str, np.ndarray]:
+        """What there is to train on in an image of `size`."""
+        kept = np.flatnonzero(self.is_sound(size) & ~self.is_crowd).tolist()
+        boxes = self._clipped(size)[kept]
+        sample = {"boxes": boxes, "classes": self.classes[kept]}
+        if self.masks is not None:
+            masks = self.masks_at(size)
+            small = [_spanning(masks[index], box) for index, box in zip(kept, boxes, strict=True)]
+            sample["instance_masks"] = (
+                np.reshape(small, (-1, MASK_SIZE, MASK_SIZE)).astype("f4") / 255
+            )
+        return sample
+
+    def _clipped(self, size: Sequence[int]) -> np.ndarray:
+        return self.boxes.clip(0, [size[1], size[0]] * 2).astype(np.float32)
+
+
+def _spanning(mask: rle.Rle, box: np.ndarray) -> np.ndarray:
+    (left, top), (right, bottom) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
+    picture = Image.fromarray(rle.decode(mask)[top:bottom, left:right] * np.uint8(255))
+    part = (box - [left, top, left, top]).tolist()
+    return np.asarray(picture.resize((MASK_SIZE,) * 2, Image.Resampling.BILINEAR, tuple(part)))

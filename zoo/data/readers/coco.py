@@ -1,0 +1,155 @@
+"""COCO's layout: a JSON file for each split, and a folder of images beside it."""
+
+import collections
+import dataclasses
+import logging
+import re
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from zoo.data.objects import Entry, Objects
+from zoo.data.readers.coco_json import Annotation, ImageEntry, Instances, mask_of, read_instances
+from zoo.data.readers.finding import entries
+from zoo.data.records import Listing, Record
+from zoo.errors import UserError, first_few
+
+_log = logging.getLogger(__name__)
+
+_OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
+
+
+@dataclasses.dataclass(frozen=True)
+class CocoObjects:
+    """`files` are the JSON files by split: `instances_val2017.json` is that of "val2017"."""
+
+    root: Path
+    files: dict[str, Path]
+    name = "COCO"
+
+    @classmethod
+    def recognise(cls, root: Path) -> "CocoObjects | None":
+        files = {
+            path.stem.removeprefix("instances_"): path
+            for path in entries(root / "annotations")
+            if path.suffix.lower() == ".json" and not path.name.startswith(_OTHER_TASKS)
+        }
+        return cls(root, files) if files else None
+
+    @property
+    def parts(self) -> list[str]:
+        return ["annotations", "images", *self.files]
+
+    def class_names(self) -> None:
+        """Each JSON file lists its own."""
+
+    def listing(self, split: str, masks: bool) -> Listing:
+        split = self._full_name(split)
+        path = self.files[split]
+        content = read_instances(path)
+        if not content.images:
+            raise UserError(f"{path} lists no images. Check the export.")
+        categories = _categories(content, path)
+        labels = {category_id: label for label, category_id in enumerate(categories.values())}
+        folder = self._image_folder(split, content.images)
+        by_image = _by_image(content, path)
+        records = [
+            _record(image, by_image[image.id], labels, folder, path, masks)
+            for image in content.images
+        ]
+        return Listing(records, dict(categories))
+
+    def _full_name(self, split: str) -> str:
+        """Lets "val" stand for "val2017" or "valid"."""
+        pattern = re.escape(split) + r"(id|idation)?[-_]?\d*"
+        found = [name for name in self.files if re.fullmatch(pattern, name, re.IGNORECASE)]
+        if split not in self.files and len(found) != 1:
+            raise UserError(
+                f"{self.root / 'annotations'} has {len(found)} files for the split {split!r}. Set "
+                f"data.train_split and data.val_split to two of: {', '.join(self.files)}."
+            )
+        return split if split in self.files else found[0]
+
+    def _image_folder(self, split: str, images: list[ImageEntry]) -> Path:
+        folders = [self.root / each for each in (split, f"images/{split}", "images", ".")]
+        names = [_file_name(image) for image in images[:20]]
+        return max(folders, key=lambda folder: sum((folder / name).is_file() for name in names))
+
+
+def _file_name(image: ImageEntry) -> str:
+    return image.file_name.replace("\\", "/")
+
+
+def _categories(content: Instances, path: Path) -> dict[str, int]:
+    """Ids by name, in the order of the ids."""
+    _refuse_repeats([each.id for each in content.categories], "category", path)
+    used = {annotation.category_id for annotation in content.annotations}
+    kept = []
+    for category in sorted(content.categories, key=lambda each: each.id):
+        others = [each.supercategory for each in content.categories if each is not category]
+        if category.id not in used and others and set(others) == {category.name}:
+            _log.info("%s: leaving out %r, which only groups the others.", path.name, category.name)
+        else:
+            kept.append(category)
+    uses = collections.Counter(each.name for each in kept)
+    return {each.name + f" ({each.id})" * (uses[each.name] > 1): each.id for each in kept}
+
+
+def _by_image(content: Instances, path: Path) -> dict[int | str, list[tuple[str, Annotation]]]:
+    """Each image's annotations, with their names for messages."""
+    _refuse_repeats([image.id for image in content.images], "image", path)
+    by_image: dict[int | str, list[tuple[str, Annotation]]] = {i.id: [] for i in content.images}
+    orphans = []
+    for index, each in enumerate(content.annotations):
+        name = f"annotations[{index}]" if each.id is None else f"annotation {each.id}"
+        if each.image_id in by_image:
+            by_image[each.image_id].append((name, each))
+        else:
+            orphans.append(f"{name} (image_id {each.image_id})")
+    if orphans:
+        raise UserError(
+            f"{path} has annotations for images that it does not list: {first_few(orphans)}. "
+            "Add the images, or remove the annotations."
+        )
+    return by_image
+
+
+def _refuse_repeats(ids: list[int] | list[int | str], kind: str, path: Path) -> None:
+    if repeated := [str(each) for each, uses in collections.Counter(ids).items() if uses > 1]:
+        raise UserError(f"{path} uses the {kind} id {first_few(repeated)} twice. Renumber them.")
+
+
+def _record(
+    image: ImageEntry,
+    annotations: list[tuple[str, Annotation]],
+    labels: dict[int, int],
+    folder: Path,
+    path: Path,
+    with_masks: bool,
+) -> Record:
+    found, masks, errors = [], [], []
+    for name, each in annotations:
+        if each.category_id not in labels:
+            errors.append(
+                f"{path}, {name} has the unknown category_id {each.category_id}. The file's "
+                f"categories are {first_few(map(str, labels), 10)}. Add it, or correct the entry."
+            )
+            continue
+        try:
+            masks += [mask_of(each.segmentation, image.size)] if with_masks else []
+        except ValueError as error:
+            errors.append(f"{path}, {name} has no usable segmentation: {error}.")
+            continue
+        x, y, width, height = each.bbox
+        box, label = (x, y, x + width, y + height), labels[each.category_id]
+        found.append(Entry(name, box, label, bool(each.iscrowd), area=each.area or np.nan))
+
+    file = folder / _file_name(image)
+    if not file.is_file():
+        errors.append(
+            f"{path}, image {image.id} names {file}, which is missing. Restore it, or remove the "
+            "entry and its annotations."
+        )
+    objects = Objects.of(path, found, image.size, masks.copy if with_masks else None)
+    name = str(PurePosixPath(_file_name(image))).rpartition(".")[0] or image.file_name
+    return Record(name, file, objects=objects, id=image.id, errors=tuple(errors))

@@ -1,0 +1,116 @@
+"""TensorFlow Datasets with `objects`, such as `voc` and `coco`. The one import of that library."""
+
+import contextlib
+import dataclasses
+import logging
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from zoo.data.readers import example_objects
+from zoo.data.readers.tfrecords import scan
+from zoo.data.records import Listing
+from zoo.errors import UserError, suggestion
+
+_log = logging.getLogger(__name__)
+
+# TFDS numbers COCO's 80 classes without gaps. Results need the official ids.
+_COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
+_SIDES = ("ymin", "xmin", "ymax", "xmax")
+_KEYS = {
+    **{side: f"objects/bbox/{side}" for side in _SIDES},
+    **{key: f"objects/{key}" for key in ("label", "area", "is_crowd")},
+    "difficult": "objects/is_difficult",
+}
+
+
+@dataclasses.dataclass(frozen=True)
+class TfdsObjects:
+    """A prepared data set: `root` holds its `dataset_info.json` and its TFRecords."""
+
+    root: Path
+    name = "TFDS"
+    parts = ()
+
+    @classmethod
+    def recognise(cls, root: Path) -> "TfdsObjects | None":
+        return cls(root) if (root / "dataset_info.json").is_file() else None
+
+    def class_names(self) -> None:
+        """Its features list them."""
+
+    def listing(self, split: str, masks: bool) -> Listing:
+        refuse_masks(masks)
+        with _tfds(f"The TFDS folder {self.root} cannot be read", offline=True) as tfds:
+            info = tfds.builder_from_directory(str(self.root)).info
+        categories = _categories(info)
+        if info.file_format.value != "tfrecord":
+            raise UserError(f"{self.root} holds {info.file_format.value}. Prepare it as tfrecord.")
+        split = "validation" if split == "val" and split not in info.splits else split
+        if split not in info.splits:
+            raise UserError(f"{self.root} has no split {split!r}. {suggestion(split, info.splits)}")
+
+        records = []
+        for path in info.splits[split].filepaths:
+            for example, features in scan(Path(path)):
+                boxes = features.get("objects/bbox", ())
+                features |= {_KEYS[side]: boxes[first::4] for first, side in enumerate(_SIDES)}
+                objects = example_objects.columns(example, features, _KEYS, [*_SIDES, "label"])
+                if not all(0 <= label < len(categories) for label in objects["label"]):
+                    raise UserError(f"{example} has an object without a class. Use another split.")
+                records.append(
+                    example_objects.record(example, features, "image", objects, objects["label"])
+                )
+        return Listing(records, categories)
+
+
+def prepared_folder(name: str) -> Path:
+    """Where TFDS keeps the data set `name`, downloading and preparing it if it is not there."""
+    if Path(name).expanduser().is_absolute() or name.startswith("."):
+        return Path(name).expanduser()
+    failure = f"TFDS cannot provide {name}"
+    with _tfds(failure, offline=True) as tfds:
+        builder = tfds.builder(name)
+        _categories(builder.info)
+    if not builder.is_prepared():
+        _log.info("Downloading %s into %s", name, builder.data_dir)
+        with _tfds(failure, offline=False):
+            builder.download_and_prepare(file_format="tfrecord")
+    return Path(builder.data_dir)
+
+
+def refuse_masks(masks: bool) -> None:
+    if masks:
+        raise UserError(
+            "TFDS has boxes but no instance masks. Point --data_dir at the data set's own files, "
+            "or use a model without masks, such as FasterRCNN."
+        )
+
+
+def _categories(info: Any) -> dict[str, int | None]:
+    try:
+        names, _ = info.features["objects"]["label"].names, info.features["objects"]["bbox"]
+    except (KeyError, TypeError, AttributeError):
+        raise UserError(
+            f"The TFDS set {info.name} has no objects with a bbox and a label. Use another."
+        ) from None
+    is_coco = info.name == "coco" and len(names) == len(_COCO_IDS)
+    return dict(zip(names, _COCO_IDS if is_coco else range(1, len(names) + 1), strict=True))
+
+
+@contextlib.contextmanager
+def _tfds(failure: str, *, offline: bool) -> Iterator[Any]:
+    """Left to itself, TFDS looks up even a local data set in Google's bucket."""
+    with mock.patch.dict(os.environ, {"NO_GCE_CHECK": "true"}):
+        import tensorflow_datasets as tfds
+
+        with mock.patch.object(tfds.core.utils.gcs_utils, "_is_gcs_disabled", offline):
+            try:
+                yield tfds
+            except UserError:
+                raise
+            except Exception as error:  # Its downloads and parsers each fail in their own way.
+                cause = str(error).strip().partition("\n")[0][:300]
+                raise UserError(f"{failure} ({cause}). Check --dataset or --data_dir.") from error

@@ -1,0 +1,66 @@
+"""Instance masks in COCO's run-length code, which grows with an outline and not with an area."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from hotcoco import mask as codec
+
+Rle = dict[str, Any]
+"""A "size", [height, width], and "counts", a compressed string. JSON can hold it."""
+
+
+def encode(mask: np.ndarray) -> Rle:
+    """From a boolean `[H, W]`."""
+    return _as_text(codec.encode(np.asfortranarray(mask, np.uint8)))
+
+
+def decode(rle: Rle) -> np.ndarray:
+    return codec.decode(rle).astype(bool)
+
+
+def area(rle: Rle) -> int:
+    return int(codec.area(rle))
+
+
+def from_polygons(polygons: Sequence[Sequence[float]], size: tuple[int, int]) -> Rle:
+    """The union of outlines, each x1, y1, x2, y2 and so on, as COCO's own tools fill them."""
+    if not polygons:
+        return from_runs([size[0] * size[1]], size)
+    return _as_text(codec.merge([codec.fr_poly(each, *size) for each in polygons]))
+
+
+def from_runs(lengths: Sequence[int], size: tuple[int, int]) -> Rle:
+    """From the lengths of alternating runs of 0 and 1, down each column in turn."""
+    return _as_text(codec.frPyObjects({"size": list(size), "counts": list(lengths)}, *size))
+
+
+def paste(mask: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> Rle:
+    """Stretches probabilities `[M, M]` over `box` in an image of `size`, and cuts them at 0.5.
+
+    It touches only the pixels of the box.
+    """
+    left, top, right, bottom = box
+    rows, row_weights = _stretch(top, bottom, size[0], len(mask))
+    columns, column_weights = _stretch(left, right, size[1], len(mask))
+    by_column = column_weights @ mask.T @ row_weights.T >= 0.5
+    column, row = np.nonzero(np.diff(by_column, axis=1, prepend=False, append=False))
+    changes = (columns.start + column) * size[0] + rows.start + row
+    # A run that goes on from the foot of one column to the head of the next has not ended.
+    changes, times = np.unique(changes, return_counts=True)
+    total = size[0] * size[1]
+    changes = changes[(times == 1) & (changes < total)]
+    return from_runs(np.diff(changes, prepend=0, append=total).tolist(), size)
+
+
+def _stretch(start: float, end: float, limit: int, cells: int) -> tuple[range, np.ndarray]:
+    """The pixels that an extent touches, and their bilinear weights on its cells."""
+    pixels = range(max(int(start), 0), min(int(np.ceil(end)), limit))
+    points = (np.array(pixels) + 0.5 - start) / max(end - start, 1e-6) * cells
+    return pixels, np.maximum(1 - np.abs(points[:, None] - np.arange(0.5, cells)), 0, dtype="f4")
+
+
+def _as_text(rle: Any) -> Rle:
+    counts = rle["counts"]
+    text = counts.decode() if isinstance(counts, bytes) else counts
+    return {"size": list(rle["size"]), "counts": text}

@@ -1,0 +1,151 @@
+"""Average precision of boxes and masks, in each image's own pixels."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from zoo.data import Record, rle
+from zoo.evaluation.average_precision import Document, coco_scores
+from zoo.evaluation.protocol import Scores
+from zoo.models import Detector, Selection
+from zoo.reporting.detections import Found, draw_objects, found_objects
+from zoo.reporting.overlays import LONGEST_PICTURE_SIDE, with_legend
+
+_KINDS = {"": "bbox", "mask_": "segmentation"}
+
+
+class DetectionEvaluator:
+    """An `Evaluator` for a `Detector`. With masks, their AP is the main score."""
+
+    def __init__(self, model: Detector, selection: Selection | None = None) -> None:
+        self._model = model
+        self._selection = selection or Selection()
+        self._prefixes = list(_KINDS)[: 1 + model.predicts_instance_masks]
+        self.main_score = f"{self._prefixes[-1]}ap"
+        self.headlines: Sequence[str] = [
+            prefix + name for prefix in self._prefixes for name in ("ap", "ap50")
+        ]
+        self.reset()
+
+    def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        detections = self._model.detect(sample["image"][None], self._selection)
+        return {name: each[0] for name, each in detections.items()}
+
+    def reset(self) -> None:
+        self._images: list[Document] = []
+
+    def update(
+        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
+    ) -> None:
+        height, width = size = sample["image"].shape[:2]
+        self._images.append(
+            {
+                "id": record.name if record.id is None else record.id,
+                "image": {"file_name": record.name, "height": height, "width": width},
+                "truth": self._truth(record, size),
+                "found": [self._entry(each) for each in found_objects(measured, size)],
+            }
+        )
+
+    def state(self) -> Any:
+        return self._images
+
+    def merge(self, state: Any) -> None:
+        self._images += state
+
+    def result(self) -> Scores:
+        names = dict(zip(self._model.category_ids, self._model.class_names, strict=True))
+        truth, results = self._documents(own_ids=False)
+        scores: Scores = {}
+        for prefix in self._prefixes:
+            figures, by_id = coco_scores(
+                truth, results[prefix], _KINDS[prefix][:4], self._selection.max_detections
+            )
+            scores |= {prefix + name: value for name, value in figures.items()}
+            key = "per_class" if prefix == self._prefixes[-1] else "box_per_class"
+            scores[key] = {name: by_id[each] for each, name in names.items()}
+        scores[self.main_score] = scores[self.main_score] or 0.0
+        missed = {each["category_id"] for each in truth["annotations"]}
+        missed -= {each["category_id"] for each in results[""]}
+        return scores | {"never_predicted": [names[each] for each in names if each in missed]}
+
+    def documents(self) -> dict[str, Any]:
+        truth, results = self._documents(own_ids=True)
+        files = {"": "coco/boxes.json", "mask_": "coco/masks.json"}
+        return {"coco/truth.json": truth} | {files[key]: each for key, each in results.items()}
+
+    def draw(
+        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
+    ) -> Image.Image:
+        image, names = sample["image"], self._model.class_names
+        size = image.shape[:2]
+        truth = list(_true_objects(record, size).values())
+        found = [each for each in found_objects(measured, size) if each.is_confident]
+        every = -(-max(size) // LONGEST_PICTURE_SIDE)
+        panels = {
+            title: draw_objects(image, objects, names, every)
+            for title, objects in {"truth": truth, "prediction": found}.items()
+        }
+        shown = sorted({each.label + 1 for each in truth + found})
+        return with_legend(panels, shown, ["background", *names])
+
+    def _entry(self, found: Found) -> Document:
+        left, top, right, bottom = found.box.tolist()
+        return {
+            "category_id": self._model.category_ids[found.label],
+            "bbox": [left, top, right - left, bottom - top],
+            **({} if found.score is None else {"score": found.score}),
+            **({} if found.mask is None else {"segmentation": found.mask}),
+        }
+
+    def _truth(self, record: Record, size: tuple[int, int]) -> list[Document]:
+        assert record.objects is not None
+        objects, entries = record.objects, []
+        for index, each in _true_objects(record, size).items():
+            entry = self._entry(each)
+            if not np.isfinite(area := objects.areas[index]):
+                area = rle.area(each.mask) if each.mask else entry["bbox"][2] * entry["bbox"][3]
+            is_ignored = objects.is_crowd[index] or objects.is_difficult[index]
+            entries.append(entry | {"area": float(area), "iscrowd": int(is_ignored)})
+        return entries
+
+    def _documents(self, *, own_ids: bool) -> tuple[Document, dict[str, list[Document]]]:
+        """The truth, and the results of each kind. Images are numbered unless `own_ids`."""
+        ids = [each["id"] for each in self._images]
+        are_usable = len(set(ids)) == len(ids) and len(set(map(type, ids))) == 1
+        # Ties in score are broken by this order, so it must not depend on who scored what.
+        images = sorted(self._images, key=lambda each: (isinstance(each["id"], str), each["id"]))
+        by_id = {e["id"] if own_ids and are_usable else n: e for n, e in enumerate(images, 1)}
+
+        def listed(key: str, without: str = "") -> list[Document]:
+            return [
+                {"image_id": image_id} | {k: v for k, v in entry.items() if k != without}
+                for image_id, image in by_id.items()
+                for entry in image[key]
+            ]
+
+        classes = zip(self._model.category_ids, self._model.class_names, strict=True)
+        truth = {
+            "images": [{"id": image_id, **each["image"]} for image_id, each in by_id.items()],
+            "annotations": [{"id": n, **each} for n, each in enumerate(listed("truth"), 1)],
+            "categories": [{"id": each, "name": name} for each, name in classes],
+        }
+        # Given both, COCO's scorer would take a mask's size from its box.
+        found = functools.partial(listed, "found")
+        others = {"": "segmentation", "mask_": "bbox"}
+        return truth, {prefix: found(without=others[prefix]) for prefix in self._prefixes}
+
+
+def _true_objects(record: Record, size: tuple[int, int]) -> dict[int, Found]:
+    """Each sound object, by its index."""
+    objects = record.objects
+    assert objects is not None
+    masks = objects.masks_at(size) if objects.masks else [None] * len(objects.names)
+    return {
+        index: Found(objects.boxes[index], int(objects.classes[index]), None, masks[index])
+        for index in np.flatnonzero(objects.is_sound(size)).tolist()
+    }

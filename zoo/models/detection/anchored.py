@@ -1,0 +1,51 @@
+"""Runs one head over every level of a pyramid, and lines its answers up with the anchors."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from zoo.errors import UserError
+from zoo.models.detection.detector import Maps
+from zoo.ops.anchors import anchor_grid
+from zoo.ops.precision import at_least_float32
+
+CODING = (1.0, 1.0, 1.0, 1.0)
+
+
+class Anchored(NamedTuple):
+    """Anchors `[1, A, 4]`, with logits `[B, A, classes]` and box deltas `[B, A, 4]`."""
+
+    anchors: tf.Tensor
+    logits: tf.Tensor
+    deltas: tf.Tensor
+
+
+class AnchorShapes:
+    """The anchors of one cell: each of `sizes`, in strides, at each of `ratios`."""
+
+    def __init__(self, sizes: Sequence[float], ratios: Sequence[float]) -> None:
+        if not (sizes and ratios and min(*sizes, *ratios) > 0):
+            raise UserError(f"Anchor sizes and ratios must be positive, not {sizes} and {ratios}.")
+        self.sizes, self.ratios = list(sizes), list(ratios)
+        self.count = len(sizes) * len(ratios)
+
+    def run(self, head: keras.Model, maps: Maps) -> list[Anchored]:
+        """The head's answers for each level, in at least float32."""
+        levels = []
+        for stride, features in maps.items():
+            batch, height, width, _ = ops.shape(features)
+            rows = batch, height * width * self.count
+            logits, deltas = (
+                tf.reshape(at_least_float32(each), (*rows, each.shape[-1] // self.count))
+                for each in head(features)
+            )
+            anchors = anchor_grid(features, stride, [stride * s for s in self.sizes], self.ratios)
+            levels.append(Anchored(tf.cast(anchors, deltas.dtype)[None], logits, deltas))
+        return levels
+
+
+def joined(levels: Sequence[Anchored]) -> Anchored:
+    return Anchored(*(tf.concat(parts, axis=1) for parts in zip(*levels, strict=True)))

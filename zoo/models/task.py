@@ -1,0 +1,66 @@
+"""What every model of a backbone and a class list shares: its description, saved and loaded."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, Self
+
+import keras
+
+from zoo.engine import Model
+from zoo.errors import UserError
+from zoo.files import FORMAT_VERSION, require_known_format
+from zoo.layers.resizing import ToTrainingScale
+from zoo.models.backbones.backbone import Backbone
+
+
+class TaskModel(Model):
+    """A subclass adds its heads and `to_training_scale`, and then calls `build`.
+
+    Args:
+        arguments: The subclass's further constructor arguments, for saving.
+        class_names: One per class. Unnamed classes are `class_<id>`.
+    """
+
+    predicts_instance_masks: ClassVar[bool] = False
+    to_training_scale: ToTrainingScale
+
+    def __init__(
+        self,
+        num_classes: int,
+        backbone: Backbone,
+        arguments: Mapping[str, Any],
+        class_names: Sequence[str] | None,
+        name: str | None,
+    ) -> None:
+        super().__init__(name=name, autocast=False)
+        if class_names is not None and len(class_names) != num_classes:
+            raise UserError(f"There are {len(class_names)} class_names for {num_classes} classes.")
+        self.num_classes = num_classes
+        self.class_names = list(class_names or (f"class_{label}" for label in range(num_classes)))
+        self.backbone = require_backbone(backbone)
+        self._arguments = dict(arguments).copy  # As a function, which Keras does not track.
+
+    def build(self, input_shape: Any = None) -> None:
+        """The backbone and the heads come built."""
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            "format_version": FORMAT_VERSION,
+            "num_classes": self.num_classes,
+            "backbone": keras.saving.serialize_keras_object(self.backbone),
+            "class_names": list(self.class_names),
+            "image_size": self.to_training_scale.image_size,
+            "name": self.name,
+            **self._arguments(),
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        config = dict(config)
+        require_known_format(config.pop("format_version"), f"This {cls.__name__}")
+        return cls(**{key: keras.saving.deserialize_keras_object(v) for key, v in config.items()})
+
+
+def require_backbone(backbone: Any) -> Backbone:
+    if not isinstance(backbone, Backbone):
+        raise UserError(f"backbone must be one of zoo.models' backbones, not {backbone!r}.")
+    return backbone

@@ -1,0 +1,31 @@
+"""Counts a network's arithmetic."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.ops import stock_kernels
+
+
+def multiply_adds(network: Callable[[tf.Tensor], Any], size: tuple[int, int]) -> int:
+    """Of the convolutions and dense layers, for one image of `size`. Each is two FLOPs."""
+    with stock_kernels():
+        traced = tf.function(lambda images: network(images), autograph=False)
+        graph = traced.get_concrete_function(tf.TensorSpec([1, *size, 3], tf.uint8)).graph
+    return sum(map(_cost, graph.get_operations()))
+
+
+def _cost(operation: tf.Operation) -> int:
+    inputs, outputs = operation.inputs, operation.outputs
+    match operation.type:
+        case "Conv2D" | "MatMul":
+            values, weights_per_value = outputs[0].shape, inputs[1].shape[:-1]
+        case "DepthwiseConv2dNative":
+            values, weights_per_value = outputs[0].shape, inputs[1].shape[:2]
+        case "Conv2DBackpropInput":  # A transposed convolution: each input is spread by the kernel.
+            values, weights_per_value = inputs[2].shape, inputs[1].shape[:-1]
+        case _:
+            return 0
+    return math.prod(values) * math.prod(weights_per_value)

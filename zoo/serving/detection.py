@@ -1,0 +1,120 @@
+"""Boxes and masks for each image, and an exported signature that Model Garden's clients know."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from zoo import files
+from zoo.errors import UserError
+from zoo.layers.resizing import Canvas
+from zoo.models import Detector, Selection
+from zoo.ops import boxes as box_ops
+from zoo.reporting.detections import draw_objects, found_objects
+from zoo.serving import encoded
+from zoo.serving.complexity import multiply_adds
+from zoo.serving.protocol import Signature
+
+_INPUTS = {
+    "image_tensor": "uint8 RGB [batch, height, width, 3], upright",
+    "image_bytes": "string [batch] of JPEG, PNG, GIF or BMP files; no EXIF rotation is applied",
+    "tf_example": "string [batch] of Examples with image/encoded; no EXIF rotation is applied",
+}
+_Y_FIRST = [1, 0, 3, 2]
+
+
+class DetectionPredictor:
+    """A `Predictor` for a `Detector`.
+
+    Args:
+        input_type: Of the exported model: "image_tensor", "image_bytes" or "tf_example".
+        batch_size: Of the exported model. By default any.
+    """
+
+    suffixes: tuple[str, ...] = ("_overlay.jpg",)
+
+    def __init__(
+        self,
+        model: Detector,
+        selection: Selection | None = None,
+        input_type: str = "image_tensor",
+        batch_size: int | None = None,
+    ) -> None:
+        if input_type not in _INPUTS:
+            raise UserError(f"input_type must be one of {', '.join(_INPUTS)}, not {input_type!r}.")
+        if input_type != "image_tensor" and model.to_training_scale.image_size is None:
+            raise UserError(f"To batch {input_type} of any size, give the model an image_size.")
+        self.model = model
+        self._selection = selection
+        self._input_type, self._batch_size = input_type, batch_size
+        # Model Garden's clients take the class 0 for the background.
+        shift = int(0 in model.category_ids)
+        self._exported_classes = [each + shift for each in model.category_ids]
+        self._entries: list[dict[str, Any]] = []
+
+    def answer(self, images: tf.Tensor | Canvas) -> dict[str, tf.Tensor]:
+        return self.model.detect(images, self._selection)
+
+    def write(
+        self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
+    ) -> None:
+        objects = found_objects(answer, image.shape[:2])
+        for box, label, score, mask in objects:
+            left, top, right, bottom = box.tolist()
+            entry = {
+                "file_name": name,
+                "category_id": self.model.category_ids[label],
+                "category_name": self.model.class_names[label],
+                "bbox": [round(each, 2) for each in (left, top, right - left, bottom - top)],
+                "score": score,
+            }
+            self._entries.append(entry if mask is None else entry | {"segmentation": mask})
+        confident = [each for each in objects if each.is_confident]
+        picture = Image.fromarray(draw_objects(image, confident, self.model.class_names))
+        picture.save(paths[0], quality=90)
+
+    def finish(self, output_dir: Path) -> None:
+        lines = ",\n".join(json.dumps(entry, ensure_ascii=False) for entry in self._entries)
+        files.write_text(output_dir / "detections.json", f"[\n{lines}\n]\n")
+        self._entries = []
+
+    def signature(self) -> Signature:
+        is_tensor = self._input_type == "image_tensor"
+        shape, dtype = ([None, None, 3], tf.uint8) if is_tensor else ([], tf.string)
+        facts: dict[str, Any] = {
+            "input": _INPUTS[self._input_type],
+            "detection_classes": self._exported_classes,
+            "category_ids": list(self.model.category_ids),
+        }
+        if (size := self.model.to_training_scale.image_size) is not None:
+            facts |= {"image_size": list(size), "flops": 2 * multiply_adds(self.answer, size)}
+        spec = tf.TensorSpec([self._batch_size, *shape], dtype, name="inputs")
+        return Signature(self._serve, spec, facts)
+
+    def _serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
+        scale = self.model.to_training_scale
+        if self._input_type == "image_tensor":
+            canvas = scale(inputs)
+        else:
+            is_example = self._input_type == "tf_example"
+            canvas = encoded.to_canvas(encoded.in_examples(inputs) if is_example else inputs, scale)
+        found = self.answer(canvas)
+
+        boxes = tf.gather(found["boxes"], _Y_FIRST, axis=-1)
+        factors = tf.gather(box_ops.per_corner(canvas.scale, tf.float32), _Y_FIRST, axis=-1)
+        nothing = tf.zeros_like(canvas.scale)
+        target = canvas.scaled_size if scale.image_size is None else nothing + scale.image_size
+        outputs = {
+            "detection_boxes": boxes * factors[:, None],
+            "detection_scores": found["scores"],
+            "detection_classes": tf.gather([0, *self._exported_classes], found["classes"] + 1),
+            "num_detections": found["count"],
+            "image_info": tf.stack([canvas.original_size, target, canvas.scale, nothing], axis=1),
+            "original_boxes": boxes,
+        }
+        if "instance_masks" in found:
+            outputs["detection_masks"] = found["instance_masks"]
+        return outputs

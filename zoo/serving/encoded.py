@@ -1,0 +1,27 @@
+"""Decodes images inside an exported model."""
+
+import tensorflow as tf
+
+from zoo.layers.resizing import Canvas, ToTrainingCanvas
+
+
+def in_examples(examples: tf.Tensor) -> tf.Tensor:
+    """From serialised `tf.train.Example`s, `[B]`, to their encoded images."""
+    key = "image/encoded"
+    return tf.io.parse_example(examples, {key: tf.io.FixedLenFeature([], tf.string)})[key]
+
+
+def to_canvas(files: tf.Tensor, scale: ToTrainingCanvas) -> Canvas:
+    """From encoded images, `[B]`, each of its own size, to one batch."""
+
+    @tf.autograph.experimental.do_not_convert
+    def one(file: tf.Tensor) -> Canvas:
+        image = tf.cond(
+            tf.io.is_jpeg(file),
+            # The default method differs from Pillow's, which training and `predict` use.
+            lambda: tf.io.decode_jpeg(file, channels=3, dct_method="INTEGER_ACCURATE"),
+            lambda: tf.io.decode_image(file, channels=3, expand_animations=False),
+        )
+        return Canvas(*(each[0] for each in scale(tf.ensure_shape(image, [None, None, 3])[None])))
+
+    return tf.map_fn(one, files, fn_output_signature=Canvas(tf.float32, tf.float32, tf.float32))
