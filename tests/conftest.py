@@ -2,6 +2,7 @@ import os
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("NO_GCE_CHECK", "true")
 for name in "TF_CONFIG", "TPU_NAME":
     os.environ.pop(name, None)
 
@@ -43,8 +44,18 @@ def own_scenes(tmp_path):
 
 
 @pytest.fixture(scope="session")
-def voc2007():
+def real_data():
+    """Finds a real data set by its folder's name, or skips the test."""
     data = Path(os.environ.get("ZOO_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
-    if not (data / "voc2007").is_dir():
-        pytest.skip(f"No real data in {data}; set ZOO_TEST_DATA")
-    return data / "voc2007"
+
+    def find(name):
+        if not (data / name).is_dir():
+            pytest.skip(f"No {name} in {data}; set ZOO_TEST_DATA")
+        return data / name
+
+    return find
+
+
+@pytest.fixture(scope="session")
+def voc2007(real_data):
+    return real_data("voc2007")

@@ -48,7 +48,7 @@ def test_every_setting_is_described():
 
 
 def test_every_model_is_an_attribute():
-    built_in = [name for name in models.list_models() if name not in ("Sprout", "Stump")]
+    built_in = [name for name in models.list_models() if name not in ("Sprout", "Stump", "Twig")]
     assert set(built_in) <= set(models.__all__) <= vars(models).keys()
 
 

@@ -7,6 +7,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from tests.support import detectors
 from tests.support.tensors import labelled_images, liven
 from tests.support.toys import PixelClassifier, ToyGAN
 from zoo import losses, models
@@ -61,7 +62,20 @@ def points():
     return np.random.default_rng(0).normal(2, 1, (2 * BATCH_SIZE, 2)).astype(keras.config.floatx())
 
 
-TASK_MODELS = {"DeepLabV3": Case(deeplab_v3), "DeepLabV3Plus": Case(deeplab_v3_plus)}
+def detector(name):
+    def build(**options):
+        model = detectors.detector(name)
+        model.compile(keras.optimizers.SGD(0.005, momentum=0.9), seed=7, **options)
+        return model
+
+    return Case(build, detectors.images_with_objects)
+
+
+TASK_MODELS = {
+    "DeepLabV3": Case(deeplab_v3),
+    "DeepLabV3Plus": Case(deeplab_v3_plus),
+    **{name: detector(name) for name in detectors.NAMES},
+}
 
 ENGINE_FEATURES = {
     "void, dropout, norm and regulariser": Case(toy()),

@@ -4,10 +4,12 @@ import functools
 
 import keras
 import pytest
+import tensorflow as tf
 
 from tests.contracts import cases
 from tests.support.tensors import dtype_policy, mirrored, relative_gap
 from zoo.errors import UserError
+from zoo.ops import random
 
 TOYS = ["void, dropout, norm and regulariser", "accumulation and steps per call", "toy GAN"]
 
@@ -44,7 +46,8 @@ def test_task_models_in_half_precision(name, dtype):
         if dtype == "float16":  # Low enough that the one step is not skipped for an overflow.
             model.trainer.updaters[0].loss_scale.factor.assign(256)
         outcome = cases.outcome(cases.Case(lambda: model, case.data))
-        parts = model.compute_losses(case.data(), training=False)
+        with random.step_scope(*tf.zeros(3, tf.int64)):
+            parts = model.compute_losses(case.data(), training=False)
     assert model.compute_dtype == dtype
     assert {keras.backend.standardize_dtype(p.total.dtype) for p in parts.values()} == {"float32"}
     assert relative_gap(outcome["loss"], plain(name)["loss"]) < 2e-2

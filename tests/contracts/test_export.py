@@ -1,12 +1,17 @@
 """An exported model needs TensorFlow alone, and answers as `predict` does."""
 
+import json
+
 import numpy as np
 import pytest
+import tensorflow as tf
 from PIL import Image
 
 from tests.contracts import cases
-from tests.support import processes
-from zoo import serving
+from tests.support import detectors, processes
+from tests.support.tensors import liven
+from zoo import models, serving
+from zoo.data import rle
 
 SERVE = """
 import sys
@@ -51,3 +56,80 @@ def test_export_equals_predict(name, views, tmp_path):
         assert len(np.unique(predicted)) > 1
         # A batch of two may round a near tie the other way.
         assert np.mean(np.load(tmp_path / f"{size}.npy")[1] != predicted) < 1e-3
+
+
+SERVE_DETECTORS = """
+import pathlib, sys
+sys.modules["zoo"] = None
+import numpy as np, tensorflow as tf
+
+for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
+    inputs = tf.io.read_file(str(folder.with_name("inputs")))
+    model = tf.saved_model.load(folder)
+    serve = model.signatures["serving_default"]
+    answer = serve(inputs=tf.io.parse_tensor(inputs, serve.inputs[0].dtype))
+    np.savez(folder.with_name("answer.npz"), **answer)
+"""
+DETECTOR_INPUTS = {
+    "RetinaNet": ("image_tensor", None),
+    "FasterRCNN": ("image_bytes", None),
+    "MaskRCNN": ("tf_example", 2),
+    "CascadeRCNN": ("image_tensor", 2),
+}
+
+
+@pytest.fixture(scope="module")
+def served(tmp_path_factory):
+    """For each detector, a folder with `predict`'s files and the exported model's answer."""
+    root = tmp_path_factory.mktemp("detectors")
+    for name, (input_type, batch_size) in DETECTOR_INPUTS.items():
+        (folder := root / name / "in").mkdir(parents=True)
+        sizes = [(150, 90), (150, 90) if input_type == "image_tensor" else (40, 75)]
+        for file, size in zip(["0.jpg", "1.png"], sizes, strict=True):
+            image = detectors.images_with_objects([3], size, seed=int(file[0]))["image"][0]
+            Image.fromarray(image.astype(np.uint8)).save(folder / file)
+        paths = sorted(folder.iterdir())
+        inputs = [path.read_bytes() for path in paths]
+        if input_type == "image_tensor":
+            inputs = np.stack([Image.open(path) for path in paths])
+        elif input_type == "tf_example":
+            features = [{"image/encoded": {"bytes_list": {"value": [each]}}} for each in inputs]
+            inputs = [
+                tf.train.Example(features={"feature": f}).SerializeToString() for f in features
+            ]
+        (root / name / "inputs").write_bytes(tf.io.serialize_tensor(inputs).numpy())
+
+        ids = [0, 1, 2] if name == "RetinaNet" else [3, 7, 90]
+        model = liven(detectors.detector(name, image_size=(60, 80), category_ids=ids))
+        selection = models.Selection(max_detections=12)
+        predictor = serving.DetectionPredictor(model, selection, input_type, batch_size)
+        serving.predict_files(predictor, folder, root / name / "out")
+        serving.export_saved_model(predictor, root / name / "saved_model")
+    processes.run("-c", SERVE_DETECTORS, root, cwd=root)
+    return root
+
+
+@pytest.mark.parametrize("name", DETECTOR_INPUTS)
+def test_an_exported_detector_equals_predict_in_model_gardens_terms(name, served):
+    entries = json.loads((served / name / "out" / "detections.json").read_text())
+    answers = np.load(served / name / "answer.npz")
+    for index, path in enumerate(sorted((served / name / "in").iterdir())):
+        own = [each for each in entries if each["file_name"] == path.name]
+        answer = {key: value[index] for key, value in answers.items()}
+        original, target, scale, offset = answer.pop("image_info")
+        assert answer.pop("num_detections") == len(own) > 1
+        answer = {key: value[: len(own)] for key, value in answer.items()}
+
+        size = Image.open(path).size[::-1]
+        assert (tuple(original), tuple(target), tuple(offset)) == (size, (60, 80), (0, 0))
+        assert np.max(original * scale / target) == pytest.approx(1)
+        boxes = [[y, x, y + h, x + w] for x, y, w, h in (each["bbox"] for each in own)]
+        np.testing.assert_allclose(answer["original_boxes"], boxes, atol=0.02)
+        np.testing.assert_allclose(answer["detection_boxes"] / np.tile(scale, 2), boxes, atol=0.02)
+        np.testing.assert_allclose(answer["detection_scores"], [e["score"] for e in own], atol=1e-5)
+        shift = name == "RetinaNet"  # Its ids begin at 0.
+        assert answer["detection_classes"].tolist() == [e["category_id"] + shift for e in own]
+        assert ("detection_masks" in answer) == (name == "MaskRCNN")
+        for mask, box, entry in zip(answer.get("detection_masks", ()), boxes, own, strict=False):
+            pasted = rle.decode(rle.paste(mask, np.take(box, [1, 0, 3, 2]), size))
+            assert np.mean(pasted != rle.decode(entry["segmentation"])) < 2e-3

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import processes
+from tests.support import detectors, processes
 from tests.support.tensors import liven
 from zoo import models
 
@@ -17,7 +17,12 @@ for path in folder.glob("*.keras"):
     model = keras.saving.load_model(path)
     assert model.class_names == ["ground", "tête", "<b>"]
     images = np.load(folder / "images.npy")
-    np.savez(path.with_suffix(".npz"), plain=model(images), logits=model.segment(images)["logits"])
+    if isinstance(model, models.Detector):
+        assert model.category_ids == [0, 7, 90]
+        answers = model(images)
+    else:
+        answers = {"plain": model(images), "logits": model.segment(images)["logits"]}
+    np.savez(path.with_suffix(".npz"), **answers)
 """
 
 QUICK = {
@@ -60,3 +65,30 @@ def test_reloading(chosen, tmp_path):
             assert np.std(values, axis=(1, 2)).min() > 0
             reloaded = np.load(tmp_path / f"{backbone}.npz")[key]
             np.testing.assert_allclose(reloaded, values, atol=1e-5 * np.abs(values).max())
+
+
+def test_reloading_detectors(tmp_path):
+    images = np.random.default_rng(0).integers(0, 256, (1, 45, 70, 3), np.uint8)
+    np.save(tmp_path / "images.npy", images)
+    expected = {}
+    for name in *detectors.NAMES, "CascadeMaskRCNN":
+        model = models.create(
+            name,
+            num_classes=3,
+            backbone=models.ResNetMini(),
+            class_names=["ground", "tête", "<b>"],
+            category_ids=[0, 7, 90],
+            image_size=(64, 96),
+            short_side=50,
+            anchor_ratios=(0.7, 3),
+            **detectors.small_arguments(name),
+        )
+        liven(model).save(tmp_path / f"{name}.keras")
+        expected[name] = model(images)
+
+    processes.run("-c", RELOAD, tmp_path)
+
+    for name, answers in expected.items():
+        assert answers["count"][0] > 1
+        for key, values in answers.items():
+            np.testing.assert_allclose(np.load(tmp_path / f"{name}.npz")[key], values, atol=1e-4)

@@ -37,8 +37,14 @@ def workers_outcomes(tmp_path_factory):
     return on_two_workers(tmp_path_factory.mktemp("workers"))
 
 
-@pytest.mark.parametrize("replicas", [2, 4])
-@pytest.mark.parametrize("name", cases.ALL)
+@pytest.mark.parametrize(
+    ("name", "replicas"),
+    [
+        *((name, 2) for name in cases.ALL),
+        *((name, 4) for name in cases.ENGINE_FEATURES),
+        *(pytest.param(name, 4, marks=pytest.mark.slow) for name in cases.TASK_MODELS),
+    ],
+)
 def test_replicas_equal_one_device(name, replicas):
     with dtype_policy("float64"):
         outcome = cases.outcome(cases.ALL[name], mirrored(replicas))

@@ -45,6 +45,18 @@ def test_atrous_conv(size, rate, kernel_size, known_shape):
         assert relative_gap(*pair) < 5e-6
 
 
+@pytest.mark.parametrize("shape", [(2, 24, 28), (3, 21, 18), (300, 1, 5)])
+def test_winograd_conv(shape):
+    inputs = tf.random.normal((*shape, 128))
+    ours, stock = layers.CenteredConv2D(136, 3), keras.layers.Conv2D(136, 3, padding="same")
+    like(ours, stock, inputs)
+    graph = tf.function(lambda: ours(inputs)).get_concrete_function().graph
+    assert "Conv2D" not in {operation.type for operation in graph.get_operations()}
+    actual = values_and_gradients(ours, inputs)
+    for pair in zip(actual, values_and_gradients(stock, inputs), strict=True):
+        assert relative_gap(*pair) < 5e-6
+
+
 def test_a_strided_conv_is_the_dense_one_at_every_second_pixel():
     inputs = tf.random.normal((1, 8, 9, 3))
     strided, dense = (

@@ -55,3 +55,9 @@ def labelled_images(count, size=(32, 32), classes=3, seed=0):
     void_share = np.where(np.arange(count) < 2, 0.97, np.linspace(0.5, 0, count))
     masks[random.uniform(size=masks.shape) < void_share[:, None, None]] = 255
     return images.astype(keras.config.floatx()), masks
+
+
+def random_boxes(shape, extent, seed=0):
+    corners = np.random.default_rng(seed).uniform(0, extent, (*shape, 2, 2))
+    corners = np.sort(corners, axis=-2) + np.array([[0], [25]])
+    return tf.constant(corners.reshape(*shape, 4), tf.float32)

@@ -43,7 +43,7 @@ class TfdsObjects:
 
     def listing(self, split: str, masks: bool) -> Listing:
         refuse_masks(masks)
-        with _tfds(f"The TFDS folder {self.root} cannot be read", offline=True) as tfds:
+        with _tfds(f"The TFDS folder {self.root} cannot be read") as tfds:
             info = tfds.builder_from_directory(str(self.root)).info
         categories = _categories(info)
         if info.file_format.value != "tfrecord":
@@ -70,13 +70,11 @@ def prepared_folder(name: str) -> Path:
     """Where TFDS keeps the data set `name`, downloading and preparing it if it is not there."""
     if Path(name).expanduser().is_absolute() or name.startswith("."):
         return Path(name).expanduser()
-    failure = f"TFDS cannot provide {name}"
-    with _tfds(failure, offline=True) as tfds:
+    with _tfds(f"TFDS cannot provide {name}") as tfds:
         builder = tfds.builder(name)
         _categories(builder.info)
-    if not builder.is_prepared():
-        _log.info("Downloading %s into %s", name, builder.data_dir)
-        with _tfds(failure, offline=False):
+        if not builder.is_prepared():
+            _log.info("Downloading %s into %s", name, builder.data_dir)
             builder.download_and_prepare(file_format="tfrecord")
     return Path(builder.data_dir)
 
@@ -101,12 +99,12 @@ def _categories(info: Any) -> dict[str, int | None]:
 
 
 @contextlib.contextmanager
-def _tfds(failure: str, *, offline: bool) -> Iterator[Any]:
+def _tfds(failure: str) -> Iterator[Any]:
     """Left to itself, TFDS looks up even a local data set in Google's bucket."""
     with mock.patch.dict(os.environ, {"NO_GCE_CHECK": "true"}):
         import tensorflow_datasets as tfds
 
-        with mock.patch.object(tfds.core.utils.gcs_utils, "_is_gcs_disabled", offline):
+        with mock.patch.object(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True):
             try:
                 yield tfds
             except UserError:

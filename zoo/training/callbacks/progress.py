@@ -49,7 +49,7 @@ class Progress(keras.callbacks.Callback):
         details = {f"val_{name}" for name in scores if name not in self._evaluation.headlines}
         figures = (
             f"{name} {value:.4f}"
-            for name, value in logs.items()
+            for name, value in sorted(logs.items(), key=lambda pair: pair[0] != "loss")
             if isinstance(value, float) and name not in details
         )
         _log.info(

@@ -1,0 +1,51 @@
+"""Detectors small enough to trace in a moment, and scenes for them."""
+
+import keras
+import numpy as np
+
+from zoo import layers, models
+
+NAMES = ["RetinaNet", "FasterRCNN", "MaskRCNN", "CascadeRCNN"]
+
+
+@models.register
+class Twig(models.Backbone):
+    def __init__(self, weights=None, output_stride=None, norm="batch", **kwargs):
+        images = keras.Input((None, None, 3))
+        features = keras.layers.Rescaling(1 / 128, -1)(images)
+        pyramid = {"P2": layers.conv_norm(features, 8, 5, stride=4, norm=norm, name="stem")}
+        for level in 3, 4, 5:
+            pyramid[f"P{level}"] = keras.layers.AveragePooling2D(2)(pyramid[f"P{level - 1}"])
+        super().__init__(images, pyramid, {"norm": norm}, **kwargs)
+
+
+def small_arguments(name):
+    if name == "RetinaNet":
+        return {"filters": 8, "depth": 1, "anchor_scale": 2}
+    return {"filters": 8, "anchor_scale": 4, "proposals": 20, "sampled_regions": 16}
+
+
+def detector(name, num_classes=3, **options):
+    return models.create(
+        name, num_classes=num_classes, backbone=Twig(), **small_arguments(name) | options
+    )
+
+
+def images_with_objects(counts=(0, 1, 4, 3), size=(64, 96), seed=0):
+    """A batch of painted rectangles. The objects are spread unevenly over the images."""
+    random, dtype = np.random.default_rng(seed), keras.config.floatx()
+    shape = len(counts), max(counts)
+    corners = random.uniform(0, 0.5, (*shape, 2)) * size[::-1]
+    boxes = np.concatenate([corners, corners + random.uniform(12, 30, (*shape, 2))], axis=-1)
+    is_object = np.arange(shape[1]) < np.array(counts)[:, None]
+    classes = np.where(is_object, random.integers(0, 3, shape), -1).astype(np.int32)
+    images = random.uniform(0, 120, (len(counts), *size, 3))
+    for image, index in np.argwhere(is_object):
+        left, top, right, bottom = boxes[image, index].round().astype(int)
+        images[image, top:bottom, left:right, classes[image, index]] = 255
+    return {
+        "image": images.astype(dtype),
+        "boxes": boxes.astype(dtype),
+        "classes": classes,
+        "instance_masks": random.uniform(0, 1, (*shape, 8, 8)).astype(dtype),
+    }
