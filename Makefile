@@ -33,6 +33,7 @@ lint: setup
 	$(BIN)/lint-imports
 
 benchmark: .venv/.peers-installed
-	$(BIN)/python -m benchmarks.training_step
+	$(BIN)/python -m benchmarks.segmentation_step
+	$(BIN)/python -m benchmarks.detection_step
 	$(BIN)/python -m benchmarks.engine_overhead
 	$(BIN)/python -m benchmarks.memory_over_epochs

@@ -4,13 +4,14 @@ import re
 import shlex
 
 import pytest
-from zoo_recipes.segmentation_voc import command_line
+from zoo_recipes import detection_coco, segmentation_voc
 
 from tests.support.processes import ROOT
 from zoo import models
 from zoo.config import flags
 from zoo.config.resolving import flatten
 
+RECIPES = {"segmentation": segmentation_voc.command_line, "detection": detection_coco.command_line}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -29,22 +30,25 @@ def test_python_examples_train(tmp_path, monkeypatch):
 
 def test_commands_use_real_flags_and_settings(tmp_path):
     text = "".join(block for page in PAGES for block in blocks(page, "sh"))
-    commands = re.findall(r"zoo segmentation (--[^&#\n]*)", text)
+    commands = re.findall(r"zoo (segmentation|detection) (--[^&#\n]*)", text)
     assert len(commands) > 5
-    for command in commands:
+    for recipe, command in commands:
         arguments = shlex.split(command)
-        config = command_line.parse([*arguments, "--mode=check_data"])
+        config = RECIPES[recipe].parse([*arguments, "--mode=check_data"])
         assert flags.parse_arguments(arguments).flags.keys() <= flatten(config.model_dump()).keys()
 
     (tmp_path / "my.yaml").write_text(*blocks(ROOT / "docs/settings.md", "yaml"))
-    assert command_line.parse([f"--config={tmp_path / 'my.yaml'}"]).data.image_size == (320, 480)
+    config = RECIPES["segmentation"].parse([f"--config={tmp_path / 'my.yaml'}"])
+    assert config.data.image_size == (320, 480)
 
 
-def test_every_setting_is_described():
-    stored = command_line.parse([]).stored()
+@pytest.mark.parametrize("recipe", RECIPES)
+def test_every_setting_is_described(recipe):
+    stored = RECIPES[recipe].parse([]).stored()
     names = {f"{key}.{name}" for key, value in stored.items() if key != "seed" for name in value}
-    described = re.findall(r"`(\w+\.\w+)`", (ROOT / "docs/settings.md").read_text())
-    assert names == set(described)
+    sections = (ROOT / "docs/settings.md").read_text().split("\n## ")
+    text = "".join(each for each in sections if each.lower().startswith(("every", recipe)))
+    assert names == set(re.findall(r"`(\w+\.\w+)`", text))
 
 
 def test_every_model_is_an_attribute():

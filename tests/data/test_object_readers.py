@@ -74,7 +74,7 @@ def test_tfds_by_name_prepares_once_and_asks_no_bucket(tmp_path, monkeypatch):
 
         def _split_generators(self, _):
             splits.append(None)
-            assert tfds.core.utils.gcs_utils.is_gcs_disabled()
+            assert tfds.core.utils.gcs_utils._is_gcs_disabled
             return {name: self._generate_examples() for name in ("train", "validation")}
 
         def _generate_examples(self):
