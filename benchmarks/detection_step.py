@@ -66,7 +66,8 @@ def torchvision_step(name: str) -> Step:
 
     def step() -> float:
         optimizer.zero_grad()
-        loss = sum(model(list(given["image"].permute(0, 3, 1, 2) / 255), targets).values())
+        losses = model(list(given["image"].permute(0, 3, 1, 2) / 255), targets)
+        loss = torch.stack(list(losses.values())).sum()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(model.parameters(), CLIP)
         optimizer.step()

@@ -133,6 +133,7 @@ def test_mistakes_in_a_file(text, message):
 
 def test_class_names_from_a_file():
     Path("names.txt").write_bytes("\ufeffground\r\n#1, large\r\n\r\n".encode())
+    assert parse("--class_names=cell").data.class_names == ["cell"]
     assert parse("--class_names=names.txt").data.class_names == ["ground", "#1, large"]
     Path("names.txt").write_text("\n")
     with pytest.raises(UserError, match="is empty"):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 import keras
 import numpy as np
+import pytest
 import tensorflow as tf
 
 from tests.support import detectors
@@ -105,6 +106,13 @@ ENGINE_FEATURES = {
 }
 
 ALL = ENGINE_FEATURES | TASK_MODELS
+# Tracing is most of these tests' time, and these models share nearly all their code with another.
+SLOW = ["DeepLabV3", "FasterRCNN", "CascadeRCNN"]
+
+
+def marked(names, *more):
+    """Parameters for a test, of which those of `SLOW` run in `make test-slow`."""
+    return [pytest.param(name, *more, marks=[pytest.mark.slow] * (name in SLOW)) for name in names]
 
 
 def outcome(case, strategy=None, **options):

@@ -19,7 +19,7 @@ def plain(name):
     return cases.outcome(cases.ALL[name])
 
 
-@pytest.mark.parametrize("name", [*TOYS, *cases.TASK_MODELS])
+@pytest.mark.parametrize("name", cases.marked([*TOYS, *cases.TASK_MODELS]))
 def test_the_step_compiles_under_xla(name):
     outcome = cases.outcome(cases.ALL[name], jit_compile=True)
     assert relative_gap(outcome["loss"], plain(name)["loss"]) < 1e-4
@@ -38,7 +38,7 @@ def test_half_precision_on_each_strategy(name, devices, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
-@pytest.mark.parametrize("name", cases.TASK_MODELS)
+@pytest.mark.parametrize("name", cases.marked(cases.TASK_MODELS))
 def test_task_models_in_half_precision(name, dtype):
     case = cases.ALL[name]
     with dtype_policy(f"mixed_{dtype}"):

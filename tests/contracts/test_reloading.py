@@ -83,7 +83,10 @@ def test_reloading_detectors(tmp_path):
             anchor_ratios=(0.7, 3),
             **detectors.small_arguments(name),
         )
-        liven(model).save(tmp_path / f"{name}.keras")
+        liven(model.backbone)
+        if name == "RetinaNet":  # Or its prior would keep every score under the threshold.
+            model.head.get_layer("logits").bias.assign_add([4.0] * 18)
+        model.save(tmp_path / f"{name}.keras")
         expected[name] = model(images)
 
     processes.run("-c", RELOAD, tmp_path)

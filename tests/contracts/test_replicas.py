@@ -34,13 +34,14 @@ def on_two_workers(folder, *arguments):
 
 @pytest.fixture(scope="module")
 def workers_outcomes(tmp_path_factory):
-    return on_two_workers(tmp_path_factory.mktemp("workers"))
+    group = functools.cache(lambda kind: on_two_workers(tmp_path_factory.mktemp(kind), kind))
+    return lambda name: group("slow" if name in cases.SLOW else "quick")(name)
 
 
 @pytest.mark.parametrize(
     ("name", "replicas"),
     [
-        *((name, 2) for name in cases.ALL),
+        *cases.marked(cases.ALL, 2),
         *((name, 4) for name in cases.ENGINE_FEATURES),
         *(pytest.param(name, 4, marks=pytest.mark.slow) for name in cases.TASK_MODELS),
     ],
@@ -51,7 +52,7 @@ def test_replicas_equal_one_device(name, replicas):
     assert largest_gap(outcome, on_one_device(name)) < 1e-6
 
 
-@pytest.mark.parametrize("name", cases.ALL)
+@pytest.mark.parametrize("name", cases.marked(cases.ALL))
 def test_workers_equal_one_device(name, workers_outcomes):
     for outcome in workers_outcomes(name):
         assert largest_gap(outcome, on_one_device(name)) < 1e-6
@@ -78,7 +79,8 @@ def test_a_normaliser_per_replica_fails():
     assert largest_gap(shared, alone) > 0.1
 
 
-@pytest.mark.parametrize("replicas", [2, pytest.param(4, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("replicas", [2, 4])
 def test_a_real_model_on_replicas_in_float32(voc2007, replicas):
     case = real.case(voc2007)
     assert largest_gap(cases.outcome(case, mirrored(replicas)), cases.outcome(case)) < 2e-2
@@ -87,5 +89,5 @@ def test_a_real_model_on_replicas_in_float32(voc2007, replicas):
 @pytest.mark.slow
 def test_a_real_model_on_workers_in_float32(voc2007, tmp_path):
     reference = cases.outcome(real.case(voc2007))
-    for outcome in on_two_workers(tmp_path, voc2007)("real"):
+    for outcome in on_two_workers(tmp_path, "real", voc2007)("real"):
         assert largest_gap(outcome, reference) < 2e-2

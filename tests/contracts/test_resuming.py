@@ -12,7 +12,7 @@ from tests.support.tensors import dtype_policy
 @pytest.mark.parametrize(
     ("name", "policy"),
     [
-        *((name, "float32") for name in [*cases.TASK_MODELS, "stock loss with ignore_class"]),
+        *cases.marked([*cases.TASK_MODELS, "stock loss with ignore_class"], "float32"),
         ("accumulation and steps per call", "mixed_float16"),
         ("toy GAN", "mixed_float16"),
     ],

@@ -11,11 +11,15 @@ if __name__ == "__main__":
     from tests.contracts import cases, real
     from tests.support.tensors import dtype_policy
 
-    folder, *real_data = sys.argv[1:]
-    if real_data:
+    folder, kind, *real_data = sys.argv[1:]
+    if kind == "real":
         jobs = [("real", real.case(*real_data), "float32")]
+    elif kind == "slow":
+        jobs = [(name, cases.ALL[name], "float64") for name in cases.SLOW]
     else:
-        jobs = [(name, case, "float64") for name, case in cases.ALL.items()]
+        jobs = [
+            (name, case, "float64") for name, case in cases.ALL.items() if name not in cases.SLOW
+        ]
         accumulating = cases.ALL["accumulation and steps per call"]
         jobs += [(dtype, accumulating, f"mixed_{dtype}") for dtype in cases.HALF_TOLERANCES]
     for name, case, policy in jobs:

@@ -91,3 +91,8 @@ def test_pasting_equals_interpolation_over_the_whole_image():
             mask, np.multiply(points, 7) - 0.5, order=1, mode="grid-constant"
         )
         assert rle.paste(mask, (left, top, right, bottom), (20, 31)) == rle.encode(whole >= 0.5)
+
+
+def test_a_mask_in_a_gigapixel_image_is_a_short_string():
+    mask = rle.paste(np.ones((28, 28)), (30_000, 20_000, 30_028, 20_028), (40_000, 50_000))
+    assert rle.area(mask) == 28 * 28 and len(mask["counts"]) < 100

@@ -38,14 +38,14 @@ def test_anchors_are_in_the_order_of_a_convs_outputs():
     np.testing.assert_allclose(cell[:, :2], -cell[:, 2:])
 
 
-@pytest.mark.parametrize("keep_best", [False, True])
+@pytest.mark.parametrize("keep_best", [0, 1, 2])
 def test_matching(keep_best):
     objects = tf.constant([[[0, 0, 10, 10], [50, 0, 52, 2], [0, 0, 0, 0]]], tf.float32)
     widths = [[0, 0, width, 10] for width in (5, 4.5, 3)]
     candidates = tf.constant([[*widths, [50, 0, 60, 10], [90, 0, 99, 9], [0, 0, 0, 0]]])
     index, positive, negative = matching.match(objects, candidates, 0.5, 0.4, keep_best=keep_best)
     assert index[0, :4].numpy().tolist() == [0, 0, 0, 1]
-    assert positive[0].numpy().tolist() == [True, False, False, keep_best, False, False]
+    assert positive[0].numpy().tolist() == [True, keep_best > 1, False, keep_best > 0, False, False]
     assert negative[0].numpy().tolist() == [False, False, True, not keep_best, True, False]
 
 

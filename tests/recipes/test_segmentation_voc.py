@@ -107,7 +107,7 @@ from absl import flags
 before = set(flags.FLAGS), keras.config.dtype_policy().name
 import sys, zoo_recipes.segmentation_voc
 assert (set(flags.FLAGS), keras.config.dtype_policy().name) == before
-print(list({"keras_cv", "tensorflow_datasets", "huggingface_hub"} & set(sys.modules)))
+print(list({"keras_cv", "tensorflow_datasets"} & set(sys.modules)))
 """
     assert processes.run("-c", script).splitlines()[-1] == "[]"
 

@@ -109,7 +109,7 @@ def _base_settings(
         is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
         choice = "demo" if is_demo else "finetune"
     preset = read_settings(presets[choice], recipe)
-    model = str(named.get("model.name", preset["model"]["name"]))
+    model = str(named.get("model.name", flatten(preset).get("model.name")))
     for_model = [settings for key, settings in preset.pop("per_model", {}).items() if key in model]
     return _merge_all([{"data": {"dataset": "demo"}}, preset, *for_model, own])
 

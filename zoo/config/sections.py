@@ -28,9 +28,10 @@ def _image_size(value: Any) -> Any:
 def _class_names(value: Any) -> Any:
     if not isinstance(value, str):
         return value
-    if "," in value and not value.endswith(".txt"):
-        return [name.strip() for name in value.split(",")]
-    return read_lines(Path(value).expanduser())
+    is_file = "," not in value and ("/" in value or Path(value).is_file())
+    if is_file or value.endswith(".txt"):
+        return read_lines(Path(value).expanduser())
+    return [name.strip() for name in value.split(",")]
 
 
 def _detection_dataset(value: str) -> str:

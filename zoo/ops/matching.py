@@ -24,7 +24,7 @@ def match(
     positive_iou: float,
     negative_iou: float,
     *,
-    keep_best: bool = False,
+    keep_best: int = 0,
 ) -> Matches:
     """Pairs each candidate with the object that it overlaps most.
 
@@ -33,14 +33,15 @@ def match(
         candidates: Boxes `[B, A, 4]` or `[1, A, 4]`. In both, a box without area is padding.
         positive_iou: A candidate is positive from this overlap up.
         negative_iou: It is negative below this one.
-        keep_best: Makes each object's best candidates positive, however little they overlap it.
+        keep_best: Makes so many of each object's best candidates positive, with any that tie, as
+            long as they touch it.
     """
     overlaps = box_ops.iou(objects, candidates)
     largest = tf.reduce_max(overlaps, axis=1)
     is_positive = largest >= positive_iou
     if keep_best:
-        best = tf.reduce_max(overlaps, axis=2, keepdims=True)
-        is_positive |= tf.reduce_any(overlaps >= tf.where(best > 0, best * (1 - _TIE), 2), axis=1)
+        enough = top_k(overlaps, keep_best).values[..., -1:] * (1 - _TIE)
+        is_positive |= tf.reduce_any(overlaps > enough, axis=1)
     is_negative = (largest < negative_iou) & ~is_positive & box_ops.has_area(candidates)
     return Matches(tf.argmax(overlaps, axis=1, output_type=tf.int32), is_positive, is_negative)
 

@@ -100,7 +100,7 @@ def _read_xml(path: Path, labels: dict[str, int]) -> tuple[list[Entry], tuple[in
 
 def _text(element: Element, tag: str) -> str:
     found = element.find(tag)
-    return "" if found is None else "".join(found.itertext()).strip()
+    return "" if found is None else " ".join("".join(found.itertext()).split())
 
 
 def _number(element: Element, tag: str, place: object) -> float:

@@ -39,7 +39,7 @@ def propose(levels: Sequence[Anchored], size: tf.Tensor, per_level: int, count: 
 def proposal_losses(levels: Sequence[Anchored], objects: tf.Tensor) -> Losses:
     """Both are averaged over a sample of anchors. `objects` are boxes, `[B, N, 4]`."""
     anchors, logits, deltas = joined(levels)
-    matches = match(objects, anchors, _POSITIVE_IOU, _NEGATIVE_IOU, keep_best=True)
+    matches = match(objects, anchors, _POSITIVE_IOU, _NEGATIVE_IOU, keep_best=1)
     indices, (object_index, is_positive, is_negative) = sample(
         matches, _ANCHORS_PER_IMAGE, most_positives=_ANCHORS_PER_IMAGE // 2
     )

@@ -34,6 +34,8 @@ class RetinaNet(Detector):
         norm: "group" adds group norm to the towers, with which they learn faster.
         anchor_scale: The side of a level's smallest anchor, in strides.
         anchor_ratios: Height over width.
+        anchors_per_object: Gives every object at least so many anchors, and the weight of just so
+            many. Without it, a small object teaches far less than a large one.
         alpha, gamma: Of the focal loss.
     """
 
@@ -49,6 +51,7 @@ class RetinaNet(Detector):
         norm: str | None = None,
         anchor_scale: float = 4.0,
         anchor_ratios: Sequence[float] = (0.5, 1.0, 2.0),
+        anchors_per_object: int | None = None,
         alpha: float = 0.25,
         gamma: float = 2.0,
         **shared: Any,
@@ -61,6 +64,7 @@ class RetinaNet(Detector):
             "norm": norm,
             "anchor_scale": anchor_scale,
             "anchor_ratios": list(anchor_ratios),
+            "anchors_per_object": anchors_per_object,
             "alpha": alpha,
             "gamma": gamma,
         }
@@ -70,29 +74,51 @@ class RetinaNet(Detector):
         super().__init__(num_classes, backbone, pyramid, arguments, **shared)
         self.anchors = AnchorShapes([anchor_scale * step for step in _OCTAVE], anchor_ratios)
         self.head = retinanet_head(filters, depth, norm, self.anchors.count, num_classes)
+        self._anchors_per_object = anchors_per_object
         self._alpha, self._gamma = alpha, gamma
         self.build()
 
     def _task_losses(self, maps: Maps, truth: Truth, size: tf.Tensor) -> Losses:
         anchors, logits, deltas = joined(self.anchors.run(self.head, maps))
         object_index, is_positive, is_negative = match(
-            truth.boxes, anchors, _POSITIVE_IOU, _NEGATIVE_IOU, keep_best=True
+            truth.boxes,
+            anchors,
+            _POSITIVE_IOU,
+            _NEGATIVE_IOU,
+            keep_best=self._anchors_per_object or 1,
         )
         objects = truth.of(object_index)
         wanted = tf.one_hot(
             tf.where(is_positive, objects.classes, -1), self.num_classes, dtype=logits.dtype
         )
+        positives = tf.cast(is_positive, logits.dtype)
+        if self._anchors_per_object:
+            positives *= self._anchors_per_object / _anchors_of_own_object(
+                positives, object_index, truth
+            )
         by_anchor = tf.reduce_sum(focal_loss(wanted, logits, self._alpha, self._gamma), axis=-1)
         misfit = box_loss(box_ops.encode(objects.boxes, anchors, CODING), deltas, is_positive)
         # One more over all replicas, so that a batch without objects still teaches background.
-        count = tf.reduce_sum(tf.cast(is_positive, logits.dtype)) + 1 / replicas.count()
+        count = tf.reduce_sum(positives) + 1 / replicas.count()
         return {
             "class": LossTerm(
-                tf.reduce_sum(tf.where(is_positive | is_negative, by_anchor, 0)), count
+                tf.reduce_sum(
+                    by_anchor * tf.where(is_negative, tf.ones_like(positives), positives)
+                ),
+                count,
             ),
-            "bbox": LossTerm(tf.reduce_sum(misfit), count),
+            "bbox": LossTerm(tf.reduce_sum(misfit * positives), count),
         }
 
     def _candidates(self, maps: Maps, size: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         anchors, logits, deltas = joined(self.anchors.run(self.head, maps))
         return box_ops.decode(deltas, anchors, CODING)[:, :, None], tf.sigmoid(logits)
+
+
+def _anchors_of_own_object(
+    positives: tf.Tensor, object_index: tf.Tensor, truth: Truth
+) -> tf.Tensor:
+    """For each anchor, `[B, A]`, how many positive ones its object has; at least 1."""
+    owners = tf.one_hot(object_index, tf.shape(truth.classes)[1], dtype=positives.dtype)
+    counts = tf.einsum("ba,ban->bn", positives, owners)
+    return tf.gather(tf.maximum(counts, 1), object_index, batch_dims=1)
