@@ -21,7 +21,8 @@ per_model:
   RetinaNet:
     model:
       # Smaller anchors than the paper's, which were made for images of 800 pixels.
-      kwargs: {anchor_scale: 3, norm: group}
+      kwargs: {anchor_scale: 3, anchors_per_object: 9, norm: group}
+    optimizer: {learning_rate: 1e-3, backbone_rate_scale: 0.3}
   RCNN:
     model:
       kwargs: {proposals: 500, sampled_regions: 128}

@@ -113,3 +113,14 @@ def test_mistakes(mistake, message):
 def test_a_class_out_of_range_is_refused():
     with pytest.raises(tf.errors.InvalidArgumentError, match="must be below 2"):
         mean_losses(detector("RetinaNet", num_classes=2), images_with_objects())
+
+
+def test_retinanet_can_weigh_small_and_large_objects_alike():
+    def weight(side, **options):
+        batch = {"image": np.zeros((1, 64, 64, 3), "f4"), "classes": np.int32([[0]])}
+        batch["boxes"] = np.float32([[[9, 9, 9 + side, 9 + side]]])
+        terms = detector("RetinaNet", **options).compute_losses(batch, training=False)
+        return float(terms["class"].count) - 1
+
+    assert [weight(side, anchors_per_object=4) for side in (3, 40)] == pytest.approx([4, 4])
+    assert weight(40, anchors_per_object=None) > 2 * weight(3, anchors_per_object=None) > 0

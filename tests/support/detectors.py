@@ -21,7 +21,7 @@ class Twig(models.Backbone):
 
 def small_arguments(name):
     if name == "RetinaNet":
-        return {"filters": 8, "depth": 1, "anchor_scale": 2}
+        return {"filters": 8, "depth": 1, "anchor_scale": 2, "anchors_per_object": 4}
     return {"filters": 8, "anchor_scale": 4, "proposals": 20, "sampled_regions": 16}
 
 
