@@ -7,10 +7,17 @@ from pathlib import Path
 from zoo.config.command_line import import_tensorflow
 from zoo.errors import suggestion
 
-_RECIPES = {"segmentation": "segmentation_voc", "detection": "detection_coco"}
+_RECIPES = {
+    "segmentation": "segmentation_voc",
+    "detection": "detection_coco",
+    "panoptic": "panoptic_coco",
+    "video": "video_step",
+}
 _USAGE = """\
 zoo segmentation [flags]   Train, score, predict with or export a model. See its --help.
 zoo detection [flags]      The same for boxes and instance masks.
+zoo panoptic [flags]       The same for classes and instances of all pixels.
+zoo video [flags]          The same through video, with tracks and depth.
 zoo models                 List the models, backbones and presets."""
 
 
@@ -35,9 +42,10 @@ def _list_models() -> None:
 
     print("Segmentation models:", *models.list_models(models.Segmenter), sep="\n  ")
     print("Detection models:", *models.list_models(models.Detector), sep="\n  ")
+    print("Panoptic and video models:", *models.list_models(models.PanopticModel), sep="\n  ")
     print("Backbones:", *models.list_models(models.Backbone), sep="\n  ")
     print("Presets, for --config:")
     for path in sorted(Path(__file__).with_name("configs").glob("*.yaml")):
         recipe, _, preset = path.stem.partition("_")
         summary = path.read_text(encoding="utf-8").partition("\n")[0].removeprefix("# ")
-        print(f"  {recipe:<14}{preset:<14}{summary}")
+        print(f"  {recipe:<14}{preset:<19}{summary}")

@@ -56,15 +56,13 @@ def training_batches(
     )
 
 
-def named_losses(config: SegmentationConfig, class_pixels: list[int]) -> dict[str, Any]:
-    settings, ignore_label = config.loss, config.data.ignore_label
-    weights = settings.class_weights
-    if weights == "balanced":
-        weights = losses.balanced_weights(class_pixels)
-    cross_entropy = losses.PixelCrossEntropy(ignore_label, weights, settings.hard_fraction)
-    if "dice" in settings.weights:
-        return {"cross_entropy": cross_entropy, "dice": losses.Dice(ignore_label)}
-    return {"cross_entropy": cross_entropy}
+def named_losses(
+    config: SegmentationConfig, dataset: data.Dataset, class_pixels: list[int]
+) -> dict[str, Any]:
+    named = {"cross_entropy": training.cross_entropy(config.loss, dataset, class_pixels)}
+    if "dice" in config.loss.weights:
+        named["dice"] = losses.Dice(dataset.ignore_label)
+    return named
 
 
 def evaluator(config: SegmentationConfig, model: models.Segmenter) -> evaluation.Evaluator:
@@ -94,7 +92,7 @@ def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] 
             )
             model.compile(
                 optimizer=training.create_optimizer(config, run.steps_per_epoch),
-                loss=named_losses(config, run.class_counts),
+                loss=named_losses(config, dataset, run.class_counts),
                 loss_weights=config.loss.weights,
                 **training.optimization_options(config),
             )

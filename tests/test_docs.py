@@ -4,14 +4,19 @@ import re
 import shlex
 
 import pytest
-from zoo_recipes import detection_coco, segmentation_voc
+from zoo_recipes import detection_coco, panoptic_coco, segmentation_voc, video_step
 
 from tests.support.processes import ROOT
 from zoo import models
 from zoo.config import flags
 from zoo.config.resolving import flatten
 
-RECIPES = {"segmentation": segmentation_voc.command_line, "detection": detection_coco.command_line}
+RECIPES = {
+    "segmentation": segmentation_voc.command_line,
+    "detection": detection_coco.command_line,
+    "panoptic": panoptic_coco.command_line,
+    "video": video_step.command_line,
+}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -30,7 +35,7 @@ def test_python_examples_train(tmp_path, monkeypatch):
 
 def test_commands_use_real_flags_and_settings(tmp_path):
     text = "".join(block for page in PAGES for block in blocks(page, "sh"))
-    commands = re.findall(r"zoo (segmentation|detection) (--[^&#\n]*)", text)
+    commands = re.findall(rf"zoo ({'|'.join(RECIPES)}) (--[^&#\n]*)", text)
     assert len(commands) > 5
     for recipe, command in commands:
         arguments = shlex.split(command)
@@ -47,7 +52,8 @@ def test_every_setting_is_described(recipe):
     stored = RECIPES[recipe].parse([]).stored()
     names = {f"{key}.{name}" for key, value in stored.items() if key != "seed" for name in value}
     sections = (ROOT / "docs/settings.md").read_text().split("\n## ")
-    text = "".join(each for each in sections if each.lower().startswith(("every", recipe)))
+    titles = "every", recipe, *["panoptic"] * (recipe == "video")
+    text = "".join(each for each in sections if each.lower().startswith(titles))
     assert names == set(re.findall(r"`(\w+\.\w+)`", text))
 
 

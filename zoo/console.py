@@ -47,6 +47,6 @@ def progress_bar(*, in_bytes: bool = False) -> progress.Progress:
     )
 
 
-def track(items: Iterable[Item], description: str, total: int) -> Iterator[Item]:
+def track(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
     with progress_bar() as bar:
         yield from bar.track(items, total=total, description=description)

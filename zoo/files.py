@@ -47,6 +47,11 @@ def atomic(path: Path) -> Iterator[Path]:
         _remove(draft)
 
 
+def final_name(draft: Path) -> str:
+    """The name that a draft from `atomic` is going to have."""
+    return draft.name.removeprefix(f"{_UNFINISHED}{os.getpid()}-")
+
+
 def write_error(path: Path, error: OSError) -> UserError:
     cause = os.strerror(error.errno) if error.errno else str(error)
     return UserError(

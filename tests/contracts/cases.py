@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support import detectors
+from tests.support import detectors, panoptic
 from tests.support.tensors import labelled_images, liven
 from tests.support.toys import PixelClassifier, ToyGAN
 from zoo import losses, models
@@ -72,10 +72,21 @@ def detector(name):
     return Case(build, detectors.images_with_objects)
 
 
+def panoptic_model(name):
+    def build(**options):
+        model = panoptic.model(name)
+        # With the paper's 200, one step of a livened network would throw it far off.
+        optimizer = keras.optimizers.SGD(0.005, momentum=0.9)
+        return compiled(model, optimizer, loss_weights={"center": 1}, **options)
+
+    return Case(build, lambda: panoptic.batch_with_targets(name))
+
+
 TASK_MODELS = {
     "DeepLabV3": Case(deeplab_v3),
     "DeepLabV3Plus": Case(deeplab_v3_plus),
     **{name: detector(name) for name in detectors.NAMES},
+    **{name: panoptic_model(name) for name in panoptic.NAMES},
 }
 
 ENGINE_FEATURES = {
@@ -107,7 +118,7 @@ ENGINE_FEATURES = {
 
 ALL = ENGINE_FEATURES | TASK_MODELS
 # Tracing is most of these tests' time, and these models share nearly all their code with another.
-SLOW = ["DeepLabV3", "FasterRCNN", "CascadeRCNN"]
+SLOW = ["DeepLabV3", "FasterRCNN", "CascadeRCNN", "PanopticDeepLab"]
 
 
 def marked(names, *more):

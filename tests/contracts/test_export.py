@@ -8,10 +8,11 @@ import tensorflow as tf
 from PIL import Image
 
 from tests.contracts import cases
-from tests.support import detectors, processes
+from tests.support import detectors, panoptic, processes
 from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.data import rle
+from zoo.data.readers.panoptic import encodings
 
 SERVE = """
 import sys
@@ -133,3 +134,71 @@ def test_an_exported_detector_equals_predict_in_model_gardens_terms(name, served
         for mask, box, entry in zip(answer.get("detection_masks", ()), boxes, own, strict=False):
             pasted = rle.decode(rle.paste(mask, np.take(box, [1, 0, 3, 2]), size))
             assert np.mean(pasted != rle.decode(entry["segmentation"])) < 2e-3
+
+
+SERVE_PANOPTIC = """
+import pathlib, sys
+sys.modules["zoo"] = None
+import numpy as np, tensorflow as tf
+
+root = pathlib.Path(sys.argv[1])
+images = tf.constant(np.load(root / "images.npy"))
+for folder in root.glob("*/saved_model"):
+    model = tf.saved_model.load(folder)
+    np.savez(folder.with_name("whole.npz"), **model.signatures["serving_default"](images=images))
+    if "next_frame" in model.signatures:
+        answer = model.signatures["first_frame"](image=images[0])
+        for image in images[1:]:
+            state = {key: each for key, each in answer.items() if key.startswith("state_")}
+            answer = model.signatures["next_frame"](image=image, **state)
+        np.savez(folder.with_name("last.npz"), **answer)
+"""
+
+
+@pytest.fixture(scope="module")
+def served_segments(tmp_path_factory):
+    root, images = (
+        tmp_path_factory.mktemp("panoptic"),
+        panoptic.clip(frames=3)["image"][:, :51, :77],
+    )
+    np.save(root / "images.npy", images)
+    (root / "clip").mkdir()
+    for index, image in enumerate(images):
+        Image.fromarray(image).save(root / "clip" / f"{index}.png")
+    for name in panoptic.NAMES:
+        model = panoptic.make_eager_to_find_things(panoptic.model(name, image_size=64))
+        if isinstance(model, models.Tracker):
+            predictor, predict = serving.VideoPredictor(model), serving.predict_clips
+        else:
+            predictor, predict = serving.PanopticPredictor(model), serving.predict_files
+        predict(predictor, root / "clip", root / name / "out")
+        serving.export_saved_model(predictor, root / name / "saved_model")
+    processes.run("-c", SERVE_PANOPTIC, root, cwd=root)
+    return root
+
+
+def test_exported_panoptic_deeplab_equals_predict(served_segments):
+    folder = served_segments / "PanopticDeepLab"
+    answer = np.load(folder / "whole.npz")
+    document = json.loads((folder / "out" / "panoptic.json").read_text())
+    for index, entry in enumerate(document["annotations"]):
+        ids = np.asarray(Image.open(folder / "out" / entry["file_name"])) @ [1, 256, 256**2]
+        assert len(entry["segments_info"]) == len(np.unique(answer["panoptic"][index])) > 2
+        for segment in entry["segments_info"]:
+            (exported,) = np.unique(answer["panoptic"][index][ids == segment["id"]])
+            assert exported // 1000 == segment["category_id"]
+
+
+@pytest.mark.parametrize("name", ["MotionDeepLab", "ViPDeepLab"])
+def test_an_exported_tracker_equals_predict_whole_and_frame_by_frame(name, served_segments):
+    whole, last = (np.load(served_segments / name / f"{each}.npz") for each in ("whole", "last"))
+    out = served_segments / name / "out"
+    for index in range(3):
+        labels, tracks = encodings.read_step(out / "panoptic_maps" / "clip" / f"{index}.png")
+        np.testing.assert_array_equal(whole["panoptic"][index], labels * 1000 + tracks)
+    assert np.intersect1d(whole["ids"][1], whole["ids"][2]).any()
+    for key in whole:
+        np.testing.assert_allclose(last[key], whole[key][-1], rtol=1e-5)
+    if name == "ViPDeepLab":
+        written = np.asarray(Image.open(out / "depth" / "clip" / "2.png")) / 256
+        np.testing.assert_allclose(last["depth"], written, atol=1 / 256)

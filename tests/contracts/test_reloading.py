@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import detectors, processes
+from tests.support import detectors, panoptic, processes
 from tests.support.tensors import liven
 from zoo import models
 
@@ -17,7 +17,7 @@ for path in folder.glob("*.keras"):
     model = keras.saving.load_model(path)
     assert model.class_names == ["ground", "tête", "<b>"]
     images = np.load(folder / "images.npy")
-    if isinstance(model, models.Detector):
+    if isinstance(model, models.Detector | models.PanopticModel):
         assert model.category_ids == [0, 7, 90]
         answers = model(images)
     else:
@@ -93,5 +93,26 @@ def test_reloading_detectors(tmp_path):
 
     for name, answers in expected.items():
         assert answers["count"][0] > 1
+        for key, values in answers.items():
+            np.testing.assert_allclose(np.load(tmp_path / f"{name}.npz")[key], values, atol=1e-4)
+
+
+def test_reloading_panoptic_models(tmp_path):
+    images = panoptic.clip(frames=2)["image"][:, :45, :70]
+    np.save(tmp_path / "images.npy", images)
+    expected = {}
+    for name in panoptic.NAMES:
+        labels = {"class_names": ["ground", "tête", "<b>"], "category_ids": [0, 7, 90]}
+        grouping = models.Grouping(center_window=5, max_instances=9)
+        model = panoptic.model(
+            name, 3, models.ResNetMini(), things=[2, 1], grouping=grouping, **labels
+        )
+        panoptic.make_eager_to_find_things(model).save(tmp_path / f"{name}.keras")
+        expected[name] = model(images)
+
+    processes.run("-c", RELOAD, tmp_path)
+
+    for name, answers in expected.items():
+        assert np.min(answers["count"]) > 1
         for key, values in answers.items():
             np.testing.assert_allclose(np.load(tmp_path / f"{name}.npz")[key], values, atol=1e-4)

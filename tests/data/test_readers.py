@@ -49,7 +49,7 @@ def test_class_names_come_from_the_flag_the_folder_or_the_count(own_scenes):
     assert open_folder(own_scenes, class_names="a, b c").class_names == ["a", "b c"]
     (own_scenes / "class_names.txt").unlink()
     assert open_folder(own_scenes, num_classes=2).class_names == ["class_0", "class_1"]
-    with pytest.raises(UserError, match="all different"):
+    with pytest.raises(UserError, match="must all differ"):
         open_folder(own_scenes, class_names="a,a")
 
 

@@ -1,6 +1,19 @@
 """Settings and the command line. Nothing here imports TensorFlow, so mistakes are told at once."""
 
 from zoo.config.command_line import CommandLine
-from zoo.config.recipes import DetectionConfig, RecipeConfig, SegmentationConfig
+from zoo.config.recipes import (
+    DetectionConfig,
+    PanopticConfig,
+    RecipeConfig,
+    SegmentationConfig,
+    VideoConfig,
+)
 
-__all__ = ["CommandLine", "DetectionConfig", "RecipeConfig", "SegmentationConfig"]
+__all__ = [
+    "CommandLine",
+    "DetectionConfig",
+    "PanopticConfig",
+    "RecipeConfig",
+    "SegmentationConfig",
+    "VideoConfig",
+]

@@ -94,7 +94,7 @@ _GROUPS = {
             "Also saves weights when the score improves: weights_{epoch:02d}.h5.",
         ),
         _Flag("tensorboard_path", "output.tensorboard_path", "By default in --model_dir."),
-        _Flag("input", "input", "For predict: an image or a folder."),
+        _Flag("input", "input", "For predict: an image, a video or a folder."),
         _Flag("output_dir", "output_dir", "For predict and export. By default in --model_dir."),
         _Flag("export_format", "export_format", "saved_model."),
     ],

@@ -52,10 +52,13 @@ class RecipeConfig(Section):
         return self.model_dump(mode="json", exclude=_PER_COMMAND)
 
 
-class SegmentationLoss(Section):
-    weights: dict[Literal["cross_entropy", "dice", "auxiliary"], NonNegativeFloat] = {}
+class PixelLoss(Section):
     class_weights: Literal["balanced"] | list[NonNegativeFloat] | None = None
     hard_fraction: Annotated[Positive, Field(le=1)] = 1.0
+
+
+class SegmentationLoss(PixelLoss):
+    weights: dict[Literal["cross_entropy", "dice", "auxiliary"], NonNegativeFloat] = {}
 
 
 class SegmentationInference(Section):
@@ -103,3 +106,45 @@ class DetectionConfig(RecipeConfig):
     loss: DetectionLoss = DetectionLoss()
     inference: DetectionInference = DetectionInference()
     export: DetectionExport = DetectionExport()
+
+
+class PanopticLoss(PixelLoss):
+    weights: dict[str, NonNegativeFloat] = {}
+    hard_fraction: Annotated[Positive, Field(le=1)] = 0.2
+
+
+class PanopticInference(Section):
+    center_threshold: Fraction = 0.1
+    center_window: PositiveCount = 13
+    max_instances: PositiveCount = 200
+    stuff_area: Count = 0
+
+    @model_validator(mode="after")
+    def _has_a_middle(self) -> Self:
+        if self.center_window % 2 == 0:
+            raise ValueError("center_window must be odd")
+        return self
+
+
+class PanopticConfig(RecipeConfig):
+    """Panoptic segmentation."""
+
+    recipe: ClassVar[str] = "panoptic"
+
+    data: sections.PanopticData
+    augment: sections.PanopticAugment = sections.PanopticAugment()
+    loss: PanopticLoss = PanopticLoss()
+    inference: PanopticInference = PanopticInference()
+
+
+class VideoPrediction(Section):
+    format: Literal["step", "davis"] = "step"
+
+
+class VideoConfig(PanopticConfig):
+    """Panoptic segmentation with tracking, and depth."""
+
+    recipe: ClassVar[str] = "video"
+
+    data: sections.VideoData
+    prediction: VideoPrediction = VideoPrediction()

@@ -21,7 +21,7 @@ Settings = dict[str, Any]
 
 _ALWAYS_READ = ("mode", "output.model_dir", "logging.level")
 _ONE_DEVICE = ("num_gpus", "gpu_devices", "memory_growth", "mixed_precision", "dtype", "grappler")
-_INFERENCE = ("data.image_size", "data.max_objects", "inference.")
+_INFERENCE = ("data.image_size", "data.max_objects", "data.divisor", "inference.")
 _PREDICTING = (*(f"devices.{key}" for key in _ONE_DEVICE), *_INFERENCE)
 _SCORING = (*_PREDICTING, "devices.strategy", "devices.tpu", "devices.cpu_replicas", "data.")
 _READ_OUTSIDE_TRAINING = {
@@ -34,7 +34,7 @@ _READ_OUTSIDE_TRAINING = {
         "output.",
         "train.epochs",
     ),
-    "predict": (*_PREDICTING, "checkpoint", "input", "output_dir"),
+    "predict": (*_PREDICTING, "checkpoint", "input", "output_dir", "prediction."),
     "export": (*_INFERENCE, "checkpoint", "export", "output_dir"),
 }
 _NOT_READ_IN_TRAINING = ("input", "output_dir", "export_format")

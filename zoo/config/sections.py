@@ -54,6 +54,10 @@ def _weights_source(value: str | None) -> str | None:
     return value if value == "imagenet" else str(_absolute(value))
 
 
+def _name_or_file(value: str) -> str:
+    return value if value.isidentifier() else str(_absolute(value))
+
+
 def _file_pattern(value: Path) -> Path:
     fields = {field for _, field, _, _ in string.Formatter().parse(value.name) if field is not None}
     if not all(field.isidentifier() for field in fields):
@@ -77,7 +81,9 @@ PositiveCount = Annotated[int, Field(gt=0), BeforeValidator(_refuse_bool)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_bool)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_bool)]
 Side = Annotated[int, Field(ge=32)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_image_size)]
 Name = Annotated[str, Field(min_length=1)]
+ClassNames = Annotated[list[Name] | None, BeforeValidator(_class_names)]
 GrapplerOption = Literal[
     "arithmetic_optimization", "auto_mixed_precision", "constant_folding", "debug_stripper",
     "dependency_optimization", "disable_meta_optimizer", "disable_model_pruning",
@@ -127,8 +133,8 @@ class DataConfig(Section):
     val_split: str = "val"
     extra_train: list[ExtraData] = []
     exclude_val: bool = False
-    class_names: Annotated[list[Name] | None, BeforeValidator(_class_names)] = None
-    image_size: Annotated[tuple[Side, Side], BeforeValidator(_image_size)] = (512, 512)
+    class_names: ClassNames = None
+    image_size: Size = (512, 512)
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -148,11 +154,37 @@ class DetectionData(DataConfig):
     max_objects: PositiveCount = 100
 
 
+class Description(Section):
+    """What a data set's panoptic labels mean. What is left out comes from its layout."""
+
+    class_names: ClassNames = None
+    num_classes: PositiveCount | None = None
+    things: list[Annotated[int | str, BeforeValidator(_refuse_bool)]] | None = None
+    ignore_label: Count | None = None
+    divisor: Annotated[int, Field(ge=2, le=2**16)] | None = None
+    depth_scale: Positive | None = None
+    max_depth: Positive | None = None
+    vpq_windows: Annotated[list[PositiveCount], Field(min_length=1)] | None = None
+
+
+class PanopticData(Description, DataConfig):
+    dataset: Literal["demo", "voc2012"] | None = None
+    description: Annotated[str, AfterValidator(_name_or_file)] | None = None
+
+
+class VideoData(PanopticData):
+    dataset: Literal["demo"] | None = None
+
+
 class AugmentConfig(Section):
     scales: tuple[Positive, Positive] = (0.5, 2.0)
     flip: bool = True
     color: Fraction = 0.0
     rand_augment: Fraction = 0.0
+
+
+class PanopticAugment(AugmentConfig):
+    crop_size: Size | None = None
 
 
 class CallbackConfig(Section):

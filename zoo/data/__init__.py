@@ -1,6 +1,7 @@
 """Finding, checking, reading and augmenting labelled images."""
 
 from zoo.data import transforms
+from zoo.data.clips import frame_pairs
 from zoo.data.objects import Objects
 from zoo.data.pipelines import training_samples, validation_samples
 from zoo.data.records import Dataset, Record
@@ -10,6 +11,7 @@ __all__ = [
     "Dataset",
     "Objects",
     "Record",
+    "frame_pairs",
     "open_dataset",
     "training_samples",
     "transforms",

@@ -17,10 +17,13 @@ Sample = dict[str, tf.Tensor]
 _SPECS = {
     "image": tf.TensorSpec([None, None, 3], tf.uint8),
     "mask": tf.TensorSpec([None, None], tf.int32),
+    "instances": tf.TensorSpec([None, None], tf.int32),
+    "depth": tf.TensorSpec([None, None], tf.float32),
     "boxes": tf.TensorSpec([None, 4], tf.float32),
     "classes": tf.TensorSpec([None], tf.int32),
     "instance_masks": tf.TensorSpec([None, MASK_SIZE, MASK_SIZE], tf.float32),
 }
+_SPECS |= {f"other_{key}": spec for key, spec in _SPECS.items()}
 
 
 def training_samples(

@@ -1,8 +1,9 @@
 """The index of a data set: which files there are, before any is decoded."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,14 +12,28 @@ from zoo.data.readers.images import PackedFile, read_image
 from zoo.data.readers.masks import read_mask
 from zoo.errors import UserError
 
+SEGMENT_KEYS = ("mask", "instances")
+_OF_THE_OTHER_FRAME = ("image", *SEGMENT_KEYS)
+
+
+class Maps(NamedTuple):
+    """Per-pixel labels in one `source`: `read()` returns an `[H, W]` array for each of `keys`."""
+
+    source: object
+    keys: tuple[str, ...]
+    read: Callable[[], Sequence[np.ndarray]]
+
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Record:
-    """One image, labelled with a mask or with objects.
+    """One image, labelled with a mask, with objects or with other maps.
 
     Attributes:
         id: What the data set's own files call the image, if they number their images.
         errors: What is wrong with its labels. The data check lists these with all the rest.
+        clip: For a frame of a video: what tells its clip from all others.
+        frame: Its place in that clip, from 0.
+        other: A second frame to read with it. See `frame_pairs`.
     """
 
     name: str
@@ -27,30 +42,50 @@ class Record:
     objects: Objects | None = None
     id: int | str | None = None
     errors: tuple[str, ...] = ()
+    maps: tuple[Maps, ...] = ()
+    clip: str | None = None
+    frame: int = 0
+    other: "Record | None" = None
+
+    @property
+    def all_maps(self) -> tuple[Maps, ...]:
+        if (path := self.mask) is None:
+            return self.maps
+        return Maps(path, ("mask",), lambda: [read_mask(path)]), *self.maps
 
     @property
     def keys(self) -> list[str]:
         """Those of `read`."""
-        keys = ["image", *["mask"] * (self.mask is not None)]
+        keys = ["image", *(key for each in self.all_maps for key in each.keys)]
         if self.objects is not None:
             keys += ["boxes", "classes", *["instance_masks"] * (self.objects.masks is not None)]
-        return keys
+        return keys + [f"other_{key}" for key in _OF_THE_OTHER_FRAME if self.other]
 
     def read(self) -> dict[str, np.ndarray]:
         """The sample: "image", uint8 RGB `[H, W, 3]`, and its labels.
 
-        A mask is "mask", int32 class ids `[H, W]`. Objects, without crowds and bad boxes, are
-        "boxes", `[N, 4]` as left, top, right, bottom in pixels; "classes", int32 `[N]`; and any
-        "instance_masks", `[N, 56, 56]` in 0..1, each spanning its box.
+        Maps are `[H, W]`: "mask", int32 class ids; "instances", int32 numbers within a class, with
+        0 for stuff, crowds and void; and "depth" in metres, with 0 where it is unknown. A second
+        frame adds "other_image", "other_mask" and "other_instances".
+
+        Objects, without crowds and bad boxes, are "boxes", `[N, 4]` as left, top, right, bottom in
+        pixels; "classes", int32 `[N]`; and any "instance_masks", `[N, 56, 56]` in 0..1, each
+        spanning its box.
         """
         if self.errors:
             raise UserError(self.errors[0])
         sample = {"image": read_image(self.image)}
-        if self.mask is not None:
-            sample["mask"] = read_mask(self.mask)
+        for each in self.all_maps:
+            sample |= zip(each.keys, each.read(), strict=True)
         if self.objects is not None:
             sample |= self.objects.sample(sample["image"].shape[:2])
+        if self.other is not None:
+            other = self.other.read()
+            sample |= {f"other_{key}": other[key] for key in _OF_THE_OTHER_FRAME}
         return sample
+
+    def with_error(self, message: str) -> "Record":
+        return dataclasses.replace(self, errors=(*self.errors, message))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,8 +106,12 @@ class Dataset:
     """Training and validation records, and what their labels mean.
 
     Attributes:
-        category_ids: For objects: the number by which the data knows each class.
+        category_ids: The number by which the data knows each class, where that is not its id.
         max_objects: For objects: the most that an image may train on or be answered with.
+        things: For panoptic labels: the ids of the classes that have instances.
+        divisor: What their instance numbers stay below.
+        max_depth: In metres, if the records have depth.
+        vpq_windows: The lengths, in frames, over which VPQ is averaged.
     """
 
     description: str
@@ -82,6 +121,10 @@ class Dataset:
     ignore_label: int = 255
     category_ids: Sequence[int] | None = None
     max_objects: int = 100
+    things: Sequence[int] | None = None
+    divisor: int = 1000
+    max_depth: float | None = None
+    vpq_windows: Sequence[int] = (1, 2, 3, 4)
 
     @property
     def num_classes(self) -> int:

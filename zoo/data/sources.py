@@ -4,14 +4,19 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from zoo.config.sections import DataConfig, DetectionData, SegmentationData
-from zoo.data import object_sources
+from zoo.config.sections import DataConfig, DetectionData, PanopticData, SegmentationData, VideoData
+from zoo.data import object_sources, panoptic_sources
 from zoo.data.demo import demo_folder
+from zoo.data.descriptions import named_classes
 from zoo.data.downloads import Archive, fetch
-from zoo.data.readers.voc import VOC_CLASSES, Folder, find_folder
+from zoo.data.readers import voc
+from zoo.data.readers.finding import find_dataset
+from zoo.data.readers.panoptic.cityscapes import CityscapesMasks
 from zoo.data.records import Dataset, Record
 from zoo.errors import UserError
 from zoo.files import cache_directory
+
+Folder = voc.Folder | CityscapesMasks
 
 ARCHIVES = {
     "voc2012": Archive(
@@ -38,6 +43,7 @@ def open_dataset(
     train: bool = True,
     val: bool = True,
     instance_masks: bool = False,
+    depth: bool = False,
     categories: Mapping[str, int] | None = None,
 ) -> Dataset:
     """Lists the records of the splits that are asked for. No image is read.
@@ -45,6 +51,7 @@ def open_dataset(
     Args:
         config: The `data` section of a recipe's config.
         instance_masks: Gives each object its mask as well as its box.
+        depth: Reads depth too, where the data has it.
         categories: A trained detector's class names with their ids, for the objects to take.
     """
     splits = {"train": train, "val": val or config.exclude_val}
@@ -54,6 +61,8 @@ def open_dataset(
         dataset = object_sources.open_objects(
             config, place, instance_masks, categories or {}, **splits
         )
+    elif isinstance(config, PanopticData):
+        dataset = panoptic_sources.open_segments(config, _locate(config), depth, **splits)
     else:
         assert isinstance(config, SegmentationData)
         dataset = _open_masks(config, **splits)
@@ -70,11 +79,23 @@ def open_dataset(
     )
 
 
+def find_folder(directory: Path, ignore_label: int = 255) -> Folder:
+    expected = (
+        "Pascal VOC's folders (JPEGImages, SegmentationClass, ImageSets/Segmentation), SBD's "
+        "(img, cls) or Cityscapes' (leftImg8bit, gtFine)"
+    )
+
+    def recognise(root: Path) -> Folder | None:
+        return voc.recognise(root) or CityscapesMasks.recognise(root, ignore_label)
+
+    return find_dataset(directory, recognise, expected)
+
+
 def _open_masks(config: SegmentationData, train: bool, val: bool) -> Dataset:
-    folder = find_folder(_locate(config))
+    folder = find_folder(_locate(config), config.ignore_label)
     class_names = _class_names(config, folder)
     return Dataset(
-        f"{folder.layout.name} layout in {folder.root}",
+        f"{folder.name} layout in {folder.root}",
         class_names,
         val=folder.records(config.val_split) if val else [],
         train=_training_records(config, folder, class_names) if train else [],
@@ -86,7 +107,8 @@ def _locate(config: DataConfig) -> Path:
     if config.dir is not None:
         return config.dir
     if config.dataset == "demo":
-        return demo_folder()
+        kinds: dict[type, str] = {PanopticData: "panoptic", VideoData: "video"}
+        return demo_folder(kinds.get(type(config), "voc"))
     return _downloaded("sbd" if config.dataset == "sbd" else "voc2012")
 
 
@@ -94,7 +116,9 @@ def _downloaded(name: str) -> Path:
     return fetch(ARCHIVES[name], cache_directory() / "datasets")
 
 
-def _training_records(config: DataConfig, folder: Folder, class_names: list[str]) -> list[Record]:
+def _training_records(
+    config: SegmentationData, folder: Folder, class_names: list[str]
+) -> list[Record]:
     records = folder.records(config.train_split)
     if config.dataset == "voc_trainaug":
         # VOC's own masks are finer than SBD's, so they win where an image has both.
@@ -102,7 +126,7 @@ def _training_records(config: DataConfig, folder: Folder, class_names: list[str]
         known = [*records, *folder.records("val")]
         records += _without([*sbd.records("train"), *sbd.records("val")], known)
     for extra in config.extra_train:
-        other = find_folder(extra.dir)
+        other = find_folder(extra.dir, config.ignore_label)
         if other.class_names() not in (None, class_names):
             raise UserError(
                 f"{other.root} has the classes {other.class_names()}, and the main data set has "
@@ -119,16 +143,12 @@ def _without(records: Iterable[Record], others: Sequence[Record]) -> list[Record
 
 def _class_names(config: SegmentationData, folder: Folder) -> list[str]:
     names = config.class_names or folder.class_names() or []
-    if config.num_classes is None:
-        names = names or list(VOC_CLASSES)
-    elif len(names) > config.num_classes:
+    names = named_classes(
+        names or (() if config.num_classes else voc.VOC_CLASSES), config.num_classes
+    )
+    if len(names) < 2:
         raise UserError(
-            f"There are {len(names)} class names, but data.num_classes is {config.num_classes}."
-        )
-    names = [*names, *(f"class_{label}" for label in range(len(names), config.num_classes or 0))]
-    if len(set(names)) < len(names) or len(names) < 2:
-        raise UserError(
-            f"The class names must be two or more, all different, in the order of their ids and "
-            f"background included. Got {names}. Check --class_names."
+            f"The class names must be two or more, in the order of their ids and background "
+            f"included. Got {names}. Check --class_names."
         )
     return names

@@ -1,7 +1,8 @@
 """Augmentations of one sample from `training_samples`, for use in `Dataset.map`.
 
 Each draws from the sample's "seed" and passes a new one on. Images come out as float32 in 0..255.
-Masks and boxes move with them, and masks never gain a label other than the ignored one.
+Maps and boxes move with them, and masks never gain a label other than the ignored one. The two
+frames of a pair are treated alike.
 """
 
 from collections.abc import Callable
@@ -25,6 +26,8 @@ __all__ = [
 ]
 
 _LUMA = (0.299, 0.587, 0.114)
+_IMAGES = ("image", "other_image")
+_MAPS = ("mask", "instances", "depth", "other_mask", "other_instances")
 _PER_OBJECT = ("boxes", "classes", "instance_masks")
 _THINNEST_REMNANT = 2.0
 
@@ -39,6 +42,8 @@ def scale_jitter(
 ) -> Sample:
     """Resizes to just cover `size`, times a factor between `scales`. The aspect ratio is kept.
 
+    What looks larger is nearer, so depth is divided by the factor.
+
     Args:
         within: Fits the image into `size` instead, with a shorter side of at most `short_side`.
     """
@@ -46,9 +51,12 @@ def scale_jitter(
     zoom = scales[0] + fraction * (scales[1] - scales[0])
     old = tf.shape(sample["image"])[:2]
     new = size_within(old, size, zoom, short_side) if within else size_at_scale(old, size, zoom)
-    sample["image"] = tf.image.resize(sample["image"], new)
-    if "mask" in sample:
-        sample["mask"] = tf.image.resize(sample["mask"][..., None], new, "nearest")[..., 0]
+    for key in sample.keys() & _IMAGES:
+        sample[key] = tf.image.resize(sample[key], new)
+    for key in sample.keys() & _MAPS:
+        sample[key] = tf.image.resize(sample[key][..., None], new, "nearest")[..., 0]
+    if "depth" in sample:
+        sample["depth"] /= zoom
     if "boxes" in sample:
         sample["boxes"] *= box_ops.per_corner(new / old, tf.float32)
     return sample
@@ -68,12 +76,14 @@ def random_crop(sample: Sample, size: tuple[int, int], ignore_label: int = 255) 
     window = slice(top, top + size[0]), slice(left, left + size[1])
 
     ground = tf.constant(MEAN_COLOR, tf.float32)
-    image = tf.cast(sample["image"][window], tf.float32) - ground
-    image = tf.pad(image, tf.concat([margins, [[0, 0]]], axis=0)) + ground
-    sample["image"] = tf.ensure_shape(image, [*size, 3])
-    if "mask" in sample:
-        mask = tf.pad(sample["mask"][window], margins, constant_values=ignore_label)
-        sample["mask"] = tf.ensure_shape(mask, size)
+    for key in sample.keys() & _IMAGES:
+        image = tf.cast(sample[key][window], tf.float32) - ground
+        image = tf.pad(image, tf.concat([margins, [[0, 0]]], axis=0)) + ground
+        sample[key] = tf.ensure_shape(image, [*size, 3])
+    for key in sample.keys() & _MAPS:
+        nothing = ignore_label if key.endswith("mask") else 0
+        padded = tf.pad(sample[key][window], margins, constant_values=nothing)
+        sample[key] = tf.ensure_shape(padded, size)
     if "boxes" not in sample:
         return sample
 
@@ -88,10 +98,10 @@ def random_crop(sample: Sample, size: tuple[int, int], ignore_label: int = 255) 
 def random_flip(sample: Sample) -> Sample:
     """Mirrors left and right, half of the time."""
     (fraction,), sample = _draw(sample, 1)
-    sample["image"] = tf.cast(sample["image"], tf.float32)
+    sample |= {key: tf.cast(sample[key], tf.float32) for key in _IMAGES if key in sample}
 
     def mirrored() -> Sample:
-        axes = {"image": 1, "mask": 1, "instance_masks": 2}
+        axes = dict.fromkeys(_IMAGES + _MAPS, 1) | {"instance_masks": 2}
         flipped = {key: tf.reverse(sample[key], [axes[key]]) for key in axes if key in sample}
         if "boxes" in sample:
             left, top, right, bottom = tf.unstack(sample["boxes"], axis=-1)
@@ -122,11 +132,14 @@ def color_jitter(sample: Sample, strength: float) -> Sample:
     """Scales brightness, contrast and saturation, each by a factor within 1 ± `strength`."""
     fractions, sample = _draw(sample, 3)
     brightness, contrast, saturation = (1 + strength * (2 * each - 1) for each in fractions)
-    image = tf.cast(sample["image"], tf.float32)
-    grey = tf.tensordot(image, tf.constant(_LUMA), 1)[..., None]
-    mean = tf.reduce_mean(grey)
-    image = brightness * (mean + contrast * (grey - mean + saturation * (image - grey)))
-    return {**sample, "image": tf.clip_by_value(image, 0, 255)}
+
+    def recolor(image: tf.Tensor) -> tf.Tensor:
+        grey = tf.tensordot(image, tf.constant(_LUMA), 1)[..., None]
+        mean = tf.reduce_mean(grey)
+        image = brightness * (mean + contrast * (grey - mean + saturation * (image - grey)))
+        return tf.clip_by_value(image, 0, 255)
+
+    return _recolored(sample, recolor)
 
 
 def rand_augment(magnitude: float) -> Callable[[Sample], Sample]:
@@ -135,15 +148,7 @@ def rand_augment(magnitude: float) -> Callable[[Sample], Sample]:
     It keeps random state of its own, so a run that uses it does not repeat or resume exactly.
     """
     layer = import_kerascv().layers.RandAugment((0, 255), magnitude=magnitude, geometric=False)
-
-    def transform(sample: Sample) -> Sample:
-        image = layer(tf.cast(sample["image"], tf.float32))
-        return {
-            **sample,
-            "image": tf.ensure_shape(tf.cast(image, tf.float32), sample["image"].shape),
-        }
-
-    return transform
+    return lambda sample: _recolored(sample, layer)
 
 
 def recoloring(jitter: float, magnitude: float) -> Callable[[Sample], Sample]:
@@ -155,6 +160,14 @@ def recoloring(jitter: float, magnitude: float) -> Callable[[Sample], Sample]:
         return augment(sample) if augment else sample
 
     return transform
+
+
+def _recolored(sample: Sample, recolor: Callable[[tf.Tensor], tf.Tensor]) -> Sample:
+    """Passes a pair as one tall image, so that both frames change alike."""
+    keys = [key for key in _IMAGES if key in sample]
+    joined = recolor(tf.cast(tf.concat([sample[key] for key in keys], axis=0), tf.float32))
+    frames = zip(keys, tf.split(tf.cast(joined, tf.float32), len(keys)), strict=True)
+    return sample | {key: tf.ensure_shape(frame, sample[key].shape) for key, frame in frames}
 
 
 def _with_objects(sample: Sample, indices: tf.Tensor) -> Sample:

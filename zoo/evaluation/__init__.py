@@ -1,8 +1,17 @@
 """Scores that count each validation image once, at its original size."""
 
 from zoo.evaluation.detection import DetectionEvaluator
+from zoo.evaluation.panoptic import PanopticEvaluator
 from zoo.evaluation.protocol import Evaluator
 from zoo.evaluation.scoring import Scorer
 from zoo.evaluation.segmentation import SegmentationEvaluator
+from zoo.evaluation.video import VideoEvaluator
 
-__all__ = ["DetectionEvaluator", "Evaluator", "Scorer", "SegmentationEvaluator"]
+__all__ = [
+    "DetectionEvaluator",
+    "Evaluator",
+    "PanopticEvaluator",
+    "Scorer",
+    "SegmentationEvaluator",
+    "VideoEvaluator",
+]

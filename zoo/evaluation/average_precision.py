@@ -1,15 +1,56 @@
 """COCO's twelve figures, from documents in COCO's own formats."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import hotcoco
 import numpy as np
 
+from zoo.data import Record
+
 _SIZES = ("small", "medium", "large")
 _AT_50, _AT_75 = 0, 5  # Among the overlaps 0.50, 0.55 and so on.
 
 Document = dict[str, Any]
+
+
+class Ledger:
+    """The true and the found objects of each image, as entries of COCO's documents."""
+
+    def __init__(self) -> None:
+        self.images: list[Document] = []
+
+    def add(
+        self, record: Record, size: tuple[int, int], truth: list[Document], found: list[Document]
+    ) -> None:
+        self.images.append(
+            {
+                "id": record.name if record.id is None else record.id,
+                "image": {"file_name": record.name, "height": size[0], "width": size[1]},
+                "truth": truth,
+                "found": found,
+            }
+        )
+
+    def documents(
+        self, names: Mapping[int, str], *, own_ids: bool = False
+    ) -> tuple[Document, list[Document]]:
+        """The truth and the results, with `names` by category. Numbers images unless `own_ids`."""
+        ids = [each["id"] for each in self.images]
+        are_usable = len(set(ids)) == len(ids) and len(set(map(type, ids))) == 1
+        # Ties in score are broken by this order, so it must not depend on who scored what.
+        images = sorted(self.images, key=lambda each: (isinstance(each["id"], str), each["id"]))
+        by_id = {e["id"] if own_ids and are_usable else n: e for n, e in enumerate(images, 1)}
+
+        def listed(key: str) -> list[Document]:
+            return [{"image_id": n, **entry} for n, image in by_id.items() for entry in image[key]]
+
+        truth = {
+            "images": [{"id": image_id, **each["image"]} for image_id, each in by_id.items()],
+            "annotations": [{"id": n, **each} for n, each in enumerate(listed("truth"), 1)],
+            "categories": [{"id": each, "name": name} for each, name in names.items()],
+        }
+        return truth, listed("found")
 
 
 def coco_scores(

@@ -1,6 +1,5 @@
 """Average precision of boxes and masks, in each image's own pixels."""
 
-import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -9,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo.data import Record, rle
-from zoo.evaluation.average_precision import Document, coco_scores
+from zoo.evaluation.average_precision import Document, Ledger, coco_scores
 from zoo.evaluation.protocol import Scores
 from zoo.models import Detector, Selection
 from zoo.reporting.detections import Found, draw_objects, found_objects
@@ -36,26 +35,20 @@ class DetectionEvaluator:
         return {name: each[0] for name, each in detections.items()}
 
     def reset(self) -> None:
-        self._images: list[Document] = []
+        self._ledger = Ledger()
 
     def update(
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
     ) -> None:
-        height, width = size = sample["image"].shape[:2]
-        self._images.append(
-            {
-                "id": record.name if record.id is None else record.id,
-                "image": {"file_name": record.name, "height": height, "width": width},
-                "truth": self._truth(record, size),
-                "found": [self._entry(each) for each in found_objects(measured, size)],
-            }
-        )
+        size = sample["image"].shape[:2]
+        found = [self._entry(each) for each in found_objects(measured, size)]
+        self._ledger.add(record, size, self._truth(record, size), found)
 
     def state(self) -> Any:
-        return self._images
+        return self._ledger.images
 
     def merge(self, state: Any) -> None:
-        self._images += state
+        self._ledger.images += state
 
     def result(self) -> Scores:
         names = dict(zip(self._model.category_ids, self._model.class_names, strict=True))
@@ -115,29 +108,14 @@ class DetectionEvaluator:
 
     def _documents(self, *, own_ids: bool) -> tuple[Document, dict[str, list[Document]]]:
         """The truth, and the results of each kind. Images are numbered unless `own_ids`."""
-        ids = [each["id"] for each in self._images]
-        are_usable = len(set(ids)) == len(ids) and len(set(map(type, ids))) == 1
-        # Ties in score are broken by this order, so it must not depend on who scored what.
-        images = sorted(self._images, key=lambda each: (isinstance(each["id"], str), each["id"]))
-        by_id = {e["id"] if own_ids and are_usable else n: e for n, e in enumerate(images, 1)}
-
-        def listed(key: str, without: str = "") -> list[Document]:
-            return [
-                {"image_id": image_id} | {k: v for k, v in entry.items() if k != without}
-                for image_id, image in by_id.items()
-                for entry in image[key]
-            ]
-
-        classes = zip(self._model.category_ids, self._model.class_names, strict=True)
-        truth = {
-            "images": [{"id": image_id, **each["image"]} for image_id, each in by_id.items()],
-            "annotations": [{"id": n, **each} for n, each in enumerate(listed("truth"), 1)],
-            "categories": [{"id": each, "name": name} for each, name in classes],
-        }
+        names = dict(zip(self._model.category_ids, self._model.class_names, strict=True))
+        truth, found = self._ledger.documents(names, own_ids=own_ids)
         # Given both, COCO's scorer would take a mask's size from its box.
-        found = functools.partial(listed, "found")
         others = {"": "segmentation", "mask_": "bbox"}
-        return truth, {prefix: found(without=others[prefix]) for prefix in self._prefixes}
+        return truth, {
+            prefix: [{k: v for k, v in entry.items() if k != others[prefix]} for entry in found]
+            for prefix in self._prefixes
+        }
 
 
 def _true_objects(record: Record, size: tuple[int, int]) -> dict[int, Found]:

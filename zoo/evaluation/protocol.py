@@ -1,7 +1,7 @@
 """What a task supplies in order to be scored."""
 
 from collections.abc import Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 import tensorflow as tf
@@ -46,3 +46,15 @@ class Evaluator(Protocol):
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
     ) -> Image.Image:
         """A picture of the prediction beside the truth."""
+
+
+@runtime_checkable
+class ClipEvaluator(Evaluator, Protocol):
+    """Is given each clip's frames in order, on one device.
+
+    `measure` finds a "memory" in its sample, and returns one for the next frame under that key.
+    """
+
+    def first_memory(self) -> dict[str, tf.Tensor]: ...
+
+    def memory_spec(self) -> dict[str, tf.TensorSpec]: ...

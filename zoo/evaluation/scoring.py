@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
@@ -13,7 +14,7 @@ from zoo import console
 from zoo.data import Record, validation_samples
 from zoo.engine.cluster import Cluster
 from zoo.errors import Interrupted
-from zoo.evaluation.protocol import Evaluator, Scores
+from zoo.evaluation.protocol import ClipEvaluator, Evaluator, Scores
 
 _PICTURES = 8
 
@@ -21,8 +22,8 @@ _PICTURES = 8
 class Scorer:
     """Scores a model on `records`, as often as asked. On a cluster, every worker must ask.
 
-    Each device takes whole images in turn, at its own pace. So no batch is padded or dropped, and
-    the images need not share a size.
+    Each device takes whole images or clips in turn. So no batch is padded or dropped, and the
+    images need not share a size.
 
     Attributes:
         pictures: Of the first few images of the latest call, by name.
@@ -38,10 +39,20 @@ class Scorer:
         self.evaluator = evaluator
         self.pictures: dict[str, Image.Image] = {}
         self._cluster = Cluster(strategy)
-        self._records = records[self._cluster.index :: self._cluster.size]
+        by_clip = isinstance(evaluator, ClipEvaluator)
+        groups = _groups(records, by_clip)[self._cluster.index :: self._cluster.size]
+        devices = _devices(strategy)[: len(groups)]  # A worker may be left no image.
+        shares = [itertools.chain(*groups[lane :: len(devices)]) for lane in range(len(devices))]
+        turns = [
+            (lane, record)
+            for row in itertools.zip_longest(*shares)
+            for lane, record in enumerate(row)
+            if record is not None
+        ]
+        self._records = [record for _, record in turns]
+        self._turns = [lane for lane, _ in turns]
         self._samples = validation_samples(self._records)
-        devices = _devices(strategy) if self._records else []  # A worker may be left no image.
-        self._measures = [self._measure_on(device, strategy) for device in devices]
+        self._lanes = [_Lane(evaluator, self._samples, each, strategy) for each in devices]
 
     def __call__(self, pending_signal: Callable[[], int] = lambda: 0) -> Scores:
         """Raises `Interrupted` on all workers once `pending_signal` is not 0 on any of them."""
@@ -66,28 +77,55 @@ class Scorer:
             self.evaluator.merge(state)
         return {**self.evaluator.result(), "images": sum(counts)}
 
-    def _measure_on(
-        self, device: str | None, strategy: tf.distribute.Strategy
-    ) -> Callable[[Any], Any]:
-        def measure(sample: dict[str, tf.Tensor]) -> Any:
-            # In the scope, a mirrored variable is read from this device's copy and not the first.
-            with strategy.scope() if device else contextlib.nullcontext(), tf.device(device):
-                return sample, self.evaluator.measure(sample)
-
-        traced = tf.function(measure, autograph=False).get_concrete_function(
-            self._samples.element_spec
-        )
-        return lambda sample: tf.nest.map_structure(lambda tensor: tensor.numpy(), traced(sample))
-
     def _measure_all(self) -> Iterator[Any]:
         """Keeps each device busy, and yields in the records' order."""
         waiting: collections.deque[Future[Any]] = collections.deque()
-        with ThreadPoolExecutor(len(self._measures) or 1) as pool:
-            for index, sample in enumerate(self._samples):
-                waiting.append(pool.submit(self._measures[index % len(self._measures)], sample))
-                if len(waiting) > len(self._measures):
+        with contextlib.ExitStack() as stack:
+            threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in self._lanes]
+            clips: dict[int, str | None] = {}
+            for sample, record, lane in zip(self._samples, self._records, self._turns, strict=True):
+                is_first = record.clip is None or clips.get(lane) != record.clip
+                clips[lane] = record.clip
+                waiting.append(threads[lane].submit(self._lanes[lane], sample, is_first))
+                if len(waiting) > len(self._lanes):
                     yield waiting.popleft().result()
             yield from (future.result() for future in waiting)
+
+
+class _Lane:
+    """Measures on one device, and there carries a `ClipEvaluator`'s memory from frame to frame."""
+
+    def __init__(
+        self,
+        evaluator: Evaluator,
+        samples: tf.data.Dataset,
+        device: str | None,
+        strategy: tf.distribute.Strategy,
+    ) -> None:
+        def measure(sample: dict[str, tf.Tensor], memory: dict[str, tf.Tensor]) -> Any:
+            # In the scope, a mirrored variable is read from this device's copy and not the first.
+            with strategy.scope() if device else contextlib.nullcontext(), tf.device(device):
+                measured = evaluator.measure(sample | ({"memory": memory} if memory else {}))
+            return measured.pop("memory", {}), (sample, measured)
+
+        spec, self._first_memory = {}, {}
+        if isinstance(evaluator, ClipEvaluator):
+            spec, self._first_memory = evaluator.memory_spec(), evaluator.first_memory()
+        self._memory = self._first_memory
+        traced = tf.function(measure, autograph=False)
+        self._measure = traced.get_concrete_function(samples.element_spec, spec)
+
+    def __call__(self, sample: dict[str, tf.Tensor], is_first: bool) -> Any:
+        self._memory, pair = self._measure(sample, self._first_memory if is_first else self._memory)
+        return tf.nest.map_structure(lambda tensor: tensor.numpy(), pair)
+
+
+def _groups(records: Sequence[Record], by_clip: bool) -> list[list[Record]]:
+    """What must stay together."""
+    groups: dict[object, list[Record]] = {}
+    for index, record in enumerate(records):
+        groups.setdefault((by_clip and record.clip) or index, []).append(record)
+    return list(groups.values())
 
 
 def _devices(strategy: tf.distribute.Strategy) -> Sequence[str | None]:

@@ -30,6 +30,10 @@ from zoo.models.backbones.resnet import (
 from zoo.models.detection.detector import Detector, Selection
 from zoo.models.detection.rcnn import CascadeMaskRCNN, CascadeRCNN, FasterRCNN, MaskRCNN
 from zoo.models.detection.retinanet import RetinaNet
+from zoo.models.panoptic.base import PanopticModel
+from zoo.models.panoptic.grouping import Grouping
+from zoo.models.panoptic.panoptic_deeplab import PanopticDeepLab
+from zoo.models.panoptic.video import MotionDeepLab, Tracker, ViPDeepLab
 from zoo.models.registry import create, list_models, register
 from zoo.models.segmentation.deeplab import DeepLabV3, DeepLabV3Plus
 from zoo.models.segmentation.segmenter import Segmenter
@@ -53,10 +57,14 @@ __all__ = [
     "EfficientNetV2B2",
     "EfficientNetV2S",
     "FasterRCNN",
+    "Grouping",
     "MaskRCNN",
     "MobileNetV3Large",
     "MobileNetV3Small",
     "Model",
+    "MotionDeepLab",
+    "PanopticDeepLab",
+    "PanopticModel",
     "Phase",
     "ResNet18",
     "ResNet34",
@@ -69,6 +77,8 @@ __all__ = [
     "RetinaNet",
     "Segmenter",
     "Selection",
+    "Tracker",
+    "ViPDeepLab",
     "create",
     "list_models",
     "register",

@@ -10,6 +10,8 @@ from zoo.errors import UserError
 from zoo.files import FORMAT_VERSION, require_known_format
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
+from zoo.ops.precision import at_least_float32
+from zoo.ops.resizing import pad_to_multiple
 
 
 class TaskModel(Model):
@@ -21,6 +23,7 @@ class TaskModel(Model):
     """
 
     predicts_instance_masks: ClassVar[bool] = False
+    predicts_depth: ClassVar[bool] = False
     to_training_scale: ToTrainingScale
 
     def __init__(
@@ -41,6 +44,10 @@ class TaskModel(Model):
 
     def build(self, input_shape: Any = None) -> None:
         """The backbone and the heads come built."""
+
+    def _padded(self, images: Any) -> Any:
+        """Training images, padded to the stride, which keeps the outputs aligned with them."""
+        return pad_to_multiple(at_least_float32(images), self.to_training_scale.stride)
 
     def get_config(self) -> dict[str, Any]:
         return {

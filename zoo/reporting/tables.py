@@ -14,7 +14,8 @@ def score_table(scores: Mapping[str, Any], main_score: str) -> str:
         name: overall.pop(f"mask_{name}") for name in list(overall) if f"mask_{name}" in overall
     }
     width = max(map(len, [*per_class, *overall]))
-    lines = [f"{'class':<{width}}  {main_score.removeprefix('mean_'):>6}"]
+    heading = scores.get("per_class_score", main_score.removeprefix("mean_"))
+    lines = [f"{'class':<{width}}  {heading:>6}"] * bool(per_class)
     for name, value in per_class.items():
         figure = (
             f"{'-':>6}" if value is None else f"{value:6.3f}  {'#' * round(value * _BAR_LENGTH)}"

@@ -2,7 +2,18 @@
 
 from zoo.serving.detection import DetectionPredictor
 from zoo.serving.export import export_saved_model
+from zoo.serving.panoptic import PanopticPredictor
 from zoo.serving.predict import predict_files
+from zoo.serving.predict_clips import predict_clips
 from zoo.serving.segmentation import SegmentationPredictor
+from zoo.serving.video import VideoPredictor
 
-__all__ = ["DetectionPredictor", "SegmentationPredictor", "export_saved_model", "predict_files"]
+__all__ = [
+    "DetectionPredictor",
+    "PanopticPredictor",
+    "SegmentationPredictor",
+    "VideoPredictor",
+    "export_saved_model",
+    "predict_clips",
+    "predict_files",
+]

@@ -16,10 +16,10 @@ from zoo.ops import boxes as box_ops
 from zoo.reporting.detections import draw_objects, found_objects
 from zoo.serving import encoded
 from zoo.serving.complexity import multiply_adds
-from zoo.serving.protocol import Signature
+from zoo.serving.protocol import IMAGES_IN_WORDS, Signature
 
 _INPUTS = {
-    "image_tensor": "uint8 RGB [batch, height, width, 3], upright",
+    "image_tensor": IMAGES_IN_WORDS,
     "image_bytes": "string [batch] of JPEG, PNG, GIF or BMP files; no EXIF rotation is applied",
     "tf_example": "string [batch] of Examples with image/encoded; no EXIF rotation is applied",
 }
@@ -81,9 +81,13 @@ class DetectionPredictor:
         files.write_text(output_dir / "detections.json", f"[\n{lines}\n]\n")
         self._entries = []
 
-    def signature(self) -> Signature:
+    def signatures(self) -> dict[str, Signature]:
         is_tensor = self._input_type == "image_tensor"
         shape, dtype = ([None, None, 3], tf.uint8) if is_tensor else ([], tf.string)
+        spec = tf.TensorSpec([self._batch_size, *shape], dtype, name="inputs")
+        return {"serving_default": Signature(self._serve, [spec])}
+
+    def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {
             "input": _INPUTS[self._input_type],
             "detection_classes": self._exported_classes,
@@ -91,8 +95,7 @@ class DetectionPredictor:
         }
         if (size := self.model.to_training_scale.image_size) is not None:
             facts |= {"image_size": list(size), "flops": 2 * multiply_adds(self.answer, size)}
-        spec = tf.TensorSpec([self._batch_size, *shape], dtype, name="inputs")
-        return Signature(self._serve, spec, facts)
+        return facts
 
     def _serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale

@@ -2,12 +2,13 @@
 
 import collections
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import tensorflow as tf
 
 from zoo import console, files
-from zoo.data.readers.images import IMAGE_SUFFIXES, is_image_name, read_image
+from zoo.data.readers.images import IMAGE_SUFFIXES, read_image
 from zoo.errors import UserError
 from zoo.serving.protocol import IMAGES, Predictor
 
@@ -48,30 +49,34 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
     return len(stems)
 
 
-def _output_stems(source: Path, output_dir: Path) -> dict[Path, Path]:
+def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tuple[Path, list[Path]]:
+    """The folder that names are relative to, and the file `source` or all the files below it."""
     source, output_dir = source.parent.resolve() / source.name, output_dir.resolve()
     root = source.resolve() if source.is_dir() else source.parent
     if output_dir == root:
         raise UserError(
             f"Predictions could overwrite the images in {root}. Use another --output_dir."
         )
-    paths = [source]
-    if source.is_dir():
-        # Earlier predictions in a folder below the input are not input.
-        skipped = output_dir if root in output_dir.parents else None
-        paths = [
-            path
-            for path in sorted(root.rglob("*"))
-            if is_image_name(path) and path.is_file() and skipped not in path.parents
-        ]
+    if not source.is_dir():
+        return root, [source]
+    # Earlier predictions in a folder below the input are not input.
+    skipped = output_dir if root in output_dir.parents else None
+    paths = [
+        path
+        for path in sorted(root.rglob("*"))
+        if path.suffix.lower() in suffixes and not path.name.startswith(".")
+        if path.is_file() and skipped not in path.parents
+    ]
     if not paths:
-        raise UserError(
-            f"There is no image ({' '.join(IMAGE_SUFFIXES)}) in {source}. Check --input."
-        )
+        raise UserError(f"There is no image ({' '.join(suffixes)}) in {source}. Check --input.")
+    return root, paths
 
+
+def _output_stems(source: Path, output_dir: Path) -> dict[Path, Path]:
+    root, paths = input_files(source, output_dir, IMAGE_SUFFIXES)
     # a.jpg and a.png would both give a.png, so such files keep their whole names.
     uses = collections.Counter(path.with_suffix("") for path in paths)
     kept = {
         path: path if uses[path.with_suffix("")] > 1 else path.with_suffix("") for path in paths
     }
-    return {path: output_dir / stem.relative_to(root) for path, stem in kept.items()}
+    return {path: output_dir.resolve() / stem.relative_to(root) for path, stem in kept.items()}

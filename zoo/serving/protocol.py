@@ -1,6 +1,6 @@
 """What a task supplies in order to predict and be exported."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -9,17 +9,27 @@ import numpy as np
 import tensorflow as tf
 
 IMAGES = tf.TensorSpec([None, None, None, 3], tf.uint8, name="images")
+IMAGES_IN_WORDS = "uint8 RGB [batch, height, width, 3], upright"
 
 
 class Signature(NamedTuple):
-    """What an exported model does, the input that it takes, and facts for its `model.json`."""
+    """A function of an exported model. Callers know its inputs by the names of their specs."""
 
-    function: Callable[[tf.Tensor], dict[str, tf.Tensor]]
-    input: tf.TensorSpec
-    facts: dict[str, Any]
+    function: Callable[..., dict[str, tf.Tensor]]
+    inputs: Sequence[tf.TensorSpec]
 
 
-class Predictor(Protocol):
+class Exportable(Protocol):
+    model: keras.Model
+
+    def signatures(self) -> dict[str, Signature]:
+        """By name, "serving_default" among them."""
+
+    def facts(self) -> dict[str, Any]:
+        """What the exported model's `model.json` says of it."""
+
+
+class Predictor(Exportable, Protocol):
     """`predict` and the exported model both call `answer`, so they cannot disagree.
 
     Attributes:
@@ -27,7 +37,6 @@ class Predictor(Protocol):
             overlay's comes last.
     """
 
-    model: keras.Model
     suffixes: tuple[str, ...]
 
     def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -40,5 +49,3 @@ class Predictor(Protocol):
 
     def finish(self, output_dir: Path) -> None:
         """Saves what belongs to all the images together."""
-
-    def signature(self) -> Signature: ...

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -9,7 +10,7 @@ import tensorflow as tf
 from zoo.data.readers.masks import write_mask
 from zoo.models import Segmenter
 from zoo.reporting.overlays import overlay, with_legend
-from zoo.serving.protocol import IMAGES, Signature
+from zoo.serving.protocol import IMAGES, IMAGES_IN_WORDS, Signature
 
 
 class SegmentationPredictor:
@@ -39,7 +40,8 @@ class SegmentationPredictor:
     def finish(self, output_dir: Path) -> None:
         """Each image has its own files."""
 
-    def signature(self) -> Signature:
-        return Signature(
-            self.answer, IMAGES, {"input": "uint8 RGB [batch, height, width, 3], upright"}
-        )
+    def signatures(self) -> dict[str, Signature]:
+        return {"serving_default": Signature(self.answer, [IMAGES])}
+
+    def facts(self) -> dict[str, Any]:
+        return {"input": IMAGES_IN_WORDS}

@@ -1,7 +1,7 @@
 """What every recipe needs around `compile` and `fit`."""
 
 from zoo.training import callbacks, modes
-from zoo.training.building import create_backbone, create_model
+from zoo.training.building import create_backbone, create_model, cross_entropy
 from zoo.training.optimizers import create_optimizer, optimization_options
 from zoo.training.run import Run
 
@@ -11,6 +11,7 @@ __all__ = [
     "create_backbone",
     "create_model",
     "create_optimizer",
+    "cross_entropy",
     "modes",
     "optimization_options",
 ]

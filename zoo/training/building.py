@@ -1,12 +1,14 @@
-"""The backbone and the task model, from the config."""
+"""The backbone, the task model and its loss, from the config."""
 
 import logging
 from typing import Any
 
 import keras
 
-from zoo import models
+from zoo import losses, models
+from zoo.config.recipes import PixelLoss
 from zoo.config.sections import ModelConfig
+from zoo.data import Dataset
 from zoo.engine import keras_hooks
 from zoo.engine.names import matching, named_layers, named_variables, own_variables
 from zoo.errors import UserError
@@ -41,6 +43,15 @@ def create_model(config: ModelConfig, **arguments: Any) -> Any:
         f"{trainable:,}",
     )
     return model
+
+
+def cross_entropy(
+    config: PixelLoss, dataset: Dataset, class_pixels: list[int]
+) -> keras.losses.Loss:
+    weights = config.class_weights
+    if weights == "balanced":
+        weights = losses.balanced_weights(class_pixels)
+    return losses.PixelCrossEntropy(dataset.ignore_label, weights, config.hard_fraction)
 
 
 def freeze(model: keras.Model, pattern: str) -> None:

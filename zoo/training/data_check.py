@@ -18,8 +18,10 @@ _ERRORS_SHOWN = 10
 
 def open_data(config: RecipeConfig, **options: Any) -> Dataset:
     """The data set, with the labels that the configured model needs."""
-    masks = getattr(find(config.model.name), "predicts_instance_masks", False)
-    return open_dataset(config.data, instance_masks=masks, **options)
+    model = find(config.model.name)
+    for labels in "instance_masks", "depth":
+        options[labels] = getattr(model, f"predicts_{labels}", False)
+    return open_dataset(config.data, **options)
 
 
 def require_usable(dataset: Dataset, report_path: Path | None) -> dict[str, Any]:

@@ -25,14 +25,15 @@ __all__ = ["check_data", "continuous_eval", "dispatch", "evaluate", "export", "p
 
 _log = logging.getLogger(__name__)
 
-MakePredictor = Callable[[Any], Predictor]
+AnyPredictor = Predictor | serving.VideoPredictor
+MakePredictor = Callable[[Any], AnyPredictor]
 
 
 def dispatch(
     config: Config,
     train: Callable[[Config], object],
     make_evaluator: Callable[[Config, Any], Evaluator],
-    make_predictor: Callable[[Config, Any], Predictor],
+    make_predictor: Callable[[Config, Any], AnyPredictor],
 ) -> None:
     """Does what `--mode` asks for, with a recipe's own functions."""
     match config.mode:
@@ -76,7 +77,10 @@ def predict(config: RecipeConfig, make_predictor: MakePredictor) -> None:
     with devices.scope():
         model = _load(config)
     output_dir = config.output_dir or config.output.model_dir / "predictions"
-    count = serving.predict_files(make_predictor(model), config.input, output_dir)
+    if isinstance(predictor := make_predictor(model), serving.VideoPredictor):
+        count = serving.predict_clips(predictor, config.input, output_dir)
+    else:
+        count = serving.predict_files(predictor, config.input, output_dir)
     _log.info("Predicted %d images into %s", count, output_dir)
 
 

@@ -38,6 +38,16 @@ def scorer_for(
             f"The model has the classes {list(model.class_names)}, and the data has "
             f"{list(dataset.class_names)}. If their ids agree, give the model's as --class_names."
         )
+    if dataset.things is not None:
+        ours, theirs = (
+            (list(model.things), model.ignore_label),
+            (list(dataset.things), dataset.ignore_label),
+        )
+        if ours != theirs:
+            raise UserError(
+                f"The model's things and ignored label are {ours}, and the data's are {theirs}. "
+                "Check data.things and data.ignore_label."
+            )
     devices.cluster.from_chief(lambda: require_usable(dataset, report_path=None))
     model.to_training_scale.image_size = config.data.image_size
     if dataset.category_ids is not None:

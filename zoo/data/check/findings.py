@@ -19,13 +19,18 @@ class Problem:
 
 @dataclasses.dataclass
 class Findings:
-    """`counts` are pixels or objects by class; `size` and `digest` are a readable image's."""
+    """`counts` are pixels or objects by class; `size` and `digest` are a readable image's.
+
+    `depths` counts the pixels that have a depth, and `too_deep` those beyond the maximum.
+    """
 
     problems: list[Problem] = dataclasses.field(default_factory=list)
     counts: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
     bad_boxes: list[str] = dataclasses.field(default_factory=list)
     size: tuple[int, int] | None = None
     digest: bytes | None = None
+    depths: int = 0
+    too_deep: int = 0
 
     @contextlib.contextmanager
     def blaming(self, file: object) -> Iterator[None]:

@@ -11,6 +11,7 @@ from typing import Any
 from zoo import console
 from zoo.data.check import masks, objects
 from zoo.data.check.findings import Findings, Problem
+from zoo.data.clips import size_change
 from zoo.data.readers.images import read_image
 from zoo.data.records import Dataset, Record
 from zoo.errors import first_few
@@ -25,6 +26,7 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
         findings = dict(zip(unique, tracked, strict=True))
 
     problems = [problem for each in findings.values() for problem in each.problems]
+    problems += _changes_of_size(findings)
     splits = {}
     for split, records in ("train", dataset.train), ("val", dataset.val):
         if not records:
@@ -37,6 +39,8 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
         has_objects = records[0].objects is not None
         if not any(problem.severity == "error" for problem in problems):
             problems += (objects if has_objects else masks).class_problems(split, counts, dataset)
+            if dataset.max_depth:
+                problems += masks.depth_problems(split, [findings[r] for r in records], dataset)
         if has_objects:
             own = {record: findings[record] for record in records}
             splits[split]["bad_boxes"] = [box for each in own.values() for box in each.bad_boxes]
@@ -53,13 +57,23 @@ def _inspect(record: Record, dataset: Dataset) -> Findings:
     with found.blaming(record.image):
         image = read_image(record.image)
         found.size, found.digest = image.shape[:2], hashlib.sha256(image.tobytes()).digest()
-    if record.mask is not None:
-        with found.blaming(record.mask):
-            masks.inspect(record.mask, dataset, found)
+    for maps in record.all_maps:
+        with found.blaming(maps.source):
+            masks.inspect(maps, dataset, found)
     if record.objects is not None:
         with found.blaming(record.objects.source):
             objects.inspect(record.objects, record.image, found)
     return found
+
+
+def _changes_of_size(findings: dict[Record, Findings]) -> list[Problem]:
+    sizes: dict[str, tuple[int, int]] = {}
+    problems = []
+    for record, found in findings.items():
+        if record.clip and found.size and sizes.setdefault(record.clip, found.size) != found.size:
+            message = size_change(record.image, found.size, sizes[record.clip])
+            problems.append(Problem("error", message, str(record.image)))
+    return problems
 
 
 def _repeats(records: Sequence[Record]) -> list[Problem]:

@@ -1,5 +1,5 @@
 """Generated landscapes, so that every recipe runs offline."""
 
-from zoo.data.demo.voc_folder import demo_folder
+from zoo.data.demo.cache import demo_folder
 
 __all__ = ["demo_folder"]

@@ -42,6 +42,7 @@ class Frame:
     classes: np.ndarray
     instances: np.ndarray
     depth: np.ndarray
+    is_sky: np.ndarray
 
 
 class Scene:
@@ -51,6 +52,7 @@ class Scene:
         self._random = np.random.default_rng(seed)
         self._size = height, width
         self._horizon = height * self._random.uniform(0.5, 0.62)
+        self._land = Image.new("1", (width * _OVERSAMPLING, height * _OVERSAMPLING))
         self._landscape = self._paint_landscape()
         count = self._random.integers(3, 6)
         columns = (self._random.permutation(count) + self._random.uniform(0.3, 0.7, count)) / count
@@ -76,6 +78,7 @@ class Scene:
             classes=np.array([0, *(thing.label for thing in self.things)])[instances],
             instances=instances,
             depth=np.where(instances > 0, depths[instances], ground).astype(np.float32),
+            is_sky=(instances == 0) & ~np.asarray(self._land)[middle, middle],
         )
 
     def _depth_at(self, row: np.ndarray) -> np.ndarray:
@@ -131,6 +134,7 @@ class Scene:
                 [np.stack([columns, ridge], 1), [(width, height), (0, height)]]
             )
             brush.polygon(_points(outline), tuple((land + haziness * (haze - land)).astype(int)))
+            ImageDraw.Draw(self._land).polygon(_points(outline), 1)
         for x, y in random.uniform((0, self._horizon + 0.1 * height), (width, height), (30, 2)):
             brush.polygon(
                 _points(ellipse(x, y, 0.012 * height, 0.008 * height)), self._color(0.6, 0.9)

@@ -1,37 +1,16 @@
 """Writes demo scenes in Pascal VOC's layout, for the ordinary reader to find."""
 
-import logging
 from pathlib import Path
 from xml.etree.ElementTree import Element, ElementTree, SubElement
 
-import filelock
 import numpy as np
 from PIL import Image
 
-from zoo import files
 from zoo.data.demo.scenes import THING_NAMES, Scene
 from zoo.data.readers.masks import write_mask
 from zoo.data.readers.voc import CLASS_NAMES_FILE, VOC
 
-_log = logging.getLogger(__name__)
-
-_VERSION = 2  # Raise it whenever the scenes change, so that cached copies are not taken for them.
 _VOID = 255
-
-
-def demo_folder() -> Path:
-    """The demo set in the cache, written on first use."""
-    folder = files.cache_directory() / "datasets" / f"demo-{_VERSION}"
-    try:
-        folder.parent.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise files.write_error(folder, error) from error
-    with filelock.FileLock(folder.with_suffix(".lock")):
-        if not folder.is_dir():
-            _log.info("Generating the demo set")
-            with files.atomic(folder) as draft:
-                write_scenes(draft / "VOCdevkit" / "Demo", train=400, val=40, size=(128, 192))
-    return folder
 
 
 def write_scenes(root: Path, *, train: int, val: int, size: tuple[int, int]) -> None:

@@ -3,14 +3,21 @@
 import collections
 import dataclasses
 import logging
-import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
 from zoo.data.objects import Entry, Objects
-from zoo.data.readers.coco_json import Annotation, ImageEntry, Instances, mask_of, read_instances
-from zoo.data.readers.finding import entries
+from zoo.data.readers.coco_json import (
+    Annotation,
+    ImageEntry,
+    Instances,
+    image_folder,
+    mask_of,
+    read_document,
+    refuse_repeats,
+)
+from zoo.data.readers.finding import entries, full_split_name
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError, first_few
 
@@ -44,14 +51,15 @@ class CocoObjects:
         """Each JSON file lists its own."""
 
     def listing(self, split: str, masks: bool) -> Listing:
-        split = self._full_name(split)
+        split = full_split_name(split, self.files, self.root / "annotations")
         path = self.files[split]
-        content = read_instances(path)
+        content = read_document(path, Instances)
         if not content.images:
             raise UserError(f"{path} lists no images. Check the export.")
         categories = _categories(content, path)
         labels = {category_id: label for label, category_id in enumerate(categories.values())}
-        folder = self._image_folder(split, content.images)
+        places = split, f"images/{split}", "images", "."
+        folder = image_folder([self.root / each for each in places], content.images)
         by_image = _by_image(content, path)
         records = [
             _record(image, by_image[image.id], labels, folder, path, masks)
@@ -59,30 +67,10 @@ class CocoObjects:
         ]
         return Listing(records, dict(categories))
 
-    def _full_name(self, split: str) -> str:
-        """Lets "val" stand for "val2017" or "valid"."""
-        pattern = re.escape(split) + r"(id|idation)?[-_]?\d*"
-        found = [name for name in self.files if re.fullmatch(pattern, name, re.IGNORECASE)]
-        if split not in self.files and len(found) != 1:
-            raise UserError(
-                f"{self.root / 'annotations'} has {len(found)} files for the split {split!r}. Set "
-                f"data.train_split and data.val_split to two of: {', '.join(self.files)}."
-            )
-        return split if split in self.files else found[0]
-
-    def _image_folder(self, split: str, images: list[ImageEntry]) -> Path:
-        folders = [self.root / each for each in (split, f"images/{split}", "images", ".")]
-        names = [_file_name(image) for image in images[:20]]
-        return max(folders, key=lambda folder: sum((folder / name).is_file() for name in names))
-
-
-def _file_name(image: ImageEntry) -> str:
-    return image.file_name.replace("\\", "/")
-
 
 def _categories(content: Instances, path: Path) -> dict[str, int]:
     """Ids by name, in the order of the ids."""
-    _refuse_repeats([each.id for each in content.categories], "category", path)
+    refuse_repeats([each.id for each in content.categories], "category", path)
     used = {annotation.category_id for annotation in content.annotations}
     kept = []
     for category in sorted(content.categories, key=lambda each: each.id):
@@ -97,7 +85,7 @@ def _categories(content: Instances, path: Path) -> dict[str, int]:
 
 def _by_image(content: Instances, path: Path) -> dict[int | str, list[tuple[str, Annotation]]]:
     """Each image's annotations, with their names for messages."""
-    _refuse_repeats([image.id for image in content.images], "image", path)
+    refuse_repeats([image.id for image in content.images], "image", path)
     by_image: dict[int | str, list[tuple[str, Annotation]]] = {i.id: [] for i in content.images}
     orphans = []
     for index, each in enumerate(content.annotations):
@@ -112,11 +100,6 @@ def _by_image(content: Instances, path: Path) -> dict[int | str, list[tuple[str,
             "Add the images, or remove the annotations."
         )
     return by_image
-
-
-def _refuse_repeats(ids: list[int] | list[int | str], kind: str, path: Path) -> None:
-    if repeated := [str(each) for each, uses in collections.Counter(ids).items() if uses > 1]:
-        raise UserError(f"{path} uses the {kind} id {first_few(repeated)} twice. Renumber them.")
 
 
 def _record(
@@ -144,12 +127,11 @@ def _record(
         box, label = (x, y, x + width, y + height), labels[each.category_id]
         found.append(Entry(name, box, label, bool(each.iscrowd), area=each.area or np.nan))
 
-    file = folder / _file_name(image)
+    file = folder / image.path
     if not file.is_file():
         errors.append(
             f"{path}, image {image.id} names {file}, which is missing. Restore it, or remove the "
             "entry and its annotations."
         )
     objects = Objects.of(path, found, image.size, masks.copy if with_masks else None)
-    name = str(PurePosixPath(_file_name(image))).rpartition(".")[0] or image.file_name
-    return Record(name, file, objects=objects, id=image.id, errors=tuple(errors))
+    return Record(image.name, file, objects=objects, id=image.id, errors=tuple(errors))

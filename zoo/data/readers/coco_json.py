@@ -1,14 +1,16 @@
-"""The contents of a COCO instances file, validated."""
+"""The contents of COCO's instances and panoptic files, validated."""
 
+import collections
 import json
-from pathlib import Path
-from typing import Annotated, Any
+from collections.abc import Iterable, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Annotated, Any, TypeVar
 
 import pydantic
 from pydantic import Field
 
 from zoo.data import rle
-from zoo.errors import UserError
+from zoo.errors import UserError, first_few
 from zoo.files import read_text
 
 Id = Annotated[int | str, Field(union_mode="left_to_right")]
@@ -34,6 +36,14 @@ class ImageEntry(_Entry):
     def size(self) -> tuple[int, int] | None:
         return (self.height, self.width) if self.height and self.width else None
 
+    @property
+    def path(self) -> PurePosixPath:
+        return PurePosixPath(self.file_name.replace("\\", "/"))
+
+    @property
+    def name(self) -> str:
+        return str(self.path).rpartition(".")[0] or self.file_name
+
 
 class Annotation(_Entry):
     id: Id | None = None
@@ -51,7 +61,32 @@ class Instances(_Entry):
     categories: list[Category]
 
 
-def read_instances(path: Path) -> Instances:
+class PanopticCategory(Category):
+    isthing: bool
+
+
+class SegmentInfo(_Entry):
+    id: Annotated[int, Field(gt=0, lt=2**24)]
+    category_id: int
+    iscrowd: bool | None = None
+
+
+class PanopticAnnotation(_Entry):
+    image_id: Id
+    file_name: str
+    segments_info: list[SegmentInfo]
+
+
+class Panoptic(_Entry):
+    images: list[ImageEntry]
+    annotations: list[PanopticAnnotation]
+    categories: list[PanopticCategory]
+
+
+Document = TypeVar("Document", Instances, Panoptic)
+
+
+def read_document(path: Path, kind: type[Document]) -> Document:
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if len(entry := dict(pairs)) < len(pairs):
             keys = [key for key, _ in pairs]
@@ -64,7 +99,7 @@ def read_instances(path: Path) -> Instances:
     except (ValueError, RecursionError) as error:
         raise UserError(f"{path} is not valid JSON: {error}. Correct or export it again.") from None
     try:
-        return Instances.model_validate(content)
+        return kind.model_validate(content)
     except pydantic.ValidationError as error:
         first, others = error.errors()[0], error.error_count() - 1
         if not first["loc"]:
@@ -74,6 +109,16 @@ def read_instances(path: Path) -> Instances:
         raise UserError(
             f"{path}, {place[1:]}: {first['msg'].lower()}{more}. Correct or export it again."
         ) from None
+
+
+def refuse_repeats(ids: Iterable[int | str], kind: str, source: object) -> None:
+    if repeated := [str(each) for each, uses in collections.Counter(ids).items() if uses > 1]:
+        raise UserError(f"{source} uses the {kind} id {first_few(repeated)} twice. Renumber them.")
+
+
+def image_folder(candidates: Sequence[Path], images: Sequence[ImageEntry]) -> Path:
+    """The first of those that hold the most of the first few images."""
+    return max(candidates, key=lambda each: sum((each / i.path).is_file() for i in images[:20]))
 
 
 def mask_of(segmentation: Any, size: tuple[int, int] | None) -> rle.Rle:

@@ -1,6 +1,7 @@
 """Finds a data set from whichever level of its archive the user points at."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -35,7 +36,7 @@ def find_dataset(
             raise UserError(f"{directory} holds several data sets: {roots}. Point at one of them.")
         if found:
             return found[0]
-        candidates = [child for path in candidates for child in entries(path) if child.is_dir()]
+        candidates = [child for path in candidates for child in subfolders(path)]
 
     for parent in directory.absolute().parents[:2]:
         folder = recognise(parent)
@@ -50,3 +51,23 @@ def entries(directory: Path) -> list[Path]:
         return sorted(path for path in directory.iterdir() if not path.name.startswith((".", "__")))
     except (PermissionError, FileNotFoundError, NotADirectoryError):
         return []
+
+
+def subfolders(directory: Path) -> list[Path]:
+    return [path for path in entries(directory) if path.is_dir()]
+
+
+def spellings(split: str, names: Collection[str]) -> list[str]:
+    """Those of `names` that `split` may stand for, as "val" does for "val2017" or "valid"."""
+    pattern = re.escape(split) + r"(id|idation|ing)?[-_]?\d*"
+    found = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+    return [split] if split in names else found
+
+
+def full_split_name(split: str, names: Collection[str], place: Path) -> str:
+    if len(found := spellings(split, names)) != 1:
+        raise UserError(
+            f"{place} has {len(found)} matches for the split {split!r}. Set data.train_split and "
+            f"data.val_split to two of: {', '.join(names)}."
+        )
+    return found[0]

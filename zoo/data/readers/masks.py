@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from zoo.data.readers.images import damaged_file, missing_file, open_picture
+from zoo.data.readers.images import PackedFile, damaged_file, missing_file, open_picture
 from zoo.errors import UserError
 from zoo.ops.palette import PALETTE
 
 
-def read_mask(path: Path) -> np.ndarray:
+def read_mask(path: Path | PackedFile) -> np.ndarray:
     """Returns the stored ids, int32 `[H, W]`. A palette is never expanded to colours."""
-    if path.suffix == ".mat":
+    if isinstance(path, Path) and path.suffix == ".mat":
         return _read_sbd_mask(path)
     with open_picture(path) as picture:
         if len(picture.getbands()) > 1 or picture.mode == "F" or picture.format == "JPEG":

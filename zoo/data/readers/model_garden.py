@@ -10,13 +10,11 @@ import numpy as np
 
 from zoo.data import rle
 from zoo.data.readers import example_objects
-from zoo.data.readers.finding import entries
 from zoo.data.readers.images import HeldPicture, open_picture
-from zoo.data.readers.tfrecords import Example, Features, scan
+from zoo.data.readers.tfrecords import Example, Features, record_files, scan
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError, first_few
 
-_SUFFIX = re.compile(r"\.(tf)?records?(-\d+-of-\d+)?$")
 _OBJECT = "image/object/"
 _MASKS = f"{_OBJECT}mask"
 
@@ -34,7 +32,7 @@ class ModelGardenObjects:
     @classmethod
     def recognise(cls, root: Path, names: Sequence[str] | None) -> "ModelGardenObjects | None":
         """`names` are those of the labels from 1, for objects that have no text."""
-        files = [path for path in entries(root) if _SUFFIX.search(path.name)]
+        files = record_files(root)
         return cls(root, files, names) if files else None
 
     def class_names(self) -> None:

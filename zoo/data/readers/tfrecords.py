@@ -4,6 +4,7 @@ Exact resuming and sharding need that, and a stream of records cannot give it.
 """
 
 import dataclasses
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,11 @@ from typing import Any
 import tensorflow as tf
 from google.protobuf.message import DecodeError
 
+from zoo.data.readers.finding import entries
 from zoo.errors import UserError
 
 _HEADER_BYTES, _FOOTER_BYTES = 12, 4
+_SUFFIX = re.compile(r"\.(tf)?records?(-\d+-of-\d+)?$")
 
 Features = dict[str, Sequence[Any]]
 
@@ -48,6 +51,10 @@ class ExampleImage:
 
     def read_bytes(self) -> bytes:
         return self.example.features()[self.key][0]
+
+
+def record_files(folder: Path) -> list[Path]:
+    return [path for path in entries(folder) if _SUFFIX.search(path.name)]
 
 
 def scan(path: Path) -> Iterator[tuple[Example, Features]]:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from zoo.data.readers.finding import find_dataset
 from zoo.data.readers.images import IMAGE_SUFFIXES, is_image_name
 from zoo.data.records import Record
 from zoo.errors import UserError, first_few, suggestion
@@ -46,6 +45,10 @@ class Folder:
 
     root: Path
     layout: Layout
+
+    @property
+    def name(self) -> str:
+        return self.layout.name
 
     @property
     def parts(self) -> tuple[str, ...]:
@@ -92,15 +95,7 @@ class Folder:
         return by_stem
 
 
-def find_folder(directory: Path) -> Folder:
-    expected = (
-        "Pascal VOC's folders (JPEGImages, SegmentationClass, ImageSets/Segmentation) or SBD's "
-        "(img, cls)"
-    )
-    return find_dataset(directory, _recognise, expected)
-
-
-def _recognise(root: Path) -> Folder | None:
+def recognise(root: Path) -> Folder | None:
     for layout in VOC, SBD:
         if (root / layout.images).is_dir() and any((root / m).is_dir() for m in layout.masks):
             return Folder(root, layout)

@@ -2,7 +2,7 @@
 
 import os
 import warnings
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import keras
@@ -51,6 +51,7 @@ class Backbone(keras.Model):
         extractor.input_spec = self.input_spec
         # Held as functions, which Keras does not track: the layers are saved once, as this model's.
         self._extract = extractor.__call__
+        self._pyramid = dict(pyramid).copy
         self._arguments = dict(arguments).copy
         self.channels = {level: features.shape[-1] for level, features in pyramid.items()}
         self.strides = {level: min(2 ** int(level[1:]), output_stride) for level in pyramid}
@@ -59,6 +60,13 @@ class Backbone(keras.Model):
     def features(self, images: tf.Tensor, training: bool | None = None) -> dict[str, tf.Tensor]:
         """From `[B, H, W, 3]` to each level's `[B, H / stride, W / stride, channels]`."""
         return self._extract(images, training=training)
+
+    def cut_at(self, inner: keras.KerasTensor) -> tuple[Callable[..., Any], Callable[..., Any]]:
+        """`features` as two functions: from the images to one of its own maps, and on from that."""
+        halves = keras.Model(self.input, inner), keras.Model(inner, self._pyramid())
+        for half in halves:
+            half.input_spec = keras.InputSpec(ndim=4)
+        return halves[0].__call__, halves[1].__call__
 
     def feature_inputs(self, levels: Iterable[str]) -> dict[str, keras.KerasTensor]:
         """Symbolic inputs for a head that reads `levels`."""

@@ -14,17 +14,25 @@ def default_rates(output_stride: int) -> tuple[int, ...]:
     return tuple(reach // output_stride for reach in (96, 192, 288))
 
 
-def aspp(features: Any, filters: int, rates: Sequence[int], *, dropout: float, norm: str) -> Any:
+def aspp(
+    features: Any,
+    filters: int,
+    rates: Sequence[int],
+    *,
+    dropout: float,
+    norm: str,
+    name: str = "aspp",
+) -> Any:
     """Mixes context at several ranges: symbolic `[B, h, w, C]` to `[B, h, w, filters]`."""
-    branches = [layers.conv_norm(features, filters, 1, norm=norm, name="aspp_point")]
+    branches = [layers.conv_norm(features, filters, 1, norm=norm, name=f"{name}_point")]
     branches += [
-        layers.conv_norm(features, filters, 3, rate=rate, norm=norm, name=f"aspp_atrous{number}")
+        layers.conv_norm(features, filters, 3, rate=rate, norm=norm, name=f"{name}_atrous{number}")
         for number, rate in enumerate(rates, 1)
     ]
-    pooled = keras.layers.GlobalAveragePooling2D(keepdims=True, name="aspp_average")(features)
-    pooled = layers.conv_norm(pooled, filters, 1, norm=norm, name="aspp_image")
-    branches.append(ResizeLike(name="aspp_spread")([pooled, features]))
+    pooled = keras.layers.GlobalAveragePooling2D(keepdims=True, name=f"{name}_average")(features)
+    pooled = layers.conv_norm(pooled, filters, 1, norm=norm, name=f"{name}_image")
+    branches.append(ResizeLike(name=f"{name}_spread")([pooled, features]))
 
-    mixed = keras.layers.Concatenate(name="aspp_branches")(branches)
-    mixed = layers.conv_norm(mixed, filters, 1, norm=norm, name="aspp_projection")
-    return layers.Dropout(dropout, name="aspp_dropout")(mixed)
+    mixed = keras.layers.Concatenate(name=f"{name}_branches")(branches)
+    mixed = layers.conv_norm(mixed, filters, 1, norm=norm, name=f"{name}_projection")
+    return layers.Dropout(dropout, name=f"{name}_dropout")(mixed)

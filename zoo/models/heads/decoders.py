@@ -11,11 +11,9 @@ from zoo.layers.resizing import ResizeLike
 
 def refine(context: Any, detail: Any, filters: int, detail_filters: int, *, norm: str) -> Any:
     """Upsamples `context` to the size of a shallower map, and sharpens it with that map."""
-    detail = layers.conv_norm(detail, detail_filters, 1, norm=norm, name="decoder_detail")
-    context = ResizeLike(name="decoder_upsample")([context, detail])
-    features = keras.layers.Concatenate(name="decoder_join")([context, detail])
+    features = join(context, detail, detail_filters, norm=norm, name="decoder")
     for name in "decoder1", "decoder2":
-        features = _separable(features, filters, norm=norm, name=name)
+        features = separable(features, filters, 3, norm=norm, name=name)
     return features
 
 
@@ -24,9 +22,16 @@ def auxiliary(features: Any, filters: int, *, norm: str) -> Any:
     return layers.Dropout(0.1, name="auxiliary_dropout")(features)
 
 
-def _separable(features: Any, filters: int, *, norm: str, name: str) -> Any:
+def join(context: Any, detail: Any, detail_filters: int, *, norm: str, name: str) -> Any:
+    """Upsamples `context`, and sets a few channels of the shallower map `detail` beside it."""
+    detail = layers.conv_norm(detail, detail_filters, 1, norm=norm, name=f"{name}_detail")
+    context = ResizeLike(name=f"{name}_upsample")([context, detail])
+    return keras.layers.Concatenate(name=f"{name}_join")([context, detail])
+
+
+def separable(features: Any, filters: int, kernel_size: int, *, norm: str, name: str) -> Any:
     features = keras.layers.DepthwiseConv2D(
-        3, padding="same", use_bias=False, name=f"{name}_depthwise_conv"
+        kernel_size, padding="same", use_bias=False, name=f"{name}_depthwise_conv"
     )(features)
     features = normalize(features, norm, f"{name}_depthwise_norm")
     features = keras.layers.Activation("relu", name=f"{name}_depthwise_activation")(features)

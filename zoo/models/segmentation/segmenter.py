@@ -17,7 +17,7 @@ from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.task import TaskModel
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import pad_to_multiple, resize
+from zoo.ops.resizing import resize
 
 
 class Segmenter(TaskModel):
@@ -131,9 +131,9 @@ class Segmenter(TaskModel):
         return {name: at_least_float32(logits) for name, logits in outputs.items()}
 
     def _logits(self, images: Any, training: bool | None, names: list[str]) -> dict[str, tf.Tensor]:
-        """Logits at the images' size. Padding keeps them aligned where the stride does not fit."""
+        """Logits at the images' size."""
         _, height, width, _ = ops.shape(images)
-        padded = pad_to_multiple(at_least_float32(images), self.to_training_scale.stride)
+        padded = self._padded(images)
         coarse = self._coarse_logits(padded, training)
         logits = {name: resize(coarse[name], ops.shape(padded)[1:3]) for name in names}
         if padded.shape[1:3].is_fully_defined() and padded.shape[1:3] == (height, width):

@@ -1,0 +1,25 @@
+# An ImageNet backbone on a few hundred images of your own.
+model:
+  name: PanopticDeepLab
+  backbone: ResNet50
+  backbone_weights: imagenet
+data:
+  image_size: 384
+augment:
+  scales: [0.75, 1.5]
+loss:
+  class_weights: balanced # Or a short run never predicts its rarer classes.
+  hard_fraction: 1
+inference:
+  center_window: 41
+  stuff_area: 1024
+train:
+  epochs: 30
+  batch_size: 8
+optimizer:
+  name: adamw
+  learning_rate: 1e-3
+  backbone_rate_scale: 0.1
+schedule:
+  name: poly
+  warmup_steps: 10

@@ -1,0 +1,35 @@
+# A small network from scratch on generated clips: offline, in about ten minutes.
+model:
+  name: MotionDeepLab
+  kwargs: {filters: 64, sigma: 5, small_area: 256}
+  backbone: ResNetMini
+  backbone_weights: none
+  output_stride: 16
+data:
+  image_size: 128
+augment:
+  scales: [0.9, 1.3]
+  color: 0.2
+loss:
+  hard_fraction: 1
+  weights: {center: 50, offset: 0.05}
+train:
+  epochs: 8
+  batch_size: 8
+optimizer:
+  name: adamw
+  learning_rate: 4e-3
+schedule:
+  name: poly
+  warmup_steps: 10
+evaluation:
+  every_epochs: 2
+per_model:
+  MotionDeepLab:
+    loss:
+      weights: {motion: 0.05}
+  ViPDeepLab:
+    augment:
+      scales: [1, 1]
+    loss:
+      weights: {next_offset: 0.05, depth: 1}

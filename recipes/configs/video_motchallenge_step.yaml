@@ -1,0 +1,26 @@
+# DeepLab2's schedule for MOTChallenge-STEP: 10,000 steps, from a Cityscapes run.
+model:
+  name: MotionDeepLab
+  backbone: ResNet50
+  backbone_weights: imagenet
+  norm: batch
+data:
+  image_size: 1088x1920
+  description: motchallenge_step
+augment:
+  scales: [0.5, 2.0]
+inference:
+  center_window: 13
+  stuff_area: 0
+train:
+  epochs: 10
+  steps_per_epoch: 1000
+  batch_size: 32
+optimizer:
+  name: adam
+  learning_rate: 1e-5
+  weight_decay: 0
+schedule:
+  name: poly
+evaluation:
+  every_epochs: 5

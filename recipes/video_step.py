@@ -1,0 +1,130 @@
+"""Panoptic segmentation with tracking and depth, on STEP, DVPS, DAVIS or clips of your own.
+
+    python recipes/video_step.py --model_name=MotionDeepLab      # a generated demo set
+    python recipes/video_step.py --data_dir=KITTI-STEP --initial_checkpoint=runs/panoptic-...
+    python recipes/video_step.py --mode=predict --model_dir=runs/... --input=street.mp4
+
+Copy this file and edit it: the steps of `train` are all that is particular to the task.
+"""
+
+from importlib import resources
+
+from zoo.config import CommandLine, VideoConfig
+
+command_line = CommandLine(VideoConfig, presets=resources.files("zoo_recipes") / "configs")
+if __name__ == "__main__":
+    command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from zoo import data, evaluation, models, serving, training
+from zoo.data import transforms
+from zoo.training import callbacks, modes
+
+__all__ = ["command_line", "train"]
+
+
+def training_batches(
+    dataset: data.Dataset,
+    model: models.Tracker,
+    config: VideoConfig,
+    first_step: int,
+    context: tf.distribute.InputContext,
+) -> tf.data.Dataset:
+    """One worker's endless stream of frame pairs with their targets, in batches for one replica."""
+    size, settings = config.data.image_size, config.augment
+    recolor = transforms.recoloring(settings.color, settings.rand_augment)
+
+    def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        sample = transforms.scale_jitter(sample, size, settings.scales)
+        sample = transforms.random_crop(sample, settings.crop_size or size, dataset.ignore_label)
+        if settings.flip:
+            sample = transforms.random_flip(sample)
+        return model.with_targets(recolor(sample))  # Last, since a crop moves an object's centre.
+
+    pairs, batch_size = data.frame_pairs(dataset.train, model.other_frame), config.train.batch_size
+    return (
+        data.training_samples(
+            pairs, batch_size, seed=config.seed, first_step=first_step, context=context
+        )
+        .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
+        .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)
+        .prefetch(2)
+    )
+
+
+def evaluator(config: VideoConfig, model: models.Tracker) -> evaluation.Evaluator:
+    grouping = models.Grouping(**dict(config.inference))
+    return evaluation.VideoEvaluator(model, grouping, config.data.vpq_windows)
+
+
+def predictor(config: VideoConfig, model: models.Tracker) -> serving.VideoPredictor:
+    grouping = models.Grouping(**dict(config.inference))
+    return serving.VideoPredictor(model, grouping, config.data.divisor, config.prediction.format)
+
+
+def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
+    """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
+    with training.Run(config, models.Tracker) as run:
+        dataset = run.open_dataset()
+
+        with run.scope():  # The strategy's scope, with mixed precision where it is on.
+            backbone = training.create_backbone(
+                config.model, weights=run.backbone_weights, output_stride=32
+            )
+            model = training.create_model(
+                config.model,
+                num_classes=dataset.num_classes,
+                backbone=backbone,
+                class_names=dataset.class_names,
+                category_ids=dataset.category_ids,
+                things=dataset.things,
+                ignore_label=dataset.ignore_label,
+                divisor=dataset.divisor,
+                max_depth=dataset.max_depth,
+                vpq_windows=dataset.vpq_windows,
+                image_size=config.data.image_size,
+                grouping=models.Grouping(**dict(config.inference)),
+            )
+            model.compile(
+                optimizer=training.create_optimizer(config, run.steps_per_epoch),
+                loss={"semantic": training.cross_entropy(config.loss, dataset, run.class_counts)},
+                loss_weights=config.loss.weights,
+                **training.optimization_options(config),
+            )
+
+        start = run.restore(model)
+        batches = run.strategy.distribute_datasets_from_function(
+            functools.partial(training_batches, dataset, model, config, start.step)
+        )
+
+        scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
+        each_epoch = [
+            scoring,
+            callbacks.Progress(run, scoring),
+            callbacks.SaveModels(run, scoring),
+            callbacks.CSVLogger(run),
+            callbacks.TensorBoard(run, scoring),
+            *callbacks.from_config(run, scoring),
+        ]
+        model.fit(
+            batches,
+            epochs=config.train.epochs,
+            steps_per_epoch=run.steps_per_epoch,
+            initial_epoch=start.epoch,
+            initial_batch=start.batch,
+            callbacks=[*each_epoch, callbacks.Checkpoints(run, each_epoch)],
+            verbose=0,
+        )
+    return model, scoring.current_scores()
+
+
+def main(config: VideoConfig) -> None:
+    modes.dispatch(config, train, evaluator, predictor)
+
+
+if __name__ == "__main__":
+    command_line.run(main)

@@ -1,0 +1,57 @@
+"""Panoptic models small enough to trace in a moment, and clips for them."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from tests.support.detectors import Twig
+from tests.support.tensors import liven
+from zoo import models
+from zoo.data.demo.scenes import Scene
+
+NAMES = ["PanopticDeepLab", "MotionDeepLab", "ViPDeepLab"]
+SMALL = {"filters": 8, "atrous_rates": [1], "sigma": 3, "small_area": 200}
+
+
+def model(name, num_classes=5, backbone=None, **options):
+    return models.create(
+        name, num_classes=num_classes, backbone=backbone or Twig(), **SMALL | options
+    )
+
+
+def make_eager_to_find_things(model):
+    """Random weights, with a heatmap that passes the threshold and the last class as favourite."""
+    head = liven(model).head
+    head.get_layer("center").bias.assign([5.0])
+    head.get_layer("logits").bias.assign(3.0 * np.arange(model.num_classes))
+    return model
+
+
+def clip(seed=3, frames=4, size=(64, 96)):
+    scene = Scene(seed, *size)
+    painted = [scene.frame(2 * time) for time in range(frames)]
+    keys = {"image": "image", "mask": "classes", "instances": "instances", "depth": "depth"}
+    return {key: np.stack([getattr(each, own) for each in painted]) for key, own in keys.items()}
+
+
+def pair(frames, own, other):
+    sample = {key: each[own] for key, each in frames.items()}
+    others = {f"other_{key}": frames[key][other] for key in ("image", "mask", "instances")}
+    return sample | others | {"seed": np.array([own, other])}
+
+
+def batch():
+    """Four uneven pairs: all void, without things or depth, with a crowd, and ordinary."""
+    samples = [pair(clip(seed, 2, (32, 64)), 0, 1) for seed in range(4)]
+    for key in "mask", "other_mask":
+        samples[0][key][:], samples[1][key][:] = 255, 0
+    samples[1]["depth"][:] = 0
+    samples[2]["instances"][samples[2]["instances"] == 1] = 0
+    stacked = {key: np.stack([each[key] for each in samples]) for key in samples[0]}
+    floats = ("image", "other_image", "depth")
+    return stacked | {key: stacked[key].astype(keras.config.floatx()) for key in floats}
+
+
+def batch_with_targets(name):
+    samples = tf.data.Dataset.from_tensor_slices(batch()).map(model(name).with_targets)
+    return next(samples.batch(4).as_numpy_iterator())

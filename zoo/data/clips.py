@@ -1,0 +1,66 @@
+"""Frames of video: their order, the gaps between them, and the pairs that a tracker learns from."""
+
+import dataclasses
+import itertools
+import re
+from collections.abc import Iterable, Sequence
+
+from zoo.data.records import Record
+
+
+def frame_pairs(records: Sequence[Record], other_frame: int) -> list[Record]:
+    """Gives each record the frame before (-1) or after it (1). At a clip's end, that is itself."""
+    by_place: dict[object, Record] = {
+        (record.clip, record.frame): record for record in records if record.clip
+    }
+    return [
+        dataclasses.replace(each, other=by_place.get((each.clip, each.frame + other_frame), each))
+        for each in records
+    ]
+
+
+def as_clip(clip: object, frames: dict[str, Record]) -> list[Record]:
+    """Puts frames in the order of their names. One that follows a gap carries that as an error."""
+    names = in_natural_order(frames)
+    problems = gaps(clip, names)
+    records = [
+        dataclasses.replace(frames[name], clip=str(clip), frame=place)
+        for place, name in enumerate(names)
+    ]
+    return [
+        record.with_error(problems[name]) if name in problems else record
+        for name, record in zip(names, records, strict=True)
+    ]
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """With frame9 before frame10."""
+
+    def key(name: str) -> list[str | int]:
+        return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", name))]
+
+    return sorted(names, key=lambda name: (key(name), name))
+
+
+def gaps(clip: object, names: Sequence[str]) -> dict[str, str]:
+    """A message for each name that follows missing frames, if most numbers rise in equal steps."""
+    numbers = [re.findall(r"\d+", name) for name in names]
+    if len(names) < 3 or not all(numbers):
+        return {}
+    steps = [int(later[-1]) - int(earlier[-1]) for earlier, later in itertools.pairwise(numbers)]
+    usual = min(steps)
+    if usual < 1 or 2 * steps.count(usual) < len(steps):
+        return {}
+    return {
+        later: f"The clip {clip} is missing frames between {earlier} and {later}. Restore them, "
+        "or make two clips of it."
+        for (earlier, later), step in zip(itertools.pairwise(names), steps, strict=True)
+        if step >= 2 * usual
+    }
+
+
+def size_change(frame: object, size: Sequence[int], first_size: Sequence[int]) -> str:
+    return (
+        f"{frame} is {size[1]}x{size[0]} pixels, but its clip begins with frames of "
+        f"{first_size[1]}x{first_size[0]}. Give each clip one size."
+    )

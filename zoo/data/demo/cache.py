@@ -1,0 +1,36 @@
+"""Keeps the demo sets in the cache, each in a layout that the ordinary readers find."""
+
+import logging
+from collections.abc import Callable
+from pathlib import Path
+
+import filelock
+
+from zoo import files
+from zoo.data.demo.panoptic_folders import write_clips, write_panoptic_scenes
+from zoo.data.demo.voc_folder import write_scenes
+
+_log = logging.getLogger(__name__)
+
+_VERSION = 1  # Raise it whenever the scenes change, so that cached copies are not taken for them.
+_SIZE = (128, 192)
+_WRITERS: dict[str, Callable[[Path], None]] = {
+    "voc": lambda root: write_scenes(root / "VOCdevkit" / "Demo", train=400, val=40, size=_SIZE),
+    "panoptic": lambda root: write_panoptic_scenes(root, train=400, val=40, size=_SIZE),
+    "video": lambda root: write_clips(root, train=400, val=12, size=_SIZE),
+}
+
+
+def demo_folder(kind: str = "voc") -> Path:
+    """The "voc", "panoptic" or "video" set, written on first use."""
+    folder = files.cache_directory() / "datasets" / f"demo-{kind}-{_VERSION}"
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise files.write_error(folder, error) from error
+    with filelock.FileLock(folder.with_suffix(".lock")):
+        if not folder.is_dir():
+            _log.info("Generating the demo set")
+            with files.atomic(folder) as draft:
+                _WRITERS[kind](draft)
+    return folder

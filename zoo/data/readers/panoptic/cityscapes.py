@@ -1,0 +1,122 @@
+"""Cityscapes, as it is downloaded or with the labels that its scripts generate."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo.data.descriptions import CITYSCAPES_CLASSES, KNOWN, Meaning
+from zoo.data.readers.coco_json import ImageEntry, Panoptic, read_document
+from zoo.data.readers.finding import entries, full_split_name, subfolders
+from zoo.data.readers.masks import read_mask
+from zoo.data.readers.panoptic.coco import segment_records
+from zoo.data.readers.panoptic.encodings import Segments
+from zoo.data.readers.panoptic.layout import Layout, by_stem
+from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.errors import UserError
+
+_IMAGES, _LABELS = "leftImg8bit", "gtFine"
+_SCORED_LABEL_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
+_LABEL_IDS = 34
+_RAW_DIVISOR = 1000
+
+
+class Cityscapes(Layout):
+    """Reads `cityscapes_panoptic_<split>_trainId.json` if it is there, or else `instanceIds`."""
+
+    name = "Cityscapes"
+    parts = (_IMAGES, _LABELS)
+
+    def splits(self) -> list[str]:
+        has_labels = (self.root / _LABELS).is_dir()
+        return [each.name for each in subfolders(self.root / _IMAGES) if has_labels]
+
+    def usual_description(self) -> Mapping[str, Any]:
+        return KNOWN["cityscapes"]
+
+    def records(self, split: str, meaning: Meaning) -> list[Record]:
+        images = self.images(split)
+        path = self.root / _LABELS / f"cityscapes_panoptic_{split}_trainId.json"
+        if path.is_file():
+
+            def file_of(entry: ImageEntry) -> Path:
+                # The official script lists each image under a name that its file does not have.
+                return images.get(str(entry.id), self.root / _IMAGES / split / entry.path)
+
+            content = read_document(path, Panoptic)
+            labels = {each.id: each.id for each in content.categories}
+            records = segment_records(content, path, labels, meaning, file_of)
+            return [dataclasses.replace(each, name=str(each.id)) for each in records]
+
+        records = []
+        for name, image in images.items():
+            file = self.labels_of(name, image, "instanceIds")
+            read = functools.partial(_read_instance_ids, file, meaning.ignore_label)
+            records.append(Record(name, image, maps=(Maps(file, SEGMENT_KEYS, read),)))
+        return records
+
+    def images(self, split: str) -> dict[str, Path]:
+        cities = subfolders(self.root / _IMAGES / split)
+        found = by_stem(path for city in cities for path in entries(city))
+        return {stem.removesuffix(f"_{_IMAGES}"): path for stem, path in found.items()}
+
+    def labels_of(self, name: str, image: Path, kind: str) -> Path:
+        city = image.parent.relative_to(self.root / _IMAGES)
+        return self.root / _LABELS / city / f"{name}_{_LABELS}_{kind}.png"
+
+
+@dataclasses.dataclass(frozen=True)
+class CityscapesMasks:
+    """For semantic segmentation: reads `labelTrainIds` if they are there, or else `labelIds`."""
+
+    root: Path
+    ignore_label: int
+    name = Cityscapes.name
+    parts = Cityscapes.parts
+
+    @classmethod
+    def recognise(cls, root: Path, ignore_label: int) -> "CityscapesMasks | None":
+        return cls(root, ignore_label) if Cityscapes.recognise(root) else None
+
+    def class_names(self) -> list[str]:
+        return list(CITYSCAPES_CLASSES)
+
+    def records(self, split: str) -> list[Record]:
+        folder, records = Cityscapes(self.root), []
+        split = full_split_name(split, folder.splits(), self.root / _IMAGES)
+        for name, image in folder.images(split).items():
+            if (generated := folder.labels_of(name, image, "labelTrainIds")).is_file():
+                records.append(Record(name, image, generated))
+            else:
+                file = folder.labels_of(name, image, "labelIds")
+                read = functools.partial(_read_label_ids, file, self.ignore_label)
+                records.append(Record(name, image, maps=(Maps(file, ("mask",), read),)))
+        if not records:
+            raise UserError(f"{self.root / _IMAGES / split} has no <city>/<image>. Check it.")
+        return records
+
+
+def _read_label_ids(path: Path, ignore_label: int) -> list[np.ndarray]:
+    return [_train_ids(read_mask(path), ignore_label, path)]
+
+
+def _read_instance_ids(path: Path, ignore_label: int) -> Segments:
+    """A value under 1000 is a label id alone. Above that, instances count from 0."""
+    stored = read_mask(path)
+    is_instance = stored >= _RAW_DIVISOR
+    labels = _train_ids(np.where(is_instance, stored // _RAW_DIVISOR, stored), ignore_label, path)
+    return labels, np.where(is_instance & (labels != ignore_label), stored % _RAW_DIVISOR + 1, 0)
+
+
+def _train_ids(label_ids: np.ndarray, ignore_label: int, path: Path) -> np.ndarray:
+    if label_ids.max() >= _LABEL_IDS:
+        raise UserError(
+            f"{path} has the label id {label_ids.max()}, and Cityscapes' end at {_LABEL_IDS - 1}. "
+            "For classes of your own, use COCO's panoptic layout or Pascal VOC's."
+        )
+    table = np.full(_LABEL_IDS, ignore_label, np.int32)
+    table[list(_SCORED_LABEL_IDS)] = range(len(_SCORED_LABEL_IDS))
+    return table[label_ids]

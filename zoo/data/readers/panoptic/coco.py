@@ -1,0 +1,183 @@
+"""COCO's panoptic format: a PNG of segment ids for each image, and a JSON file about them."""
+
+import collections
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import scipy.ndimage
+from PIL import Image
+
+from zoo.data.descriptions import Meaning
+from zoo.data.readers.coco_json import (
+    ImageEntry,
+    Panoptic,
+    PanopticCategory,
+    image_folder,
+    read_document,
+    refuse_repeats,
+)
+from zoo.data.readers.finding import entries, spellings, subfolders
+from zoo.data.readers.panoptic.encodings import Segments, read_channels
+from zoo.data.readers.panoptic.layout import Layout
+from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.errors import UserError, first_few
+
+_PREFIX = "panoptic_"
+
+
+class CocoPanoptic(Layout):
+    """`annotations/panoptic_<split>.json`, a folder of that name, and the images in `<split>`."""
+
+    name = "COCO panoptic"
+    parts = ("annotations", "images", "train2017", "val2017")
+
+    def splits(self) -> list[str]:
+        return list(self._files)
+
+    def usual_description(self) -> Mapping[str, Any]:
+        return {
+            "class_names": [each.name for each in self._categories],
+            "things": [label for label, each in enumerate(self._categories) if each.isthing],
+            "ignore_label": max(255, len(self._categories)),
+        }
+
+    def category_ids(self) -> list[int]:
+        return [each.id for each in self._categories]
+
+    def records(self, split: str, meaning: Meaning) -> list[Record]:
+        path = self._files[split]
+        content = read_document(path, Panoptic)
+        listed = [(each.id, each.name) for each in _in_order(content, path)]
+        if listed != [(each.id, each.name) for each in self._categories]:
+            raise UserError(
+                f"The splits in {self.root} differ in categories. Export them together."
+            )
+        if len(meaning.class_names) != len(listed):
+            raise UserError(
+                f"{path} has {len(listed)} categories, and there are {len(meaning.class_names)} "
+                "class names. Name them all in the order of their ids, or none."
+            )
+        likely = [
+            self.root / split,
+            self.root / "images" / split,
+            *subfolders(self.root),
+            self.root,
+        ]
+        folder = image_folder(
+            [each for each in likely if each != path.with_suffix("")], content.images
+        )
+        labels = {category_id: label for label, category_id in enumerate(self.category_ids())}
+        return segment_records(content, path, labels, meaning, lambda image: folder / image.path)
+
+    @functools.cached_property
+    def _files(self) -> dict[str, Path]:
+        # COCO's archive holds the folders as further archives, so there a file is enough.
+        beside = [path for path in entries(self.root) if path.with_suffix("").is_dir()]
+        candidates = entries(self.root / "annotations") + beside * (self.root.name != "annotations")
+        return {
+            path.stem.removeprefix(_PREFIX): path
+            for path in candidates
+            if path.name.startswith(_PREFIX) and path.suffix == ".json"
+        }
+
+    @functools.cached_property
+    def _categories(self) -> list[PanopticCategory]:
+        path = self._files[[*spellings("val", self._files), *self._files][0]]  # The smallest.
+        return _in_order(read_document(path, Panoptic), path)
+
+
+def segment_records(
+    content: Panoptic,
+    path: Path,
+    labels: Mapping[int, int],
+    meaning: Meaning,
+    file_of: Callable[[ImageEntry], Path],
+) -> list[Record]:
+    """The records of the file `path`. `labels` gives the class of each category id."""
+    refuse_repeats([each.id for each in content.images], "image", path)
+    refuse_repeats([each.image_id for each in content.annotations], "annotated image", path)
+    annotations = {each.image_id: each for each in content.annotations}
+    if odd := annotations.keys() ^ {each.id for each in content.images}:
+        raise UserError(
+            f"In {path}, the image ids {first_few(sorted(map(str, odd)))} lack either their image "
+            "or their annotation. Add what is missing, or remove them."
+        )
+    if not (folder := path.with_suffix("")).is_dir():
+        raise UserError(f"The folder {folder} with the PNGs of {path.name} is missing. Unpack it.")
+
+    records = []
+    for image in content.images:
+        annotation, place = annotations[image.id], f"{path}, image {image.id}"
+        refuse_repeats([each.id for each in annotation.segments_info], "segment", place)
+        segments, errors = {0: (meaning.ignore_label, 0)}, []
+        counts: collections.Counter[int] = collections.Counter()
+        for each in annotation.segments_info:
+            if (label := labels.get(each.category_id)) is None:
+                errors.append(
+                    f"{place}, segment {each.id} has the unknown category_id {each.category_id}. "
+                    "Add the category, or correct the entry."
+                )
+                continue
+            is_instance = label in meaning.things and not each.iscrowd
+            counts[label] += is_instance
+            segments[each.id] = label, counts[label] * is_instance
+        file = folder / annotation.file_name.replace("\\", "/")
+        maps = Maps(file, SEGMENT_KEYS, functools.partial(_read, file, segments, place))
+        records.append(
+            Record(image.name, file_of(image), id=image.id, errors=tuple(errors), maps=(maps,))
+        )
+    return records
+
+
+class Segment(NamedTuple):
+    id: int
+    label: int
+    instance: int
+    area: int
+    bbox: list[int]
+
+    def info(self, **more: Any) -> dict[str, Any]:
+        """Its entry in `segments_info`, for which `more` must hold the category_id."""
+        return {"id": self.id, **more, "iscrowd": 0, "area": self.area, "bbox": self.bbox}
+
+
+def write_segments(
+    path: Path, labels: np.ndarray, instances: np.ndarray, ignore_label: int = 255
+) -> list[Segment]:
+    """Writes `[H, W]` classes and instances as a PNG of segment ids, and returns the segments."""
+    keys = np.where(labels == ignore_label, -1, labels.astype(np.int64) << 32 | instances)
+    unique, ids = np.unique(np.append(-1, keys), return_inverse=True)
+    ids = ids[1:].reshape(keys.shape)
+    channels = np.stack([ids >> shift & 255 for shift in (0, 8, 16)], axis=-1)
+    Image.fromarray(channels.astype(np.uint8)).save(path, "PNG")
+    areas = np.bincount(ids.ravel()).tolist()
+    return [
+        Segment(
+            number,
+            *divmod(int(unique[number]), 2**32),
+            areas[number],
+            [x.start, y.start, x.stop - x.start, y.stop - y.start],
+        )
+        for number, (y, x) in enumerate(scipy.ndimage.find_objects(ids), 1)
+    ]
+
+
+def _in_order(content: Panoptic, path: Path) -> list[PanopticCategory]:
+    refuse_repeats([each.id for each in content.categories], "category", path)
+    return sorted(content.categories, key=lambda each: each.id)
+
+
+def _read(path: Path, segments: Mapping[int, Sequence[int]], place: str) -> Segments:
+    red, green, blue = read_channels(path)
+    ids, known = red + 256 * green + 256**2 * blue, np.array(sorted(segments))
+    rows = np.minimum(np.searchsorted(known, ids), len(known) - 1)
+    if (strays := np.unique(ids[known[rows] != ids])).size:
+        raise UserError(
+            f"{path} has the segment id {first_few(map(str, strays))}, which is absent from "
+            f"{place}. Add it to segments_info, or paint it black."
+        )
+    labels, instances = np.array([segments[each] for each in known], np.int32).T
+    return labels[rows], instances[rows]

@@ -1,0 +1,69 @@
+"""Cityscapes-DVPS and SemKITTI-DVPS: clips with depth."""
+
+import functools
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from zoo.data.clips import as_clip
+from zoo.data.descriptions import KNOWN, Meaning
+from zoo.data.readers.finding import entries, subfolders
+from zoo.data.readers.panoptic import encodings
+from zoo.data.readers.panoptic.layout import Layout, by_stem
+from zoo.data.records import SEGMENT_KEYS, Maps, Record
+
+_NAME = re.compile(
+    r"(?P<clip>\d+)_(?P<frame>\d+)_(?:.*_)?"
+    r"(?P<kind>leftImg8bit|gtFine_(?:instanceTrainIds|class|instance)|depth)(?:_[\d.]+)?"
+)
+
+
+class Dvps(Layout):
+    """`<split>/<clip>_<frame>_<kind>.png`, with the labels in one file or in two."""
+
+    name = "DVPS"
+    parts = ("train", "val")
+
+    def splits(self) -> list[str]:
+        return [each.name for each in subfolders(self.root) if self._label_kinds(each)]
+
+    def usual_description(self) -> Mapping[str, Any]:
+        is_kitti = "gtFine_class" in self._label_kinds(self.root / self.splits()[0])
+        return KNOWN["semkitti_dvps" if is_kitti else "cityscapes_dvps"]
+
+    def records(self, split: str, meaning: Meaning) -> list[Record]:
+        folder = self.root / split
+        clips: dict[str, dict[str, dict[str, Path]]] = {}
+        for stem, path in by_stem(entries(folder)).items():
+            if name := _NAME.fullmatch(stem):
+                frames = clips.setdefault(name["clip"], {})
+                frames.setdefault(name["frame"], {})[name["kind"]] = path
+        return [
+            record
+            for clip, frames in clips.items()
+            for record in as_clip(
+                folder / clip,
+                {n: _record(folder / f"{clip}_{n}", each, meaning) for n, each in frames.items()},
+            )
+        ]
+
+    def _label_kinds(self, folder: Path) -> set[str]:
+        names = filter(None, (_NAME.fullmatch(path.stem) for path in entries(folder)[:20]))
+        return {name["kind"] for name in names if name["kind"].startswith("gtFine")}
+
+
+def _record(start: Path, files: dict[str, Path], meaning: Meaning) -> Record:
+    def file(kind: str) -> Path:
+        return files.get(kind, Path(f"{start}_{kind}.png"))
+
+    if files.keys() & {"gtFine_class", "gtFine_instance"}:
+        labels = file("gtFine_class")
+        read = functools.partial(encodings.read_two_files, labels, file("gtFine_instance"))
+    else:
+        labels = file("gtFine_instanceTrainIds")
+        read = functools.partial(encodings.read_ids_or_step, labels, meaning.divisor)
+    maps = [Maps(labels, SEGMENT_KEYS, read)]
+    if depth := files.get("depth"):
+        maps.append(encodings.depth_maps(depth, meaning.depth_scale))
+    return Record(f"{start.parent.name}_{start.name}", file("leftImg8bit"), maps=tuple(maps))

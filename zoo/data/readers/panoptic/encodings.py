@@ -1,0 +1,77 @@
+"""Classes, instances and depth as PNG files."""
+
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from zoo.data.readers.images import PackedFile, open_picture
+from zoo.data.readers.masks import read_mask
+from zoo.data.records import Maps
+from zoo.errors import UserError
+
+Segments = tuple[np.ndarray, np.ndarray]
+"""Classes and instances, int32 `[H, W]`."""
+
+DEPTH_SCALE = 256
+_HIGHEST = 2**16 - 1
+
+
+def read_channels(path: Path | PackedFile) -> np.ndarray:
+    """Labels that are spread over red, green and blue: int32 `[3, H, W]`."""
+    with open_picture(path) as picture:
+        if picture.format == "JPEG" or picture.mode not in ("RGB", "RGBA", "P"):
+            raise UserError(
+                f"{path} is a {picture.format} in mode {picture.mode}, and this layout keeps its "
+                "labels in RGB PNGs. Save it as one."
+            )
+        return np.moveaxis(np.asarray(picture.convert("RGB")), -1, 0).astype(np.int32)
+
+
+def read_step(path: Path) -> Segments:
+    red, green, blue = read_channels(path)
+    return red, 256 * green + blue
+
+
+def write_step(path: Path, labels: np.ndarray, instances: np.ndarray) -> None:
+    """Red is the class, and the instance is 256 times green plus blue."""
+    if labels.max() > 255 or instances.max() > _HIGHEST:
+        raise UserError(
+            f"STEP's format holds classes up to 255 and instances up to {_HIGHEST}, not "
+            f"{labels.max()} and {instances.max()}. Use fewer classes, or shorter clips."
+        )
+    channels = np.stack([labels, *np.divmod(instances.astype(np.int32), 256)], axis=-1)
+    Image.fromarray(channels.astype(np.uint8)).save(path, "PNG")
+
+
+def read_ids_or_step(path: Path, divisor: int) -> Segments:
+    """One channel holds class times `divisor` plus instance; three are in STEP's format."""
+    with open_picture(path) as picture:
+        is_step = picture.mode.startswith("RGB")
+    return read_step(path) if is_step else np.divmod(read_mask(path), divisor)
+
+
+def read_two_files(classes: Path, instances: Path) -> Segments:
+    labels, numbers = read_mask(classes), read_mask(instances)
+    if labels.shape != numbers.shape:
+        raise UserError(f"{classes} and {instances} differ in size. Export them again.")
+    return labels, numbers
+
+
+def depth_maps(path: Path | PackedFile, scale: float) -> Maps:
+    return Maps(path, ("depth",), lambda: [read_depth(path, scale)])
+
+
+def read_depth(path: Path | PackedFile, scale: float) -> np.ndarray:
+    """Metres, float32 `[H, W]`. Sensors mark the unknown with 0 or 65535, and we with 0."""
+    with open_picture(path) as picture:
+        if not picture.mode.startswith("I"):
+            raise UserError(f"{path} is in mode {picture.mode}. Save depth as a 16-bit grey PNG.")
+        stored = np.asarray(picture)
+    return np.where(stored == _HIGHEST, 0, stored / scale).astype(np.float32)
+
+
+def write_depth(path: Path, metres: np.ndarray) -> None:
+    """As DVPS does: 16 bits, in 256ths of a metre."""
+    stored = np.minimum(np.round(metres * DEPTH_SCALE), _HIGHEST - 1)
+    Image.fromarray(stored.astype(np.uint16)).save(path, "PNG")

@@ -1,0 +1,57 @@
+"""Panoptic-DeepLab's branches and heads, on symbolic `[B, h, w, C]` maps."""
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import keras
+
+from zoo.layers.resizing import DoubleSize
+from zoo.models.heads import aspp, decoders
+
+# Offsets are tens of pixels long. In larger units, a short run reaches them from near zero.
+_PIXELS_PER_UNIT = 16.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Parts:
+    """Builds them at one set of sizes. At 256 `filters`, the widths are the paper's."""
+
+    filters: int
+    atrous_rates: Sequence[int]
+    dropout: float
+    norm: str
+
+    def branch(self, levels: Mapping[str, Any], name: str, *, narrow: bool = False) -> Any:
+        """ASPP on P5, joined with P3 and then with P2."""
+        width = self.filters // (1 + narrow)
+        features = aspp.aspp(
+            levels["P5"],
+            self.filters,
+            self.atrous_rates,
+            dropout=self.dropout,
+            norm=self.norm,
+            name=f"{name}_aspp",
+        )
+        for level, share in ("P3", 4), ("P2", 8):
+            stage, detail = f"{name}_{level}", max(width // share, 8)
+            features = decoders.join(features, levels[level], detail, norm=self.norm, name=stage)
+            features = decoders.separable(features, width, 5, norm=self.norm, name=stage)
+        return features
+
+    def head(self, features: Any, outputs: int, name: str, width: int | None = None) -> Any:
+        """A separable conv and a linear one, which is the layer called `name`."""
+        width = width or min(self.filters // 2, 32)
+        features = decoders.separable(features, width, 5, norm=self.norm, name=f"{name}_hidden")
+        start = keras.initializers.TruncatedNormal(stddev=0.01)
+        return keras.layers.Conv2D(outputs, 1, kernel_initializer=start, name=name)(features)
+
+    def offset_head(self, features: Any, name: str) -> Any:
+        """Answers (dy, dx) in the image's pixels."""
+        units = self.head(features, 2, name)
+        return keras.layers.Rescaling(_PIXELS_PER_UNIT, name=f"{name}_pixels")(units)
+
+    def depth_head(self, features: Any) -> Any:
+        """Answers logits, at twice the resolution."""
+        features = DoubleSize(name="depth_upsample")(features)
+        return self.head(features, 1, "depth", min(self.filters // 2, 64))

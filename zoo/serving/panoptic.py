@@ -1,0 +1,110 @@
+"""Each image's segments in COCO's panoptic format, and an overlay."""
+
+import json
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo import files
+from zoo.data.readers.panoptic.coco import write_segments
+from zoo.errors import UserError
+from zoo.models import Grouping, PanopticModel
+from zoo.reporting.overlays import with_legend
+from zoo.reporting.segments import overlay_segments
+from zoo.serving.protocol import IMAGES, IMAGES_IN_WORDS, Signature
+
+
+class PanopticPredictor:
+    """A `Predictor` for a `PanopticDeepLab`. `divisor` replaces the model's."""
+
+    suffixes: tuple[str, ...] = (".png", "_overlay.jpg")
+
+    def __init__(
+        self, model: PanopticModel, grouping: Grouping | None = None, divisor: int | None = None
+    ) -> None:
+        self.model = model
+        self._grouping = grouping
+        self._divisor = divisor or model.divisor
+        self._images: list[dict[str, Any]] = []
+        self._annotations: list[dict[str, Any]] = []
+
+    def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        return self.model.segment(images, self._grouping)
+
+    def write(
+        self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
+    ) -> None:
+        model, labels, instances = self.model, answer["labels"], answer["instances"]
+        infos = [
+            each.info(
+                category_id=model.category_ids[each.label],
+                **({"score": float(answer["scores"][each.instance - 1])} if each.instance else {}),
+            )
+            for each in write_segments(paths[0], labels, instances, model.ignore_label)
+        ]
+        file = PurePosixPath(name).with_name(files.final_name(paths[0]))
+        image_id = _image_id(str(file).removesuffix(".png"))
+        height, width = labels.shape
+        self._images.append({"id": image_id, "file_name": name, "height": height, "width": width})
+        self._annotations.append(
+            {"image_id": image_id, "file_name": str(file), "segments_info": infos}
+        )
+        picture = overlay_segments(image, labels, instances, model.class_names, model.ignore_label)
+        stuff = np.setdiff1d(labels[instances == 0], model.ignore_label).tolist()
+        with_legend({"prediction": picture}, stuff, model.class_names).save(paths[1], quality=90)
+
+    def finish(self, output_dir: Path) -> None:
+        model = self.model
+        categories = [
+            {"id": model.category_ids[label], "name": name, "isthing": int(label in model.things)}
+            for label, name in enumerate(model.class_names)
+        ]
+        document = {
+            "images": self._images,
+            "annotations": self._annotations,
+            "categories": categories,
+        }
+        files.write_text(output_dir / "panoptic.json", json.dumps(document, ensure_ascii=False))
+        self._images, self._annotations = [], []
+
+    def signatures(self) -> dict[str, Signature]:
+        def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
+            return with_panoptic_ids(self.answer(images), self._divisor)
+
+        return {"serving_default": Signature(serve, [IMAGES])}
+
+    def facts(self) -> dict[str, Any]:
+        return {"input": IMAGES_IN_WORDS, **label_facts(self.model, self._divisor)}
+
+
+def with_panoptic_ids(answer: dict[str, tf.Tensor], divisor: int) -> dict[str, tf.Tensor]:
+    """Adds "panoptic": class times `divisor` plus instance. It fails sooner than change a class."""
+    fits = tf.Assert(tf.reduce_max(answer["ids"]) < divisor, [str(past_the_divisor(divisor))])
+    with tf.control_dependencies([fits]):
+        return answer | {"panoptic": answer["labels"] * divisor + answer["instances"]}
+
+
+def past_the_divisor(divisor: int, where: object = "The input") -> UserError:
+    return UserError(
+        f"{where} has more than the {divisor - 1} instances that the divisor {divisor} allows. "
+        "Raise data.divisor, up to 65536."
+    )
+
+
+def label_facts(model: PanopticModel, divisor: int) -> dict[str, Any]:
+    return {
+        "things": list(model.things),
+        "ignore_label": model.ignore_label,
+        "divisor": divisor,
+        "category_ids": list(model.category_ids),
+    }
+
+
+def _image_id(stem: str) -> int | str:
+    """As the benchmarks name an image: COCO by its number, and Cityscapes without its folder."""
+    if stem.endswith("_leftImg8bit"):
+        return PurePosixPath(stem).name.removesuffix("_leftImg8bit")
+    is_number = stem.isascii() and stem.isdecimal() and (len(stem) == 12 or stem == str(int(stem)))
+    return int(stem) if is_number else stem

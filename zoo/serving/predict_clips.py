@@ -1,0 +1,111 @@
+"""Runs a tracker over video files and folders of frames."""
+
+import dataclasses
+import itertools
+import logging
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from zoo import console, files
+from zoo.data.clips import gaps, in_natural_order, size_change
+from zoo.data.readers.images import IMAGE_SUFFIXES, is_image_name, read_image
+from zoo.data.readers.panoptic.encodings import write_depth
+from zoo.data.readers.panoptic.layout import by_stem
+from zoo.errors import UserError
+from zoo.serving import video_files
+from zoo.serving.predict import input_files
+from zoo.serving.video import VideoPredictor
+
+_log = logging.getLogger(__name__)
+
+_MAPS, _DEPTH, _OVERLAYS = "panoptic_maps", "depth", "overlays"
+
+
+@dataclasses.dataclass(frozen=True)
+class _Clip:
+    """A video file, or a folder and its `images`."""
+
+    source: Path
+    images: list[Path]
+
+    def frames(self) -> Iterator[tuple[str, np.ndarray]]:
+        """With the names of their results."""
+        if not self.images:
+            yield from ((f"{n:06d}", f) for n, f in enumerate(video_files.read_frames(self.source)))
+            return
+        paths = by_stem(self.images)
+        names = in_natural_order(paths)
+        for message in gaps(self.source, names).values():
+            raise UserError(message)
+        yield from ((name, read_image(paths[name])) for name in names)
+
+
+def predict_clips(predictor: VideoPredictor, source: Path, output_dir: Path) -> int:
+    """Tracks through a video file, or each video and folder of frames at or below `source`.
+
+    Returns the number of frames. Clips that fail are reported after all the rest.
+    """
+    clips = _find_clips(source, output_dir)
+    for name, kind in itertools.product(clips, (_MAPS, _DEPTH)):
+        folder = output_dir / kind / name
+        if folder.exists() and not (output_dir / _OVERLAYS / name).exists():
+            raise UserError(f"{folder} exists, and is not a prediction. Use another --output_dir.")
+
+    count, failures = 0, []
+    for name, clip in clips.items():
+        try:
+            count += _predict(predictor, clip, output_dir, name)
+        except UserError as error:
+            failures.append(str(error))
+    if failures:
+        summary = f"Predicted {len(clips) - len(failures)} of {len(clips)} clips into {output_dir}."
+        raise UserError("\n".join([summary, *failures]))
+    return count
+
+
+def _find_clips(source: Path, output_dir: Path) -> dict[Path, _Clip]:
+    """By the name of their results. A video keeps its suffix only where names would clash."""
+    root, paths = input_files(source, output_dir, IMAGE_SUFFIXES + video_files.VIDEO_SUFFIXES)
+    clips: dict[Path, _Clip] = {}
+    for path in filter(is_image_name, paths):
+        name = Path(root.name or "frames") if path.parent == root else path.parent.relative_to(root)
+        if name in clips and clips[name].source != path.parent:
+            raise UserError(f"{root} and a folder in it share a name. Predict them one by one.")
+        clips.setdefault(name, _Clip(path.parent, [])).images.append(path)
+    for path in itertools.filterfalse(is_image_name, paths):
+        name = path.relative_to(root)
+        clips[name if name.with_suffix("") in clips else name.with_suffix("")] = _Clip(path, [])
+    return clips
+
+
+def _predict(predictor: VideoPredictor, clip: _Clip, output_dir: Path, name: Path) -> int:
+    rate = video_files.USUAL_RATE if clip.images else video_files.frame_rate(clip.source)
+    named, alone = itertools.tee(_of_one_size(clip))
+    answers = zip(named, predictor.follow(frame for _, frame in alone), strict=True)
+    animation, count = output_dir / _OVERLAYS / name.with_name(f"{name.name}.mp4"), 0
+    with files.atomic(animation) as film, video_files.writing(film, rate) as append:
+        for (stem, frame), answer in console.track(answers, str(name), len(clip.images) or None):
+            append(picture := predictor.draw(frame, answer))
+            with files.atomic(output_dir / _OVERLAYS / name / f"{stem}.jpg") as draft:
+                Image.fromarray(picture).save(draft, quality=90)
+            with files.atomic(output_dir / _MAPS / name / f"{stem}.png") as draft:
+                predictor.write_map(draft, answer, clip.source)
+            if "depth" in answer:
+                with files.atomic(output_dir / _DEPTH / name / f"{stem}.png") as draft:
+                    write_depth(draft, answer["depth"])
+            count += 1
+        if not count:
+            raise UserError(f"{clip.source} has no frames. Check --input.")
+    _log.info("%s: %d frames, shown in %s", name, count, animation)
+    return count
+
+
+def _of_one_size(clip: _Clip) -> Iterator[tuple[str, np.ndarray]]:
+    size = None
+    for stem, frame in clip.frames():
+        if (size := size or frame.shape) != frame.shape:
+            raise UserError(size_change(f"Frame {stem} of {clip.source}", frame.shape, size))
+        yield stem, frame

@@ -1,0 +1,106 @@
+"""Tracks through frames, and exports a tracker whose caller holds the state."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.data.readers.masks import write_mask
+from zoo.data.readers.panoptic.encodings import write_step
+from zoo.errors import UserError
+from zoo.models import Grouping, Tracker
+from zoo.reporting.segments import depth_colors, overlay_segments
+from zoo.serving.panoptic import label_facts, past_the_divisor, with_panoptic_ids
+from zoo.serving.protocol import IMAGES, Signature
+
+Arrays = dict[str, np.ndarray]
+Tensors = dict[str, tf.Tensor]
+
+_FRAME = tf.TensorSpec([None, None, 3], tf.uint8, name="image")
+_STATE = "state_"
+
+
+class VideoPredictor:
+    """What `predict_clips` and `export_saved_model` need of a `Tracker`.
+
+    Args:
+        divisor: Replaces the model's.
+        format: Of the maps: "step", with classes and tracks, or "davis", with tracks alone.
+    """
+
+    def __init__(
+        self,
+        model: Tracker,
+        grouping: Grouping | None = None,
+        divisor: int | None = None,
+        format: str = "step",
+    ) -> None:
+        if format not in ("step", "davis"):
+            raise UserError(f"format must be step or davis, not {format!r}.")
+        self.model = model
+        self._grouping, self._format = grouping, format
+        self._divisor = divisor or model.divisor
+        self._track = tf.function(
+            lambda frame, state: model.track(frame, state, grouping),
+            [_FRAME, model.state_spec()],
+            autograph=False,
+        )
+
+    def follow(self, frames: Iterable[np.ndarray]) -> Iterator[Arrays]:
+        """The answer for each of a clip's uint8 `[H, W, 3]` frames, as they come."""
+        state = self.model.initial_state()
+        for frame in frames:
+            answer, state = self._track(frame, state)
+            yield {name: each.numpy() for name, each in answer.items()}
+
+    def write_map(self, path: Path, answer: Arrays, clip: object) -> None:
+        highest = answer["ids"].max()
+        if self._format == "davis":
+            if highest > 254:
+                raise UserError(f"{clip} has more tracks than DAVIS' 254. Use the format step.")
+            write_mask(path, answer["instances"])
+        elif highest >= self._divisor:
+            raise past_the_divisor(self._divisor, clip)
+        else:
+            write_step(path, answer["labels"], answer["instances"])
+
+    def draw(self, frame: np.ndarray, answer: Arrays) -> np.ndarray:
+        """The overlay, with any depth beside it."""
+        model = self.model
+        picture = overlay_segments(
+            frame, answer["labels"], answer["instances"], model.class_names, model.ignore_label
+        )
+        if not model.max_depth:
+            return picture
+        is_wide = frame.shape[1] > 2 * frame.shape[0]
+        depth = depth_colors(answer["depth"], model.max_depth)
+        return np.concatenate([picture, depth], axis=0 if is_wide else 1)
+
+    def signatures(self) -> dict[str, Signature]:
+        specs = self.model.state_spec()
+        state_inputs = [
+            tf.TensorSpec(each.shape, each.dtype, _STATE + n) for n, each in specs.items()
+        ]
+
+        def whole_clip(images: tf.Tensor) -> Tensors:
+            return with_panoptic_ids(self.model.track_clip(images, self._grouping), self._divisor)
+
+        def next_frame(image: tf.Tensor, *state: tf.Tensor) -> Tensors:
+            answer, after = self._track(image, dict(zip(specs, state, strict=True)))
+            states = {_STATE + name: each for name, each in after.items()}
+            return with_panoptic_ids(answer, self._divisor) | states
+
+        def first_frame(image: tf.Tensor) -> Tensors:
+            return next_frame(image, *self.model.initial_state().values())
+
+        return {
+            "serving_default": Signature(whole_clip, [IMAGES]),
+            "first_frame": Signature(first_frame, [_FRAME]),
+            "next_frame": Signature(next_frame, [_FRAME, *state_inputs]),
+        }
+
+    def facts(self) -> dict[str, Any]:
+        frames = "uint8 RGB [frames, height, width, 3] of one clip, upright"
+        return {"input": frames, **label_facts(self.model, self._divisor)}

@@ -1,0 +1,63 @@
+"""Reads and writes video files, a frame at a time."""
+
+import contextlib
+from collections.abc import Callable, Iterator
+from fractions import Fraction
+from pathlib import Path
+from typing import Any
+
+import av
+import numpy as np
+
+from zoo.data.readers.images import damaged_file
+
+VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
+USUAL_RATE = Fraction(10)
+
+# A playlist that is named like a video could make FFmpeg open other files, or hosts.
+_OWN_CONTENT_ONLY = {
+    "protocol_whitelist": "none",
+    "format_whitelist": "mov,avi,matroska,mpeg,mpegts,mpegvideo,gif",
+}
+
+
+def frame_rate(path: Path) -> Fraction:
+    with _opened(path) as container:
+        return container.streams.video[0].average_rate or USUAL_RATE
+
+
+def read_frames(path: Path) -> Iterator[np.ndarray]:
+    """uint8 RGB `[H, W, 3]`, turned upright as a player would."""
+    with _opened(path) as container:
+        for frame in container.decode(video=0):
+            yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)).copy()
+
+
+@contextlib.contextmanager
+def writing(path: Path, rate: Fraction) -> Iterator[Callable[[np.ndarray], None]]:
+    """Yields a function that appends a uint8 RGB frame to an MP4 file that browsers play."""
+    with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
+        stream = container.add_stream("h264", rate.limit_denominator(1001))
+
+        def append(frame: np.ndarray) -> None:
+            margins = [(0, side % 2) for side in frame.shape[:2]]  # The codec needs even sides.
+            frame = np.pad(frame, [*margins, (0, 0)], "edge")
+            if not stream.codec_context.is_open:
+                stream.height, stream.width = frame.shape[:2]
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+
+        yield append
+        container.mux(stream.encode())
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    try:
+        with path.open("rb") as file, av.open(file, options=_OWN_CONTENT_ONLY) as container:
+            if not container.streams.video:
+                raise damaged_file(path, "it holds no video")
+            yield container
+    except av.FFmpegError as error:
+        raise damaged_file(path, "it is not a whole video") from error
+    except OSError as error:
+        raise damaged_file(path, error.strerror) from error
