@@ -3,6 +3,7 @@
 import keras
 import tensorflow as tf
 
+from zoo.engine import keras_hooks
 from zoo.errors import UserError
 from zoo.layers import CenteredConv2D
 from zoo.models.backbones.backbone import Backbone
@@ -20,16 +21,14 @@ class WidenedFirstConv(keras.layers.Layer):
 
     def __init__(self, backbone: Backbone, further_channels: int) -> None:
         super().__init__(name="widening", autocast=False)
-        convs = [layer for layer in backbone.layers if isinstance(layer, keras.layers.Conv2D)]
-        if not convs:
-            raise UserError(
-                f"{type(backbone).__name__} has no conv to widen. Use another backbone."
-            )
-        self._before, self._after = backbone.cut_at(convs[0].output)
-        side = self._before(keras.KerasTensor((1, _PROBE_SIDE, _PROBE_SIDE, 3))).shape[1]
+        stem, conv = _first_conv(backbone)
+        self._before, self._after = backbone.cut_at(stem.output)
+        _, side, _, filters = self._before(
+            keras.KerasTensor((1, _PROBE_SIDE, _PROBE_SIDE, 3))
+        ).shape
         self.conv = CenteredConv2D(
-            convs[0].filters,
-            convs[0].kernel_size[0] | 1,
+            filters,
+            conv.kernel_size[0] | 1,
             strides=_PROBE_SIDE // side,
             use_bias=False,
             kernel_initializer="zeros",
@@ -44,3 +43,12 @@ class WidenedFirstConv(keras.layers.Layer):
         """From `[B, H, W, 3]` and `[B, H, W, further_channels]` to the backbone's levels."""
         joined = self._before(images, training=training) + self.conv(further)
         return self._after(joined, training=training)
+
+
+def _first_conv(backbone: Backbone) -> tuple[keras.Layer, keras.layers.Conv2D]:
+    """The backbone's own layer that is or holds its first conv, and that conv."""
+    for layer in backbone.layers:
+        for each in layer, *keras_hooks.sublayers(layer, recursive=True):
+            if isinstance(each, keras.layers.Conv2D):
+                return layer, each
+    raise UserError(f"{type(backbone).__name__} has no conv to widen. Use another backbone.")
