@@ -37,3 +37,4 @@ benchmark: .venv/.peers-installed
 	$(BIN)/python -m benchmarks.detection_step
 	$(BIN)/python -m benchmarks.engine_overhead
 	$(BIN)/python -m benchmarks.memory_over_epochs
+	$(BIN)/python -m benchmarks.grouping_memory

@@ -167,3 +167,59 @@ def test_the_demo(name, score, least, tmp_path, monkeypatch):
     scores = command(name, model_dir=tmp_path, monkeypatch=monkeypatch)
     assert scores[score] >= least
     assert name != "ViPDeepLab" or scores["abs_rel"] < 0.15
+
+
+@pytest.mark.slow
+def test_overfitting_real_coco(real_data, tmp_path, monkeypatch):
+    scores = command(
+        *("PanopticDeepLab", f"--data_dir={real_data('coco_panoptic')}", "--backbone=ResNet18"),
+        *("--model_kwargs={'filters': 64, 'sigma': 4}", "--image_size=416x640", "--batch_size=2"),
+        *("--epochs=1", "--steps_per_epoch=200", "--learning_rate=1e-2"),
+        "--set=data={train_split: all, val_split: all}",
+        "--set=augment={scales: [1, 1], flip: false}",
+        "--set=inference={center_window: 7, stuff_area: 0}",
+        "--set=optimizer.backbone_rate_scale=0.03",
+        "--set=loss.weights.offset=0.05",
+        model_dir=tmp_path,
+        monkeypatch=monkeypatch,
+    )
+    assert scores["pq"] >= 0.6
+
+
+@pytest.mark.slow
+def test_following_real_objects_through_frames_that_were_held_out(real_data, tmp_path, monkeypatch):
+    source, root = real_data("davis"), tmp_path / "davis"
+    for path in source.glob("*/480p/*/*"):
+        part = "train" if int(path.stem) < 24 else "val"
+        link = root / path.parts[-4] / f"{path.parent.name}-{part}" / path.name
+        link.parent.mkdir(parents=True, exist_ok=True)
+        link.symlink_to(path)
+    (root / "ImageSets").mkdir()
+    for part in "train", "val":
+        names = [clip.name for clip in root.glob(f"JPEGImages/*-{part}")]
+        (root / "ImageSets" / f"{part}.txt").write_text("\n".join(sorted(names)))
+    scores = command(
+        *("MotionDeepLab", f"--data_dir={root}", "--backbone=ResNet18", "--image_size=192x320"),
+        *(
+            "--model_kwargs={'filters': 64}",
+            "--batch_size=4",
+            "--epochs=1",
+            "--steps_per_epoch=300",
+        ),
+        *("--learning_rate=3e-3", "--set=augment.scales=[0.5, 2]"),
+        model_dir=tmp_path / "run",
+        monkeypatch=monkeypatch,
+    )
+    assert scores["stq"] >= 0.5
+
+
+@pytest.mark.slow
+def test_fitting_real_depth(real_data, tmp_path, monkeypatch):
+    scores = command(
+        *("ViPDeepLab", f"--data_dir={real_data('rgbd')}", "--backbone=ResNet18"),
+        *("--model_kwargs={'filters': 64}", "--image_size=192x256", "--batch_size=2", "--epochs=1"),
+        *("--steps_per_epoch=200", "--learning_rate=3e-3", "--set=augment.scales=[1, 1]"),
+        model_dir=tmp_path,
+        monkeypatch=monkeypatch,
+    )
+    assert scores["abs_rel"] < 0.15
