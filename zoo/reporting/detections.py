@@ -7,10 +7,9 @@ import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
 from zoo.data import rle
-from zoo.reporting.overlays import class_colors
+from zoo.reporting.overlays import class_colors, paint_instance
 
 _LEAST_DRAWN_SCORE = 0.3
-_OPACITY = 0.45
 
 
 class Found(NamedTuple):
@@ -48,8 +47,7 @@ def draw_objects(
     colors = class_colors(np.array([each.label % 254 + 1 for each in objects], int))
     for each, color in zip(objects, colors, strict=True):
         if each.mask is not None:
-            inside = rle.decode(each.mask)[::every, ::every]
-            pixels[inside] = pixels[inside] * (1 - _OPACITY) + color * _OPACITY
+            paint_instance(pixels, rle.decode(each.mask)[::every, ::every], color)
 
     picture = Image.fromarray(pixels)
     pen, text_size = ImageDraw.Draw(picture), max(max(picture.size) // 55, 9)

@@ -3,12 +3,14 @@
 from collections.abc import Mapping, Sequence
 
 import numpy as np
+import scipy.ndimage
 from PIL import Image, ImageDraw, ImageFont
 
 from zoo.ops.palette import PALETTE
 
 LONGEST_PICTURE_SIDE = 640  # Of the pictures of an evaluation.
 _OPACITY = 0.45
+_INSTANCE_OPACITY = 0.6
 _TEXT_SIZE = 14
 _LINE = 22
 _PAPER, _INK = (255, 255, 255), (30, 30, 30)
@@ -25,6 +27,13 @@ def overlay(image: np.ndarray, labels: np.ndarray, ignore_label: int | None = No
     grey = image.mean(axis=-1, keepdims=True)  # So that only a class can give a colour.
     colors = class_colors(np.where(labels == ignore_label, 255, labels))
     return (grey * (1 - _OPACITY) + colors * _OPACITY).astype(np.uint8)
+
+
+def paint_instance(pixels: np.ndarray, inside: np.ndarray, color: np.ndarray) -> None:
+    """Tints and outlines the `[H, W]` mask `inside` on `[H, W, 3]`, in place."""
+    grey = pixels[inside].mean(axis=-1, keepdims=True)
+    pixels[inside] = grey * (1 - _INSTANCE_OPACITY) + color * _INSTANCE_OPACITY
+    pixels[inside & ~scipy.ndimage.binary_erosion(inside, border_value=1)] = color
 
 
 def with_legend(

@@ -4,13 +4,11 @@ import colorsys
 from collections.abc import Sequence
 
 import numpy as np
-import scipy.ndimage
 from PIL import Image, ImageDraw, ImageFont
 
-from zoo.reporting.overlays import overlay
+from zoo.reporting.overlays import overlay, paint_instance
 
 _GOLDEN_TURN = (5**0.5 - 1) / 2  # Steps of this size keep the hues of nearby numbers far apart.
-_OPACITY = 0.6
 _DEPTH_RAMP = np.array(
     [(252, 250, 190), (250, 140, 90), (180, 55, 120), (80, 18, 125), (10, 8, 40)]
 )
@@ -37,9 +35,9 @@ def overlay_segments(
     for label, number in np.unique(
         [labels[is_instance], instances[is_instance]], axis=1
     ).T.tolist():
-        inside, color = (labels == label) & (instances == number), instance_color(number)
-        pixels[inside] = grey[inside] * (1 - _OPACITY) + color * _OPACITY
-        pixels[inside & ~scipy.ndimage.binary_erosion(inside, border_value=1)] = color
+        inside = (labels == label) & (instances == number)
+        pixels[inside] = image[inside]
+        paint_instance(pixels, inside, instance_color(number))
         rows, columns = np.nonzero(inside)
         captions.append((np.median(columns), np.median(rows), " ".join(class_names[label].split())))
 

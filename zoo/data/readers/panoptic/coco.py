@@ -1,7 +1,7 @@
 """COCO's panoptic format: a PNG of segment ids for each image, and a JSON file about them."""
 
-import collections
 import functools
+import itertools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -113,7 +113,7 @@ def segment_records(
         annotation, place = annotations[image.id], f"{path}, image {image.id}"
         refuse_repeats([each.id for each in annotation.segments_info], "segment", place)
         segments, errors = {0: (meaning.ignore_label, 0)}, []
-        counts: collections.Counter[int] = collections.Counter()
+        numbers = itertools.count(1)
         for each in annotation.segments_info:
             if (label := labels.get(each.category_id)) is None:
                 errors.append(
@@ -122,8 +122,7 @@ def segment_records(
                 )
                 continue
             is_instance = label in meaning.things and not each.iscrowd
-            counts[label] += is_instance
-            segments[each.id] = label, counts[label] * is_instance
+            segments[each.id] = label, next(numbers) if is_instance else 0
         file = folder / annotation.file_name.replace("\\", "/")
         maps = Maps(file, SEGMENT_KEYS, functools.partial(_read, file, segments, place))
         records.append(
