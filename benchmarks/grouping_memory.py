@@ -1,4 +1,4 @@
-"""The memory and time that grouping takes on 1025x2049 pixels of 19 classes, all of them things."""
+"""The memory and time that grouping takes on 1025x2049 pixels of things, in 133 classes."""
 
 import argparse
 import resource
@@ -10,7 +10,7 @@ import psutil
 from zoo.config.command_line import import_tensorflow
 
 _SIZE = (1025, 2049)
-_CLASSES = 19
+_CLASSES = 133
 
 
 def main() -> None:
@@ -26,7 +26,7 @@ def main() -> None:
     heatmap[tuple(np.random.default_rng(0).permutation(grid.reshape(2, -1).T)[:count].T)] = 1
     maps = {
         "center": tf.constant(heatmap),
-        "logits": tf.random.normal((*_SIZE, _CLASSES)),
+        "logits": tf.random.normal((*(side // 4 + 1 for side in _SIZE), _CLASSES)),
         "offset": tf.random.normal((*_SIZE, 2)),
     }
     grouping = models.Grouping(max_instances=count)

@@ -33,3 +33,4 @@ per_model:
       scales: [1, 1]
     loss:
       weights: {next_offset: 0.05, depth: 1}
+    train: {epochs: 14}

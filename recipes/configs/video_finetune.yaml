@@ -23,7 +23,3 @@ optimizer:
 schedule:
   name: poly
   warmup_steps: 10
-per_model:
-  ViPDeepLab:
-    loss:
-      weights: {depth: 1}

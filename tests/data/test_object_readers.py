@@ -120,6 +120,43 @@ def test_mistakes_in_coco(change, message, tmp_path):
     assert message in found and "instances_train2017.json" in found
 
 
+@pytest.mark.parametrize(
+    ("fields", "severity", "message"),
+    [
+        ({"segmentation": [[]]}, "error", "masks are empty"),
+        ({"bbox": [0.1, 0.1, 0.5, 0.5]}, "error", "Give them in pixels"),
+        ({"bbox": [15, 10, 35, 19]}, "warning", "3 train boxes reach well past"),
+    ],
+)
+def test_a_converters_mistake_in_every_annotation(fields, severity, message, tmp_path):
+    for annotation in (document := layouts.coco_document())["annotations"]:
+        annotation.update(fields)
+    assert message in problems(layouts.write_coco(tmp_path, document), severity, masks=True)
+
+
+def test_coco_as_other_tools_write_it(tmp_path):
+    document = layouts.coco_document()
+    document["categories"].append({"id": 0, "name": "_background_"})
+    document["images"][2]["id"] = "000012"
+    document["annotations"][0].update(image_id="10", iscrowd=1, segmentation=[])
+    document["annotations"][1].update(bbox=[5, 5, 0, 0], segmentation=[])
+    dataset = opened(layouts.write_coco(tmp_path, document), masks=True)
+    assert (dataset.category_ids, dataset.val[2].id) == ([3, 90], "000012")
+    assert problems(tmp_path, masks=True) == ""
+
+
+def test_a_models_class_that_the_data_lacks_gets_a_spare_id(tmp_path):
+    config = DetectionData(dir=layouts.write_coco(tmp_path))
+    dataset = data.open_dataset(config, categories={"cat": 1, "bird": 3, "dog": 2})
+    assert dataset.category_ids == [3, 91, 90]
+
+
+def test_a_tfrecord_belongs_to_one_split(tmp_path):
+    for path in list(layouts.write_model_garden(tmp_path).iterdir()):
+        path.rename(path.with_name(f"train_val_split_{path.name}"))
+    assert (len(opened(tmp_path).train), len(opened(tmp_path).val)) == (3, 3)
+
+
 def test_malformed_json(tmp_path):
     path = layouts.write_coco(tmp_path) / "annotations" / "instances_val2017.json"
     path.write_text('{"images": [],\n"annotations": [,]}')

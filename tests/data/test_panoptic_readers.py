@@ -10,7 +10,7 @@ from PIL import Image
 from tests.support.layouts import png
 from zoo import data
 from zoo.config.sections import PanopticData, SegmentationData, VideoData
-from zoo.data import transforms
+from zoo.data import clips, transforms
 from zoo.data.check import check_dataset
 from zoo.errors import UserError
 
@@ -305,3 +305,37 @@ def test_both_frames_and_all_maps_are_augmented_alike(seed):
     assert 255 in sample["mask"].numpy()
     np.testing.assert_array_equal(sample["instances"], sample["mask"] % 255)
     np.testing.assert_array_equal(sample["depth"], 2 * sample["instances"])
+
+
+def test_things_without_instances_are_an_error(tmp_path):
+    write_step(tmp_path)
+    for path in tmp_path.glob("panoptic_maps/*/*/*"):
+        save(path, in_step_format(0 * INSTANCES))
+    assert "all of them count as crowds" in errors(validation(tmp_path))
+
+
+def test_a_mask_with_soft_edges_is_an_error(tmp_path):
+    save(tmp_path / "JPEGImages/dog/0.png", photo(0))
+    save(tmp_path / "Annotations/dog/0.png", np.uint8([[0, 60, 190, 255, 255]] * 4))
+    assert "soft edges" in errors(validation(tmp_path, val_split="all"))
+
+
+def test_depth_frames_keep_their_splits_and_need_a_model_for_depth(tmp_path):
+    for split, frame in ("train", 0), ("train", 1), ("val", 2):
+        save(tmp_path / split / f"f{frame}.color.png", photo(frame))
+        save(tmp_path / split / f"f{frame}.depth.png", STORED_DEPTH)
+    dataset = data.open_dataset(VideoData(dir=tmp_path))
+    assert [record.name for record in dataset.val] == ["val_f2"] and len(dataset.train) == 2
+    assert "ViPDeepLab" in errors(dataset)
+
+
+def test_other_classes_do_not_inherit_the_layouts_things_and_void(tmp_path):
+    write_dvps(tmp_path, "rgb")
+    dataset = validation(tmp_path, class_names=["road", "car"])
+    assert (dataset.things, dataset.ignore_label) == ([1], 255)
+
+
+def test_gaps_are_found_in_the_number_that_varies():
+    names = [f"city_{frame}_leftImg8bit" for frame in (1, 2, 3, 90)]
+    assert list(clips.gaps("clip", names)) == names[-1:]
+    assert clips.gaps("clip", ["t100", "t133", "t167", "t202", "t300"]) == {}

@@ -1,7 +1,9 @@
+import numpy as np
 import pytest
+import tensorflow as tf
 
 from zoo.ops.palette import PALETTE
-from zoo.ops.resizing import size_at_scale
+from zoo.ops.resizing import resized_argmax, size_at_scale
 
 
 @pytest.mark.parametrize(
@@ -27,3 +29,9 @@ def test_palette_has_vocs_published_colours():
         255: (224, 224, 192),
     }
     assert {label: tuple(PALETTE[label]) for label in published} == published
+
+
+def test_the_argmax_in_chunks_is_that_of_the_resized_logits():
+    logits = tf.random.stateless_normal((5, 7, 21), (0, 0))
+    expected = tf.argmax(tf.image.resize(logits, (23, 30)), -1)
+    np.testing.assert_array_equal(resized_argmax(logits, tf.constant((23, 30))), expected)

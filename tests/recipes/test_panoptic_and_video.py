@@ -128,6 +128,17 @@ def test_clips_that_fail_are_named_after_the_rest(predictor, tmp_path):
     np.testing.assert_array_equal(tracks, predictor.model(frames[:3])["instances"][2])
 
 
+def test_a_data_sets_folder_is_predicted_by_clip_and_replaces_longer_results(
+    predictor, clips, tmp_path
+):
+    stale = tmp_path / "panoptic_maps/train/000001/9.png", tmp_path / "overlays/train/000001/9.jpg"
+    for path in stale:
+        path.parent.mkdir(parents=True)
+        path.touch()
+    assert serving.predict_clips(predictor, clips / "train", tmp_path) == 8
+    assert [len(list(each.iterdir())) for each in tmp_path.glob("panoptic_maps/train/*")] == [2] * 4
+
+
 def test_labels_are_never_overwritten(predictor, tmp_path):
     for part in "images", "panoptic_maps":
         (tmp_path / part / "0002").mkdir(parents=True)

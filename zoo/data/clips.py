@@ -44,10 +44,11 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 
 def gaps(clip: object, names: Sequence[str]) -> dict[str, str]:
     """A message for each name that follows missing frames, if most numbers rise in equal steps."""
-    numbers = [re.findall(r"\d+", name) for name in names]
-    if len(names) < 3 or not all(numbers):
+    columns = zip(*(map(int, re.findall(r"\d+", name)[::-1]) for name in names), strict=False)
+    numbers = next((column for column in columns if len(set(column)) > 1), ())  # The last to vary.
+    if len(numbers) < 3:
         return {}
-    steps = [int(later[-1]) - int(earlier[-1]) for earlier, later in itertools.pairwise(numbers)]
+    steps = [later - earlier for earlier, later in itertools.pairwise(numbers)]
     usual = min(steps)
     if usual < 1 or 2 * steps.count(usual) < len(steps):
         return {}

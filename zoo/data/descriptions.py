@@ -81,8 +81,11 @@ def describe(config: PanopticData, root: Path, usual: Mapping[str, Any]) -> Mean
 
     facts: dict[str, Any] = {}
     for layer in layers:
-        if layer.keys() & (classes := {"class_names", "num_classes"}):
-            facts = {key: value for key, value in facts.items() if key not in classes}
+        if count := _class_count(layer):
+            # Other classes make what was said of the former ones void.
+            about_ids = ("things", "ignore_label") * (count != _class_count(facts) > 0)
+            stale = "class_names", "num_classes", *about_ids
+            facts = {key: value for key, value in facts.items() if key not in stale}
         facts |= layer
     names = named_classes(facts.pop("class_names", ()), facts.pop("num_classes", None))
     if not names:
@@ -109,6 +112,10 @@ def named_classes(names: Sequence[str], count: int | None) -> list[str]:
     if len(set(names)) < len(names):
         raise UserError(f"The class names must all differ. Got {names}. Check --class_names.")
     return names
+
+
+def _class_count(description: Mapping[str, Any]) -> int:
+    return description.get("num_classes") or len(description.get("class_names", ()))
 
 
 def _read(path: Path) -> dict[str, Any]:

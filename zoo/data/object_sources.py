@@ -53,7 +53,8 @@ def open_objects(
     names = list(config.class_names or categories or source.class_names() or by_id)
     if len(set(names)) < len(names):
         raise UserError(f"The class names must all differ. Got {names}. Check --class_names.")
-    ids = {**categories, **{name: each for name, each in ids.items() if each is not None}}
+    ids = {name: each for name, each in ids.items() if each is not None}
+    ids = {name: each for name, each in categories.items() if each not in ids.values()} | ids
     known = [each for each in map(ids.get, names) if each is not None]
     spare_ids = iter(range(max(known, default=0) + 1, 2**31))
 

@@ -11,6 +11,7 @@ from zoo.data import rle
 from zoo.errors import UserError
 
 MASK_SIZE = 56  # Twice a mask head's answer: a region may cover only half of its object.
+BACKGROUND_NAMES = ("background", "_background_", "__background__")
 
 
 class Entry(NamedTuple):

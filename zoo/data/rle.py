@@ -16,7 +16,7 @@ def encode(mask: np.ndarray) -> Rle:
 
 
 def decode(rle: Rle) -> np.ndarray:
-    return codec.decode(rle).astype(bool)
+    return codec.decode(rle).view(bool)
 
 
 def area(rle: Rle) -> int:

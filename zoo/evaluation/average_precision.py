@@ -1,6 +1,7 @@
 """COCO's twelve figures, from documents in COCO's own formats."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import hotcoco
@@ -23,10 +24,11 @@ class Ledger:
     def add(
         self, record: Record, size: tuple[int, int], truth: list[Document], found: list[Document]
     ) -> None:
+        suffix = record.image.suffix if isinstance(record.image, Path) else ""
         self.images.append(
             {
                 "id": record.name if record.id is None else record.id,
-                "image": {"file_name": record.name, "height": size[0], "width": size[1]},
+                "image": {"file_name": record.name + suffix, "height": size[0], "width": size[1]},
                 "truth": truth,
                 "found": found,
             }

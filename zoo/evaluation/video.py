@@ -30,8 +30,8 @@ class _Clip:
 class VideoEvaluator(PanopticEvaluator):
     """A `ClipEvaluator` for a `Tracker`. Of a clip it keeps only counts of pixels, not frames.
 
-    The main score is the one that the model's paper reports. For a single class of stuff there is
-    nothing to segment, and depth alone is scored.
+    The main score is STQ, or with a depth head DVPQ. For a single class of stuff there is nothing
+    to segment, and depth alone is scored.
 
     Args:
         windows: The numbers of frames over which VPQ is averaged. By default the model's.
@@ -45,10 +45,13 @@ class VideoEvaluator(PanopticEvaluator):
         self._windows = list(windows or model.vpq_windows)
         super().__init__(model, grouping)
         self._is_depth_alone = bool(model.max_depth and model.num_classes == 1 and not model.things)
-        self.main_score = "vpq" if model.predicts_depth else "stq"
-        self.headlines = ("stq", "vpq", "pq", *["abs_rel"] * bool(model.max_depth))
         if self._is_depth_alone:
-            self.main_score, self.headlines = "depth_inliers", ("depth_inliers", "abs_rel")
+            self.headlines = "depth_inliers", "abs_rel"
+        elif model.max_depth:
+            self.headlines = "dvpq", "vpq", "stq", "abs_rel"
+        else:
+            self.headlines = "stq", "vpq", "pq"
+        self.main_score = self.headlines[0]
 
     def first_memory(self) -> dict[str, tf.Tensor]:
         return self._model.initial_state()
@@ -94,9 +97,10 @@ class VideoEvaluator(PanopticEvaluator):
             **{f"vpq_{length}": each for length, each in zip(self._windows, plain, strict=True)},
         }
         if "dq" in scores:
-            by_tolerance = [mean_of_known(each) for each in within_tolerance]
             video["dstq"] = (association * iou * scores["dq"]) ** (1 / 3)
-            video["dvpq"] = mean_of_known(by_tolerance)
+        if self._model.max_depth:
+            by_tolerance = [mean_of_known(each) for each in within_tolerance]
+            video["dvpq"] = mean_of_known(by_tolerance) or 0.0
             video |= zip((f"dvpq_{n}" for n in _DEPTH_TOLERANCES), by_tolerance, strict=True)
         return video | scores
 
@@ -121,9 +125,9 @@ class VideoEvaluator(PanopticEvaluator):
 
 def _within_tolerance(sample: Arrays, measured: Arrays) -> list[Overlaps]:
     """For each tolerance, the overlaps once pixels of a worse depth have lost their class."""
-    if "depth" not in sample or "depth" not in measured:
+    if "depth" not in measured:
         return []
-    truth, overlaps = sample["depth"].astype(np.float64), []
+    truth, overlaps = np.asarray(sample.get("depth", 0), np.float64), []
     for tolerance in _DEPTH_TOLERANCES:
         is_wrong = (truth > 0) & (np.abs(measured["depth"] - truth) > tolerance * truth)
         labels = np.where(is_wrong, _UNSCORED, measured["labels"])

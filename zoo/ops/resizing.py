@@ -7,6 +7,7 @@ from keras import ops
 
 MEAN_COLOR = (124, 116, 104)  # ImageNet's: about zero once normalised, like a conv's own padding.
 _LONGEST_SIDE_IN_CROPS = 4
+_CLASSES_AT_ONCE = 8
 
 
 def size_at_scale(
@@ -44,6 +45,26 @@ def round_size(size: tf.Tensor, multiple: int) -> tf.Tensor:
 def resize(maps: tf.Tensor, size: Any) -> tf.Tensor:
     """Resizes float `[B, H, W, C]` bilinearly, with half-pixel centres, keeping the dtype."""
     return tf.cast(tf.image.resize(maps, size), maps.dtype)
+
+
+def resized_argmax(logits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """The best class of `[h, w, C]` at each pixel of `size`, without holding all C at that size."""
+
+    def advance(first: tf.Tensor, highest: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        some = resize(logits[..., first : first + _CLASSES_AT_ONCE], size)
+        best, own = tf.reduce_max(some, -1), first + tf.argmax(some, -1, output_type=tf.int32)
+        labels = tf.where(best > highest, own, labels)
+        return first + _CLASSES_AT_ONCE, tf.maximum(best, highest), labels
+
+    start = 0, tf.fill([size[0], size[1]], logits.dtype.min), tf.zeros([size[0], size[1]], tf.int32)
+    shapes = tf.TensorShape([]), *[tf.TensorShape([None, None])] * 2
+    return tf.while_loop(
+        lambda first, *_: first < tf.shape(logits)[-1],
+        advance,
+        start,
+        shapes,
+        parallel_iterations=1,
+    )[2]
 
 
 def pad_to_multiple(images: tf.Tensor, multiple: int) -> tf.Tensor:

@@ -31,6 +31,11 @@ def overlay(image: np.ndarray, labels: np.ndarray, ignore_label: int | None = No
 
 def paint_instance(pixels: np.ndarray, inside: np.ndarray, color: np.ndarray) -> None:
     """Tints and outlines the `[H, W]` mask `inside` on `[H, W, 3]`, in place."""
+    rows, columns = (np.flatnonzero(inside.any(axis)) for axis in (1, 0))
+    if not rows.size:
+        return
+    window = np.s_[max(rows[0] - 1, 0) : rows[-1] + 2, max(columns[0] - 1, 0) : columns[-1] + 2]
+    pixels, inside = pixels[window], inside[window]
     grey = pixels[inside].mean(axis=-1, keepdims=True)
     pixels[inside] = grey * (1 - _INSTANCE_OPACITY) + color * _INSTANCE_OPACITY
     pixels[inside & ~scipy.ndimage.binary_erosion(inside, border_value=1)] = color

@@ -20,7 +20,7 @@ from zoo.serving.protocol import IMAGES_IN_WORDS, Signature
 
 _INPUTS = {
     "image_tensor": IMAGES_IN_WORDS,
-    "image_bytes": "string [batch] of JPEG, PNG, GIF or BMP files; no EXIF rotation is applied",
+    "image_bytes": "string [batch] of JPEG, PNG, GIF or 24-bit BMP files; EXIF is not applied",
     "tf_example": "string [batch] of Examples with image/encoded; no EXIF rotation is applied",
 }
 _Y_FIRST = [1, 0, 3, 2]

@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import logging
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -11,7 +12,9 @@ from PIL import Image
 
 from zoo import console, files
 from zoo.data.clips import gaps, in_natural_order, size_change
+from zoo.data.readers.finding import entries
 from zoo.data.readers.images import IMAGE_SUFFIXES, is_image_name, read_image
+from zoo.data.readers.panoptic import dvps
 from zoo.data.readers.panoptic.encodings import write_depth
 from zoo.data.readers.panoptic.layout import by_stem
 from zoo.errors import UserError
@@ -22,6 +25,7 @@ from zoo.serving.video import VideoPredictor
 _log = logging.getLogger(__name__)
 
 _MAPS, _DEPTH, _OVERLAYS = "panoptic_maps", "depth", "overlays"
+_NO_FRAME = re.compile(r"[._]depth(_[\d.]+)?$|_gtFine_")  # What some layouts keep beside frames.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,23 +75,30 @@ def _find_clips(source: Path, output_dir: Path) -> dict[Path, _Clip]:
     root, paths = input_files(source, output_dir, IMAGE_SUFFIXES + video_files.VIDEO_SUFFIXES)
     clips: dict[Path, _Clip] = {}
     for path in filter(is_image_name, paths):
+        if _NO_FRAME.search(path.stem):
+            continue
         name = Path(root.name or "frames") if path.parent == root else path.parent.relative_to(root)
+        if in_dvps := dvps.FILE_STEM.fullmatch(path.stem):
+            name /= in_dvps["clip"]
         if name in clips and clips[name].source != path.parent:
             raise UserError(f"{root} and a folder in it share a name. Predict them one by one.")
         clips.setdefault(name, _Clip(path.parent, [])).images.append(path)
     for path in itertools.filterfalse(is_image_name, paths):
         name = path.relative_to(root)
         clips[name if name.with_suffix("") in clips else name.with_suffix("")] = _Clip(path, [])
+    if not clips:
+        raise UserError(f"{source} holds labels or depth maps, and no frames. Check --input.")
     return clips
 
 
 def _predict(predictor: VideoPredictor, clip: _Clip, output_dir: Path, name: Path) -> int:
     rate = video_files.USUAL_RATE if clip.images else video_files.frame_rate(clip.source)
-    named, alone = itertools.tee(_of_one_size(clip))
-    answers = zip(named, predictor.follow(frame for _, frame in alone), strict=True)
-    animation, count = output_dir / _OVERLAYS / name.with_name(f"{name.name}.mp4"), 0
+    frames = console.track(_of_one_size(clip), str(name), len(clip.images) or None)
+    animation = output_dir / _OVERLAYS / name.with_name(f"{name.name}.mp4")
+    follow, stems = predictor.follower(), set()
     with files.atomic(animation) as film, video_files.writing(film, rate) as append:
-        for (stem, frame), answer in console.track(answers, str(name), len(clip.images) or None):
+        for stem, frame in frames:
+            answer = follow(frame)
             append(picture := predictor.draw(frame, answer))
             with files.atomic(output_dir / _OVERLAYS / name / f"{stem}.jpg") as draft:
                 Image.fromarray(picture).save(draft, quality=90)
@@ -96,11 +107,17 @@ def _predict(predictor: VideoPredictor, clip: _Clip, output_dir: Path, name: Pat
             if "depth" in answer:
                 with files.atomic(output_dir / _DEPTH / name / f"{stem}.png") as draft:
                     write_depth(draft, answer["depth"])
-            count += 1
-        if not count:
+            stems.add(stem)
+        if not stems:
             raise UserError(f"{clip.source} has no frames. Check --input.")
-    _log.info("%s: %d frames, shown in %s", name, count, animation)
-    return count
+    # An earlier clip of this name may have been longer. Our maps always have their overlays.
+    for path in entries(output_dir / _MAPS / name):
+        overlay = output_dir / _OVERLAYS / name / f"{path.stem}.jpg"
+        if path.stem not in stems and path.is_file() and overlay.is_file():
+            for stale in path, output_dir / _DEPTH / name / path.name, overlay:
+                stale.unlink(missing_ok=True)
+    _log.info("%s: %d frames, shown in %s", name, len(stems), animation)
+    return len(stems)
 
 
 def _of_one_size(clip: _Clip) -> Iterator[tuple[str, np.ndarray]]:

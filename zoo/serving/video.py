@@ -1,6 +1,6 @@
 """Tracks through frames, and exports a tracker whose caller holds the state."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -48,12 +48,16 @@ class VideoPredictor:
             autograph=False,
         )
 
-    def follow(self, frames: Iterable[np.ndarray]) -> Iterator[Arrays]:
-        """The answer for each of a clip's uint8 `[H, W, 3]` frames, as they come."""
+    def follower(self) -> Callable[[np.ndarray], Arrays]:
+        """A function that answers the uint8 `[H, W, 3]` frames of one clip in turn."""
         state = self.model.initial_state()
-        for frame in frames:
+
+        def follow(frame: np.ndarray) -> Arrays:
+            nonlocal state
             answer, state = self._track(frame, state)
-            yield {name: each.numpy() for name, each in answer.items()}
+            return {name: each.numpy() for name, each in answer.items()}
+
+        return follow
 
     def write_map(self, path: Path, answer: Arrays, clip: object) -> None:
         highest = answer["ids"].max()

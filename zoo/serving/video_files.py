@@ -1,6 +1,7 @@
 """Reads and writes video files, a frame at a time."""
 
 import contextlib
+import logging
 from collections.abc import Callable, Iterator
 from fractions import Fraction
 from pathlib import Path
@@ -10,6 +11,8 @@ import av
 import numpy as np
 
 from zoo.data.readers.images import damaged_file
+
+_log = logging.getLogger(__name__)
 
 VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg")
 USUAL_RATE = Fraction(10)
@@ -29,8 +32,15 @@ def frame_rate(path: Path) -> Fraction:
 def read_frames(path: Path) -> Iterator[np.ndarray]:
     """uint8 RGB `[H, W, 3]`, turned upright as a player would."""
     with _opened(path) as container:
+        reached = 0.0
         for frame in container.decode(video=0):
+            reached = frame.time or reached
             yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)).copy()
+        stream = container.streams.video[0]
+        by_count = stream.frames / (stream.average_rate or USUAL_RATE)
+        promised = float(by_count or (container.duration or 0) / av.time_base)
+        if reached < 0.9 * promised - 1:
+            _log.warning("%s has frames for %.1f of its %.1f seconds.", path, reached, promised)
 
 
 @contextlib.contextmanager
@@ -53,7 +63,10 @@ def writing(path: Path, rate: Fraction) -> Iterator[Callable[[np.ndarray], None]
 @contextlib.contextmanager
 def _opened(path: Path) -> Iterator[Any]:
     try:
-        with path.open("rb") as file, av.open(file, options=_OWN_CONTENT_ONLY) as container:
+        with (
+            path.open("rb") as file,
+            av.open(file, options=_OWN_CONTENT_ONLY, metadata_errors="ignore") as container,
+        ):
             if not container.streams.video:
                 raise damaged_file(path, "it holds no video")
             yield container

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from zoo.errors import UserError, first_few
 
@@ -19,18 +19,21 @@ class Problem:
 
 @dataclasses.dataclass
 class Findings:
-    """`counts` are pixels or objects by class; `size` and `digest` are a readable image's.
+    """Of one image.
 
-    `depths` counts the pixels that have a depth, and `too_deep` those beyond the maximum.
+    Attributes:
+        counts: Pixels or objects, by class.
+        size: That of a readable image, and `digest` the hash of its pixels.
+        entries: The names of objects that are worth a word, by what is odd about them.
+        totals: Other things that were counted, by name.
     """
 
     problems: list[Problem] = dataclasses.field(default_factory=list)
     counts: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
-    bad_boxes: list[str] = dataclasses.field(default_factory=list)
+    entries: dict[str, list[str]] = dataclasses.field(default_factory=dict)
+    totals: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     size: tuple[int, int] | None = None
     digest: bytes | None = None
-    depths: int = 0
-    too_deep: int = 0
 
     @contextlib.contextmanager
     def blaming(self, file: object) -> Iterator[None]:
@@ -39,6 +42,17 @@ class Findings:
             yield
         except UserError as error:
             self.problems.append(Problem("error", str(error), str(file)))
+
+
+def summed(findings: Iterable[Findings]) -> Findings:
+    """The counts, entries and totals of many images."""
+    whole = Findings()
+    for each in findings:
+        whole.counts.update(each.counts)
+        whole.totals.update(each.totals)
+        for kind, names in each.entries.items():
+            whole.entries.setdefault(kind, []).extend(names)
+    return whole
 
 
 def absent_classes(split: str, names: list[str]) -> list[Problem]:

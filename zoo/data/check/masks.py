@@ -1,7 +1,5 @@
 """The checks of per-pixel labels: classes, instances and depth."""
 
-import collections
-
 import numpy as np
 
 from zoo.data.check.findings import Findings, Problem, absent_classes
@@ -20,12 +18,13 @@ def inspect(maps: Maps, dataset: Dataset, found: Findings) -> None:
                 f"{found.size[1]}x{found.size[0]} when upright. Export it at that size."
             )
     if "depth" in arrays:
-        found.depths = int(np.sum(arrays["depth"] > 0))
-        found.too_deep = int(np.sum(arrays["depth"] > dataset.max_depth))
+        found.totals["depths"] = int(np.sum(arrays["depth"] > 0))
+        found.totals["too deep"] = int(np.sum(arrays["depth"] > dataset.max_depth))
     if "mask" in arrays:
         _count_classes(arrays["mask"], maps.source, dataset, found)
     if "instances" in arrays:
         _inspect_instances(arrays["mask"], arrays["instances"], maps.source, dataset)
+        found.totals["images with instances"] = int(arrays["instances"].any())
 
 
 def _count_classes(mask: np.ndarray, source: object, dataset: Dataset, found: Findings) -> None:
@@ -56,26 +55,37 @@ def _inspect_instances(
         )
 
 
-def depth_problems(split: str, findings: list[Findings], dataset: Dataset) -> list[Problem]:
-    known, too_deep = sum(f.depths for f in findings), sum(f.too_deep for f in findings)
-    if not known:
-        return [Problem("error", f"No pixel of the {split} split has a depth. Check its maps.")]
-    message = (
-        f"{too_deep / known:.0%} of the {split} depths are beyond {dataset.max_depth:g} m, which "
-        "the model cannot predict. Check data.depth_scale and data.max_depth."
-    )
-    return [Problem("warning", message)] if too_deep > known / 100 else []
-
-
-def class_problems(split: str, pixels: collections.Counter[int], dataset: Dataset) -> list[Problem]:
-    if dataset.max_depth and not pixels:  # Depth alone is something to learn.
-        return []
-    if len(pixels) < (2 if split == "train" else 1):
+def split_problems(split: str, whole: Findings, dataset: Dataset) -> list[Problem]:
+    if message := _nothing_to_learn(split, whole, dataset):
+        return [Problem("error", message)]
+    seen = {*whole.counts, dataset.ignore_label}
+    absent = [name for label, name in enumerate(dataset.class_names) if label not in seen]
+    problems = absent_classes(split, absent) if whole.counts else []
+    if (share := whole.totals["too deep"] / max(whole.totals["depths"], 1)) > 0.01:
         message = (
+            f"{share:.0%} of the {split} depths are beyond {dataset.max_depth:g} m, which the "
+            "model cannot predict. Check data.depth_scale and data.max_depth."
+        )
+        problems.append(Problem("warning", message))
+    return problems
+
+
+def _nothing_to_learn(split: str, whole: Findings, dataset: Dataset) -> str | None:
+    pixels = whole.counts
+    if dataset.max_depth and not whole.totals["depths"]:
+        return f"No pixel of the {split} split has a depth. Check its maps."
+    if dataset.things is not None and not pixels:
+        advice = "To learn depth alone, use the video recipe with --model_name=ViPDeepLab."
+        return None if dataset.max_depth else f"No pixel of the {split} split has a class. {advice}"
+    if len(pixels) < (2 if split == "train" else 1):
+        return (
             f"Apart from the ignored {dataset.ignore_label}, the {split} masks hold only "
             f"{list(pixels)}, which is too few. If {dataset.ignore_label} marks your objects, "
             "save them as 1 instead."
         )
-        return [Problem("error", message)]
-    seen = {*pixels, dataset.ignore_label}
-    return absent_classes(split, [n for i, n in enumerate(dataset.class_names) if i not in seen])
+    if pixels.keys() & set(dataset.things or ()) and not whole.totals["images with instances"]:
+        return (
+            f"The things of the {split} split have no instances, so all of them count as crowds. "
+            "Number the instances from 1, or correct data.things."
+        )
+    return None

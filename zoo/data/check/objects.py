@@ -1,13 +1,22 @@
 """The checks of boxes and instance masks."""
 
-import collections
 from collections.abc import Mapping
 from itertools import compress
 
-from zoo.data.check.findings import Findings, Problem, absent_classes
+import numpy as np
+
+from zoo.data import rle
+from zoo.data.check.findings import Findings, Problem, absent_classes, summed
 from zoo.data.objects import Objects
 from zoo.data.records import Dataset, Record
 from zoo.errors import UserError, first_few
+
+_OVERSHOOT = 0.05  # Of the image's side.
+_ODD = {
+    "bad": "Dropping {} {} boxes that are empty, inverted or outside their image",
+    "overshooting": "{} {} boxes reach well past their image, as if a corner were read as a size",
+    "hollow": "{} {} objects have an empty mask",
+}
 
 
 def inspect(objects: Objects, image: object, found: Findings) -> None:
@@ -21,31 +30,49 @@ def inspect(objects: Objects, image: object, found: Findings) -> None:
             f"{objects.source} says that {image} is {objects.size[1]}x{objects.size[0]} pixels, "
             f"but upright it is {found.size[1]}x{found.size[0]}. {advice}"
         )
-    is_sound = objects.is_sound(found.size)
-    found.counts.update(objects.classes[is_sound & ~objects.is_crowd].tolist())
-    found.bad_boxes = [f"{objects.source}, {name}" for name in compress(objects.names, ~is_sound)]
+    is_sound, limits = objects.is_sound(found.size), np.tile(found.size[::-1], 2)
+    is_used = is_sound & ~objects.is_crowd
+    found.counts.update(objects.classes[is_used].tolist())
+    found.totals["fractions"] = int(np.sum(is_used & (objects.boxes <= 2).all(axis=1)))
+    odd = {
+        "bad": ~is_sound,
+        "overshooting": is_used & (objects.boxes > (1 + _OVERSHOOT) * limits).any(axis=1),
+    }
     if objects.masks is not None:
-        objects.masks_at(found.size)
+        areas = np.array([rle.area(mask) for mask in objects.masks_at(found.size)])
+        odd["hollow"] = is_used & (areas == 0)
+    for kind, flags in odd.items():
+        found.entries[kind] = [f"{objects.source}, {n}" for n in compress(objects.names, flags)]
 
 
-def class_problems(split: str, counts: collections.Counter[int], dataset: Dataset) -> list[Problem]:
-    if not counts:
+def split_problems(split: str, whole: Findings, dataset: Dataset) -> list[Problem]:
+    count = whole.counts.total()
+    if not count:
         message = (
             f"The {split} split has no object apart from crowds and bad boxes. If your tool "
             "marked ordinary objects as crowds, set their iscrowd to 0."
         )
-        return [Problem("error", message)]
-    return absent_classes(split, [n for i, n in enumerate(dataset.class_names) if i not in counts])
-
-
-def dropped_objects(split: str, findings: Mapping[Record, Findings], cap: int) -> list[Problem]:
-    """Says what training or scoring will leave out."""
-    messages = []
-    if bad := [entry for each in findings.values() for entry in each.bad_boxes]:
-        messages.append(
-            f"Dropping {len(bad)} {split} boxes that are empty, inverted or outside their image: "
-            f"{first_few(bad)}."
+    elif whole.totals["fractions"] == count:
+        message = f"All {split} boxes lie within their image's first pixels. Give them in pixels."
+    elif len(whole.entries.get("hollow", ())) == count:
+        message = (
+            f"All {split} masks are empty. Give polygons in pixels, or use a model without masks, "
+            "such as FasterRCNN."
         )
+    else:
+        absent = [name for i, name in enumerate(dataset.class_names) if i not in whole.counts]
+        return absent_classes(split, absent)
+    return [Problem("error", message)]
+
+
+def odd_objects(split: str, findings: Mapping[Record, Findings], cap: int) -> list[Problem]:
+    """Says what training or scoring will leave out, or may learn wrongly from."""
+    entries = summed(findings.values()).entries
+    messages = [
+        f"{text.format(len(entries[kind]), split)}: {first_few(entries[kind])}."
+        for kind, text in _ODD.items()
+        if entries.get(kind)
+    ]
     totals = {record.name: each.counts.total() for record, each in findings.items()}
     if full := [name for name, total in totals.items() if total > cap]:
         effect = "sit out each step" if split == "train" else "cannot be found"

@@ -10,7 +10,7 @@ from typing import Any
 
 from zoo import console
 from zoo.data.check import masks, objects
-from zoo.data.check.findings import Findings, Problem
+from zoo.data.check.findings import Findings, Problem, summed
 from zoo.data.clips import size_change
 from zoo.data.readers.images import read_image
 from zoo.data.records import Dataset, Record
@@ -31,20 +31,16 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
     for split, records in ("train", dataset.train), ("val", dataset.val):
         if not records:
             continue
-        counts: collections.Counter[int] = collections.Counter()
-        for record in records:
-            counts.update(findings[record].counts)
-        classes = {name: counts[label] for label, name in enumerate(dataset.class_names)}
+        whole = summed(findings[record] for record in records)
+        classes = {name: whole.counts[label] for label, name in enumerate(dataset.class_names)}
         splits[split] = {"images": len(records), "classes": classes}
         has_objects = records[0].objects is not None
         if not any(problem.severity == "error" for problem in problems):
-            problems += (objects if has_objects else masks).class_problems(split, counts, dataset)
-            if dataset.max_depth:
-                problems += masks.depth_problems(split, [findings[r] for r in records], dataset)
+            problems += (objects if has_objects else masks).split_problems(split, whole, dataset)
         if has_objects:
             own = {record: findings[record] for record in records}
-            splits[split]["bad_boxes"] = [box for each in own.values() for box in each.bad_boxes]
-            problems += objects.dropped_objects(split, own, dataset.max_objects)
+            splits[split]["bad_boxes"] = summed(own.values()).entries.get("bad", [])
+            problems += objects.odd_objects(split, own, dataset.max_objects)
     problems += _repeats(dataset.val) + _overlap(dataset, findings)
     return {"splits": splits, "problems": [dataclasses.asdict(problem) for problem in problems]}
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.data.objects import Entry, Objects
+from zoo.data.objects import BACKGROUND_NAMES, Entry, Objects
 from zoo.data.readers.coco_json import (
     Annotation,
     ImageEntry,
@@ -45,7 +45,7 @@ class CocoObjects:
 
     @property
     def parts(self) -> list[str]:
-        return ["annotations", "images", *self.files]
+        return ["annotations", "images", *self.files, *(f"images/{each}" for each in self.files)]
 
     def class_names(self) -> None:
         """Each JSON file lists its own."""
@@ -62,7 +62,7 @@ class CocoObjects:
         folder = image_folder([self.root / each for each in places], content.images)
         by_image = _by_image(content, path)
         records = [
-            _record(image, by_image[image.id], labels, folder, path, masks)
+            _record(image, by_image[str(image.id)], labels, folder, path, masks)
             for image in content.images
         ]
         return Listing(records, dict(categories))
@@ -75,23 +75,24 @@ def _categories(content: Instances, path: Path) -> dict[str, int]:
     kept = []
     for category in sorted(content.categories, key=lambda each: each.id):
         others = [each.supercategory for each in content.categories if each is not category]
-        if category.id not in used and others and set(others) == {category.name}:
-            _log.info("%s: leaving out %r, which only groups the others.", path.name, category.name)
+        is_no_class = set(others) == {category.name} or category.name.lower() in BACKGROUND_NAMES
+        if category.id not in used and is_no_class:
+            _log.info("%s: leaving out %r, which is no object's class.", path.name, category.name)
         else:
             kept.append(category)
     uses = collections.Counter(each.name for each in kept)
     return {each.name + f" ({each.id})" * (uses[each.name] > 1): each.id for each in kept}
 
 
-def _by_image(content: Instances, path: Path) -> dict[int | str, list[tuple[str, Annotation]]]:
+def _by_image(content: Instances, path: Path) -> dict[str, list[tuple[str, Annotation]]]:
     """Each image's annotations, with their names for messages."""
     refuse_repeats([image.id for image in content.images], "image", path)
-    by_image: dict[int | str, list[tuple[str, Annotation]]] = {i.id: [] for i in content.images}
+    by_image: dict[str, list[tuple[str, Annotation]]] = {str(i.id): [] for i in content.images}
     orphans = []
     for index, each in enumerate(content.annotations):
         name = f"annotations[{index}]" if each.id is None else f"annotation {each.id}"
-        if each.image_id in by_image:
-            by_image[each.image_id].append((name, each))
+        if str(each.image_id) in by_image:
+            by_image[str(each.image_id)].append((name, each))
         else:
             orphans.append(f"{name} (image_id {each.image_id})")
     if orphans:
@@ -119,7 +120,9 @@ def _record(
             )
             continue
         try:
-            masks += [mask_of(each.segmentation, image.size)] if with_masks else []
+            masks += (
+                [mask_of(each.segmentation or _stand_in(each), image.size)] if with_masks else []
+            )
         except ValueError as error:
             errors.append(f"{path}, {name} has no usable segmentation: {error}.")
             continue
@@ -135,3 +138,12 @@ def _record(
         )
     objects = Objects.of(path, found, image.size, masks.copy if with_masks else None)
     return Record(image.name, file, objects=objects, id=image.id, errors=tuple(errors))
+
+
+def _stand_in(annotation: Annotation) -> list[list[float]] | None:
+    """The outline of what needs no mask of its own: a crowd's box, or none for a bad box."""
+    x, y, width, height = annotation.bbox
+    if not (width > 0 and height > 0):
+        return [[]]
+    right, bottom = x + width, y + height
+    return [[x, y, right, y, right, bottom, x, bottom]] if annotation.iscrowd else None

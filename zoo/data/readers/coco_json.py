@@ -13,7 +13,10 @@ from zoo.data import rle
 from zoo.errors import UserError, first_few
 from zoo.files import read_text
 
-Id = Annotated[int | str, Field(union_mode="left_to_right")]
+# As written, since the official scorers tell 1 from "000001". Entries are joined by its text.
+Id = Annotated[
+    int | str, pydantic.BeforeValidator(lambda n: int(n) if type(n) is float and n % 1 == 0 else n)
+]
 
 
 class _Entry(pydantic.BaseModel):
@@ -112,7 +115,7 @@ def read_document(path: Path, kind: type[Document]) -> Document:
 
 
 def refuse_repeats(ids: Iterable[int | str], kind: str, source: object) -> None:
-    if repeated := [str(each) for each, uses in collections.Counter(ids).items() if uses > 1]:
+    if repeated := [each for each, uses in collections.Counter(map(str, ids)).items() if uses > 1]:
         raise UserError(f"{source} uses the {kind} id {first_few(repeated)} twice. Renumber them.")
 
 
@@ -124,7 +127,7 @@ def image_folder(candidates: Sequence[Path], images: Sequence[ImageEntry]) -> Pa
 def mask_of(segmentation: Any, size: tuple[int, int] | None) -> rle.Rle:
     """Polygons or either kind of RLE, as ours. Raises a `ValueError` that words what is wrong."""
     if not segmentation:
-        raise ValueError("it is absent; for boxes alone, use a model such as FasterRCNN")
+        raise ValueError("it is absent; add it, or for boxes alone use a model such as FasterRCNN")
     try:
         if isinstance(segmentation, dict):
             return _from_rle(segmentation["counts"], *map(int, segmentation["size"]))

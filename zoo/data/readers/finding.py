@@ -26,6 +26,8 @@ def find_dataset(
     directory: Path, recognise: Callable[[Path], Found | None], expected: str
 ) -> Found:
     """Finds the one data set at or below `directory`, or the one that it is a part of."""
+    if directory.is_file():
+        raise UserError(f"{directory} is a file. Point --data_dir at the data set's folder.")
     if not directory.is_dir():
         raise UserError(f"The data folder {directory} does not exist. Check --data_dir.")
     candidates = [directory]

@@ -39,12 +39,11 @@ class ModelGardenObjects:
         """Each object names its own."""
 
     def listing(self, split: str, masks: bool) -> Listing:
-        word = re.compile(rf"(?<![a-z]){re.escape(split)}(id|idation)?(?![a-z])", re.IGNORECASE)
         names: dict[int, str] = {}
         records = [
             self._record(example, features, names, masks)
             for path in self.files
-            if word.search(path.name)
+            if _split_of(path, split) == split.lower()
             for example, features in scan(path)
         ]
         if not records:
@@ -65,12 +64,14 @@ class ModelGardenObjects:
             **{key: _OBJECT + key for key in ("area", "is_crowd", "difficult")},
             "label": f"{_OBJECT}class/label",
             "text": f"{_OBJECT}class/text",
-            "mask": _MASKS,
+            **({"mask": _MASKS} if masks else {}),
         }
         required = ["xmin", "ymin", "xmax", "ymax", "label", *["mask"] * masks]
         columns = example_objects.columns(example, features, keys, required)
         labels = []
         for index, category_id in enumerate(map(int, columns["label"])):
+            if category_id < 0:
+                raise UserError(f"{example} has the label {category_id}. Labels count from 1.")
             text = example_objects.text(columns["text"][index]) if "text" in columns else ""
             name = text or self._name_of(category_id)
             if names.setdefault(category_id, name) != name:
@@ -85,6 +86,13 @@ class ModelGardenObjects:
     def _name_of(self, category_id: int) -> str:
         names = self.given_names or ()
         return names[category_id - 1] if 0 < category_id <= len(names) else f"class_{category_id}"
+
+
+def _split_of(path: Path, wanted: str) -> str | None:
+    """The last word of the name that is `wanted` or a usual split, so that no file is in two."""
+    words = rf"(?<![a-z])({re.escape(wanted)}|train|val|test)(?:id|idation)?(?![a-z])"
+    found = re.findall(words, path.name, re.IGNORECASE)
+    return found[-1].lower() if found else None
 
 
 def _read_masks(example: Example) -> list[rle.Rle]:

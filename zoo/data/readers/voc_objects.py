@@ -9,7 +9,7 @@ import numpy as np
 from defusedxml import ElementTree
 
 from zoo.data import rle
-from zoo.data.objects import Entry, Objects
+from zoo.data.objects import BACKGROUND_NAMES, Entry, Objects
 from zoo.data.readers.finding import entries
 from zoo.data.readers.images import missing_file
 from zoo.data.readers.masks import read_mask
@@ -20,7 +20,6 @@ from zoo.errors import UserError
 _ANNOTATIONS, _INSTANCES = "Annotations", "SegmentationObject"
 _LISTS = ("ImageSets/Main", VOC.lists)
 _VOID = 255
-_BACKGROUND = ("background", "_background_", "__background__")
 _FLAGS = {"": False, "0": False, "false": False, "1": True, "true": True}
 
 
@@ -38,7 +37,7 @@ class VocObjects:
     def class_names(self) -> list[str] | None:
         """The folder's own list, without the background that its masks may need."""
         names = Folder(self.root, VOC).class_names()
-        return names[1:] if names and names[0].lower() in _BACKGROUND else names
+        return names[1:] if names and names[0].lower() in BACKGROUND_NAMES else names
 
     def listing(self, split: str, masks: bool) -> Listing:
         if masks and not (self.root / _INSTANCES).is_dir():

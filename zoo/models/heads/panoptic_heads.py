@@ -11,6 +11,8 @@ from zoo.models.heads import aspp, decoders
 
 # Offsets are tens of pixels long. In larger units, a short run reaches them from near zero.
 _PIXELS_PER_UNIT = 16.0
+# Depth starts at an eighth of its range: a relative error punishes too far much more than too near.
+_NEAR_LOGIT = -2.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -39,12 +41,18 @@ class Parts:
             features = decoders.separable(features, width, 5, norm=self.norm, name=stage)
         return features
 
-    def head(self, features: Any, outputs: int, name: str, width: int | None = None) -> Any:
+    def head(
+        self, features: Any, outputs: int, name: str, width: int | None = None, bias: float = 0.0
+    ) -> Any:
         """A separable conv and a linear one, which is the layer called `name`."""
         width = width or min(self.filters // 2, 32)
         features = decoders.separable(features, width, 5, norm=self.norm, name=f"{name}_hidden")
         start = keras.initializers.TruncatedNormal(stddev=0.01)
-        return keras.layers.Conv2D(outputs, 1, kernel_initializer=start, name=name)(features)
+        offset = keras.initializers.Constant(bias)
+        last = keras.layers.Conv2D(
+            outputs, 1, kernel_initializer=start, bias_initializer=offset, name=name
+        )
+        return last(features)
 
     def offset_head(self, features: Any, name: str) -> Any:
         """Answers (dy, dx) in the image's pixels."""
@@ -54,4 +62,4 @@ class Parts:
     def depth_head(self, features: Any) -> Any:
         """Answers logits, at twice the resolution."""
         features = DoubleSize(name="depth_upsample")(features)
-        return self.head(features, 1, "depth", min(self.filters // 2, 64))
+        return self.head(features, 1, "depth", min(self.filters // 2, 64), _NEAR_LOGIT)

@@ -221,11 +221,10 @@ class PanopticModel(TaskModel):
     def _decode(
         self, coarse: Tensors, own_size: tf.Tensor, size: tf.Tensor, grouping: Grouping | None
     ) -> tuple[Segments, Tensors]:
-        """Groups one image's `[h, w, C]` outputs. Also returns those, at the answer's `size`."""
-        maps = {
-            name: resize(tf.cast(each, tf.float32), own_size if name == "center" else size)
-            for name, each in coarse.items()
-        }
+        """Groups one image's `[h, w, C]` outputs. Also returns offsets and depth at `size`."""
+        maps = {name: tf.cast(each, tf.float32) for name, each in coarse.items()}
+        for name in maps.keys() - {"logits"}:
+            maps[name] = resize(maps[name], own_size if name == "center" else size)
         maps["center"] = maps["center"][..., 0]
         if self.max_depth:
             maps["depth"] = self._metres(maps["depth"])

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from zoo.errors import UserError
 from zoo.ops import instances
+from zoo.ops.resizing import resize, resized_argmax
 
 
 class Segments(NamedTuple):
@@ -57,14 +58,14 @@ class Grouping(keras.layers.Layer):
         """Groups one image.
 
         Args:
-            maps: "center", a heatmap `[h, w]`; and at the answer's size, "logits",
-                `[H, W, classes]`, and "offset", `[H, W, 2]` from each pixel to its centre.
+            maps: "center", a heatmap `[h, w]`; "logits", `[_, _, classes]` at any size; and at
+                the answer's, "offset", `[H, W, 2]` from each pixel to its centre.
             is_thing: Boolean `[classes]`.
             void: The label for pixels of a thing when there is no centre, and for small stuff.
         """
         logits, num_classes = maps["logits"], is_thing.shape[0]
-        size, own_size = tf.shape(logits)[:2], tf.shape(maps["center"])
-        labels = tf.argmax(logits, -1, output_type=tf.int32)
+        size, own_size = tf.shape(maps["offset"])[:2], tf.shape(maps["center"])
+        labels = resized_argmax(logits, size)
         on_thing = tf.gather(is_thing, labels)
         centers, heights = instances.peaks(
             maps["center"], self.center_threshold, self.center_window, self.max_instances
@@ -74,7 +75,8 @@ class Grouping(keras.layers.Layer):
 
         shape = tf.size(heights) + 1, num_classes
         votes = instances.pair_sums(tf.ones_like(labels), owners, labels, shape)
-        certainty = tf.cast(tf.reduce_max(tf.nn.softmax(logits), -1), tf.float64)
+        certainty = tf.reduce_max(tf.nn.softmax(logits), -1, keepdims=True)
+        certainty = tf.cast(resize(certainty, size)[..., 0], tf.float64)
         certainty = instances.pair_sums(certainty, owners, labels, shape)[1:]
         classes = tf.argmax(votes[1:], 1, output_type=tf.int32)
         areas = tf.reduce_sum(votes[1:], 1)

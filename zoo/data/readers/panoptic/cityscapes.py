@@ -37,10 +37,13 @@ class Cityscapes(Layout):
     def usual_description(self) -> Mapping[str, Any]:
         return KNOWN["cityscapes"]
 
+    def category_ids(self) -> list[int] | None:
+        is_generated = any(self._panoptic_file(each).is_file() for each in self.splits())
+        return None if is_generated else list(_SCORED_LABEL_IDS)
+
     def records(self, split: str, meaning: Meaning) -> list[Record]:
         images = self.images(split)
-        path = self.root / _LABELS / f"cityscapes_panoptic_{split}_trainId.json"
-        if path.is_file():
+        if (path := self._panoptic_file(split)).is_file():
 
             def file_of(entry: ImageEntry) -> Path:
                 # The official script lists each image under a name that its file does not have.
@@ -66,6 +69,9 @@ class Cityscapes(Layout):
     def labels_of(self, name: str, image: Path, kind: str) -> Path:
         city = image.parent.relative_to(self.root / _IMAGES)
         return self.root / _LABELS / city / f"{name}_{_LABELS}_{kind}.png"
+
+    def _panoptic_file(self, split: str) -> Path:
+        return self.root / _LABELS / f"cityscapes_panoptic_{split}_trainId.json"
 
 
 @dataclasses.dataclass(frozen=True)

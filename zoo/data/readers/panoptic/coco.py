@@ -99,10 +99,10 @@ def segment_records(
     """The records of the file `path`. `labels` gives the class of each category id."""
     refuse_repeats([each.id for each in content.images], "image", path)
     refuse_repeats([each.image_id for each in content.annotations], "annotated image", path)
-    annotations = {each.image_id: each for each in content.annotations}
-    if odd := annotations.keys() ^ {each.id for each in content.images}:
+    annotations = {str(each.image_id): each for each in content.annotations}
+    if odd := annotations.keys() ^ {str(each.id) for each in content.images}:
         raise UserError(
-            f"In {path}, the image ids {first_few(sorted(map(str, odd)))} lack either their image "
+            f"In {path}, the image ids {first_few(sorted(odd))} lack either their image "
             "or their annotation. Add what is missing, or remove them."
         )
     if not (folder := path.with_suffix("")).is_dir():
@@ -110,7 +110,7 @@ def segment_records(
 
     records = []
     for image in content.images:
-        annotation, place = annotations[image.id], f"{path}, image {image.id}"
+        annotation, place = annotations[str(image.id)], f"{path}, image {image.id}"
         refuse_repeats([each.id for each in annotation.segments_info], "segment", place)
         segments, errors = {0: (meaning.ignore_label, 0)}, []
         numbers = itertools.count(1)

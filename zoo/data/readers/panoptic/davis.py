@@ -76,5 +76,10 @@ def _read(path: Path, ignore_label: int) -> Segments:
     stored = read_mask(path) if grey is None else grey
     if not has_palette and np.all((stored == 0) | (stored == _VOID)):
         stored //= _VOID
+    if not has_palette and np.any((stored > _VOID // 2) & (stored < _VOID)):
+        raise UserError(
+            f"{path} has soft edges, whose greys would each be an object. Make it black and "
+            "white, and resize masks by the nearest neighbour."
+        )
     is_void = stored == _VOID
     return np.where(is_void, ignore_label, np.minimum(stored, 1)), np.where(is_void, 0, stored)

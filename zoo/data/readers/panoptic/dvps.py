@@ -13,7 +13,7 @@ from zoo.data.readers.panoptic import encodings
 from zoo.data.readers.panoptic.layout import Layout, by_stem
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
 
-_NAME = re.compile(
+FILE_STEM = re.compile(
     r"(?P<clip>\d+)_(?P<frame>\d+)_(?:.*_)?"
     r"(?P<kind>leftImg8bit|gtFine_(?:instanceTrainIds|class|instance)|depth)(?:_[\d.]+)?"
 )
@@ -36,7 +36,7 @@ class Dvps(Layout):
         folder = self.root / split
         clips: dict[str, dict[str, dict[str, Path]]] = {}
         for stem, path in by_stem(entries(folder)).items():
-            if name := _NAME.fullmatch(stem):
+            if name := FILE_STEM.fullmatch(stem):
                 frames = clips.setdefault(name["clip"], {})
                 frames.setdefault(name["frame"], {})[name["kind"]] = path
         return [
@@ -49,7 +49,7 @@ class Dvps(Layout):
         ]
 
     def _label_kinds(self, folder: Path) -> set[str]:
-        names = filter(None, (_NAME.fullmatch(path.stem) for path in entries(folder)[:20]))
+        names = filter(None, (FILE_STEM.fullmatch(path.stem) for path in entries(folder)[:20]))
         return {name["kind"] for name in names if name["kind"].startswith("gtFine")}
 
 

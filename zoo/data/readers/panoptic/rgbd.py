@@ -24,14 +24,15 @@ class Rgbd(Layout):
     name = "RGB-D frames"
 
     def splits(self) -> list[str]:
-        return ["all"] if self._clips else []
+        named = [each for each in ("train", "val", "test") if _clips(self.root / each)]
+        return named or ["all"] * bool(_clips(self.root))
 
     def usual_description(self) -> Mapping[str, Any]:
         return {"class_names": ["scene"], "depth_scale": 1000, "max_depth": 10}
 
     def records(self, split: str, meaning: Meaning) -> list[Record]:
         records = []
-        for clip in self._clips:
+        for clip in _clips(self.root if split == "all" else self.root / split):
             files, frames = by_stem(entries(clip)), {}
             for name in {s.rpartition(".")[0] for s in files if s.endswith((_COLOR, _DEPTH))}:
                 image, depth = (
@@ -45,12 +46,14 @@ class Rgbd(Layout):
             records += as_clip(clip, frames)
         return records
 
-    @functools.cached_property
-    def _clips(self) -> list[Path]:
-        def is_clip(folder: Path) -> bool:
-            return any(path.stem.endswith(_DEPTH) for path in entries(folder)[:20])
 
-        return [self.root] if is_clip(self.root) else list(filter(is_clip, subfolders(self.root)))
+def _clips(folder: Path) -> list[Path]:
+    def is_clip(path: Path) -> bool:
+        return any(each.stem.endswith(_DEPTH) for each in entries(path)[:20])
+
+    if is_clip(folder):
+        return [folder]
+    return subfolders(folder) if all(map(is_clip, subfolders(folder))) else []
 
 
 def _void(path: Path, ignore_label: int) -> Segments:
