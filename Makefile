@@ -35,6 +35,7 @@ lint: setup
 benchmark: .venv/.peers-installed
 	$(BIN)/python -m benchmarks.segmentation_step
 	$(BIN)/python -m benchmarks.detection_step
+	$(BIN)/python -m benchmarks.gan_step
 	$(BIN)/python -m benchmarks.engine_overhead
 	$(BIN)/python -m benchmarks.memory_over_epochs
 	$(BIN)/python -m benchmarks.grouping_memory

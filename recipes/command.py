@@ -12,12 +12,14 @@ _RECIPES = {
     "detection": "detection_coco",
     "panoptic": "panoptic_coco",
     "video": "video_step",
+    "gan": "gan",
 }
 _USAGE = """\
 zoo segmentation [flags]   Train, score, predict with or export a model. See its --help.
 zoo detection [flags]      The same for boxes and instance masks.
 zoo panoptic [flags]       The same for classes and instances of all pixels.
 zoo video [flags]          The same through video, with tracks and depth.
+zoo gan [flags]            The same for generating and translating images.
 zoo models                 List the models, backbones and presets."""
 
 
@@ -43,6 +45,8 @@ def _list_models() -> None:
     print("Segmentation models:", *models.list_models(models.Segmenter), sep="\n  ")
     print("Detection models:", *models.list_models(models.Detector), sep="\n  ")
     print("Panoptic and video models:", *models.list_models(models.PanopticModel), sep="\n  ")
+    print("GANs:", *models.list_models(models.GAN), sep="\n  ")
+    print("Generators and discriminators:", *models.list_networks(), sep="\n  ")
     print("Backbones:", *models.list_models(models.Backbone), sep="\n  ")
     print("Presets, for --config:")
     for path in sorted(Path(__file__).with_name("configs").glob("*.yaml")):

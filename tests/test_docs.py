@@ -4,7 +4,7 @@ import re
 import shlex
 
 import pytest
-from zoo_recipes import detection_coco, panoptic_coco, segmentation_voc, video_step
+from zoo_recipes import detection_coco, gan, panoptic_coco, segmentation_voc, video_step
 
 from tests.support.processes import ROOT
 from zoo import models
@@ -16,6 +16,7 @@ RECIPES = {
     "detection": detection_coco.command_line,
     "panoptic": panoptic_coco.command_line,
     "video": video_step.command_line,
+    "gan": gan.command_line,
 }
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -26,9 +27,8 @@ def blocks(page, language):
 
 def test_python_examples_train(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for example in blocks(ROOT / "docs/models.md", "python") + blocks(
-        ROOT / "docs/runs.md", "python"
-    ):
+    pages = [ROOT / "docs" / f"{name}.md" for name in ("models", "runs", "gan")]
+    for example in (block for page in pages for block in blocks(page, "python")):
         exec(example, names := {"__name__": "example"})
         assert int(names["model"].optimizer.iterations) > 0
 
@@ -45,6 +45,9 @@ def test_commands_use_real_flags_and_settings(tmp_path):
     (tmp_path / "my.yaml").write_text(*blocks(ROOT / "docs/settings.md", "yaml"))
     config = RECIPES["segmentation"].parse([f"--config={tmp_path / 'my.yaml'}"])
     assert config.data.image_size == (320, 480)
+    (tmp_path / "my.yaml").write_text(*blocks(ROOT / "docs/gan.md", "yaml"))
+    config = RECIPES["gan"].parse([f"--config_file={tmp_path / 'my.yaml'}"])
+    assert config.for_discriminator().optimizer.learning_rate == 4e-4
 
 
 @pytest.mark.parametrize("recipe", RECIPES)
@@ -52,7 +55,7 @@ def test_every_setting_is_described(recipe):
     stored = RECIPES[recipe].parse([]).stored()
     names = {f"{key}.{name}" for key, value in stored.items() if key != "seed" for name in value}
     sections = (ROOT / "docs/settings.md").read_text().split("\n## ")
-    titles = "every", recipe, *["panoptic"] * (recipe == "video")
+    titles = "every", recipe, *["panoptic"] * (recipe == "video"), *["with"] * (recipe != "gan")
     text = "".join(each for each in sections if each.lower().startswith(titles))
     assert names == set(re.findall(r"`(\w+\.\w+)`", text))
 

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from tests.support import detectors, panoptic
+from tests.support import detectors, gans, panoptic
 from tests.support.tensors import labelled_images, liven
 from tests.support.toys import PixelClassifier, ToyGAN
 from zoo import losses, models
@@ -82,11 +82,22 @@ def panoptic_model(name):
     return Case(build, lambda: panoptic.batch_with_targets(name))
 
 
+def gan(name):
+    def build(**options):
+        model = gans.model(name)
+        optimizers = (keras.optimizers.SGD(0.002, 0.9, use_ema=ema) for ema in (True, False))
+        model.compile(*optimizers, seed=7, loss_weights=gans.LOSS_WEIGHTS.get(name), **options)
+        return model
+
+    return Case(build, lambda: gans.batch(name))
+
+
 TASK_MODELS = {
     "DeepLabV3": Case(deeplab_v3),
     "DeepLabV3Plus": Case(deeplab_v3_plus),
     **{name: detector(name) for name in detectors.NAMES},
     **{name: panoptic_model(name) for name in panoptic.NAMES},
+    **{name: gan(name) for name in gans.NAMES},
 }
 
 ENGINE_FEATURES = {
@@ -118,7 +129,16 @@ ENGINE_FEATURES = {
 
 ALL = ENGINE_FEATURES | TASK_MODELS
 # Tracing is most of these tests' time, and these models share nearly all their code with another.
-SLOW = ["DeepLabV3", "FasterRCNN", "CascadeRCNN", "PanopticDeepLab"]
+SLOW = [
+    "DeepLabV3",
+    "FasterRCNN",
+    "CascadeRCNN",
+    "PanopticDeepLab",
+    "ViPDeepLab",
+    "WGANGP",
+    "SNGAN",
+    "Pix2Pix",
+]
 
 
 def marked(names, *more):

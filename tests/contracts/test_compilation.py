@@ -2,7 +2,6 @@
 
 import functools
 
-import keras
 import pytest
 import tensorflow as tf
 
@@ -44,12 +43,13 @@ def test_task_models_in_half_precision(name, dtype):
     with dtype_policy(f"mixed_{dtype}"):
         model = case.build()
         if dtype == "float16":  # Low enough that the one step is not skipped for an overflow.
-            model.trainer.updaters[0].loss_scale.factor.assign(256)
+            for updater in model.trainer.updaters:
+                updater.loss_scale.factor.assign(256)
         outcome = cases.outcome(cases.Case(lambda: model, case.data))
         with random.step_scope(*tf.zeros(3, tf.int64)):
-            parts = model.compute_losses(case.data(), training=False)
+            parts = model.phases()[-1].losses(tf.nest.map_structure(tf.constant, case.data()))
     assert model.compute_dtype == dtype
-    assert {keras.backend.standardize_dtype(p.total.dtype) for p in parts.values()} == {"float32"}
+    assert {getattr(part, "total", part).dtype for part in parts.values()} == {tf.float32}
     assert relative_gap(outcome["loss"], plain(name)["loss"]) < 2e-2
     assert relative_gap(outcome["update"], plain(name)["update"]) < 0.7
 

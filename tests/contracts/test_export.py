@@ -8,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from tests.contracts import cases
-from tests.support import detectors, panoptic, processes
+from tests.support import detectors, gans, panoptic, processes
 from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.data import rle
@@ -202,3 +202,44 @@ def test_an_exported_tracker_equals_predict_whole_and_frame_by_frame(name, serve
     if name == "ViPDeepLab":
         written = np.asarray(Image.open(out / "depth" / "clip" / "2.png")) / 256
         np.testing.assert_allclose(last["depth"], written, atol=1 / 256)
+
+
+SERVE_GENERATORS = """
+import pathlib, sys
+sys.modules["zoo"] = None
+import numpy as np, tensorflow as tf
+
+for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
+    model = tf.saved_model.load(folder)
+    inputs = {k: tf.constant(v) for k, v in np.load(folder.with_name("inputs.npz")).items()}
+    np.save(folder.with_name("images.npy"), model.signatures["serving_default"](**inputs)["images"])
+    np.save(folder.with_name("size.npy"), sum(each.numpy().size for each in model.weights))
+"""
+
+
+def test_a_generator_answers_alike_alone_in_a_batch_and_exported(tmp_path):
+    built = {name: liven(gans.model(name)) for name in ("DCGAN", "SNGAN", "Pix2Pix", "CycleGAN")}
+    for name, model in built.items():
+        (folder := tmp_path / name).mkdir()
+        inputs = gans.inputs(model)
+        if isinstance(model, models.Sampler):
+            predictor = serving.SamplingPredictor(model, count=1)
+            predictor.write_samples(folder / "out")
+            np.savez(folder / "inputs.npz", **dict(zip(["noise", "labels"], inputs, strict=False)))
+        else:
+            predictor = serving.TranslationPredictor(model, reverse=name == "CycleGAN")
+            Image.fromarray(inputs[0][0]).save(folder / "sample.png")
+            serving.predict_files(predictor, folder / "sample.png", folder / "out")
+            np.savez(folder / "inputs.npz", images=inputs[0])
+        serving.export_saved_model(predictor, folder / "saved_model")
+
+    processes.run("-c", SERVE_GENERATORS, tmp_path, cwd=tmp_path)
+
+    for name, model in built.items():
+        (path,), images = (
+            (tmp_path / name).glob("out/sample*"),
+            np.load(tmp_path / name / "images.npy"),
+        )
+        assert images.dtype == np.uint8 and len(images) == 3 and images.std() > 1
+        np.testing.assert_allclose(np.atleast_3d(Image.open(path)).astype(int), images[0], atol=1)
+        assert np.load(tmp_path / name / "size.npy") <= model.generator.count_params() + 8

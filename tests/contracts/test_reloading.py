@@ -1,9 +1,10 @@
 """Every model reloads in a new process, in safe mode, and predicts the same."""
 
+import keras
 import numpy as np
 import pytest
 
-from tests.support import detectors, panoptic, processes
+from tests.support import detectors, gans, panoptic, processes
 from tests.support.tensors import liven
 from zoo import models
 
@@ -116,3 +117,33 @@ def test_reloading_panoptic_models(tmp_path):
         assert np.min(answers["count"]) > 1
         for key, values in answers.items():
             np.testing.assert_allclose(np.load(tmp_path / f"{name}.npz")[key], values, atol=1e-4)
+
+
+RELOAD_GANS = """
+import pathlib, sys
+import keras, numpy as np
+from zoo import models
+
+for path in pathlib.Path(sys.argv[1]).glob("*.keras"):
+    model = keras.saving.load_model(path)
+    inputs = list(np.load(path.with_suffix(".npz")).values())
+    np.save(path.with_suffix(".npy"), model(inputs if len(inputs) > 1 else inputs[0]))
+    assert model.discriminator_optimizer.learning_rate == 0.125
+"""
+
+
+def test_reloading_gans(tmp_path):
+    expected = {}
+    for name in gans.NAMES:
+        model = liven(gans.model(name))
+        model.compile(None, keras.optimizers.SGD(0.125))
+        model.save(tmp_path / f"{name}.keras")
+        inputs = gans.inputs(model)
+        np.savez(tmp_path / f"{name}.npz", *inputs)
+        expected[name] = model(inputs if len(inputs) > 1 else inputs[0]).numpy()
+
+    processes.run("-c", RELOAD_GANS, tmp_path)
+
+    for name, images in expected.items():
+        assert images.std() > 1
+        np.testing.assert_allclose(np.load(tmp_path / f"{name}.npy"), images, atol=1)

@@ -1,6 +1,7 @@
 """Settings and the command line. Nothing here imports TensorFlow, so mistakes are told at once."""
 
 from zoo.config.command_line import CommandLine
+from zoo.config.gan import GanConfig
 from zoo.config.recipes import (
     DetectionConfig,
     PanopticConfig,
@@ -12,6 +13,7 @@ from zoo.config.recipes import (
 __all__ = [
     "CommandLine",
     "DetectionConfig",
+    "GanConfig",
     "PanopticConfig",
     "RecipeConfig",
     "SegmentationConfig",

@@ -101,7 +101,7 @@ _GROUPS = {
 }
 _FLAGS = [flag for group in _GROUPS.values() for flag in group]
 _SETTINGS_HELP = {
-    "--config": "A preset's name or a YAML file.",
+    "--config": "A preset's name or a YAML file. --config_file is the same.",
     "--set": "Any setting, as section.key=value. Repeatable.",
 }
 
@@ -121,6 +121,7 @@ def parse_arguments(argv: Sequence[str]) -> Arguments:
         define = flags.DEFINE_bool if flag.parse is bool else flags.DEFINE_string
         define(flag.name, None, flag.help, flag_values=values, module_name=__name__)
     flags.DEFINE_string("config", None, "See --help.", flag_values=values, module_name=__name__)
+    flags.DEFINE_alias("config_file", "config", flag_values=values, module_name=__name__)
     flags.DEFINE_multi_string("set", [], "See --help.", flag_values=values, module_name=__name__)
     try:
         _, *leftovers = values(["zoo", *argv])

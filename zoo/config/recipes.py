@@ -29,7 +29,6 @@ class RecipeConfig(Section):
     model: sections.ModelConfig
     initial: sections.InitialConfig = sections.InitialConfig()
     data: sections.DataConfig
-    augment: sections.AugmentConfig = sections.AugmentConfig()
     train: sections.TrainConfig = sections.TrainConfig()
     optimizer: sections.OptimizerConfig = sections.OptimizerConfig()
     schedule: sections.ScheduleConfig = sections.ScheduleConfig()
@@ -41,8 +40,6 @@ class RecipeConfig(Section):
 
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:
-        if self.mode == "predict" and self.input is None:
-            raise ValueError("--mode=predict needs --input, an image or a folder of images")
         if self.mode == "train" and self.train.early_stopping_patience:
             raise ValueError("early stopping needs scores, so use --mode=train_and_eval")
         return self
@@ -50,6 +47,19 @@ class RecipeConfig(Section):
     def stored(self) -> dict[str, Any]:
         """The settings that describe a run, as plain data: not those of one command on it."""
         return self.model_dump(mode="json", exclude=_PER_COMMAND)
+
+
+class BackboneRecipeConfig(RecipeConfig):
+    """Those of the recipes whose models are heads on a backbone."""
+
+    model: sections.BackboneModelConfig
+    augment: sections.AugmentConfig = sections.AugmentConfig()
+
+    @model_validator(mode="after")
+    def _has_input(self) -> Self:
+        if self.mode == "predict" and self.input is None:
+            raise ValueError("--mode=predict needs --input, an image or a folder of images")
+        return self
 
 
 class PixelLoss(Section):
@@ -66,7 +76,7 @@ class SegmentationInference(Section):
     flip: bool = False
 
 
-class SegmentationConfig(RecipeConfig):
+class SegmentationConfig(BackboneRecipeConfig):
     """Semantic segmentation."""
 
     recipe: ClassVar[str] = "segmentation"
@@ -97,7 +107,7 @@ class DetectionExport(Section):
     batch_size: PositiveCount | None = None
 
 
-class DetectionConfig(RecipeConfig):
+class DetectionConfig(BackboneRecipeConfig):
     """Object detection and instance segmentation."""
 
     recipe: ClassVar[str] = "detection"
@@ -126,7 +136,7 @@ class PanopticInference(Section):
         return self
 
 
-class PanopticConfig(RecipeConfig):
+class PanopticConfig(BackboneRecipeConfig):
     """Panoptic segmentation."""
 
     recipe: ClassVar[str] = "panoptic"

@@ -19,23 +19,31 @@ _log = logging.getLogger(__name__)
 Config = TypeVar("Config", bound=RecipeConfig)
 Settings = dict[str, Any]
 
-_ALWAYS_READ = ("mode", "output.model_dir", "logging.level")
+_ALWAYS_READ = ("mode", "output.model_dir", "logging.level", "model.imports")
 _ONE_DEVICE = ("num_gpus", "gpu_devices", "memory_growth", "mixed_precision", "dtype", "grappler")
 _INFERENCE = ("data.image_size", "data.max_objects", "data.divisor", "inference.")
 _PREDICTING = (*(f"devices.{key}" for key in _ONE_DEVICE), *_INFERENCE)
 _SCORING = (*_PREDICTING, "devices.strategy", "devices.tpu", "devices.cpu_replicas", "data.")
 _READ_OUTSIDE_TRAINING = {
     "check_data": ("data.", "model.name"),
-    "eval": (*_SCORING, "checkpoint", "evaluation.max_images"),
+    "eval": (*_SCORING, "checkpoint", "evaluation.max_images", "evaluation.feature"),
     "continuous_eval": (
         *_SCORING,
         "evaluation.max_images",
+        "evaluation.feature",
         "evaluation.timeout",
         "output.",
         "train.epochs",
     ),
     "predict": (*_PREDICTING, "checkpoint", "input", "output_dir", "prediction."),
-    "export": (*_INFERENCE, "checkpoint", "export", "output_dir"),
+    "export": (*_INFERENCE, "checkpoint", "export", "output_dir", "prediction.reverse"),
+}
+# What a preset says of its own kind of optimizer, say, and must not say of another.
+_OF_ONE_KIND = {
+    "optimizer": ("kwargs", "momentum"),
+    "schedule": ("power", "final_fraction", "decay_from", "boundaries", "factor"),
+    "model.generator": ("kwargs",),
+    "model.discriminator": ("kwargs",),
 }
 _NOT_READ_IN_TRAINING = ("input", "output_dir", "export_format")
 
@@ -66,7 +74,7 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
         if f"{key}.".startswith(prefixes) and value != stored.get(key)
     ]
     if config.mode != "check_data":
-        for key in {"model.name", "model.backbone"}.intersection(changed):
+        for key in {"model.name", "model.backbone", "data.reverse"}.intersection(changed):
             raise UserError(
                 f"The run in {config.output.model_dir} has {label(key)} {stored[key]}, not "
                 f"{flatten(config.stored())[key]}. Leave the flag out, or check --model_dir."
@@ -111,7 +119,14 @@ def _base_settings(
     preset = read_settings(presets[choice], recipe)
     model = str(named.get("model.name", flatten(preset).get("model.name")))
     for_model = [settings for key, settings in preset.pop("per_model", {}).items() if key in model]
-    return _merge_all([{"data": {"dataset": "demo"}}, preset, *for_model, own])
+    preset = _merge_all([{"data": {"dataset": "demo"}}, preset, *for_model])
+    for place, keys in _OF_ONE_KIND.items():
+        section = functools.reduce(lambda outer, key: outer.get(key, {}), place.split("."), preset)
+        kinds = {str(each).lower() for each in (section.get("name"), named.get(f"{place}.name"))}
+        if f"{place}.name" in named and len(kinds) > 1:
+            for key in keys:
+                section.pop(key, None)
+    return _merge(preset, own)
 
 
 def _settings_of_run(config: RecipeConfig, schema: type[Config]) -> Settings:

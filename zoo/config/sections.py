@@ -58,6 +58,10 @@ def _name_or_file(value: str) -> str:
     return value if value.isidentifier() else str(_absolute(value))
 
 
+def _module_or_file(value: str) -> str:
+    return str(_absolute(value)) if value.endswith(".py") else value
+
+
 def _file_pattern(value: Path) -> Path:
     fields = {field for _, field, _, _ in string.Formatter().parse(value.name) if field is not None}
     if not all(field.isidentifier() for field in fields):
@@ -81,6 +85,7 @@ PositiveCount = Annotated[int, Field(gt=0), BeforeValidator(_refuse_bool)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_bool)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_bool)]
 Side = Annotated[int, Field(ge=32)]
+SmallSide = Annotated[int, Field(ge=8)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_image_size)]
 Name = Annotated[str, Field(min_length=1)]
 ClassNames = Annotated[list[Name] | None, BeforeValidator(_class_names)]
@@ -101,22 +106,28 @@ class Section(pydantic.BaseModel):
 class ModelConfig(Section):
     name: str
     kwargs: dict[str, Any] = {}
+    freeze: list[Annotated[str, AfterValidator(_pattern)]] = []
+    imports: list[Annotated[Name, AfterValidator(_module_or_file)]] = []
+
+
+class BackboneModelConfig(ModelConfig):
     backbone: str = "ResNet50"
     backbone_weights: Annotated[str | None, AfterValidator(_weights_source)] = "imagenet"
     backbone_kwargs: dict[str, Any] = {}
     output_stride: Literal[8, 16, 32] | None = None
     norm: Literal["batch", "frozen", "group"] | None = None
-    freeze: list[Annotated[str, AfterValidator(_pattern)]] = []
 
 
 class InitialConfig(Section):
     checkpoint: AbsolutePath | None = None
     skip_last_layers: list[Literal["semantic", "instance"]] = []
+    only: Name | None = None
 
     @model_validator(mode="after")
     def _needs_checkpoint(self) -> Self:
-        if self.skip_last_layers and self.checkpoint is None:
-            raise ValueError("skip_last_layers needs --initial_checkpoint")
+        for key in "skip_last_layers", "only":
+            if getattr(self, key) and self.checkpoint is None:
+                raise ValueError(f"{key} needs --initial_checkpoint")
         return self
 
 
@@ -176,6 +187,20 @@ class VideoData(PanopticData):
     dataset: Literal["demo"] | None = None
 
 
+class GanData(DataConfig):
+    dataset: Annotated[str, Field(pattern=r"^(demo|tfds:.+)$")] | None = None
+    image_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(_image_size)] = (64, 64)
+    channels: Literal[1, 3] = 3
+    conditional: bool = False
+    reverse: bool = False
+
+    @model_validator(mode="after")
+    def _uses_its_classes(self) -> Self:
+        if self.class_names and not self.conditional:
+            raise ValueError("--class_names needs data.conditional=true")
+        return self
+
+
 class AugmentConfig(Section):
     scales: tuple[Positive, Positive] = (0.5, 2.0)
     flip: bool = True
@@ -226,6 +251,7 @@ class ScheduleConfig(Section):
     warmup_steps: Count = 0
     power: Positive = 0.9
     final_fraction: Fraction = 0.0
+    decay_from: Annotated[Fraction, Field(lt=1)] = 0.0
     boundaries: list[PositiveCount] = []
     factor: Positive = 0.1
 
@@ -236,6 +262,7 @@ class ScheduleConfig(Section):
         users = {
             "power": ["poly"],
             "final_fraction": ["poly", "cosine"],
+            "decay_from": ["poly", "cosine"],
             "boundaries": ["piecewise"],
             "factor": ["piecewise"],
         }

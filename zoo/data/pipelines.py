@@ -16,6 +16,8 @@ Sample = dict[str, tf.Tensor]
 
 _SPECS = {
     "image": tf.TensorSpec([None, None, 3], tf.uint8),
+    "source": tf.TensorSpec([None, None, 3], tf.uint8),
+    "label": tf.TensorSpec([], tf.int32),
     "mask": tf.TensorSpec([None, None], tf.int32),
     "instances": tf.TensorSpec([None, None], tf.int32),
     "depth": tf.TensorSpec([None, None], tf.float32),

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.data.objects import Objects
-from zoo.data.readers.images import PackedFile, read_image
+from zoo.data.readers.images import Picture, read_image
 from zoo.data.readers.masks import read_mask
 from zoo.errors import UserError
 
@@ -34,10 +34,12 @@ class Record:
         clip: For a frame of a video: what tells its clip from all others.
         frame: Its place in that clip, from 0.
         other: A second frame to read with it. See `frame_pairs`.
+        label: The class of the whole image.
+        source: The image that is to be translated into it.
     """
 
     name: str
-    image: Path | PackedFile
+    image: Picture
     mask: Path | None = None
     objects: Objects | None = None
     id: int | str | None = None
@@ -46,6 +48,8 @@ class Record:
     clip: str | None = None
     frame: int = 0
     other: "Record | None" = None
+    label: int | None = None
+    source: Picture | None = None
 
     @property
     def all_maps(self) -> tuple[Maps, ...]:
@@ -57,6 +61,7 @@ class Record:
     def keys(self) -> list[str]:
         """Those of `read`."""
         keys = ["image", *(key for each in self.all_maps for key in each.keys)]
+        keys += [key for key in ("label", "source") if getattr(self, key) is not None]
         if self.objects is not None:
             keys += ["boxes", "classes", *["instance_masks"] * (self.objects.masks is not None)]
         return keys + [f"other_{key}" for key in _OF_THE_OTHER_FRAME if self.other]
@@ -71,10 +76,16 @@ class Record:
         Objects, without crowds and bad boxes, are "boxes", `[N, 4]` as left, top, right, bottom in
         pixels; "classes", int32 `[N]`; and any "instance_masks", `[N, 56, 56]` in 0..1, each
         spanning its box.
+
+        A "label" is an int32 scalar, and a "source" is an image of any size.
         """
         if self.errors:
             raise UserError(self.errors[0])
         sample = {"image": read_image(self.image)}
+        if self.label is not None:
+            sample["label"] = np.array(self.label, np.int32)
+        if self.source is not None:
+            sample["source"] = read_image(self.source)
         for each in self.all_maps:
             sample |= zip(each.keys, each.read(), strict=True)
         if self.objects is not None:

@@ -4,8 +4,15 @@ import dataclasses
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from zoo.config.sections import DataConfig, DetectionData, PanopticData, SegmentationData, VideoData
-from zoo.data import object_sources, panoptic_sources
+from zoo.config.sections import (
+    DataConfig,
+    DetectionData,
+    GanData,
+    PanopticData,
+    SegmentationData,
+    VideoData,
+)
+from zoo.data import object_sources, panoptic_sources, picture_sources
 from zoo.data.demo import demo_folder
 from zoo.data.descriptions import named_classes
 from zoo.data.downloads import Archive, fetch
@@ -44,6 +51,7 @@ def open_dataset(
     val: bool = True,
     instance_masks: bool = False,
     depth: bool = False,
+    pictures: str = "images",
     categories: Mapping[str, int] | None = None,
 ) -> Dataset:
     """Lists the records of the splits that are asked for. No image is read.
@@ -52,20 +60,23 @@ def open_dataset(
         config: The `data` section of a recipe's config.
         instance_masks: Gives each object its mask as well as its box.
         depth: Reads depth too, where the data has it.
+        pictures: What a GAN learns from: "images", "pairs" or "domains".
         categories: A trained detector's class names with their ids, for the objects to take.
     """
     splits = {"train": train, "val": val or config.exclude_val}
-    if isinstance(config, DetectionData):
-        name = config.dataset or ""
-        place = name if name.startswith("tfds:") else _locate(config)
+    name = config.dataset or ""
+    place = name if name.startswith("tfds:") else _locate(config, pictures)
+    if isinstance(config, GanData):
+        dataset = picture_sources.open_pictures(config, place, pictures, **splits)
+    elif isinstance(config, DetectionData):
         dataset = object_sources.open_objects(
             config, place, instance_masks, categories or {}, **splits
         )
     elif isinstance(config, PanopticData):
-        dataset = panoptic_sources.open_segments(config, _locate(config), depth, **splits)
+        dataset = panoptic_sources.open_segments(config, Path(place), depth, **splits)
     else:
         assert isinstance(config, SegmentationData)
-        dataset = _open_masks(config, **splits)
+        dataset = _open_masks(config, Path(place), **splits)
 
     train_records = _without(dataset.train, dataset.val) if config.exclude_val else dataset.train
     if train and not train_records:
@@ -91,8 +102,8 @@ def find_folder(directory: Path, ignore_label: int = 255) -> Folder:
     return find_dataset(directory, recognise, expected)
 
 
-def _open_masks(config: SegmentationData, train: bool, val: bool) -> Dataset:
-    folder = find_folder(_locate(config), config.ignore_label)
+def _open_masks(config: SegmentationData, place: Path, train: bool, val: bool) -> Dataset:
+    folder = find_folder(place, config.ignore_label)
     class_names = _class_names(config, folder)
     return Dataset(
         f"{folder.name} layout in {folder.root}",
@@ -103,11 +114,11 @@ def _open_masks(config: SegmentationData, train: bool, val: bool) -> Dataset:
     )
 
 
-def _locate(config: DataConfig) -> Path:
+def _locate(config: DataConfig, pictures: str) -> Path:
     if config.dir is not None:
         return config.dir
     if config.dataset == "demo":
-        kinds: dict[type, str] = {PanopticData: "panoptic", VideoData: "video"}
+        kinds: dict[type, str] = {PanopticData: "panoptic", VideoData: "video", GanData: pictures}
         return demo_folder(kinds.get(type(config), "voc"))
     return _downloaded("sbd" if config.dataset == "sbd" else "voc2012")
 

@@ -36,6 +36,11 @@ def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], li
     )
 
 
+def shuffled(records: Sequence[Record]) -> list[Record]:
+    """In an order that depends on their names alone."""
+    return sorted(records, key=lambda record: _lot(record.name))
+
+
 def _lot(name: str) -> float:
     digest = hashlib.sha256(name.encode(errors="backslashreplace")).digest()
     return int.from_bytes(digest[:4]) / 2**32

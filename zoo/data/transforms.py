@@ -5,7 +5,7 @@ Maps and boxes move with them, and masks never gain a label other than the ignor
 frames of a pair are treated alike.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
@@ -13,10 +13,11 @@ from zoo.data.pipelines import Sample
 from zoo.ops import boxes as box_ops
 from zoo.ops.box_masks import reframe
 from zoo.ops.kerascv import import_kerascv
-from zoo.ops.resizing import MEAN_COLOR, size_at_scale, size_within
+from zoo.ops.resizing import LUMA, MEAN_COLOR, size_at_scale, size_within, stretch
 
 __all__ = [
     "color_jitter",
+    "fit_to",
     "pad_objects",
     "rand_augment",
     "random_crop",
@@ -25,8 +26,7 @@ __all__ = [
     "scale_jitter",
 ]
 
-_LUMA = (0.299, 0.587, 0.114)
-_IMAGES = ("image", "other_image")
+_IMAGES = ("image", "other_image", "source")
 _MAPS = ("mask", "instances", "depth", "other_mask", "other_instances")
 _PER_OBJECT = ("boxes", "classes", "instance_masks")
 _THINNEST_REMNANT = 2.0
@@ -60,6 +60,22 @@ def scale_jitter(
     if "boxes" in sample:
         sample["boxes"] *= box_ops.per_corner(new / old, tf.float32)
     return sample
+
+
+def fit_to(sample: Sample, size: Sequence[int]) -> Sample:
+    """Brings images without labels to `size`.
+
+    A single image loses what lies beyond its middle. One with a "source" is stretched, as a
+    translator's input is in inference.
+    """
+    if "source" in sample:
+        return sample | {key: stretch(sample[key], size) for key in ("image", "source")}
+    whole = tf.shape(sample["image"])[:2]
+    kept = tf.minimum(size_within(size, whole), whole)
+    top, left = tf.unstack((whole - kept) // 2)
+    return sample | {
+        "image": stretch(sample["image"][top : top + kept[0], left : left + kept[1]], size)
+    }
 
 
 def random_crop(sample: Sample, size: tuple[int, int], ignore_label: int = 255) -> Sample:
@@ -134,7 +150,7 @@ def color_jitter(sample: Sample, strength: float) -> Sample:
     brightness, contrast, saturation = (1 + strength * (2 * each - 1) for each in fractions)
 
     def recolor(image: tf.Tensor) -> tf.Tensor:
-        grey = tf.tensordot(image, tf.constant(_LUMA), 1)[..., None]
+        grey = tf.tensordot(image, tf.constant(LUMA), 1)[..., None]
         mean = tf.reduce_mean(grey)
         image = brightness * (mean + contrast * (grey - mean + saturation * (image - grey)))
         return tf.clip_by_value(image, 0, 255)

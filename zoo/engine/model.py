@@ -60,6 +60,10 @@ class Model(keras.Model):
         losses = functools.partial(self.compute_losses, training=True)
         return [Phase("model", self.trainable_variables, self.optimizer, losses)]
 
+    def gauges(self) -> dict[str, float]:
+        """Figures of the model's own state, to log beside the losses."""
+        return {}
+
     def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
         """Splits a batch into inputs, targets and sample weights."""
         return keras.utils.unpack_x_y_sample_weight(batch)
@@ -184,6 +188,8 @@ class Model(keras.Model):
         logs = loops.fit(self, batches, hooks, remaining, initial_batch, validate)
         for updater in updaters:
             updater.optimizer.finalize_variable_values(updater.variables)
+            for variable, average in updater.averages():
+                variable.assign(average)
         hooks.on_train_end(logs)
         return self.history
 
@@ -249,7 +255,7 @@ class Model(keras.Model):
             self.trainer.sums = {}
 
     def get_metrics_result(self) -> dict[str, Any]:
-        return self.trainer.loss_logs(self.trainer.sums) | self._stock_metrics()
+        return self.trainer.loss_logs(self.trainer.sums) | self.gauges() | self._stock_metrics()
 
     def get_compile_config(self) -> dict[str, Any]:
         return self.compile_options.serialized if self.compiled else {}

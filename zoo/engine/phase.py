@@ -20,9 +20,13 @@ class Phase:
         variables: The only variables that the phase updates.
         optimizer: A Keras optimizer that no other phase uses.
         losses: From one replica's batch to named losses, as `Model.compute_losses` returns them.
+        parts: Cuts a batch into several, for an update on each in turn.
+        statistics: Untrained weights, such as a norm's, that `use_ema` is to average as well.
     """
 
     name: str
     variables: Sequence[keras.Variable]
     optimizer: keras.optimizers.Optimizer
     losses: Callable[[Any], Losses]
+    parts: Callable[[Any], Sequence[Any]] | None = None
+    statistics: Sequence[keras.Variable] = ()

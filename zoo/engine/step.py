@@ -28,23 +28,35 @@ def train_step(
     sums: Sums = {}
     with _randomness(batch, number, seed):
         for updater in updaters:
-            keras_hooks.clear_added_losses(model)
-            with tf.GradientTape(watch_accessed_variables=False) as tape:
-                watched = [variable.value for variable in updater.variables]
-                tape.watch(watched)
-                terms = _terms(model, updater.phase.losses(batch), updater.variables, batch)
-                phase_sums = _global_sums(terms)
-                # Dividing by the global count makes the replicas' shares add up to the true mean.
-                share = sum(
-                    model.loss_weight(name) * tf.math.divide_no_nan(term.total, phase_sums[name][1])
-                    for name, term in terms.items()
-                )
-                scaled_share = updater.scale(share)
-            updater.apply(_zero_if_empty(tape.gradient(scaled_share, watched), batch), number)
-            _merge(sums, phase_sums)
+            parts = updater.phase.parts(batch) if updater.phase.parts else [batch]
+            each_part = [
+                _update(model, updater, part, number * len(parts) + index)
+                for index, part in enumerate(parts)
+            ]
+            _merge(sums, tf.nest.map_structure(lambda *pairs: tf.add_n(pairs), *each_part))
 
-    for name in model.compile_options.loss_weights.keys() - sums.keys():
-        raise UserError(f"A weight is given for an unknown loss, {name}. {suggestion(name, sums)}")
+    for name, weight in model.compile_options.loss_weights.items():
+        is_turned_off = weight == 0 and name in model.default_loss_weights
+        if name not in sums and not is_turned_off:
+            advice = suggestion(name, sums)
+            raise UserError(f"A weight is given for an unknown loss, {name}. {advice}")
+    return sums
+
+
+def _update(model: Any, updater: Updater, batch: Any, number: tf.Tensor) -> Sums:
+    keras_hooks.clear_added_losses(model)
+    with tf.GradientTape(watch_accessed_variables=False) as tape:
+        watched = [variable.value for variable in updater.variables]
+        tape.watch(watched)
+        terms = _terms(model, updater.phase.losses(batch), updater.variables, batch)
+        sums = _global_sums(terms)
+        # Dividing by the global count makes the replicas' shares add up to the true mean.
+        share = sum(
+            model.loss_weight(name) * tf.math.divide_no_nan(term.total, sums[name][1])
+            for name, term in terms.items()
+        )
+        scaled_share = updater.scale(share)
+    updater.apply(_zero_if_empty(tape.gradient(scaled_share, watched), batch), number)
     return sums
 
 

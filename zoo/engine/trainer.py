@@ -43,10 +43,7 @@ class Trainer:
             for name in matching(pattern, names.values())
         }
         with model.distribute_strategy.scope():
-            return [
-                Updater(phase, [names[id(v)] for v in phase.variables], rate_scales, options)
-                for phase in model.phases()
-            ]
+            return [Updater(phase, names, rate_scales, options) for phase in model.phases()]
 
     def prepare(self, batches: Batches) -> None:
         """Creates, without reading a batch, the variables that depend on the data's shapes."""

@@ -18,21 +18,22 @@ class Updater:
     """Sums gradients over replicas, accumulates and unscales them, and runs a phase's optimizer.
 
     Args:
-        names: The name of each of the phase's variables.
+        names: The name of each of the model's variables, by its `id`.
         rate_scales: Factors on the learning rate, by variable name.
     """
 
     def __init__(
         self,
         phase: Phase,
-        names: Sequence[str],
+        names: Mapping[int, str],
         rate_scales: Mapping[str, float],
         options: CompileOptions,
     ) -> None:
         if not phase.variables:
             raise UserError(f"Every weight of the phase {phase.name!r} is frozen. Leave some free.")
         self.phase = phase
-        self.names = list(names)
+        self.names = [names[id(variable)] for variable in phase.variables]
+        self._names = names
         self.variables = list(phase.variables)
         self.optimizer = phase.optimizer
         self.loss_scale = LossScale() if options.scale_loss else None
@@ -46,7 +47,11 @@ class Updater:
             tf.Variable(tf.zeros(variable.shape, variable.dtype), trainable=False)
             for variable in (self.variables if self._accumulation_steps > 1 else [])
         ]
-        self._adjust_per_variable([rate_scales.get(name, 1.0) for name in names], options.l2)
+        self._statistics = [
+            (each, keras.Variable(each.numpy(), dtype=each.dtype, trainable=False))
+            for each in (phase.statistics if self.optimizer.use_ema else ())
+        ]
+        self._adjust_per_variable([rate_scales.get(name, 1.0) for name in self.names], options.l2)
         if not self.optimizer.built:
             self.optimizer.build(self.variables)
             for variable, average in self.averages():
@@ -80,17 +85,19 @@ class Updater:
 
         def update(gradients: list[tf.Tensor]) -> None:
             self.optimizer.apply(gradients, [self.variables[index] for index in used])
+            for latest, average in self._statistics:
+                average.assign_add((1 - self.optimizer.ema_momentum) * (latest - average))
 
         _on_all_replicas_if(is_due, update, summed)
 
     def averages(self) -> list[tuple[keras.Variable, keras.Variable]]:
         """Each variable with its moving average, if the optimizer has `use_ema`."""
-        return list(zip(self.variables, keras_hooks.moving_averages(self.optimizer), strict=False))
+        trained = zip(self.variables, keras_hooks.moving_averages(self.optimizer), strict=False)
+        return [*trained, *self._statistics]
 
     def state(self) -> dict[str, Any]:
         """The variables that a checkpoint must hold, by name."""
-        averages = keras_hooks.moving_averages(self.optimizer)
-        state = {f"average/{name}": v for name, v in zip(self.names, averages, strict=False)}
+        state = {f"average/{self._names[id(each)]}": average for each, average in self.averages()}
         if isinstance(rate := self.optimizer.learning_rate, keras.Variable):
             state[f"learning_rate/{self.phase.name}"] = rate  # A callback may have changed it.
         named = {id(variable) for variable in state.values()}

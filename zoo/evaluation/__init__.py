@@ -1,6 +1,8 @@
 """Scores that count each validation image once, at its original size."""
 
 from zoo.evaluation.detection import DetectionEvaluator
+from zoo.evaluation.features import FeatureNetwork
+from zoo.evaluation.gan import GanEvaluator
 from zoo.evaluation.panoptic import PanopticEvaluator
 from zoo.evaluation.protocol import Evaluator
 from zoo.evaluation.scoring import Scorer
@@ -10,6 +12,8 @@ from zoo.evaluation.video import VideoEvaluator
 __all__ = [
     "DetectionEvaluator",
     "Evaluator",
+    "FeatureNetwork",
+    "GanEvaluator",
     "PanopticEvaluator",
     "Scorer",
     "SegmentationEvaluator",

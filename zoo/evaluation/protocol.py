@@ -11,12 +11,19 @@ from zoo.data import Record
 
 Scores = dict[str, Any]
 
+_ERRORS = ("abs_rel", "frechet_distance", "kid", "l1", "silog", "sq_rel")
+
+
+def better_is(score: str) -> str:
+    """Either "min" or "max", for a key of the scores or of the logs."""
+    return "min" if "loss" in score or score.removeprefix("val_") in _ERRORS else "max"
+
 
 class Evaluator(Protocol):
     """Measures samples on a device, and adds the measurements up on the host.
 
     Attributes:
-        main_score: The key of `result` by which the best model is chosen; higher is better.
+        main_score: The key of `result` by which the best model is chosen. See `better_is`.
         headlines: The keys that each epoch's line shows, and that `--weights_path` may use.
     """
 

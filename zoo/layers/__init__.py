@@ -2,12 +2,16 @@
 
 from zoo.layers.conv import CenteredConv2D, conv_norm
 from zoo.layers.dropout import Dropout
-from zoo.layers.norm import BatchNormalization, FrozenBatchNormalization
+from zoo.layers.norm import BatchNormalization, FrozenBatchNormalization, InstanceNormalization
+from zoo.layers.spectral import SpectralConv2D, SpectralDense
 
 __all__ = [
     "BatchNormalization",
     "CenteredConv2D",
     "Dropout",
     "FrozenBatchNormalization",
+    "InstanceNormalization",
+    "SpectralConv2D",
+    "SpectralDense",
     "conv_norm",
 ]

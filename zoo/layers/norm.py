@@ -62,6 +62,25 @@ class FrozenBatchNormalization(BatchNormalization):
         keras.layers.Layer.trainable.fset(self, False)
 
 
+@keras.saving.register_keras_serializable("zoo")
+class InstanceNormalization(keras.Layer):
+    """Normalises each channel of each image of `[B, H, W, C]` by itself, in inference too."""
+
+    def build(self, input_shape: Any) -> None:
+        self.gamma = self.add_weight(input_shape[-1:], "ones", autocast=False, name="gamma")
+        self.beta = self.add_weight(input_shape[-1:], "zeros", autocast=False, name="beta")
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        features = at_least_float32(inputs)
+        centered = features - tf.reduce_mean(features, (1, 2), keepdims=True)
+        variance = tf.reduce_mean(tf.square(centered), (1, 2), keepdims=True)
+        scale = self.gamma.value * tf.math.rsqrt(variance + _EPSILON)
+        return tf.cast(centered * scale + self.beta.value, self.compute_dtype)
+
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return shape
+
+
 def normalize(features: Any, norm: str, name: str, *, start_at_zero: bool = False) -> Any:
     """Adds a norm layer of the kind `norm` to a functional graph, on `[B, H, W, C]`."""
     shared: dict[str, Any] = {

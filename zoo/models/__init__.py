@@ -30,6 +30,17 @@ from zoo.models.backbones.resnet import (
 from zoo.models.detection.detector import Detector, Selection
 from zoo.models.detection.rcnn import CascadeMaskRCNN, CascadeRCNN, FasterRCNN, MaskRCNN
 from zoo.models.detection.retinanet import RetinaNet
+from zoo.models.gan.base import GAN
+from zoo.models.gan.dcgan_networks import dcgan_discriminator, dcgan_generator
+from zoo.models.gan.networks import list_networks, register_network
+from zoo.models.gan.residual_networks import residual_discriminator, residual_generator
+from zoo.models.gan.samplers import DCGAN, SNGAN, WGANGP, Sampler
+from zoo.models.gan.translation_networks import (
+    patch_discriminator,
+    resnet_generator,
+    unet_generator,
+)
+from zoo.models.gan.translators import CycleGAN, Pix2Pix, Translator
 from zoo.models.panoptic.base import PanopticModel
 from zoo.models.panoptic.grouping import Grouping
 from zoo.models.panoptic.panoptic_deeplab import PanopticDeepLab
@@ -39,6 +50,10 @@ from zoo.models.segmentation.deeplab import DeepLabV3, DeepLabV3Plus
 from zoo.models.segmentation.segmenter import Segmenter
 
 __all__ = [
+    "DCGAN",
+    "GAN",
+    "SNGAN",
+    "WGANGP",
     "Backbone",
     "CSPDarkNetL",
     "CSPDarkNetM",
@@ -46,6 +61,7 @@ __all__ = [
     "CSPDarkNetTiny",
     "CascadeMaskRCNN",
     "CascadeRCNN",
+    "CycleGAN",
     "DeepLabV3",
     "DeepLabV3Plus",
     "DenseNet121",
@@ -66,6 +82,7 @@ __all__ = [
     "PanopticDeepLab",
     "PanopticModel",
     "Phase",
+    "Pix2Pix",
     "ResNet18",
     "ResNet34",
     "ResNet50",
@@ -75,11 +92,22 @@ __all__ = [
     "ResNet152",
     "ResNetMini",
     "RetinaNet",
+    "Sampler",
     "Segmenter",
     "Selection",
     "Tracker",
+    "Translator",
     "ViPDeepLab",
     "create",
+    "dcgan_discriminator",
+    "dcgan_generator",
     "list_models",
+    "list_networks",
+    "patch_discriminator",
     "register",
+    "register_network",
+    "residual_discriminator",
+    "residual_generator",
+    "resnet_generator",
+    "unet_generator",
 ]

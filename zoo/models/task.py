@@ -45,6 +45,10 @@ class TaskModel(Model):
     def build(self, input_shape: Any = None) -> None:
         """The backbone and the heads come built."""
 
+    def infer_at(self, image_size: Sequence[int]) -> None:
+        """Sets the scale that inference resizes to."""
+        self.to_training_scale.image_size = (image_size[0], image_size[1])
+
     def _padded(self, images: Any) -> Any:
         """Training images, padded to the stride, which keeps the outputs aligned with them."""
         return pad_to_multiple(at_least_float32(images), self.to_training_scale.stride)

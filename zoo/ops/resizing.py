@@ -6,6 +6,7 @@ import tensorflow as tf
 from keras import ops
 
 MEAN_COLOR = (124, 116, 104)  # ImageNet's: about zero once normalised, like a conv's own padding.
+LUMA = (0.299, 0.587, 0.114)
 _LONGEST_SIDE_IN_CROPS = 4
 _CLASSES_AT_ONCE = 8
 
@@ -25,14 +26,14 @@ def size_at_scale(
 
 
 def size_within(
-    size: Any, training_size: tuple[int, int], zoom: Any = 1.0, short_side: int | None = None
+    size: Any, training_size: Any, zoom: Any = 1.0, short_side: int | None = None
 ) -> tf.Tensor:
     """As `size_at_scale`, but the image just fits into `training_size`, as detectors want it.
 
     Its shorter side stops growing at `short_side`.
     """
     size = tf.cast(size, tf.float32)
-    factor = tf.reduce_min(tf.constant(training_size, tf.float32) / size)
+    factor = tf.reduce_min(tf.cast(training_size, tf.float32) / size)
     if short_side is not None:
         factor = tf.minimum(factor, short_side / tf.reduce_min(size))
     return round_size(size * factor * zoom, 1)
@@ -45,6 +46,13 @@ def round_size(size: tf.Tensor, multiple: int) -> tf.Tensor:
 def resize(maps: tf.Tensor, size: Any) -> tf.Tensor:
     """Resizes float `[B, H, W, C]` bilinearly, with half-pixel centres, keeping the dtype."""
     return tf.cast(tf.image.resize(maps, size), maps.dtype)
+
+
+def stretch(images: tf.Tensor, size: Any) -> tf.Tensor:
+    """Resizes pictures to float32 without aliasing, which a GAN would learn and its scores see."""
+    if not tf.is_tensor(size) and tuple(images.shape[-3:-1]) == tuple(size):
+        return tf.cast(images, tf.float32)
+    return tf.image.resize(images, size, antialias=True)
 
 
 def resized_argmax(logits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

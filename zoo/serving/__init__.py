@@ -2,6 +2,7 @@
 
 from zoo.serving.detection import DetectionPredictor
 from zoo.serving.export import export_saved_model
+from zoo.serving.gan import SamplingPredictor, TranslationPredictor
 from zoo.serving.panoptic import PanopticPredictor
 from zoo.serving.predict import predict_files
 from zoo.serving.predict_clips import predict_clips
@@ -11,7 +12,9 @@ from zoo.serving.video import VideoPredictor
 __all__ = [
     "DetectionPredictor",
     "PanopticPredictor",
+    "SamplingPredictor",
     "SegmentationPredictor",
+    "TranslationPredictor",
     "VideoPredictor",
     "export_saved_model",
     "predict_clips",

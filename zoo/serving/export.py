@@ -17,7 +17,8 @@ def export_saved_model(predictor: Exportable, path: Path) -> dict[str, Any]:
             f"{path} holds something other than a SavedModel. Use another --output_dir."
         )
     model = predictor.model
-    facts = {"class_names": list(model.class_names), "parameters": model.count_params()}
+    class_names = list(getattr(model, "class_names", ()))
+    facts = {"class_names": class_names, "parameters": model.count_params()}
     facts |= predictor.facts()
     module = tf.Module()
     module.weights = [variable.value for variable in model.variables]

@@ -9,6 +9,7 @@ from zoo import models
 from zoo.config import RecipeConfig
 from zoo.config.resolving import flatten
 from zoo.errors import UserError
+from zoo.evaluation.protocol import better_is
 from zoo.training.model_files import WEIGHTS_SUFFIX, save_model
 from zoo.training.run_directory import RunDirectory
 
@@ -20,6 +21,7 @@ _CONDITIONS = (
     "data.image_size",
     "data.ignore_label",
     "data.max_objects",
+    "evaluation.feature",
     "inference.",
 )
 
@@ -64,7 +66,8 @@ def keep_if_best(
         directory.best_model.replace(former)
         _log.warning("Scores are now measured another way. The best model so far is %s", former)
         best = None
-    if best is None or scores[main_score] > best[main_score]:
+    sign = 1 if better_is(main_score) == "max" else -1
+    if best is None or sign * scores[main_score] > sign * best[main_score]:
         save_model(model, directory.best_model)
         if weights is not None:
             save_model(model, weights.path(scores))

@@ -7,7 +7,7 @@ import keras
 
 from zoo import losses, models
 from zoo.config.recipes import PixelLoss
-from zoo.config.sections import ModelConfig
+from zoo.config.sections import BackboneModelConfig, ModelConfig
 from zoo.data import Dataset
 from zoo.engine import keras_hooks
 from zoo.engine.names import matching, named_layers, named_variables, own_variables
@@ -18,7 +18,7 @@ _log = logging.getLogger(__name__)
 
 
 def create_backbone(
-    config: ModelConfig, *, weights: str | None, output_stride: int | None = None
+    config: BackboneModelConfig, *, weights: str | None, output_stride: int | None = None
 ) -> models.Backbone:
     """`output_stride` holds where the config names none. By default it suits dense prediction."""
     dense_stride = find(config.backbone, models.Backbone).dense_output_stride
@@ -36,9 +36,9 @@ def create_model(config: ModelConfig, **arguments: Any) -> Any:
         freeze(model, pattern)
     trainable = sum(variable.numpy().size for variable in model.trainable_variables)
     _log.info(
-        "Model: %s on %s, %s parameters, %s of them trained",
+        "Model: %s%s, %s parameters, %s of them trained",
         config.name,
-        config.backbone,
+        f" on {config.backbone}" if isinstance(config, BackboneModelConfig) else "",
         f"{model.count_params():,}",
         f"{trainable:,}",
     )

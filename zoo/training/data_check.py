@@ -21,7 +21,7 @@ def open_data(config: RecipeConfig, **options: Any) -> Dataset:
     model = find(config.model.name)
     for labels in "instance_masks", "depth":
         options[labels] = getattr(model, f"predicts_{labels}", False)
-    return open_dataset(config.data, **options)
+    return open_dataset(config.data, pictures=getattr(model, "learns_from", "images"), **options)
 
 
 def require_usable(dataset: Dataset, report_path: Path | None) -> dict[str, Any]:
@@ -29,7 +29,8 @@ def require_usable(dataset: Dataset, report_path: Path | None) -> dict[str, Any]
     _log.info("Data: %s", dataset.description)
     sizes = {"training": len(dataset.train), "validation": len(dataset.val)}
     counts = " and ".join(f"{size} {split}" for split, size in sizes.items() if size)
-    _log.info("      %s images, %d classes", counts, dataset.num_classes)
+    classes = f", {dataset.num_classes} classes" * bool(dataset.num_classes)
+    _log.info("      %s images%s", counts, classes)
 
     report = check_dataset(dataset)
     if report_path is not None:

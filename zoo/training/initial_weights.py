@@ -5,7 +5,7 @@ import logging
 from zoo import models
 from zoo.config.sections import InitialConfig
 from zoo.engine.names import matching, named_variables
-from zoo.errors import UserError, first_few
+from zoo.errors import UserError, first_few, suggestion
 from zoo.training.model_files import stored_weights
 from zoo.training.run_directory import RunDirectory
 
@@ -29,6 +29,13 @@ def load_initial_weights(model: models.Model, config: InitialConfig) -> None:
                 f"{type(model).__name__} has no {kind} last layer. Check initial.skip_last_layers."
             )
         left_out.update(matching(model.last_layers[kind], variables))
+    if config.only is not None:
+        parts = {name.partition("/")[0] for name in variables}
+        if config.only not in parts:
+            raise UserError(
+                f"initial.only is no part of the model. {suggestion(config.only, parts)}"
+            )
+        left_out.update(name for name in variables if not name.startswith(config.only))
 
     stored = stored_weights(path, model)
     outcomes: dict[str, list[str]] = {}
@@ -49,6 +56,13 @@ def load_initial_weights(model: models.Model, config: InitialConfig) -> None:
             "Use --initial_checkpoint with the same backbone."
         )
 
+    missed = [name for name in variables.keys() - left_out if name not in outcomes["loaded"]]
+    if config.only is not None and missed:
+        raise UserError(
+            f"{len(missed)} weights of the {config.only} do not fit those in {path}. Use that "
+            "run's model, size and kwargs, as with --config on its config.yaml."
+        )
+
     _log.info("Initial weights from %s", path)
     for outcome, names in outcomes.items():
         layers = dict.fromkeys(name.rpartition("/")[0] for name in names)
@@ -56,10 +70,12 @@ def load_initial_weights(model: models.Model, config: InitialConfig) -> None:
             "  %d %s: %s", len(names), outcome, first_few(layers, 4 if outcome == "loaded" else 40)
         )
         _log.debug("  %s", ", ".join(names))
-    missed = [name for name in variables.keys() - left_out if name not in outcomes["loaded"]]
-    if count := sum(name.startswith("backbone/") for name in missed):
-        _log.warning(
-            "%d backbone weights are not in %s, and start at random. Is --backbone the same?",
-            count,
-            path,
-        )
+    for part in "backbone", "generator":
+        if count := sum(name.startswith(part) for name in missed):
+            _log.warning(
+                "%d %s weights are not in %s, and start at random. Is it the same network, of the "
+                "same size?",
+                count,
+                part,
+                path,
+            )

@@ -18,6 +18,7 @@ from zoo.training import model_files
 from zoo.training.continuous import continuous_eval
 from zoo.training.data_check import open_data, require_usable
 from zoo.training.devices import for_inference
+from zoo.training.imports import import_modules
 from zoo.training.run_directory import RunDirectory
 from zoo.training.validation import MakeEvaluator, scorer_for, scoring_session
 
@@ -25,7 +26,7 @@ __all__ = ["check_data", "continuous_eval", "dispatch", "evaluate", "export", "p
 
 _log = logging.getLogger(__name__)
 
-AnyPredictor = Predictor | serving.VideoPredictor
+AnyPredictor = Predictor | serving.VideoPredictor | serving.SamplingPredictor
 MakePredictor = Callable[[Any], AnyPredictor]
 
 
@@ -36,6 +37,7 @@ def dispatch(
     make_predictor: Callable[[Config, Any], AnyPredictor],
 ) -> None:
     """Does what `--mode` asks for, with a recipe's own functions."""
+    import_modules(config.model)
     match config.mode:
         case "train_and_eval" | "train":
             train(config)
@@ -70,14 +72,19 @@ def evaluate(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scores:
 
 
 def predict(config: RecipeConfig, make_predictor: MakePredictor) -> None:
-    if config.input is None:
-        raise UserError("Prediction needs --input, an image or a folder of images.")
     devices = for_inference(config.devices, strategy="one_device")
     _log.info("Devices: %s", devices.description)
     with devices.scope():
         model = _load(config)
     output_dir = config.output_dir or config.output.model_dir / "predictions"
-    if isinstance(predictor := make_predictor(model), serving.VideoPredictor):
+    predictor = make_predictor(model)
+    if isinstance(predictor, serving.SamplingPredictor):
+        if config.input is not None:
+            raise UserError("This model samples from noise, and takes no --input. Leave it out.")
+        count = predictor.write_samples(output_dir)
+    elif config.input is None:
+        raise UserError("Prediction needs --input, an image or a folder of images.")
+    elif isinstance(predictor, serving.VideoPredictor):
         count = serving.predict_clips(predictor, config.input, output_dir)
     else:
         count = serving.predict_files(predictor, config.input, output_dir)
@@ -103,5 +110,5 @@ def _load(config: RecipeConfig) -> keras.Model:
         model_files.load_weights(model, path)
     else:
         model = model_files.load_model(path)
-    model.to_training_scale.image_size = config.data.image_size
+    model.infer_at(config.data.image_size)
     return model

@@ -15,13 +15,14 @@ _log = logging.getLogger(__name__)
 _FIXED = (
     *("model.", "seed", "train.batch_size", "steps per epoch", "classes"),
     *("optimizer.name", "optimizer.accumulation_steps", "use of optimizer.ema"),
+    *("discriminator.optimizer.name", "data.channels", "data.reverse", "loss.discriminator_steps"),
 )
 
 
 def with_original_start(config: RecipeConfig, checkpoint: Checkpoint) -> RecipeConfig:
     """Puts back the initial weights that the run really had, so that its config stays true."""
     stored = _stored_config(config, checkpoint)
-    model = config.model.model_copy(update={"backbone_weights": stored.model.backbone_weights})
+    model = config.model.model_copy(update=stored.model.model_dump(include={"backbone_weights"}))
     original = config.model_copy(update={"model": model, "initial": stored.initial})
     if original != config:
         _log.warning(
@@ -50,7 +51,9 @@ def changed_settings(
         for key in {**before, **now}
         if before.get(key) != now.get(key) and key != "output.model_dir"
     }
-    if refused := [text for key, text in changes.items() if key.startswith(_FIXED)]:
+    if refused := [
+        text for key, text in changes.items() if key.startswith(_FIXED) and key != "model.imports"
+    ]:
         run = config.output.model_dir
         raise UserError(
             "\n  ".join([f"The run in {run} cannot continue with these changes:", *refused])

@@ -10,6 +10,7 @@ import keras
 
 from zoo import data, files, models
 from zoo.config import RecipeConfig
+from zoo.config.sections import BackboneModelConfig
 from zoo.engine import keras_hooks
 from zoo.engine.runner import check_xla
 from zoo.errors import UserError
@@ -18,6 +19,7 @@ from zoo.training import failures
 from zoo.training.checkpoints import Checkpoint, Position
 from zoo.training.data_check import open_data, require_usable
 from zoo.training.devices import Devices
+from zoo.training.imports import import_modules
 from zoo.training.initial_weights import load_initial_weights
 from zoo.training.optimizers import find_optimizer
 from zoo.training.resuming import changed_settings, with_original_start
@@ -26,7 +28,12 @@ from zoo.training.signals import Signals
 
 _log = logging.getLogger(__name__)
 
-_RATE_SETTINGS = ("optimizer.learning_rate", "optimizer.reference_batch_size", "schedule.")
+_RATE_SETTINGS = (
+    "optimizer.learning_rate",
+    "optimizer.reference_batch_size",
+    "schedule.",
+    "discriminator.",
+)
 
 
 class Run:
@@ -40,8 +47,10 @@ class Run:
 
     def __init__(self, config: RecipeConfig, kind: type = models.Model) -> None:
         """`kind` is the base class of the models that the recipe can train."""
+        import_modules(config.model)
         find(config.model.name, kind)
-        find(config.model.backbone, models.Backbone)
+        if isinstance(config.model, BackboneModelConfig):
+            find(config.model.backbone, models.Backbone)
         find_optimizer(config.optimizer.name)
         self.config = config
         self.devices = Devices(config.devices)
@@ -86,7 +95,7 @@ class Run:
     def backbone_weights(self) -> str | None:
         """None where a checkpoint is about to replace them, so that nothing is fetched in vain."""
         is_fresh = self.resumed is None and self.config.initial.checkpoint is None
-        return self.config.model.backbone_weights if is_fresh else None
+        return getattr(self.config.model, "backbone_weights", None) if is_fresh else None
 
     def open_dataset(self) -> data.Dataset:
         """Finds and checks the data, and refuses settings that do not fit the run so far."""
@@ -181,9 +190,14 @@ class Run:
 
 
 def _refuse_batch_norm_on_one_image(model: models.Model, config: RecipeConfig) -> None:
-    if config.train.batch_size == 1 and any(
-        isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
-        for layer in keras_hooks.sublayers(model, recursive=True)
+    # Its trouble is the pooled 1x1 maps of heads, which GANs do not have.
+    if (
+        config.train.batch_size == 1
+        and not isinstance(model, models.GAN)
+        and any(
+            isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
+            for layer in keras_hooks.sublayers(model, recursive=True)
+        )
     ):
         raise UserError(
             "Batch norm cannot learn from a batch of one image. Raise --batch_size, or --set "

@@ -26,6 +26,14 @@ class WarmUp(schedules.LearningRateSchedule):
         return {"schedule": schedule, "steps": self.steps}
 
 
+@keras.saving.register_keras_serializable("zoo")
+class Delayed(WarmUp):
+    """Holds a schedule at its first value for `steps` updates."""
+
+    def __call__(self, step: Any) -> Any:
+        return self.schedule(ops.maximum(ops.cast(step, "float32") - self.steps, 0))
+
+
 def create_schedule(
     config: ScheduleConfig, rate: float, updates: int, batch_ratio: float = 1.0
 ) -> Any:
@@ -36,7 +44,8 @@ def create_schedule(
             rate grows with it; warm-up and boundaries shrink, to come after as many images.
     """
     rate *= batch_ratio
-    updates = max(updates, 1)
+    held = round(config.decay_from * updates)
+    updates = max(updates - held, 1)
     schedule: Any = rate
     if config.name == "poly":
         schedule = schedules.PolynomialDecay(
@@ -49,5 +58,6 @@ def create_schedule(
         last_steps = [round(step / batch_ratio) - 1 for step in sorted(config.boundaries)]
         rates = [rate * config.factor**drops for drops in range(len(last_steps) + 1)]
         schedule = schedules.PiecewiseConstantDecay(last_steps, rates)
+    schedule = Delayed(schedule, held) if held else schedule
     warmup_steps = round(config.warmup_steps / batch_ratio)
     return WarmUp(schedule, warmup_steps) if warmup_steps else schedule

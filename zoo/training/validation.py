@@ -49,7 +49,7 @@ def scorer_for(
                 "Check data.things and data.ignore_label."
             )
     devices.cluster.from_chief(lambda: require_usable(dataset, report_path=None))
-    model.to_training_scale.image_size = config.data.image_size
+    model.infer_at(config.data.image_size)
     if dataset.category_ids is not None:
         model.category_ids = list(dataset.category_ids)
     return Scorer(

@@ -35,7 +35,8 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
         classes = {name: whole.counts[label] for label, name in enumerate(dataset.class_names)}
         splits[split] = {"images": len(records), "classes": classes}
         has_objects = records[0].objects is not None
-        if not any(problem.severity == "error" for problem in problems):
+        has_labels = has_objects or records[0].all_maps
+        if has_labels and not any(problem.severity == "error" for problem in problems):
             problems += (objects if has_objects else masks).split_problems(split, whole, dataset)
         if has_objects:
             own = {record: findings[record] for record in records}
@@ -53,6 +54,11 @@ def _inspect(record: Record, dataset: Dataset) -> Findings:
     with found.blaming(record.image):
         image = read_image(record.image)
         found.size, found.digest = image.shape[:2], hashlib.sha256(image.tobytes()).digest()
+    if record.label is not None:
+        found.counts[record.label] = 1
+    if record.source is not None and not found.problems:
+        with found.blaming(record.source):
+            read_image(record.source)
     for maps in record.all_maps:
         with found.blaming(maps.source):
             masks.inspect(maps, dataset, found)
@@ -80,6 +86,8 @@ def _repeats(records: Sequence[Record]) -> list[Problem]:
 
 
 def _overlap(dataset: Dataset, findings: dict[Record, Findings]) -> list[Problem]:
+    if dataset.val and not {*dataset.val[0].keys} - {"image", "label"}:
+        return []  # A model that samples is meant to be compared with what it learnt from.
     trained_on = {findings[record].digest for record in dataset.train} - {None}
     shared = [record.name for record in dataset.val if findings[record].digest in trained_on]
     message = (

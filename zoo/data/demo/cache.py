@@ -8,6 +8,7 @@ import filelock
 
 from zoo import files
 from zoo.data.demo.panoptic_folders import write_clips, write_panoptic_scenes
+from zoo.data.demo.picture_folders import write_domains, write_figures, write_pairs
 from zoo.data.demo.voc_folder import write_scenes
 
 _log = logging.getLogger(__name__)
@@ -18,11 +19,14 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
     "voc": lambda root: write_scenes(root / "VOCdevkit" / "Demo", train=400, val=40, size=_SIZE),
     "panoptic": lambda root: write_panoptic_scenes(root, train=400, val=40, size=_SIZE),
     "video": lambda root: write_clips(root, train=400, val=12, size=_SIZE),
+    "images": lambda root: write_figures(root, count=2000, side=32),
+    "pairs": lambda root: write_pairs(root, train=400, val=100, side=64),
+    "domains": lambda root: write_domains(root, train=400, val=100, side=32),
 }
 
 
 def demo_folder(kind: str = "voc") -> Path:
-    """The "voc", "panoptic" or "video" set, written on first use."""
+    """The set of that `kind`, written on first use."""
     folder = files.cache_directory() / "datasets" / f"demo-{kind}-{_VERSION}"
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)

@@ -100,12 +100,7 @@ class Scene:
             radii=(facing * radius * random.uniform(0.9, 1.1), radius),
             depth=float(self._depth_at(np.asarray(foot))),
             velocity=facing * radius * random.uniform(0.05, 0.15) * (name in MOVING),
-            paints=(
-                self._color(0.65, 0.9),
-                self._color(0.6, 0.75),
-                self._color(0.4, 0.25),
-                self._color(0.15, 0.97),
-            ),
+            paints=_paints(random),
         )
 
     def _paint_landscape(self) -> Image.Image:
@@ -125,7 +120,7 @@ class Scene:
                 puff = ellipse(x + shift * height, y, 1.8 * radius * height, radius * height)
                 brush.polygon(_points(puff), (255, 255, 255, 110))
 
-        land = np.array(self._color(0.55, 0.55, hue=random.uniform(0.08, 0.42)))
+        land = np.array(_color(random, 0.55, 0.55, hue=random.uniform(0.08, 0.42)))
         columns = np.linspace(0, width, 48)
         for rise, haziness in (0.13, 0.65), (0.06, 0.4), (0.0, 0.2), (-0.18, 0.0):
             waves = np.sin(columns / width * random.uniform(3, 9) + random.uniform(0, 7))
@@ -137,13 +132,32 @@ class Scene:
             ImageDraw.Draw(self._land).polygon(_points(outline), 1)
         for x, y in random.uniform((0, self._horizon + 0.1 * height), (width, height), (30, 2)):
             brush.polygon(
-                _points(ellipse(x, y, 0.012 * height, 0.008 * height)), self._color(0.6, 0.9)
+                _points(ellipse(x, y, 0.012 * height, 0.008 * height)), _color(random, 0.6, 0.9)
             )
         return picture
 
-    def _color(self, saturation: float, value: float, hue: float | None = None) -> Color:
-        hue = self._random.uniform() if hue is None else hue
-        return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(hue, saturation, value))
+
+def portrait(seed: int, name: str, side: int) -> np.ndarray:
+    """One thing of the class `name` on a pale ground: uint8 `[side, side, 3]`."""
+    random = np.random.default_rng(seed)
+    picture = Image.new("RGB", (side * _OVERSAMPLING,) * 2, _color(random, 0.15, 0.92))
+    centre, radius = side * random.uniform(0.46, 0.54, 2), side * random.uniform(0.34, 0.42)
+    brush, paints = ImageDraw.Draw(picture), _paints(random)
+    for paint, outline in FIGURES[name]:
+        brush.polygon(_points(centre + outline * radius), paints[paint])
+    return np.asarray(picture.reduce(_OVERSAMPLING))
+
+
+def _paints(random: np.random.Generator) -> tuple[Color, ...]:
+    shades = (0.65, 0.9), (0.6, 0.75), (0.4, 0.25), (0.15, 0.97)
+    return tuple(_color(random, *shade) for shade in shades)
+
+
+def _color(
+    random: np.random.Generator, saturation: float, value: float, hue: float | None = None
+) -> Color:
+    hue = random.uniform() if hue is None else hue
+    return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(hue, saturation, value))
 
 
 def _points(outline: np.ndarray) -> list[float]:

@@ -36,6 +36,20 @@ class HeldPicture:
         return self.content
 
 
+@dataclasses.dataclass(frozen=True, slots=True)
+class Half:
+    """One of two pictures that a file holds side by side."""
+
+    path: Path
+    is_right: bool
+
+    def __str__(self) -> str:
+        return str(self.path)
+
+
+Picture = Path | PackedFile | Half
+
+
 @contextlib.contextmanager
 def open_picture(path: Path | PackedFile) -> Iterator[Image.Image]:
     """Opens a file by its content. Whatever goes wrong in the block is put down to the file."""
@@ -61,11 +75,16 @@ def damaged_file(path: object, cause: object) -> UserError:
     return UserError(f"{path} cannot be read ({cause}). Replace it, or leave it out.")
 
 
-def read_image(path: Path | PackedFile) -> np.ndarray:
+def read_image(path: Picture) -> np.ndarray:
     """Returns uint8 RGB `[H, W, 3]`. A file is turned upright by its EXIF orientation.
 
     A packed picture is not: its labels were made for TensorFlow's decoders, which never turn one.
     """
+    if isinstance(path, Half):
+        both = read_image(path.path)
+        if both.shape[1] % 2:
+            raise damaged_file(path, f"{both.shape[1]} columns are not two halves")
+        return np.split(both, 2, axis=1)[path.is_right]
     with open_picture(path) as picture:
         if isinstance(path, Path):
             ImageOps.exif_transpose(picture, in_place=True)

@@ -1,17 +1,17 @@
-"""TensorFlow Datasets with `objects`, such as `voc` and `coco`. The one import of that library."""
+"""TensorFlow Datasets of objects or of plain images. The one import of that library."""
 
 import contextlib
 import dataclasses
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 from unittest import mock
 
 from zoo.data.readers import example_objects
-from zoo.data.readers.tfrecords import scan
-from zoo.data.records import Listing
+from zoo.data.readers.tfrecords import ExampleImage, scan
+from zoo.data.records import Listing, Record
 from zoo.errors import UserError, suggestion
 
 _log = logging.getLogger(__name__)
@@ -43,18 +43,10 @@ class TfdsObjects:
 
     def listing(self, split: str, masks: bool) -> Listing:
         refuse_masks(masks)
-        with _tfds(f"The TFDS folder {self.root} cannot be read") as tfds:
-            info = tfds.builder_from_directory(str(self.root)).info
-        categories = _categories(info)
-        if info.file_format.value != "tfrecord":
-            raise UserError(f"{self.root} holds {info.file_format.value}. Prepare it as tfrecord.")
-        split = "validation" if split == "val" and split not in info.splits else split
-        if split not in info.splits:
-            raise UserError(f"{self.root} has no split {split!r}. {suggestion(split, info.splits)}")
-
-        records = []
-        for path in info.splits[split].filepaths:
-            for example, features in scan(Path(path)):
+        info = _info(self.root)
+        categories, records = _categories(info), []
+        for path in _files(info, split, self.root):
+            for example, features in scan(path):
                 boxes = features.get("objects/bbox", ())
                 features |= {_KEYS[side]: boxes[first::4] for first, side in enumerate(_SIDES)}
                 objects = example_objects.columns(example, features, _KEYS, [*_SIDES, "label"])
@@ -66,13 +58,57 @@ class TfdsObjects:
         return Listing(records, categories)
 
 
-def prepared_folder(name: str) -> Path:
-    """Where TFDS keeps the data set `name`, downloading and preparing it if it is not there."""
+@dataclasses.dataclass(frozen=True)
+class TfdsImages:
+    """A prepared data set with an `image` in each example, and perhaps a `label`."""
+
+    root: Path
+
+    @classmethod
+    def recognise(cls, root: Path) -> "TfdsImages | None":
+        return cls(root) if TfdsObjects.recognise(root) else None
+
+    def splits(self) -> list[str]:
+        return list(_info(self.root).splits)
+
+    def class_names(self) -> list[str]:
+        if not (names := image_classes(_info(self.root))):
+            raise UserError(f"{self.root} has no labels. Leave data.conditional out.")
+        return names
+
+    def records(self, split: str, with_labels: bool) -> list[Record]:
+        image_classes(info := _info(self.root))
+        records = [
+            Record(
+                f"{path.name}-{example.number}",
+                ExampleImage(example, "image"),
+                label=features["label"][0] if with_labels else None,
+            )
+            for path in _files(info, split, self.root)
+            for example, features in scan(path)
+        ]
+        if any(record.label == -1 for record in records):
+            raise UserError(f"The split {split!r} of {self.root} has no labels. Use another.")
+        return records
+
+
+def image_classes(info: Any) -> list[str]:
+    if "image" not in info.features:
+        raise UserError(f"The TFDS set {info.name} has no feature `image`. Use another.")
+    return list(getattr(info.features["label"], "names", ())) if "label" in info.features else []
+
+
+def prepared_folder(name: str, require_fit: Callable[[Any], object] | None = None) -> Path:
+    """Where TFDS keeps the data set `name`, downloading and preparing it if it is not there.
+
+    Args:
+        require_fit: Sees its info before any download. By default it must have objects.
+    """
     if Path(name).expanduser().is_absolute() or name.startswith("."):
         return Path(name).expanduser()
     with _tfds(f"TFDS cannot provide {name}") as tfds:
         builder = tfds.builder(name)
-        _categories(builder.info)
+        (require_fit or _categories)(builder.info)
         if not builder.is_prepared():
             _log.info("Downloading %s into %s", name, builder.data_dir)
             builder.download_and_prepare(file_format="tfrecord")
@@ -85,6 +121,20 @@ def refuse_masks(masks: bool) -> None:
             "TFDS has boxes but no instance masks. Point --data_dir at the data set's own files, "
             "or use a model without masks, such as FasterRCNN."
         )
+
+
+def _info(root: Path) -> Any:
+    with _tfds(f"The TFDS folder {root} cannot be read") as tfds:
+        return tfds.builder_from_directory(str(root)).info
+
+
+def _files(info: Any, split: str, root: Path) -> list[Path]:
+    if info.file_format.value != "tfrecord":
+        raise UserError(f"{root} holds {info.file_format.value}. Prepare it as tfrecord.")
+    split = "validation" if split == "val" and split not in info.splits else split
+    if split not in info.splits:
+        raise UserError(f"{root} has no split {split!r}. {suggestion(split, info.splits)}")
+    return [Path(path) for path in info.splits[split].filepaths]
 
 
 def _categories(info: Any) -> dict[str, int | None]:

@@ -5,6 +5,7 @@ from zoo.training.callbacks.configured import from_config
 from zoo.training.callbacks.csv_logger import CSVLogger
 from zoo.training.callbacks.evaluation import Evaluation
 from zoo.training.callbacks.progress import Progress
+from zoo.training.callbacks.samples import Samples
 from zoo.training.callbacks.save_models import SaveModels
 from zoo.training.callbacks.tensorboard import TensorBoard
 
@@ -13,6 +14,7 @@ __all__ = [
     "Checkpoints",
     "Evaluation",
     "Progress",
+    "Samples",
     "SaveModels",
     "TensorBoard",
     "from_config",

@@ -7,6 +7,7 @@ from typing import Any
 import keras
 
 from zoo.errors import UserError, suggestion
+from zoo.evaluation.protocol import better_is
 from zoo.training.callbacks.evaluation import Evaluation
 from zoo.training.run import Run
 
@@ -37,7 +38,9 @@ def from_config(run: Run, evaluation: Evaluation) -> list[keras.callbacks.Callba
     if settings.early_stopping_patience:
         monitor = f"val_{evaluation.main_score}"
         callbacks.append(
-            _EarlyStopping(monitor, mode="max", patience=settings.early_stopping_patience)
+            _EarlyStopping(
+                monitor, mode=better_is(monitor), patience=settings.early_stopping_patience
+            )
         )
     return [each for each in callbacks if run.cluster.is_chief or not isinstance(each, _WRITERS)]
 
@@ -55,7 +58,7 @@ def _create(name: str, arguments: dict[str, Any]) -> keras.callbacks.Callback:
         raise UserError(f"Take restore_best_weights out of {name}: best.keras holds those weights.")
     if "monitor" in arguments and "mode" in inspect.signature(classes[name]).parameters:
         # Keras cannot tell which way a score that is not its own should go.
-        arguments = {"mode": "min" if "loss" in str(arguments["monitor"]) else "max", **arguments}
+        arguments = {"mode": better_is(str(arguments["monitor"])), **arguments}
     try:
         return classes[name](**arguments)
     except (TypeError, ValueError) as error:

@@ -54,6 +54,7 @@ class TensorBoard(keras.callbacks.Callback):
             trainer = self.model.trainer
             scalars = {
                 **trainer.loss_logs(trainer.latest_sums),
+                **self.model.gauges(),
                 "learning_rate": float(self.model.optimizer.learning_rate),
                 "steps_per_second": (step - self._written_at) / self._seconds,
             }

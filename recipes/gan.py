@@ -1,0 +1,134 @@
+"""Generative adversarial networks on a folder of images, of pairs, or of two domains.
+
+    python recipes/gan.py --model_name=DCGAN      # a generated demo set
+    python recipes/gan.py --model_name=Pix2Pix --data_dir=facades
+    python recipes/gan.py --config_file=my.yml
+    python recipes/gan.py --mode=predict --model_dir=runs/...
+
+Copy this file and edit it: the steps of `train` are all that is particular to the task.
+"""
+
+from importlib import resources
+
+from zoo.config import CommandLine, GanConfig
+
+command_line = CommandLine(GanConfig, presets=resources.files("zoo_recipes") / "configs")
+if __name__ == "__main__":
+    command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
+
+import functools
+from typing import Any
+
+import tensorflow as tf
+
+from zoo import data, evaluation, models, serving, training
+from zoo.data import transforms
+from zoo.training import callbacks, modes
+
+__all__ = ["command_line", "train"]
+
+
+def training_batches(
+    dataset: data.Dataset,
+    config: GanConfig,
+    discriminator_steps: int,
+    first_step: int,
+    context: tf.distribute.InputContext,
+) -> tf.data.Dataset:
+    """One worker's endless stream of `[batch, discriminator steps, ...]`, for one replica."""
+    size, settings = config.data.image_size, config.augment
+
+    def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        sample = transforms.fit_to(sample, [round(side * settings.zoom) for side in size])
+        if settings.zoom > 1:
+            sample = transforms.random_crop(sample, size)
+        return transforms.random_flip(sample) if settings.flip else sample
+
+    batch_size = config.train.batch_size
+    per_step = batch_size * discriminator_steps
+    return (
+        data.training_samples(
+            dataset.train, per_step, seed=config.seed, first_step=first_step, context=context
+        )
+        .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
+        .batch(discriminator_steps, drop_remainder=True)
+        .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)
+        .prefetch(2)
+    )
+
+
+def evaluator(config: GanConfig, model: models.GAN) -> evaluation.Evaluator:
+    settings = config.evaluation
+    name = "random" if config.mode == "train" else settings.features  # Nothing to fetch in vain.
+    return evaluation.GanEvaluator(
+        model, evaluation.FeatureNetwork.named(name, settings.feature_size)
+    )
+
+
+def predictor(config: GanConfig, model: Any) -> modes.AnyPredictor:
+    settings = config.prediction
+    settings.require_fit(samples=isinstance(model, models.Sampler))
+    if isinstance(model, models.Sampler):
+        return serving.SamplingPredictor(model, settings.count, settings.seed, settings.classes)
+    return serving.TranslationPredictor(model, settings.reverse)
+
+
+def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
+    """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
+    with training.Run(config, models.GAN) as run:
+        dataset = run.open_dataset()
+
+        with run.scope():  # The strategy's scope, with mixed precision where it is on.
+            model = training.create_model(
+                config.model,
+                generator=dict(config.model.generator),
+                discriminator=dict(config.model.discriminator),
+                image_shape=(*config.data.image_size, config.data.channels),
+                class_names=dataset.class_names,
+                adversarial_loss=config.loss.adversarial,
+                discriminator_steps=config.loss.discriminator_steps,
+                augment=config.augment.discriminator,
+            )
+            steps = model.discriminator_steps
+            model.compile(
+                training.create_optimizer(config, run.steps_per_epoch),
+                training.create_optimizer(
+                    config.for_discriminator(steps), run.steps_per_epoch * steps
+                ),
+                loss_weights=config.loss.weights,
+                **training.optimization_options(config),
+            )
+
+        start = run.restore(model)
+        batches = run.strategy.distribute_datasets_from_function(
+            functools.partial(training_batches, dataset, config, steps, start.step)
+        )
+
+        scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
+        each_epoch = [
+            scoring,
+            callbacks.Samples(run, dataset.val or dataset.train),
+            callbacks.Progress(run, scoring),
+            callbacks.SaveModels(run, scoring),
+            callbacks.CSVLogger(run),
+            callbacks.TensorBoard(run, scoring),
+            *callbacks.from_config(run, scoring),
+        ]
+        model.fit(
+            batches,
+            epochs=config.train.epochs,
+            steps_per_epoch=run.steps_per_epoch,
+            initial_epoch=start.epoch,
+            initial_batch=start.batch,
+            callbacks=[*each_epoch, callbacks.Checkpoints(run, each_epoch)],
+            verbose=0,
+        )
+    return model, scoring.current_scores()
+
+
+def main(config: GanConfig) -> None:
+    modes.dispatch(config, train, evaluator, predictor)
+
+
+if __name__ == "__main__":
+    command_line.run(main)

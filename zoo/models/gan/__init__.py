@@ -1,0 +1,1 @@
+"""Generators, discriminators, and the models that train a pair of them."""

@@ -1,0 +1,304 @@
+"""What all GANs share: a step of two phases, the discriminator's losses, and augmentation."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, ClassVar, Self, TypeAlias
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from zoo.engine import Model, Phase, keras_hooks
+from zoo.errors import UserError
+from zoo.files import FORMAT_VERSION, require_known_format
+from zoo.losses import adversarial
+from zoo.models.gan.history import AdaptiveProbability
+from zoo.models.gan.networks import Shape, create_network
+from zoo.ops import random
+from zoo.ops.diffaugment import diff_augment
+from zoo.ops.precision import at_least_float32
+from zoo.ops.resizing import LUMA
+
+Tensors = dict[str, tf.Tensor]
+Network: TypeAlias = keras.Model | Mapping[str, Any] | None
+
+_PENALTIES = ("gradient_penalty", "r1")
+
+
+class GAN(Model):
+    """A generator and a discriminator, which work on images in -1..1. The model takes 0..255.
+
+    Args:
+        generator: A Keras model, or {"name": ..., "kwargs": ...} for a registered builder. What is
+            left out is the model's default.
+        discriminator: Likewise.
+        image_shape: (height, width, 1 or 3). By default what a given generator makes.
+        class_names: Conditions both networks on these classes.
+        adversarial_loss: "non_saturating", "least_squares", "hinge", "wasserstein" or your own.
+        discriminator_steps: Its updates for each one of the generator.
+        augment: Of all that the discriminator sees: "diffaugment", or "adaptive" for the same
+            changes at a probability that follows its overfitting.
+        ramp_images: For "adaptive": the real images in which that can rise from 0 to 1.
+    """
+
+    learns_from: ClassVar[str]
+    default_networks: ClassVar[tuple[str, str]]
+    default_adversarial_loss: ClassVar[str] = "non_saturating"
+    default_discriminator_steps: ClassVar[int] = 1
+    default_loss_weights: ClassVar[Mapping[str, float]] = dict.fromkeys(_PENALTIES, 0.0)
+
+    def __init__(
+        self,
+        generator: Network = None,
+        discriminator: Network = None,
+        *,
+        image_shape: Sequence[int] | None = None,
+        class_names: Sequence[str] = (),
+        adversarial_loss: str | None = None,
+        discriminator_steps: int | None = None,
+        augment: str | None = None,
+        ramp_images: int = 500_000,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(name=name, autocast=False)
+        for network in generator, discriminator:
+            if isinstance(network, keras.Model) and not getattr(network, "inputs", None):
+                raise UserError(f"{network.name} must know its shapes. Build it on a keras.Input.")
+        if image_shape is None and isinstance(generator, keras.Model):
+            image_shape = generator.outputs[0].shape[1:]
+        if image_shape is None:
+            raise UserError("Give a generator, or an image_shape to build one for.")
+        shape: Any = tuple(image_shape)
+        if len(shape) != 3 or None in shape or shape[2] not in (1, 3):
+            raise UserError(f"Images must be (height, width, 1 or 3 channels), not {shape}.")
+        if augment not in (None, "diffaugment", "adaptive"):
+            raise UserError(f"augment must be diffaugment, adaptive or null, not {augment!r}.")
+        self.image_shape: Shape = shape
+        self.class_names = list(class_names)
+        self.adversarial_loss = adversarial_loss or self.default_adversarial_loss
+        self.discriminator_steps = discriminator_steps or self.default_discriminator_steps
+        self.augment, self.ramp_images = augment, ramp_images
+        self.adaptive = AdaptiveProbability(ramp_images) if augment == "adaptive" else None
+
+        self.generator = self._network(generator, self.default_networks[0], shape)
+        self.discriminator = self._network(
+            discriminator, self.default_networks[1], self._judged_shape()
+        )
+        self._require_fit()
+        self.built = True
+
+    def build(self, input_shape: Any = None) -> None:
+        """The networks come built."""
+
+    def compile(  # type: ignore[override]
+        self, generator_optimizer: Any = None, discriminator_optimizer: Any = None, **options: Any
+    ) -> None:
+        """Takes `Model.compile`'s options. By default each network gets Adam at 2e-4, beta 0.5.
+
+        A weight for `gradient_penalty` or `r1` turns it on. With `use_ema` in the generator's
+        optimizer, `fit` leaves the generator with its averaged weights and statistics.
+        """
+        generator_optimizer = options.pop("optimizer", generator_optimizer)
+        if options.get("loss") or options.get("metrics") or options.get("weighted_metrics"):
+            raise UserError(
+                "A GAN has its own losses. Choose with adversarial_loss and loss_weights."
+            )
+        with self.distribute_strategy.scope():
+            first, second = (
+                keras.optimizers.get(each or keras.optimizers.Adam(2e-4, 0.5, epsilon=1e-8))
+                for each in (generator_optimizer, discriminator_optimizer)
+            )
+        if first is second:
+            raise UserError("The generator and the discriminator each need their own optimizer.")
+        super().compile(first, **options)
+        self.discriminator_optimizer = second
+        adversarial.find_adversarial_loss(self.adversarial_loss)
+        self.compile_options.serialized["discriminator_optimizer"] = keras.optimizers.serialize(
+            second
+        )
+        layers = keras_hooks.sublayers(self.discriminator, recursive=True)
+        if any(map(self.loss_weight, _PENALTIES)) and any(
+            isinstance(each, keras.layers.BatchNormalization) for each in layers
+        ):
+            raise UserError(
+                "A penalty is on each image's own gradient, and the discriminator's batch norm "
+                "mixes the images. Build it with norm=null, or norm=group."
+            )
+
+    def phases(self) -> list[Phase]:
+        def variables(networks: list[keras.Model], trained: bool = True) -> list[keras.Variable]:
+            return [w for each in networks for w in each.weights if w.trainable == trained]
+
+        def generator_losses(batch: Any) -> Tensors:
+            with _statistics_kept(self._discriminators()):
+                return self._generator_losses(self._parts(batch)[-1])
+
+        def discriminator_losses(part: Tensors) -> Tensors:
+            with _statistics_kept(self._generators()):
+                return self._discriminator_losses(part)
+
+        return [
+            Phase(
+                "discriminator",
+                variables(self._discriminators()),
+                self.discriminator_optimizer,
+                discriminator_losses,
+                parts=self._parts,
+            ),
+            Phase(
+                "generator",
+                variables(self._generators()),
+                self.optimizer,
+                generator_losses,
+                statistics=variables(self._generators(), trained=False),
+            ),
+        ]
+
+    def compute_losses(self, batch: Any, training: bool) -> Tensors:
+        raise UserError("A GAN's losses do not measure it. Use zoo.evaluation.GanEvaluator.")
+
+    def gauges(self) -> dict[str, float]:
+        return {"augment_probability": float(self.adaptive.probability)} if self.adaptive else {}
+
+    def infer_at(self, image_size: Sequence[int]) -> None:
+        if tuple(image_size) != self.image_shape[:2]:
+            height, width, _ = self.image_shape
+            raise UserError(f"This generator works at {height}x{width}. Leave --image_size out.")
+
+    def get_config(self) -> dict[str, Any]:
+        names = "name", "adversarial_loss", "discriminator_steps", "augment", "ramp_images"
+        return {
+            "format_version": FORMAT_VERSION,
+            "generator": keras.saving.serialize_keras_object(self.generator),
+            "discriminator": keras.saving.serialize_keras_object(self.discriminator),
+            "class_names": list(self.class_names),
+            **{name: getattr(self, name) for name in names},
+        }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        config = dict(config)
+        require_known_format(config.pop("format_version"), f"This {cls.__name__}")
+        return cls(**{key: keras.saving.deserialize_keras_object(v) for key, v in config.items()})
+
+    @property
+    def _loss(self) -> adversarial.AdversarialLoss:
+        return adversarial.find_adversarial_loss(self.adversarial_loss)
+
+    def _generator_losses(self, batch: Tensors) -> Tensors:
+        raise NotImplementedError
+
+    def _discriminator_losses(self, batch: Tensors) -> Tensors:
+        raise NotImplementedError
+
+    def _generators(self) -> list[keras.Model]:
+        return [self.generator]
+
+    def _discriminators(self) -> list[keras.Model]:
+        return [self.discriminator]
+
+    def _judged_shape(self) -> Shape:
+        return self.image_shape
+
+    def _network(self, given: Network, default: str, image_shape: Shape) -> keras.Model:
+        if isinstance(given, keras.Model):
+            return given
+        name, kwargs = (given or {}).get("name") or default, (given or {}).get("kwargs", {})
+        classes = {"num_classes": len(self.class_names)} if self.class_names else {}
+        return create_network(name, **{**kwargs, **classes, "image_shape": image_shape})
+
+    def _require_fit(self) -> None:
+        made, judged = self.generator.outputs[0].shape[1:], self.discriminator.inputs[0].shape[1:]
+        is_taken = len(judged) == 3 and all(
+            side in (None, own) for side, own in zip(judged, self._judged_shape(), strict=True)
+        )
+        if made != self.image_shape or not is_taken:
+            raise UserError(
+                f"The generator makes {made} and the discriminator takes {judged}, but "
+                f"{type(self).__name__} needs {self.image_shape} and {self._judged_shape()}."
+            )
+        for network in self.generator, self.discriminator:
+            if len(network.inputs) != 1 + bool(self.class_names):
+                raise UserError(
+                    f"{network.name} has {len(network.inputs)} inputs. With class_names, both "
+                    "networks take labels as a second one, and without them neither does."
+                )
+
+    def _parts(self, batch: Any) -> list[Tensors]:
+        """One for each of the discriminator's steps, with images in -1..1.
+
+        A batch with an axis of steps after its first gives each step its own images.
+        """
+        inputs, targets, weights = keras.utils.unpack_x_y_sample_weight(batch)
+        batch = dict(inputs) if isinstance(inputs, Mapping) else self._named(inputs, targets)
+        needed = ["image", *["label"] * bool(self.class_names)]
+        needed += ["source"] * (self.learns_from != "images")
+        if weights is not None or any(batch.get(key) is None for key in needed):
+            raise UserError(f"{type(self).__name__} learns from {', '.join(needed)}, unweighted.")
+        batch = {k: batch[k] if k == "label" else self._to_unit(batch[k]) for k in needed}
+        if len(batch["image"].shape) == 4:
+            return [batch] * self.discriminator_steps
+        if batch["image"].shape[1] != self.discriminator_steps:
+            raise UserError(
+                f"The batch has no axis for {self.discriminator_steps} discriminator steps."
+            )
+        return [
+            {k: v[:, step] for k, v in batch.items()} for step in range(self.discriminator_steps)
+        ]
+
+    def _named(self, inputs: tf.Tensor, targets: tf.Tensor | None) -> Tensors:
+        """What the two of `fit(x, y)` are."""
+        raise NotImplementedError
+
+    def _to_unit(self, images: tf.Tensor) -> tf.Tensor:
+        """From grey or RGB in 0..255 to the networks' channels and range."""
+        if tuple(images.shape[-3:-1]) != self.image_shape[:2] or images.shape[-1] not in (1, 3):
+            raise UserError(f"The networks are for {self.image_shape}, not {images.shape[1:]}.")
+        images = ops.cast(images, self.variable_dtype) / 127.5 - 1
+        if images.shape[-1] > self.image_shape[2]:
+            return tf.tensordot(images, tf.constant(LUMA, images.dtype), 1)[..., None]
+        return ops.repeat(images, 3, -1) if images.shape[-1] < self.image_shape[2] else images
+
+    def _judge(self, network: keras.Model, images: tf.Tensor, given: Tensors) -> tf.Tensor:
+        """The logits of `images`, seen with any "source" or "label" that is `given`."""
+        views = [*([given["source"]] if "source" in given else []), at_least_float32(images)]
+        if self.augment:
+            views = diff_augment(views, self.adaptive.probability.value if self.adaptive else 1.0)
+        seen = tf.concat(views, axis=-1)
+        inputs = [seen, given["label"]] if "label" in given else seen
+        return at_least_float32(network(inputs, training=True))
+
+    def _verdict_losses(
+        self, network: keras.Model, real: tf.Tensor, fake: tf.Tensor, given: Tensors
+    ) -> Tensors:
+        """A discriminator's losses on one batch."""
+
+        def judge(images: tf.Tensor) -> tf.Tensor:
+            return self._judge(network, images, given)
+
+        fake, of_real = tf.stop_gradient(at_least_float32(fake)), judge(real)
+        losses = {"real": self._loss.real(of_real), "fake": self._loss.fake(judge(fake))}
+        if self.loss_weight("gradient_penalty"):
+            share = tf.cast(random.uniform([ops.shape(real)[0], 1, 1, 1]), real.dtype)
+            mixed = fake + share * (real - fake)
+            losses["gradient_penalty"] = adversarial.gradient_penalty(judge, mixed)
+        if self.loss_weight("r1"):
+            losses["r1"] = adversarial.r1_penalty(judge, real)
+        if self.adaptive:  # Not the logits' sign: for least squares, the border is at a half.
+            self.adaptive.adapt(self._loss.fake(of_real) - losses["real"])
+        return losses
+
+
+def to_bytes(images: tf.Tensor) -> tf.Tensor:
+    """From -1..1 to uint8."""
+    levels = tf.round((tf.cast(images, tf.float32) + 1) * 127.5)
+    return tf.cast(tf.clip_by_value(levels, 0, 255), tf.uint8)
+
+
+@contextlib.contextmanager
+def _statistics_kept(networks: list[keras.Model]) -> Iterator[None]:
+    """The other side runs as in training, but learns nothing: not even its norms' statistics."""
+    kept = [(w, tf.identity(w.value)) for each in networks for w in each.non_trainable_weights]
+    yield
+    for weight, before in kept:
+        weight.assign(before)

@@ -1,0 +1,91 @@
+"""Finds the builders of generators and discriminators by name.
+
+A builder takes `image_shape`, (height, width, channels), and returns a Keras model on images in
+-1..1. If it can be conditioned on a class, it takes `num_classes`, and its model then has int32
+labels, `[B]`, as a second input.
+"""
+
+import inspect
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import keras
+
+from zoo import layers
+from zoo.errors import UserError, suggestion
+from zoo.layers.norm import normalize
+
+Shape = tuple[int, int, int]
+Builder = TypeVar("Builder", bound=Callable[..., keras.Model])
+
+_builders: dict[str, Callable[..., keras.Model]] = {}
+
+
+def register_network(builder: Builder) -> Builder:
+    """Makes a function known by its name, for `model.generator` and `model.discriminator`."""
+    known = _builders.get(builder.__name__, builder)
+    if known.__module__ != builder.__module__:
+        raise UserError(
+            f"{known.__module__} has registered {builder.__name__}. Choose another name."
+        )
+    _builders[builder.__name__] = builder
+    return builder
+
+
+def list_networks() -> list[str]:
+    return sorted(_builders)
+
+
+def create_network(name: str, /, **kwargs: Any) -> keras.Model:
+    if name not in _builders:
+        raise UserError(f"Unknown network {name!r}. {suggestion(name, _builders)}")
+    signature = inspect.signature(_builders[name])
+    try:
+        signature.bind(**kwargs)
+    except TypeError as error:
+        if "num_classes" in kwargs.keys() - signature.parameters.keys():
+            raise UserError(
+                f"{name} cannot be conditioned on a class. The residual networks can."
+            ) from None
+        raise UserError(f"{name} {error}. It takes {', '.join(signature.parameters)}.") from None
+    try:
+        return _builders[name](**kwargs)
+    except (TypeError, ValueError) as error:
+        if isinstance(error, UserError):
+            raise
+        raise UserError(f"{name} cannot be built with {kwargs}: {error}") from error
+
+
+def halvings(name: str, image_shape: Shape, down_to: int) -> int:
+    """How often both sides can be halved before the shorter falls below `down_to`."""
+    (height, width, _), count = image_shape, 0
+    while height % 2 == width % 2 == 0 and min(height, width) >= 2 * down_to:
+        height, width, count = height // 2, width // 2, count + 1
+    if not count or min(height, width) >= 2 * down_to:
+        raise UserError(
+            f"{name} cannot halve {image_shape[0]}x{image_shape[1]} pixels down to under "
+            f"{2 * down_to}. Use a size such as 32, 64 or 128."
+        )
+    return count
+
+
+def narrow_start() -> dict[str, Any]:
+    """The initial weights that DCGAN, pix2pix and CycleGAN were tuned for."""
+    return {"kernel_initializer": keras.initializers.RandomNormal(stddev=0.02)}
+
+
+def resample(
+    features: Any, filters: int, name: str, norm: str | None, *, up: bool = False, stride: int = 2
+) -> Any:
+    """A 4x4 conv that halves the size, or a transposed one that doubles it, and a norm."""
+    kind = keras.layers.Conv2DTranspose if up else keras.layers.Conv2D
+    conv = kind(filters, 4, stride, "same", use_bias=norm is None, name=name, **narrow_start())
+    return normed(conv(features), norm, name)
+
+
+def normed(features: Any, norm: str | None, name: str) -> Any:
+    if norm == "instance":
+        return layers.InstanceNormalization(name=f"{name}_norm")(features)
+    if norm not in ("batch", "group", None):
+        raise UserError(f"norm must be batch, group, instance or null, not {norm!r}.")
+    return features if norm is None else normalize(features, norm, f"{name}_norm")

@@ -1,0 +1,96 @@
+"""GANs that make images from noise."""
+
+from typing import Any, ClassVar
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from zoo.errors import UserError
+from zoo.models.gan.base import GAN, Network, Tensors, to_bytes
+from zoo.models.gan.networks import Shape
+from zoo.models.registry import register
+from zoo.ops import random
+
+
+class Sampler(GAN):
+    """Learns from images, or with `class_names` from `(images, labels)`. A call is `generate`."""
+
+    learns_from = "images"
+
+    @property
+    def noise_size(self) -> int:
+        return self.generator.inputs[0].shape[1]
+
+    def call(self, inputs: Any) -> tf.Tensor:
+        return self.generate(*tf.nest.flatten(inputs))
+
+    def generate(self, noise: tf.Tensor, labels: tf.Tensor | None = None) -> tf.Tensor:
+        """From normal `[B, noise_size]`, and any class ids `[B]`, to uint8 `[B, H, W, C]`."""
+        if (labels is None) == bool(self.class_names):
+            raise UserError("A model with class_names needs labels, and one without takes none.")
+        return to_bytes(
+            self.generator(noise if labels is None else [noise, labels], training=False)
+        )
+
+    def noise(self, count: int, seed: int = 0) -> np.ndarray:
+        """For `generate`. A larger `count` begins with the same rows."""
+        return np.random.default_rng(seed).standard_normal((count, self.noise_size), np.float32)
+
+    def _require_fit(self) -> None:
+        super()._require_fit()
+        if len(self.generator.inputs[0].shape) != 2:
+            raise UserError(
+                f"{type(self).__name__} needs a generator of noise, and {self.generator.name} "
+                "takes images. Use Pix2Pix or CycleGAN for that."
+            )
+
+    def _named(self, inputs: tf.Tensor, targets: tf.Tensor | None) -> Tensors:
+        if targets is not None and not self.class_names:
+            raise UserError("To learn from labels, the model needs class_names.")
+        is_column = targets is not None and len(targets.shape) == len(inputs.shape) - 2
+        return {"image": inputs, "label": tf.squeeze(targets, -1) if is_column else targets}
+
+    def _generator_losses(self, batch: Tensors) -> Tensors:
+        logits = self._judge(self.discriminator, self._fakes(batch), batch)
+        return {"generator": self._loss.generator(logits)}
+
+    def _discriminator_losses(self, batch: Tensors) -> Tensors:
+        return self._verdict_losses(self.discriminator, batch["image"], self._fakes(batch), batch)
+
+    def _fakes(self, batch: Tensors) -> tf.Tensor:
+        noise = random.normal([keras.ops.shape(batch["image"])[0], self.noise_size])
+        return self.generator([noise, batch["label"]] if "label" in batch else noise, training=True)
+
+
+@register
+class DCGAN(Sampler):
+    """Radford et al., 2016. See `GAN` for the arguments."""
+
+    default_networks = "dcgan_generator", "dcgan_discriminator"
+
+
+@register
+class WGANGP(Sampler):
+    """Gulrajani et al., 2017: a Wasserstein critic without batch norm, and a gradient penalty."""
+
+    default_networks = DCGAN.default_networks
+    default_adversarial_loss = "wasserstein"
+    default_discriminator_steps = 5
+    default_loss_weights: ClassVar = {**GAN.default_loss_weights, "gradient_penalty": 10.0}
+
+    def _network(self, given: Network, default: str, image_shape: Shape) -> keras.Model:
+        if not isinstance(given, keras.Model):
+            given = dict(given or {})
+            if (given.get("name") or default) == "dcgan_discriminator":
+                given["kwargs"] = {"norm": None, **given.get("kwargs", {})}
+        return super()._network(given, default, image_shape)
+
+
+@register
+class SNGAN(Sampler):
+    """Miyato et al., 2018: residual networks, spectral norm and the hinge loss."""
+
+    default_networks = "residual_generator", "residual_discriminator"
+    default_adversarial_loss = "hinge"
+    default_discriminator_steps = 5

@@ -1,0 +1,142 @@
+"""GANs that turn one image into another."""
+
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from zoo.errors import UserError
+from zoo.models.gan.base import GAN, Network, Tensors, to_bytes
+from zoo.models.gan.history import FakePool
+from zoo.models.gan.networks import Shape
+from zoo.models.registry import register
+from zoo.ops.precision import at_least_float32
+from zoo.ops.resizing import stretch
+
+_HALVED = {**GAN.default_loss_weights, "real": 0.5, "fake": 0.5}
+
+
+class Translator(GAN):
+    """Learns from `(sources, images)`, or dicts of "source" and "image". A call is `translate`."""
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        return self.translate(images)
+
+    def translate(self, images: tf.Tensor, reverse: bool = False) -> tf.Tensor:
+        """From `[B, H, W, 3]` in 0..255 to uint8 of the same size, by way of the networks' size.
+
+        Args:
+            reverse: Uses a `CycleGAN`'s other generator.
+        """
+        sources = self._to_unit(stretch(images, self.image_shape[:2]))
+        results = at_least_float32(self.generator_for(reverse)(sources, training=False))
+        return to_bytes(stretch(results, tf.shape(images)[1:3]))
+
+    def generator_for(self, reverse: bool) -> keras.Model:
+        if reverse >= len(self._generators()):
+            raise UserError(f"{type(self).__name__} translates one way only. CycleGAN goes both.")
+        return self._generators()[reverse]
+
+    def _require_fit(self) -> None:
+        super()._require_fit()
+        if self.generator.inputs[0].shape[1:] != self.image_shape:
+            raise UserError(
+                f"{type(self).__name__} needs a generator that takes images of {self.image_shape}, "
+                f"and {self.generator.name} takes {self.generator.inputs[0].shape[1:]}."
+            )
+
+    def _named(self, inputs: tf.Tensor, targets: tf.Tensor | None) -> Tensors:
+        return {"source": inputs, "image": targets}
+
+
+@register
+class Pix2Pix(Translator):
+    """Isola et al., 2017: learns from pairs. The discriminator sees both, joined by channel."""
+
+    learns_from = "pairs"
+    default_networks = "unet_generator", "patch_discriminator"
+    default_loss_weights: ClassVar = {**_HALVED, "l1": 100.0}
+
+    def _judged_shape(self) -> Shape:
+        height, width, channels = self.image_shape
+        return height, width, 2 * channels
+
+    def _generator_losses(self, batch: Tensors) -> Tensors:
+        fakes = _through(self.generator, batch["source"])
+        logits = self._judge(self.discriminator, fakes, batch)
+        return {"generator": self._loss.generator(logits), "l1": ops.abs(fakes - batch["image"])}
+
+    def _discriminator_losses(self, batch: Tensors) -> Tensors:
+        fakes = _through(self.generator, batch["source"])
+        return self._verdict_losses(self.discriminator, batch["image"], fakes, batch)
+
+
+@register
+class CycleGAN(Translator):
+    """Zhu et al., 2017: learns both ways between two sets of images. Each loss is a sum over both.
+
+    The networks for the way back are fresh copies of the given ones.
+
+    Args:
+        pool_size: How many past fakes each discriminator keeps seeing. 0 for none.
+    """
+
+    learns_from = "domains"
+    default_networks = "resnet_generator", "patch_discriminator"
+    default_adversarial_loss = "least_squares"
+    default_loss_weights: ClassVar = {**_HALVED, "cycle": 10.0, "identity": 5.0}
+
+    def __init__(
+        self,
+        generator: Network = None,
+        discriminator: Network = None,
+        *,
+        pool_size: int = 50,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(generator, discriminator, **kwargs)
+        self.pool_size = pool_size
+        self.generator_back = keras.models.clone_model(self.generator, recursive=True)
+        self.discriminator_back = keras.models.clone_model(self.discriminator, recursive=True)
+        self.pools = [FakePool(pool_size, self.image_shape) for _ in range(2 * bool(pool_size))]
+
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "pool_size": self.pool_size}
+
+    def _generators(self) -> list[keras.Model]:
+        return [self.generator, self.generator_back]
+
+    def _discriminators(self) -> list[keras.Model]:
+        return [self.discriminator, self.discriminator_back]
+
+    def _generator_losses(self, batch: Tensors) -> Tensors:
+        def one_way(way: int, sources: tf.Tensor, real: tf.Tensor) -> Tensors:
+            there, back = self._generators()[way], self._generators()[1 - way]
+            fakes = _through(there, sources)
+            logits = self._judge(self._discriminators()[way], fakes, {})
+            losses = {"generator": self._loss.generator(logits)}
+            losses["cycle"] = ops.abs(_through(back, fakes) - sources)
+            if self.loss_weight("identity"):
+                losses["identity"] = ops.abs(_through(there, real) - real)
+            return losses
+
+        return _both_ways(one_way, batch)
+
+    def _discriminator_losses(self, batch: Tensors) -> Tensors:
+        def one_way(way: int, sources: tf.Tensor, real: tf.Tensor) -> Tensors:
+            fakes = _through(self._generators()[way], sources)
+            shown = self.pools[way].exchange(fakes) if self.pools else fakes
+            return self._verdict_losses(self._discriminators()[way], real, shown, {})
+
+        return _both_ways(one_way, batch)
+
+
+def _through(generator: keras.Model, images: tf.Tensor) -> tf.Tensor:
+    return at_least_float32(generator(images, training=True))
+
+
+def _both_ways(one_way: Any, batch: Tensors) -> Tensors:
+    there = one_way(0, batch["source"], batch["image"])
+    back = one_way(1, batch["image"], batch["source"])
+    return {name: there[name] + back[name] for name in there}

@@ -1,0 +1,98 @@
+"""Samples or translates images, and exports a generator without its discriminator."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from zoo import console, files
+from zoo.errors import UserError, suggestion
+from zoo.models import Sampler, Translator
+from zoo.reporting.grids import grid
+from zoo.serving.protocol import IMAGES, IMAGES_IN_WORDS, Signature
+
+_BATCH_SIZE = 64
+
+
+class SamplingPredictor:
+    """What `export_saved_model` needs of a `Sampler`, and a way to write its samples.
+
+    Args:
+        classes: The names of those to sample in turn. By default all.
+    """
+
+    def __init__(
+        self, model: Sampler, count: int = 64, seed: int = 0, classes: Sequence[str] = ()
+    ) -> None:
+        self.model = model.generator
+        self._gan, self._count, self._seed = model, count, seed
+        names = model.class_names
+        for unknown in (name for name in classes if name not in names):
+            advice = suggestion(unknown, names) if names else "Train with data.conditional=true."
+            raise UserError(f"The model has no class {unknown!r}. {advice}")
+        self._labels = [names.index(name) for name in classes or names]
+
+    def write_samples(self, output_dir: Path) -> int:
+        """Writes `sample_<seed>_<number>.png`, and the first of them in `grid_<seed>.png`."""
+        inputs = [self._gan.noise(self._count, self._seed)]
+        inputs += [np.resize(np.array(self._labels, np.int32), self._count)] if self._labels else []
+        starts = range(0, self._count, _BATCH_SIZE)
+        shown: list[np.ndarray] = []
+        for start in console.track(starts, "Sampling", len(starts)):
+            images = self._gan.generate(*(each[start : start + _BATCH_SIZE] for each in inputs))
+            shown = shown or list(images.numpy())
+            for number, image in enumerate(images.numpy(), start):
+                label = f"_class{inputs[1][number]}" if self._labels else ""
+                with files.atomic(
+                    output_dir / f"sample_{self._seed}_{number:06d}{label}.png"
+                ) as draft:
+                    _picture(image).save(draft)
+        with files.atomic(output_dir / f"grid_{self._seed}.png") as draft:
+            grid(shown, len(self._labels) if 4 <= len(self._labels) <= 16 else 8).save(draft)
+        return self._count
+
+    def signatures(self) -> dict[str, Signature]:
+        inputs = [tf.TensorSpec([None, self._gan.noise_size], tf.float32, "noise")]
+        inputs += [tf.TensorSpec([None], tf.int32, "labels")] * bool(self._labels)
+        return {"serving_default": Signature(lambda *x: {"images": self._gan.generate(*x)}, inputs)}
+
+    def facts(self) -> dict[str, Any]:
+        return {
+            "input": f"standard normal noise [batch, {self._gan.noise_size}]",
+            "class_names": list(self._gan.class_names),
+            "image_shape": list(self._gan.image_shape),
+        }
+
+
+class TranslationPredictor:
+    """A `Predictor` for a `Translator`. `reverse` is as in its `translate`."""
+
+    suffixes: tuple[str, ...] = ("_translated.png",)
+
+    def __init__(self, model: Translator, reverse: bool = False) -> None:
+        self.model = model.generator_for(reverse)
+        self._gan, self._reverse = model, reverse
+
+    def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        return {"images": self._gan.translate(images, self._reverse)}
+
+    def write(
+        self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
+    ) -> None:
+        _picture(answer["images"]).save(paths[0])
+
+    def finish(self, output_dir: Path) -> None:
+        """Each image has its own file."""
+
+    def signatures(self) -> dict[str, Signature]:
+        return {"serving_default": Signature(self.answer, [IMAGES])}
+
+    def facts(self) -> dict[str, Any]:
+        return {"input": IMAGES_IN_WORDS, "image_shape": list(self._gan.image_shape)}
+
+
+def _picture(image: np.ndarray) -> Image.Image:
+    return Image.fromarray(image[..., 0] if image.shape[-1] == 1 else image)
