@@ -138,6 +138,7 @@ def test_evaluate_counts_each_pixel_once_on_any_batches_and_replicas():
         model.compile("sgd", losses.PixelCrossEntropy())
     expected = float(stock_loss()(masks, model(images)))
     assert model.evaluate(images, masks, batch_size=6, verbose=0) == pytest.approx(expected)
+    assert np.isfinite(model.fit(images, masks, batch_size=6, verbose=0).history["loss"])
 
 
 def test_a_model_that_is_built_by_its_first_batch_with_named_outputs():

@@ -3,7 +3,7 @@
 import keras
 import pytest
 
-from zoo.config.sections import DevicesConfig, ModelConfig, ScheduleConfig
+from zoo.config.sections import BackboneModelConfig, DevicesConfig, ScheduleConfig
 from zoo.errors import UserError
 from zoo.training import create_backbone
 from zoo.training.devices import precision_policy, strategy_kind
@@ -74,5 +74,5 @@ def test_schedules(settings, batch_ratio, expected):
     [({}, "frozen"), ({"backbone_weights": "none"}, "batch"), ({"norm": "batch"}, "batch")],
 )
 def test_a_pretrained_backbone_keeps_its_statistics_by_default(settings, norm):
-    config = ModelConfig(name="DeepLabV3", backbone="ResNetMini", **settings)
+    config = BackboneModelConfig(name="DeepLabV3", backbone="ResNetMini", **settings)
     assert create_backbone(config, weights=None).norm == norm

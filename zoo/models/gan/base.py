@@ -158,7 +158,11 @@ class GAN(Model):
         raise UserError("A GAN's losses do not measure it. Use zoo.evaluation.GanEvaluator.")
 
     def gauges(self) -> dict[str, float]:
-        return {"augment_probability": float(self.adaptive.probability)} if self.adaptive else {}
+        return (
+            {"augment_probability": float(self.adaptive.probability.numpy())}
+            if self.adaptive
+            else {}
+        )
 
     def infer_at(self, image_size: Sequence[int]) -> None:
         if tuple(image_size) != self.image_shape[:2]:
