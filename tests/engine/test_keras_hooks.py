@@ -32,7 +32,8 @@ def test_no_other_file_reaches_for_a_private_name():
         return (
             isinstance(node, ast.Attribute)
             and (node.attr == "__internal__" or (node.attr[0] == "_" and node.attr[1] != "_"))
-            and ast.unparse(node.value) not in ("self", "os")
+            and ast.unparse(node.value) not in ("self", "super()", "type(self)", "os")
+            and node.attr not in ("_asdict", "_fields", "_make", "_replace")  # NamedTuple's API.
         )
 
     offenders = {

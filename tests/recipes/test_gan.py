@@ -22,7 +22,7 @@ import keras
 from zoo import losses, models
 
 @models.register_network
-def linear_judge(image_shape, num_classes, units):
+def projecting_judge(image_shape, num_classes, units):
     images, labels = keras.Input(image_shape), keras.Input((), dtype="int32")
     hidden = keras.layers.Dense(units)(keras.layers.Flatten()(images))
     logits = keras.layers.Dot(1)([hidden, keras.layers.Embedding(num_classes, units)(labels)])
@@ -35,7 +35,7 @@ model:
   name: SNGAN
   imports: [{folder}/my_networks.py]
   generator: {{kwargs: {{filters: 4}}}}
-  discriminator: {{name: linear_judge, kwargs: {{units: 3}}}}
+  discriminator: {{name: projecting_judge, kwargs: {{units: 3}}}}
 data: {{dir: {folder}/figures, conditional: true, image_size: 8}}
 loss: {{adversarial: own, discriminator_steps: 2}}
 augment: {{discriminator: adaptive}}

@@ -8,7 +8,7 @@ from zoo import models
 NARROW = {"kwargs": {"filters": 4}}
 SHALLOW = {"kwargs": {"filters": 4, "depth": 1}}
 OPTIONS = {
-    "DCGAN": {"image_shape": (16, 16, 1), "augment": "adaptive", "ramp_images": 8},
+    "DCGAN": {"image_shape": (16, 16, 1), "augment": "adaptive", "ramp_images": 64},
     "WGANGP": {"discriminator_steps": 2, "augment": "diffaugment"},
     "SNGAN": {"image_shape": (8, 8, 3), "discriminator_steps": 1, "class_names": ["a", "b"]},
     "Pix2Pix": {"discriminator": SHALLOW},

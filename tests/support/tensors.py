@@ -11,7 +11,8 @@ def relative_gap(actual, expected):
         np.concatenate([np.ravel(part).astype(np.float64) for part in tf.nest.flatten(each)])
         for each in (actual, expected)
     )
-    return np.linalg.norm(actual - expected) / np.linalg.norm(expected)
+    gap = np.linalg.norm(actual - expected)
+    return gap and gap / np.linalg.norm(expected)  # A hinge loss can be 0 on both sides.
 
 
 @functools.cache
