@@ -52,7 +52,7 @@ def main() -> None:
         seconds[name].append(time.perf_counter() - clock)
         clock = time.perf_counter()
 
-    def take_turns(*_: object) -> None:
+    def take_turns(batch: int, logs: object) -> None:
         lap("fit")
         bare_step(*next(bare_batches))
         lap("bare loop")
