@@ -17,14 +17,11 @@ _IMAGES = np.random.default_rng(0).uniform(0, 255, (_BATCH, _SIDE, _SIDE, 3)).as
 
 def ours() -> Step:
     import_tensorflow(verbose=False)
-    import tensorflow as tf
-
     from zoo import models
 
     model = models.DCGAN(image_shape=(_SIDE, _SIDE, 3))
     model.compile()
-    batches = tf.data.Dataset.from_tensors(_IMAGES).repeat()
-    return lambda: model.fit(batches, steps_per_epoch=1, verbose=0)
+    return lambda: model.train_on_batch(_IMAGES)
 
 
 def pytorch() -> Step:

@@ -286,7 +286,10 @@ class Model(keras.Model):
 
     def _one_batch(self, *data: Any, **options: Any) -> Batches:
         batch = tf.data.Dataset.from_tensors(keras.utils.pack_x_y_sample_weight(*data))
-        batches = self._batches(batch, **options)
+        # Dropping an iterator waits for its autotuner to wake, which can take as long as the step.
+        untuned = tf.data.Options()
+        untuned.autotune.enabled = False
+        batches = self._batches(batch.with_options(untuned), **options)
         batches.begin_epoch()
         self.reset_metrics()
         return batches
