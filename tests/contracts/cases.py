@@ -138,6 +138,7 @@ SLOW = [
     "WGANGP",
     "SNGAN",
     "Pix2Pix",
+    "CycleGAN",
 ]
 
 
