@@ -4,7 +4,7 @@
     python recipes/detection_coco.py --model_name=MaskRCNN --data_dir=coco
     python recipes/detection_coco.py --mode=predict --model_dir=runs/... --input=photos
 
-Copy this file and edit it: the steps of `train` are all that is particular to the task.
+Copy this file and edit it: its functions are all that is particular to the task.
 """
 
 from importlib import resources
@@ -15,27 +15,43 @@ command_line = CommandLine(DetectionConfig, presets=resources.files("zoo_recipes
 if __name__ == "__main__":
     command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
 
-import functools
 from typing import Any
 
 import tensorflow as tf
 
-from zoo import data, evaluation, models, serving, training
+from zoo import data, evaluation, models, training
 from zoo.data import transforms
 from zoo.training import callbacks, modes
 
 __all__ = ["command_line", "train"]
 
 
+def build_model(
+    config: DetectionConfig, dataset: data.Dataset, weights: str | None
+) -> models.Detector:
+    """`weights` are the backbone's."""
+    backbone = training.create_backbone(config.model, weights=weights, output_stride=32)
+    return training.create_model(
+        config.model,
+        num_classes=dataset.num_classes,
+        backbone=backbone,
+        class_names=dataset.class_names,
+        category_ids=dataset.category_ids,
+        image_size=config.data.image_size,
+        freeze_norm=backbone.norm == "frozen",
+    )
+
+
 def training_batches(
     dataset: data.Dataset,
+    model: models.Detector,
     config: DetectionConfig,
-    short_side: int | None,
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
     """One worker's endless stream of images with their objects, in batches for one replica."""
     size, settings = config.data.image_size, config.augment
+    short_side = model.to_training_scale.short_side
     recolor = transforms.recoloring(settings.color, settings.rand_augment)
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
@@ -50,7 +66,12 @@ def training_batches(
     batch_size = config.train.batch_size
     return (
         data.training_samples(
-            dataset.train, batch_size, seed=config.seed, first_step=first_step, context=context
+            dataset.train,
+            batch_size,
+            seed=config.seed,
+            first_step=first_step,
+            context=context,
+            views=config.cache.views,
         )
         .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
         .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)
@@ -58,16 +79,8 @@ def training_batches(
     )
 
 
-def selection(config: DetectionConfig) -> models.Selection:
-    return models.Selection(**dict(config.inference), max_detections=config.data.max_objects)
-
-
 def evaluator(config: DetectionConfig, model: models.Detector) -> evaluation.Evaluator:
-    return evaluation.DetectionEvaluator(model, selection(config))
-
-
-def predictor(config: DetectionConfig, model: models.Detector) -> serving.DetectionPredictor:
-    return serving.DetectionPredictor(model, selection(config), **dict(config.export))
+    return evaluation.DetectionEvaluator(model, training.selection(config))
 
 
 def train(config: DetectionConfig) -> tuple[models.Detector, dict[str, Any] | None]:
@@ -76,18 +89,7 @@ def train(config: DetectionConfig) -> tuple[models.Detector, dict[str, Any] | No
         dataset = run.open_dataset()
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
-            backbone = training.create_backbone(
-                config.model, weights=run.backbone_weights, output_stride=32
-            )
-            model = training.create_model(
-                config.model,
-                num_classes=dataset.num_classes,
-                backbone=backbone,
-                class_names=dataset.class_names,
-                category_ids=dataset.category_ids,
-                image_size=config.data.image_size,
-                freeze_norm=backbone.norm == "frozen",
-            )
+            model = build_model(config, dataset, run.backbone_weights)
             model.compile(
                 optimizer=training.create_optimizer(config, run.steps_per_epoch),
                 loss_weights=config.loss.weights,
@@ -95,12 +97,7 @@ def train(config: DetectionConfig) -> tuple[models.Detector, dict[str, Any] | No
             )
 
         start = run.restore(model)
-        batches = run.strategy.distribute_datasets_from_function(
-            functools.partial(
-                training_batches, dataset, config, model.to_training_scale.short_side, start.step
-            )
-        )
-
+        batches = run.distribute(model, training_batches)
         scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
@@ -108,6 +105,7 @@ def train(config: DetectionConfig) -> tuple[models.Detector, dict[str, Any] | No
             callbacks.SaveModels(run, scoring),
             callbacks.CSVLogger(run),
             callbacks.TensorBoard(run, scoring),
+            callbacks.Report(run),
             *callbacks.from_config(run, scoring),
         ]
         model.fit(
@@ -123,7 +121,7 @@ def train(config: DetectionConfig) -> tuple[models.Detector, dict[str, Any] | No
 
 
 def main(config: DetectionConfig) -> None:
-    modes.dispatch(config, train, evaluator, predictor)
+    modes.dispatch(config, train, build_model, training_batches, evaluator)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@
     python recipes/gan.py --config_file=my.yml
     python recipes/gan.py --mode=predict --model_dir=runs/...
 
-Copy this file and edit it: the steps of `train` are all that is particular to the task.
+Copy this file and edit it: its functions are all that is particular to the task.
 """
 
 from importlib import resources
@@ -16,22 +16,35 @@ command_line = CommandLine(GanConfig, presets=resources.files("zoo_recipes") / "
 if __name__ == "__main__":
     command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
 
-import functools
 from typing import Any
 
 import tensorflow as tf
 
-from zoo import data, evaluation, models, serving, training
+from zoo import data, evaluation, models, training
 from zoo.data import transforms
 from zoo.training import callbacks, modes
 
 __all__ = ["command_line", "train"]
 
 
+def build_model(config: GanConfig, dataset: data.Dataset, weights: str | None) -> models.GAN:
+    """A GAN has no backbone, and so no `weights` for one."""
+    return training.create_model(
+        config.model,
+        generator=dict(config.model.generator),
+        discriminator=dict(config.model.discriminator),
+        image_shape=(*config.data.image_size, config.data.channels),
+        class_names=dataset.class_names,
+        adversarial_loss=config.loss.adversarial,
+        discriminator_steps=config.loss.discriminator_steps,
+        augment=config.augment.discriminator,
+    )
+
+
 def training_batches(
     dataset: data.Dataset,
+    model: models.GAN,
     config: GanConfig,
-    discriminator_steps: int,
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
@@ -44,7 +57,7 @@ def training_batches(
             sample = transforms.random_crop(sample, size)
         return transforms.random_flip(sample) if settings.flip else sample
 
-    batch_size = config.train.batch_size
+    batch_size, discriminator_steps = config.train.batch_size, model.discriminator_steps
     per_step = batch_size * discriminator_steps
     return (
         data.training_samples(
@@ -65,30 +78,13 @@ def evaluator(config: GanConfig, model: models.GAN) -> evaluation.Evaluator:
     )
 
 
-def predictor(config: GanConfig, model: Any) -> modes.AnyPredictor:
-    settings = config.prediction
-    settings.require_fit(samples=isinstance(model, models.Sampler))
-    if isinstance(model, models.Sampler):
-        return serving.SamplingPredictor(model, settings.count, settings.seed, settings.classes)
-    return serving.TranslationPredictor(model, settings.reverse)
-
-
 def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
     """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
     with training.Run(config, models.GAN) as run:
         dataset = run.open_dataset()
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
-            model = training.create_model(
-                config.model,
-                generator=dict(config.model.generator),
-                discriminator=dict(config.model.discriminator),
-                image_shape=(*config.data.image_size, config.data.channels),
-                class_names=dataset.class_names,
-                adversarial_loss=config.loss.adversarial,
-                discriminator_steps=config.loss.discriminator_steps,
-                augment=config.augment.discriminator,
-            )
+            model = build_model(config, dataset, run.backbone_weights)
             steps = model.discriminator_steps
             model.compile(
                 training.create_optimizer(config, run.steps_per_epoch),
@@ -100,10 +96,7 @@ def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
             )
 
         start = run.restore(model)
-        batches = run.strategy.distribute_datasets_from_function(
-            functools.partial(training_batches, dataset, config, steps, start.step)
-        )
-
+        batches = run.distribute(model, training_batches)
         scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
@@ -112,6 +105,7 @@ def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
             callbacks.SaveModels(run, scoring),
             callbacks.CSVLogger(run),
             callbacks.TensorBoard(run, scoring),
+            callbacks.Report(run),
             *callbacks.from_config(run, scoring),
         ]
         model.fit(
@@ -127,7 +121,7 @@ def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
 
 
 def main(config: GanConfig) -> None:
-    modes.dispatch(config, train, evaluator, predictor)
+    modes.dispatch(config, train, build_model, training_batches, evaluator)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
     python recipes/panoptic_coco.py --data_dir=coco
     python recipes/panoptic_coco.py --mode=predict --model_dir=runs/... --input=photos
 
-Copy this file and edit it: the steps of `train` are all that is particular to the task.
+Copy this file and edit it: its functions are all that is particular to the task.
 """
 
 from importlib import resources
@@ -15,16 +15,34 @@ command_line = CommandLine(PanopticConfig, presets=resources.files("zoo_recipes"
 if __name__ == "__main__":
     command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
 
-import functools
 from typing import Any
 
 import tensorflow as tf
 
-from zoo import data, evaluation, models, serving, training
+from zoo import data, evaluation, models, training
 from zoo.data import transforms
 from zoo.training import callbacks, modes
 
 __all__ = ["command_line", "train"]
+
+
+def build_model(
+    config: PanopticConfig, dataset: data.Dataset, weights: str | None
+) -> models.PanopticDeepLab:
+    """`weights` are the backbone's."""
+    backbone = training.create_backbone(config.model, weights=weights, output_stride=32)
+    return training.create_model(
+        config.model,
+        num_classes=dataset.num_classes,
+        backbone=backbone,
+        class_names=dataset.class_names,
+        category_ids=dataset.category_ids,
+        things=dataset.things,
+        ignore_label=dataset.ignore_label,
+        divisor=dataset.divisor,
+        image_size=config.data.image_size,
+        grouping=training.grouping(config),
+    )
 
 
 def training_batches(
@@ -48,7 +66,12 @@ def training_batches(
     batch_size = config.train.batch_size
     return (
         data.training_samples(
-            dataset.train, batch_size, seed=config.seed, first_step=first_step, context=context
+            dataset.train,
+            batch_size,
+            seed=config.seed,
+            first_step=first_step,
+            context=context,
+            views=config.cache.views,
         )
         .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
         .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)
@@ -57,12 +80,7 @@ def training_batches(
 
 
 def evaluator(config: PanopticConfig, model: models.PanopticDeepLab) -> evaluation.Evaluator:
-    return evaluation.PanopticEvaluator(model, models.Grouping(**dict(config.inference)))
-
-
-def predictor(config: PanopticConfig, model: models.PanopticDeepLab) -> serving.PanopticPredictor:
-    grouping = models.Grouping(**dict(config.inference))
-    return serving.PanopticPredictor(model, grouping, config.data.divisor)
+    return evaluation.PanopticEvaluator(model, training.grouping(config))
 
 
 def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any] | None]:
@@ -71,21 +89,7 @@ def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any
         dataset = run.open_dataset()
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
-            backbone = training.create_backbone(
-                config.model, weights=run.backbone_weights, output_stride=32
-            )
-            model = training.create_model(
-                config.model,
-                num_classes=dataset.num_classes,
-                backbone=backbone,
-                class_names=dataset.class_names,
-                category_ids=dataset.category_ids,
-                things=dataset.things,
-                ignore_label=dataset.ignore_label,
-                divisor=dataset.divisor,
-                image_size=config.data.image_size,
-                grouping=models.Grouping(**dict(config.inference)),
-            )
+            model = build_model(config, dataset, run.backbone_weights)
             model.compile(
                 optimizer=training.create_optimizer(config, run.steps_per_epoch),
                 loss={"semantic": training.cross_entropy(config.loss, dataset, run.class_counts)},
@@ -94,10 +98,7 @@ def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any
             )
 
         start = run.restore(model)
-        batches = run.strategy.distribute_datasets_from_function(
-            functools.partial(training_batches, dataset, model, config, start.step)
-        )
-
+        batches = run.distribute(model, training_batches)
         scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
@@ -105,6 +106,7 @@ def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any
             callbacks.SaveModels(run, scoring),
             callbacks.CSVLogger(run),
             callbacks.TensorBoard(run, scoring),
+            callbacks.Report(run),
             *callbacks.from_config(run, scoring),
         ]
         model.fit(
@@ -120,7 +122,7 @@ def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any
 
 
 def main(config: PanopticConfig) -> None:
-    modes.dispatch(config, train, evaluator, predictor)
+    modes.dispatch(config, train, build_model, training_batches, evaluator)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
-"""Semantic segmentation on Pascal VOC, SBD, or your own images in their layout.
+"""Semantic segmentation on your own images and masks, Pascal VOC, SBD or Cityscapes.
 
     python recipes/segmentation_voc.py --model_name=DeepLabV3      # a generated demo set
     python recipes/segmentation_voc.py --data_dir=VOCdevkit
     python recipes/segmentation_voc.py --mode=predict --model_dir=runs/... --input=photos
 
-Copy this file and edit it: the steps of `train` are all that is particular to the task.
+Copy this file and edit it: its functions are all that is particular to the task.
 """
 
 from importlib import resources
@@ -15,40 +15,58 @@ command_line = CommandLine(SegmentationConfig, presets=resources.files("zoo_reci
 if __name__ == "__main__":
     command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
 
-import functools
 from typing import Any
 
 import tensorflow as tf
 
-from zoo import data, evaluation, losses, models, serving, training
+from zoo import data, evaluation, losses, models, training
 from zoo.data import transforms
 from zoo.training import callbacks, modes
 
 __all__ = ["command_line", "train"]
 
 
+def build_model(
+    config: SegmentationConfig, dataset: data.Dataset, weights: str | None
+) -> models.Segmenter:
+    """`weights` are the backbone's."""
+    backbone = training.create_backbone(config.model, weights=weights)
+    return training.create_model(
+        config.model,
+        num_classes=dataset.num_classes,
+        backbone=backbone,
+        class_names=dataset.class_names,
+        image_size=config.data.image_size,
+    )
+
+
 def training_batches(
     dataset: data.Dataset,
+    model: models.Segmenter,
     config: SegmentationConfig,
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
-    """One worker's endless stream of `(images, masks)`, in batches for one replica."""
+    """One worker's endless stream of images with their masks, in batches for one replica."""
     size, settings = config.data.image_size, config.augment
     recolor = transforms.recoloring(settings.color, settings.rand_augment)
 
-    def augment(sample: dict[str, tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+    def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         sample = transforms.scale_jitter(sample, size, settings.scales)
         sample = transforms.random_crop(sample, size, dataset.ignore_label)
         if settings.flip:
             sample = transforms.random_flip(sample)
-        sample = recolor(sample)
-        return sample["image"], sample["mask"]
+        return recolor(sample)
 
     batch_size = config.train.batch_size
     return (
         data.training_samples(
-            dataset.train, batch_size, seed=config.seed, first_step=first_step, context=context
+            dataset.train,
+            batch_size,
+            seed=config.seed,
+            first_step=first_step,
+            context=context,
+            views=config.cache.views,
         )
         .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
         .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)
@@ -72,24 +90,13 @@ def evaluator(config: SegmentationConfig, model: models.Segmenter) -> evaluation
     )
 
 
-def predictor(config: SegmentationConfig, model: models.Segmenter) -> serving.SegmentationPredictor:
-    return serving.SegmentationPredictor(model, config.inference.scales, config.inference.flip)
-
-
 def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] | None]:
     """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
     with training.Run(config, models.Segmenter) as run:
         dataset = run.open_dataset()
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
-            backbone = training.create_backbone(config.model, weights=run.backbone_weights)
-            model = training.create_model(
-                config.model,
-                num_classes=dataset.num_classes,
-                backbone=backbone,
-                class_names=dataset.class_names,
-                image_size=config.data.image_size,
-            )
+            model = build_model(config, dataset, run.backbone_weights)
             model.compile(
                 optimizer=training.create_optimizer(config, run.steps_per_epoch),
                 loss=named_losses(config, dataset, run.class_counts),
@@ -98,10 +105,7 @@ def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] 
             )
 
         start = run.restore(model)
-        batches = run.strategy.distribute_datasets_from_function(
-            functools.partial(training_batches, dataset, config, start.step)
-        )
-
+        batches = run.distribute(model, training_batches)
         scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
@@ -109,6 +113,7 @@ def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] 
             callbacks.SaveModels(run, scoring),
             callbacks.CSVLogger(run),
             callbacks.TensorBoard(run, scoring),
+            callbacks.Report(run),
             *callbacks.from_config(run, scoring),
         ]
         model.fit(
@@ -124,7 +129,7 @@ def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] 
 
 
 def main(config: SegmentationConfig) -> None:
-    modes.dispatch(config, train, evaluator, predictor)
+    modes.dispatch(config, train, build_model, training_batches, evaluator)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
     python recipes/video_step.py --data_dir=KITTI-STEP --initial_checkpoint=runs/panoptic-...
     python recipes/video_step.py --mode=predict --model_dir=runs/... --input=street.mp4
 
-Copy this file and edit it: the steps of `train` are all that is particular to the task.
+Copy this file and edit it: its functions are all that is particular to the task.
 """
 
 from importlib import resources
@@ -15,16 +15,34 @@ command_line = CommandLine(VideoConfig, presets=resources.files("zoo_recipes") /
 if __name__ == "__main__":
     command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
 
-import functools
 from typing import Any
 
 import tensorflow as tf
 
-from zoo import data, evaluation, models, serving, training
+from zoo import data, evaluation, models, training
 from zoo.data import transforms
 from zoo.training import callbacks, modes
 
 __all__ = ["command_line", "train"]
+
+
+def build_model(config: VideoConfig, dataset: data.Dataset, weights: str | None) -> models.Tracker:
+    """`weights` are the backbone's."""
+    backbone = training.create_backbone(config.model, weights=weights, output_stride=32)
+    return training.create_model(
+        config.model,
+        num_classes=dataset.num_classes,
+        backbone=backbone,
+        class_names=dataset.class_names,
+        category_ids=dataset.category_ids,
+        things=dataset.things,
+        ignore_label=dataset.ignore_label,
+        divisor=dataset.divisor,
+        max_depth=dataset.max_depth,
+        vpq_windows=dataset.vpq_windows,
+        image_size=config.data.image_size,
+        grouping=training.grouping(config),
+    )
 
 
 def training_batches(
@@ -57,13 +75,7 @@ def training_batches(
 
 
 def evaluator(config: VideoConfig, model: models.Tracker) -> evaluation.Evaluator:
-    grouping = models.Grouping(**dict(config.inference))
-    return evaluation.VideoEvaluator(model, grouping, config.data.vpq_windows)
-
-
-def predictor(config: VideoConfig, model: models.Tracker) -> serving.VideoPredictor:
-    grouping = models.Grouping(**dict(config.inference))
-    return serving.VideoPredictor(model, grouping, config.data.divisor, config.prediction.format)
+    return evaluation.VideoEvaluator(model, training.grouping(config), config.data.vpq_windows)
 
 
 def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
@@ -72,23 +84,7 @@ def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
         dataset = run.open_dataset()
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
-            backbone = training.create_backbone(
-                config.model, weights=run.backbone_weights, output_stride=32
-            )
-            model = training.create_model(
-                config.model,
-                num_classes=dataset.num_classes,
-                backbone=backbone,
-                class_names=dataset.class_names,
-                category_ids=dataset.category_ids,
-                things=dataset.things,
-                ignore_label=dataset.ignore_label,
-                divisor=dataset.divisor,
-                max_depth=dataset.max_depth,
-                vpq_windows=dataset.vpq_windows,
-                image_size=config.data.image_size,
-                grouping=models.Grouping(**dict(config.inference)),
-            )
+            model = build_model(config, dataset, run.backbone_weights)
             model.compile(
                 optimizer=training.create_optimizer(config, run.steps_per_epoch),
                 loss={"semantic": training.cross_entropy(config.loss, dataset, run.class_counts)},
@@ -97,10 +93,7 @@ def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
             )
 
         start = run.restore(model)
-        batches = run.strategy.distribute_datasets_from_function(
-            functools.partial(training_batches, dataset, model, config, start.step)
-        )
-
+        batches = run.distribute(model, training_batches)
         scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
@@ -108,6 +101,7 @@ def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
             callbacks.SaveModels(run, scoring),
             callbacks.CSVLogger(run),
             callbacks.TensorBoard(run, scoring),
+            callbacks.Report(run),
             *callbacks.from_config(run, scoring),
         ]
         model.fit(
@@ -123,7 +117,7 @@ def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
 
 
 def main(config: VideoConfig) -> None:
-    modes.dispatch(config, train, evaluator, predictor)
+    modes.dispatch(config, train, build_model, training_batches, evaluator)
 
 
 if __name__ == "__main__":

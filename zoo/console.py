@@ -1,9 +1,12 @@
 """What a command shows in the terminal: log lines and progress bars."""
 
+import contextlib
 import io
 import logging
+import os
 import sys
 from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import TypeVar
 
 from rich import progress
@@ -32,6 +35,19 @@ def show_log(level: str) -> None:
     logger.handlers = [_LineHandler(level.upper())]
     logger.setLevel(logging.DEBUG if level == "debug" else logging.INFO)
     logger.propagate = False
+
+
+@contextlib.contextmanager
+def silenced() -> Iterator[None]:
+    """Drops what libraries write to standard error, from C++ too."""
+    standard_error = os.dup(2)
+    try:
+        with Path(os.devnull).open("wb") as nowhere:
+            os.dup2(nowhere.fileno(), 2)
+            yield
+    finally:
+        os.dup2(standard_error, 2)
+        os.close(standard_error)
 
 
 def progress_bar(*, in_bytes: bool = False) -> progress.Progress:

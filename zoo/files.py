@@ -12,6 +12,7 @@ from typing import Any
 
 import psutil
 
+from zoo import limits
 from zoo.errors import UserError
 
 __all__: list[str] = []
@@ -28,8 +29,12 @@ def cache_directory() -> Path:
 
 
 @contextlib.contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yields a place to write a file or folder, which becomes `path` if the block ends well."""
+def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
+    """Yields a place to write a file or folder, which becomes `path` if the block ends well.
+
+    Args:
+        durable: Waits for the disk, so that the file survives a power cut as well as a kill.
+    """
     # The name keeps its ending, by which Keras and Pillow choose a format.
     draft = path.with_name(f"{_UNFINISHED}{os.getpid()}-{path.name}")
     try:
@@ -37,7 +42,7 @@ def atomic(path: Path) -> Iterator[Path]:
         yield draft
         if draft.is_dir():
             shutil.rmtree(path, ignore_errors=True)
-        else:
+        elif durable:
             with draft.open("r+b") as written:
                 os.fsync(written.fileno())
         draft.replace(path)
@@ -81,8 +86,12 @@ def write_text(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:
+    write_text(path, as_json(content))
+
+
+def as_json(content: dict[str, Any]) -> str:
     versioned = {"format_version": FORMAT_VERSION, **content}
-    write_text(path, json.dumps(versioned, indent=2, ensure_ascii=False) + "\n")
+    return json.dumps(versioned, indent=2, ensure_ascii=False) + "\n"
 
 
 def require_known_format(version: Any, source: object) -> None:
@@ -93,9 +102,10 @@ def require_known_format(version: Any, source: object) -> None:
         )
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = limits.TEXT_BYTES) -> str:
     """Reads UTF-8, or UTF-16 with a byte order mark, with any line ending."""
     try:
+        limits.require_size(path, most_bytes)
         raw = path.read_bytes()
         is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
         text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")

@@ -49,7 +49,7 @@ def test_export_equals_predict(name, views, tmp_path):
 
     predictor = serving.SegmentationPredictor(model, **views)
     serving.predict_files(predictor, tmp_path / "in", tmp_path / "out")
-    serving.export_saved_model(predictor, tmp_path / "saved_model")
+    serving.export_model(predictor, tmp_path / "saved_model")
     processes.run("-c", SERVE, tmp_path, cwd=tmp_path)
 
     for size in batches:
@@ -105,7 +105,7 @@ def served(tmp_path_factory):
         selection = models.Selection(max_detections=12)
         predictor = serving.DetectionPredictor(model, selection, input_type, batch_size)
         serving.predict_files(predictor, folder, root / name / "out")
-        serving.export_saved_model(predictor, root / name / "saved_model")
+        serving.export_model(predictor, root / name / "saved_model")
     processes.run("-c", SERVE_DETECTORS, root, cwd=root)
     return root
 
@@ -172,7 +172,7 @@ def served_segments(tmp_path_factory):
         else:
             predictor, predict = serving.PanopticPredictor(model), serving.predict_files
         predict(predictor, root / "clip", root / name / "out")
-        serving.export_saved_model(predictor, root / name / "saved_model")
+        serving.export_model(predictor, root / name / "saved_model")
     processes.run("-c", SERVE_PANOPTIC, root, cwd=root)
     return root
 
@@ -231,7 +231,7 @@ def test_a_generator_answers_alike_alone_in_a_batch_and_exported(tmp_path):
             Image.fromarray(inputs[0][0]).save(folder / "sample.png")
             serving.predict_files(predictor, folder / "sample.png", folder / "out")
             np.savez(folder / "inputs.npz", images=inputs[0])
-        serving.export_saved_model(predictor, folder / "saved_model")
+        serving.export_model(predictor, folder / "saved_model")
 
     processes.run("-c", SERVE_GENERATORS, tmp_path, cwd=tmp_path)
 

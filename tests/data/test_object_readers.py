@@ -185,7 +185,7 @@ def test_mistakes_in_tfrecords(tmp_path):
     layouts.write_model_garden(tmp_path, without=["object/mask", "object/class/text"])
     assert opened(tmp_path).class_names == ["class_3", "class_90"]
     assert "record 1 has 2 objects" in problems(tmp_path, masks=True)
-    assert "no records for the split 'test'" in problems(tmp_path, val_split="test")
+    assert "0 matches for the split 'test'" in problems(tmp_path, val_split="test")
     path = tmp_path / "my_val.record"
     path.write_bytes(path.read_bytes()[:-9])
     assert f"{path}, record 3 cannot be read" in problems(tmp_path)

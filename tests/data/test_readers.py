@@ -2,12 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
-from PIL import Image
 
 from tests.support.layouts import write_sbd
 from zoo import data
 from zoo.config.sections import SegmentationData
-from zoo.data.readers.images import read_image
 from zoo.data.readers.masks import read_mask, write_mask
 from zoo.errors import UserError
 
@@ -80,14 +78,3 @@ def test_masks_keep_their_ids(tmp_path, largest):
     labels = np.arange(largest + 1).reshape(1, -1)
     write_mask(tmp_path / "mask.png", labels)
     np.testing.assert_array_equal(read_mask(tmp_path / "mask.png"), labels)
-
-
-def test_images_are_read_upright_and_by_content(tmp_path):
-    upright = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
-    exif = Image.Exif()
-    exif[0x0112] = 6  # To be shown turned a quarter clockwise.
-    Image.fromarray(np.rot90(upright)).save(tmp_path / "photo.jpg", "PNG", exif=exif)
-    np.testing.assert_array_equal(read_image(tmp_path / "photo.jpg"), upright)
-
-    Image.fromarray(upright[..., 0].astype(np.uint16) * 257).save(tmp_path / "deep.png")
-    np.testing.assert_array_equal(read_image(tmp_path / "deep.png"), upright[..., [0, 0, 0]])

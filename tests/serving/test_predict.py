@@ -48,5 +48,5 @@ def test_the_users_files_are_never_replaced(predictor, tmp_path):
     save_photo(tmp_path / "masks" / "a.png")
     with pytest.raises(UserError, match="is not a prediction"):
         serving.predict_files(predictor, tmp_path / "a.png", tmp_path / "masks")
-    with pytest.raises(UserError, match="something other than a SavedModel"):
-        serving.export_saved_model(predictor, tmp_path)
+    with pytest.raises(UserError, match="something other than an export"):
+        serving.export_model(predictor, tmp_path)

@@ -59,6 +59,8 @@ class CommandLine(Generic[Config]):
 
 
 def _check_paths(config: Config) -> None:
+    if config.mode == "predict" and config.input is None and config.recipe != "gan":
+        raise UserError("--mode=predict needs --input, an image or a folder of images.")
     reads_data = config.mode not in ("predict", "export")
     needed = {"--data_dir": config.data.dir if reads_data else None, "--input": config.input}
     for flag, path in needed.items():
@@ -75,15 +77,8 @@ def import_tensorflow(*, verbose: bool) -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")
     os.environ.setdefault("HF_HUB_VERBOSITY", "error")
-    # Some of its start-up notices come before it reads the log level.
-    standard_error = os.dup(2)
-    try:
-        with Path(os.devnull).open("wb") as nowhere:
-            os.dup2(nowhere.fileno(), 2)
-            importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
-    finally:
-        os.dup2(standard_error, 2)
-        os.close(standard_error)
+    with console.silenced():  # Some of its start-up notices come before it reads the log level.
+        importlib.import_module("tensorflow").get_logger().setLevel("ERROR")
 
 
 @contextlib.contextmanager

@@ -94,9 +94,13 @@ _GROUPS = {
             "Also saves weights when the score improves: weights_{epoch:02d}.h5.",
         ),
         _Flag("tensorboard_path", "output.tensorboard_path", "By default in --model_dir."),
-        _Flag("input", "input", "For predict: an image, a video or a folder."),
+        _Flag(
+            "input",
+            "input",
+            "An image, a video or a folder to predict, or to calibrate an export on.",
+        ),
         _Flag("output_dir", "output_dir", "For predict and export. By default in --model_dir."),
-        _Flag("export_format", "export_format", "saved_model."),
+        _Flag("export_format", "export_format", "saved_model (the default), onnx or litert."),
     ],
 }
 _FLAGS = [flag for group in _GROUPS.values() for flag in group]

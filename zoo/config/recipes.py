@@ -23,7 +23,7 @@ class RecipeConfig(Section):
     checkpoint: str | None = None
     input: AbsolutePath | None = None
     output_dir: AbsolutePath | None = None
-    export_format: Literal["saved_model"] = "saved_model"
+    export_format: Literal["saved_model", "onnx", "litert"] = "saved_model"
 
     seed: Annotated[Count, Field(lt=2**32)] = 0
     model: sections.ModelConfig
@@ -37,11 +37,18 @@ class RecipeConfig(Section):
     devices: sections.DevicesConfig = sections.DevicesConfig()
     logging: sections.LoggingConfig = sections.LoggingConfig()
     output: sections.OutputConfig
+    export: sections.ExportConfig = sections.ExportConfig()
 
     @model_validator(mode="after")
     def _fits_the_mode(self) -> Self:
         if self.mode == "train" and self.train.early_stopping_patience:
             raise ValueError("early stopping needs scores, so use --mode=train_and_eval")
+        if (
+            self.mode == "export"
+            and self.export.precision != "float32"
+            and self.export_format != "litert"
+        ):
+            raise ValueError("export.precision is for --export_format=litert")
         return self
 
     def stored(self) -> dict[str, Any]:
@@ -54,11 +61,12 @@ class BackboneRecipeConfig(RecipeConfig):
 
     model: sections.BackboneModelConfig
     augment: sections.AugmentConfig = sections.AugmentConfig()
+    cache: sections.CacheConfig = sections.CacheConfig()
 
     @model_validator(mode="after")
-    def _has_input(self) -> Self:
-        if self.mode == "predict" and self.input is None:
-            raise ValueError("--mode=predict needs --input, an image or a folder of images")
+    def _has_fixed_views(self) -> Self:
+        if self.cache.views and self.augment.rand_augment:
+            raise ValueError("augment.rand_augment never repeats a view, so leave cache.views out")
         return self
 
 
@@ -76,6 +84,17 @@ class SegmentationInference(Section):
     flip: bool = False
 
 
+class TiledPrediction(Section):
+    tile_size: sections.Size | None = None
+    tile_overlap: Annotated[Fraction, Field(le=0.75)] = 0.25
+
+    @model_validator(mode="after")
+    def _has_tiles(self) -> Self:
+        if self.tile_size is None and self.tile_overlap != 0.25:
+            raise ValueError("tile_overlap needs a tile_size")
+        return self
+
+
 class SegmentationConfig(BackboneRecipeConfig):
     """Semantic segmentation."""
 
@@ -84,6 +103,7 @@ class SegmentationConfig(BackboneRecipeConfig):
     data: sections.SegmentationData
     loss: SegmentationLoss = SegmentationLoss()
     inference: SegmentationInference = SegmentationInference()
+    prediction: TiledPrediction = TiledPrediction()
 
 
 class DetectionLoss(Section):
@@ -102,7 +122,7 @@ class DetectionInference(Section):
         return self
 
 
-class DetectionExport(Section):
+class DetectionExport(sections.ExportConfig):
     input_type: Literal["image_tensor", "image_bytes", "tf_example"] = "image_tensor"
     batch_size: PositiveCount | None = None
 
@@ -116,6 +136,7 @@ class DetectionConfig(BackboneRecipeConfig):
     loss: DetectionLoss = DetectionLoss()
     inference: DetectionInference = DetectionInference()
     export: DetectionExport = DetectionExport()
+    prediction: TiledPrediction = TiledPrediction()
 
 
 class PanopticLoss(PixelLoss):
@@ -158,3 +179,9 @@ class VideoConfig(PanopticConfig):
 
     data: sections.VideoData
     prediction: VideoPrediction = VideoPrediction()
+
+    @model_validator(mode="after")
+    def _is_uncached(self) -> Self:
+        if self.cache != sections.CacheConfig():
+            raise ValueError("the feature cache is for single images; leave cache out")
+        return self

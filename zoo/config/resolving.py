@@ -25,7 +25,7 @@ _INFERENCE = ("data.image_size", "data.max_objects", "data.divisor", "inference.
 _PREDICTING = (*(f"devices.{key}" for key in _ONE_DEVICE), *_INFERENCE)
 _SCORING = (*_PREDICTING, "devices.strategy", "devices.tpu", "devices.cpu_replicas", "data.")
 _READ_OUTSIDE_TRAINING = {
-    "check_data": ("data.", "model.name"),
+    "check_data": ("data.", "model.", "augment.", "cache.views", "seed", "train.batch_size"),
     "eval": (*_SCORING, "checkpoint", "evaluation.max_images", "evaluation.feature"),
     "continuous_eval": (
         *_SCORING,
@@ -36,7 +36,7 @@ _READ_OUTSIDE_TRAINING = {
         "train.epochs",
     ),
     "predict": (*_PREDICTING, "checkpoint", "input", "output_dir", "prediction."),
-    "export": (*_INFERENCE, "checkpoint", "export", "output_dir", "prediction.reverse"),
+    "export": (*_INFERENCE, "checkpoint", "export", "input", "output_dir", "prediction.reverse"),
 }
 # What a preset says of its own kind of optimizer, say, and must not say of another.
 _OF_ONE_KIND = {

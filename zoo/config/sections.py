@@ -34,6 +34,12 @@ def _class_names(value: Any) -> Any:
     return [name.strip() for name in value.split(",")]
 
 
+def _color(value: Any) -> Any:
+    if isinstance(value, str) and re.fullmatch("#[0-9a-fA-F]{6}", value):
+        return tuple(bytes.fromhex(value[1:]))
+    return (value,) * 3 if isinstance(value, int) else value
+
+
 def _detection_dataset(value: str) -> str:
     if not re.fullmatch(r"demo|voc2012|tfds:.+", value):
         raise ValueError("expected voc2012 or tfds:NAME, such as tfds:voc/2007 or tfds:coco/2017")
@@ -87,6 +93,8 @@ Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_bool)]
 Side = Annotated[int, Field(ge=32)]
 SmallSide = Annotated[int, Field(ge=8)]
 Size = Annotated[tuple[Side, Side], BeforeValidator(_image_size)]
+Level = Annotated[Count, Field(le=255)]
+Color = Annotated[tuple[Level, Level, Level], BeforeValidator(_color)]
 Name = Annotated[str, Field(min_length=1)]
 ClassNames = Annotated[list[Name] | None, BeforeValidator(_class_names)]
 GrapplerOption = Literal[
@@ -158,11 +166,20 @@ class SegmentationData(DataConfig):
     dataset: Literal["demo", "voc2012", "sbd", "voc_trainaug"] | None = None
     num_classes: PositiveCount | None = None
     ignore_label: int = 255
+    mask_format: Literal["auto", "index", "binary"] = "auto"
+    colors: Annotated[list[Color], Field(min_length=2)] | None = None
+
+    @model_validator(mode="after")
+    def _one_way_to_read_masks(self) -> Self:
+        if self.colors and self.mask_format != "auto":
+            raise ValueError("give colors or mask_format, and not both")
+        return self
 
 
 class DetectionData(DataConfig):
     dataset: Annotated[str, AfterValidator(_detection_dataset)] | None = None
     max_objects: PositiveCount = 100
+    crowds_as_objects: bool = False
 
 
 class Description(Section):
@@ -181,6 +198,7 @@ class Description(Section):
 class PanopticData(Description, DataConfig):
     dataset: Literal["demo", "voc2012"] | None = None
     description: Annotated[str, AfterValidator(_name_or_file)] | None = None
+    crowds_as_objects: bool = False
 
 
 class VideoData(PanopticData):
@@ -210,6 +228,16 @@ class AugmentConfig(Section):
 
 class PanopticAugment(AugmentConfig):
     crop_size: Size | None = None
+
+
+class CacheConfig(Section):
+    views: PositiveCount | None = None
+    gigabytes: Positive = 20
+
+
+class ExportConfig(Section):
+    precision: Literal["float32", "float16", "int8"] = "float32"
+    input_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(_image_size)] | None = None
 
 
 class CallbackConfig(Section):

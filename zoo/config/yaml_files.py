@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 import yaml
 
-from zoo import files
+from zoo import files, limits
 from zoo.config.recipes import RecipeConfig
 from zoo.errors import UserError
 
@@ -22,12 +22,18 @@ class _Loader(yaml.SafeLoader):
     """`1e-3` is a number; `no`, `007` and `1:30` are text; repeated keys and aliases are errors."""
 
     yaml_implicit_resolvers: ClassVar[dict[Any, Any]] = {}  # type: ignore[misc]
+    _depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         if self.check_event(yaml.AliasEvent):  # A few lines of them can unfold into gigabytes.
             mark = self.peek_event().start_mark
             raise yaml.MarkedYAMLError(problem="aliases (*name) are not read", problem_mark=mark)
-        return super().compose_node(parent, index)
+        self._depth += 1
+        if self._depth > limits.NESTING:
+            raise yaml.MarkedYAMLError(problem=f"it is nested over {limits.NESTING} levels deep")
+        node = super().compose_node(parent, index)
+        self._depth -= 1
+        return node
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
         seen = set()
@@ -57,16 +63,24 @@ for _kind, _pattern in _SCALARS.items():
 def parse(text: str, source: object) -> Any:
     try:
         return yaml.load(text, _Loader)
-    except (yaml.YAMLError, RecursionError, ValueError) as error:
+    except (yaml.YAMLError, TypeError, ValueError) as error:
         mark = getattr(error, "problem_mark", None)
         place = f", line {mark.line + 1}," if mark else ""
         cause = getattr(error, "problem", None) or str(error).partition("\n")[0]
         raise UserError(f"{source}{place} is not valid YAML: {cause}. Correct it.") from error
 
 
+def text_of(path: Path) -> str:
+    return files.read_text(path, limits.YAML_BYTES)
+
+
+def read(path: Path) -> Any:
+    return parse(text_of(path), path)
+
+
 def read_settings(path: Path, recipe: str) -> dict[str, Any]:
     """Reads a preset, a user's file or a run's `config.yaml`."""
-    settings = parse(files.read_text(path), path)
+    settings = read(path)
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold sections of settings, such as `train: {{epochs: 5}}`.")
     files.require_known_format(settings.pop("format_version", files.FORMAT_VERSION), path)

@@ -119,7 +119,7 @@ def _class_count(description: Mapping[str, Any]) -> int:
 
 
 def _read(path: Path) -> dict[str, Any]:
-    content = yaml_files.parse(files.read_text(path), path)
+    content = yaml_files.read(path)
     if not isinstance(content, dict):
         raise UserError(f"{path} must hold keys such as `class_names: [road, car]`.")
     files.require_known_format(content.pop("format_version", files.FORMAT_VERSION), path)

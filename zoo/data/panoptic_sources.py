@@ -1,18 +1,16 @@
 """Opens a data set of panoptic labels, of images or of clips, in any layout."""
 
 import dataclasses
-import logging
 from pathlib import Path
 
 from zoo.config.sections import PanopticData, VideoData
-from zoo.data.descriptions import Meaning, describe
-from zoo.data.readers.finding import find_dataset, full_split_name, spellings
+from zoo.data import object_sources, painting
+from zoo.data.descriptions import describe
+from zoo.data.readers.finding import find_dataset
 from zoo.data.readers.panoptic import LAYOUTS, Layout
-from zoo.data.records import Dataset, Record
-from zoo.data.splitting import hold_out
+from zoo.data.records import SEGMENT_KEYS, Dataset, Record
+from zoo.data.splitting import Splits, stored_name
 from zoo.errors import UserError
-
-_log = logging.getLogger(__name__)
 
 
 def open_segments(
@@ -20,13 +18,21 @@ def open_segments(
 ) -> Dataset:
     """With `depth`, the records have it if all of them can."""
     layout = _find(place)
+    if not isinstance(layout, Layout):
+        return _open_painted(config, layout.root, train=train, val=val)
+    if config.crowds_as_objects:
+        raise UserError(f"{layout.root} has panoptic labels. Leave data.crowds_as_objects out.")
     meaning = describe(config, layout.root, layout.usual_description())
-    splits = {
-        "val": _records(layout, config.val_split, meaning) if val else [],
-        "train": _records(layout, config.train_split, meaning) if train else [],
-    }
+    roles, roots = Splits(layout.splits(), config, layout.root), [layout.root]
+    splits: dict[str, list[Record]] = {"train": [], "val": []}
+    for role, name in roles.stored_names(train=train, val=val).items():
+        splits[role] = roles.part(role, layout.records(name, meaning))
     for extra in config.extra_train if train else []:
-        other = _find(extra.dir)
+        if not isinstance(other := _find(extra.dir), Layout):
+            raise UserError(
+                f"{other.root} has objects, and data.extra_train needs panoptic labels."
+            )
+        roots.append(other.root)
         own = describe(config, other.root, other.usual_description())
         if any(
             getattr(own, k) != getattr(meaning, k)
@@ -36,14 +42,12 @@ def open_segments(
                 f"{other.root} has other classes, things or another ignored label than "
                 f"{layout.root}. Sets in data.extra_train must be labelled alike."
             )
-        splits["train"] += _records(other, extra.split, own) * extra.repeat
+        name = stored_name(extra.split, other.splits(), other.root)
+        splits["train"] += other.records(name, own) * extra.repeat
 
     records = [record for each in splits.values() for record in each]
     if isinstance(config, VideoData) and any(record.clip is None for record in records):
-        raise UserError(
-            f"{layout.root} holds single images, and the video recipe needs clips in the layout of "
-            "STEP, DVPS or DAVIS. Use the panoptic recipe."
-        )
+        raise _no_clips(layout.root)
     has_depth = depth and any("depth" in record.keys for record in records)
     splits = {name: [_with_depth(r, has_depth) for r in each] for name, each in splits.items()}
     return Dataset(
@@ -57,40 +61,36 @@ def open_segments(
         divisor=meaning.divisor,
         max_depth=meaning.max_depth if has_depth else None,
         vpq_windows=meaning.vpq_windows,
+        roots=roots,
     )
 
 
-def _find(directory: Path) -> Layout:
-    def recognise(root: Path) -> Layout | None:
-        return next(filter(None, (layout.recognise(root) for layout in LAYOUTS)), None)
+def _find(directory: Path) -> Layout | object_sources.Source:
+    def recognise(root: Path) -> Layout | object_sources.Source | None:
+        found = next(filter(None, (layout.recognise(root) for layout in LAYOUTS)), None)
+        return found or object_sources.recognise(root)
 
-    *names, last = (layout.name for layout in LAYOUTS)
-    return find_dataset(directory, recognise, f"the layout of {', '.join(names)} or {last}")
+    names = ", ".join(layout.name for layout in LAYOUTS)
+    expected = f"the layout of {names}, or polygons from LabelMe, COCO or YOLO"
+    return find_dataset(directory, recognise, expected)
 
 
-def _records(layout: Layout, split: str, meaning: Meaning) -> list[Record]:
-    """Of data in one piece, "all" is the whole, and "train" and "val" are parts."""
-    names = layout.splits()
-    is_whole = len(names) == 1 and not spellings("val", names)
-    is_part = is_whole and split in ("train", "val")
-    if len(names) == 1 and (is_part or split == "all"):
-        name = names[0]
-    else:
-        name = full_split_name(split, names, layout.root)
-    if not (records := layout.records(name, meaning)):
-        raise UserError(f"The split {name!r} in {layout.root} has no images. Check the folder.")
-    if not is_part:
-        return records
-    training, validation = hold_out(records, layout.root)
-    if split == "train":
-        return training
-    _log.info(
-        "%s has no validation split, so %d of its %d images are held out. The split 'all' is all.",
-        layout.root,
-        len(validation),
-        len(records),
+def _open_painted(config: PanopticData, root: Path, *, train: bool, val: bool) -> Dataset:
+    """Each class is a thing, on a background of stuff."""
+    if isinstance(config, VideoData):
+        raise _no_clips(root)
+    if config.things is not None or config.description is not None:
+        raise UserError(f"All classes of {root} are things. Leave data.things and description out.")
+    dataset = painting.open_painted(config, root, SEGMENT_KEYS, train=train, val=val)
+    things = range(1, dataset.num_classes)
+    return dataclasses.replace(dataset, things=things, divisor=config.divisor or dataset.divisor)
+
+
+def _no_clips(root: Path) -> UserError:
+    return UserError(
+        f"{root} holds single images, and the video recipe needs clips in the layout of STEP, DVPS "
+        "or DAVIS. Use the panoptic recipe."
     )
-    return validation
 
 
 def _with_depth(record: Record, is_wanted: bool) -> Record:

@@ -6,7 +6,7 @@ from pathlib import Path
 from zoo.config.sections import GanData
 from zoo.data.readers import pictures, tfds
 from zoo.data.readers.finding import entries, spellings, subfolders
-from zoo.data.readers.images import is_image_name
+from zoo.data.readers.images import is_image
 from zoo.data.records import Dataset, Record
 from zoo.data.splitting import hold_out, shuffled
 from zoo.errors import UserError
@@ -42,7 +42,10 @@ def open_pictures(
         training = [pictures.paired_up(training[0], training[1], max(map(len, training)))]
         validation = [pictures.paired_up(validation[0], validation[1], min(map(len, validation)))]
     description = f"{kind} in {place}"
-    return Dataset(description, source.class_names, training[0] * train, validation[0] * val)
+    roots = [place, *(extra.dir for extra in config.extra_train)]
+    return Dataset(
+        description, source.class_names, training[0] * train, validation[0] * val, roots=roots
+    )
 
 
 def _stand_ins(split: str) -> Sequence[str]:
@@ -89,7 +92,7 @@ class _Source:
             return config.class_names or names
         folder = self._root / [*spellings(config.train_split, self.splits), "."][0]
         names = config.class_names or [each.name for each in subfolders(folder)]
-        if len(set(names)) < max(len(names), 2) or any(map(is_image_name, entries(folder))):
+        if len(set(names)) < max(len(names), 2) or any(map(is_image, entries(folder))):
             raise UserError(
                 f"data.conditional needs each image of {folder} in a subfolder for its class, and "
                 "two or more different classes."

@@ -35,6 +35,7 @@ def training_samples(
     seed: int = 0,
     first_step: int = 0,
     context: tf.distribute.InputContext | None = None,
+    views: int | None = None,
 ) -> tf.data.Dataset:
     """An endless stream, shuffled anew on each pass, in which each sample has its own "seed".
 
@@ -44,6 +45,8 @@ def training_samples(
     Args:
         batch_size: The global one.
         context: From `strategy.distribute_datasets_from_function`; says which worker this is.
+        views: Gives each record only so many seeds, one pass after another, so that its
+            augmented views repeat.
     """
     context = context or tf.distribute.InputContext()
     share = batch_size // context.num_input_pipelines
@@ -52,15 +55,21 @@ def training_samples(
     def order(pass_number: int) -> np.ndarray:
         return np.random.default_rng([seed, pass_number]).permutation(len(records))
 
-    def record_at(position: int) -> Record:
-        pass_number, place = divmod(position, len(records))
-        return records[order(pass_number)[place]]
+    def index_at(position: int) -> np.int64:
+        pass_number, place = divmod(int(position), len(records))
+        return np.int64(order(pass_number)[place])
 
     @tf.autograph.experimental.do_not_convert
     def sample_at(read_so_far: tf.Tensor) -> Sample:
         step = first_step + read_so_far // share
-        position = step * batch_size + context.input_pipeline_id * share + read_so_far % share
-        return {**_read(record_at, records[0].keys, position), "seed": tf.stack([seed, position])}
+        lot = position = step * batch_size + context.input_pipeline_id * share + read_so_far % share
+        if views:
+            index = tf.reshape(
+                tf.numpy_function(index_at, [position], tf.int64, stateful=False), []
+            )
+            lot = position // len(records) % views * len(records) + index
+        sample = _read(lambda each: records[int(index_at(each))], records[0].keys, position)
+        return {**sample, "seed": tf.stack([seed, lot])}
 
     # `repeat` marks the stream as endless, which spares replicas a check for its end at each step.
     return tf.data.Dataset.counter().repeat().map(sample_at, tf.data.AUTOTUNE)

@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo.data.objects import Objects
 from zoo.data.readers.images import Picture, read_image
-from zoo.data.readers.masks import read_mask
+from zoo.data.readers.masks import INDEX, MaskEncoding, read_mask
 from zoo.errors import UserError
 
 SEGMENT_KEYS = ("mask", "instances")
@@ -36,6 +36,7 @@ class Record:
         other: A second frame to read with it. See `frame_pairs`.
         label: The class of the whole image.
         source: The image that is to be translated into it.
+        encoding: Of the `mask`.
     """
 
     name: str
@@ -50,12 +51,13 @@ class Record:
     other: "Record | None" = None
     label: int | None = None
     source: Picture | None = None
+    encoding: MaskEncoding = INDEX
 
     @property
     def all_maps(self) -> tuple[Maps, ...]:
         if (path := self.mask) is None:
             return self.maps
-        return Maps(path, ("mask",), lambda: [read_mask(path)]), *self.maps
+        return Maps(path, ("mask",), lambda: [read_mask(path, self.encoding)]), *self.maps
 
     @property
     def keys(self) -> list[str]:
@@ -101,15 +103,17 @@ class Record:
 
 @dataclasses.dataclass(frozen=True)
 class Listing:
-    """One split of objects, as a reader finds it.
+    """One split, as a reader finds it.
 
     Attributes:
         categories: Each class's name, with its id if the format has ids. The objects' classes
             are positions in this.
+        notes: Warnings about what was left out or assumed.
     """
 
     records: Sequence[Record]
-    categories: dict[str, int | None]
+    categories: dict[str, int | None] = dataclasses.field(default_factory=dict)
+    notes: Sequence[str] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -123,6 +127,8 @@ class Dataset:
         divisor: What their instance numbers stay below.
         max_depth: In metres, if the records have depth.
         vpq_windows: The lengths, in frames, over which VPQ is averaged.
+        roots: The folders that hold its files.
+        notes: The readers' warnings.
     """
 
     description: str
@@ -136,6 +142,8 @@ class Dataset:
     divisor: int = 1000
     max_depth: float | None = None
     vpq_windows: Sequence[int] = (1, 2, 3, 4)
+    roots: Sequence[Path] = ()
+    notes: Sequence[str] = ()
 
     @property
     def num_classes(self) -> int:

@@ -27,7 +27,11 @@ def from_polygons(polygons: Sequence[Sequence[float]], size: tuple[int, int]) ->
     """The union of outlines, each x1, y1, x2, y2 and so on, as COCO's own tools fill them."""
     if not polygons:
         return from_runs([size[0] * size[1]], size)
-    return _as_text(codec.merge([codec.fr_poly(each, *size) for each in polygons]))
+    return union([codec.fr_poly(each, *size) for each in polygons])
+
+
+def union(masks: Sequence[Rle]) -> Rle:
+    return _as_text(codec.merge(list(masks)))
 
 
 def from_runs(lengths: Sequence[int], size: tuple[int, int]) -> Rle:

@@ -12,18 +12,14 @@ from zoo.config.sections import (
     SegmentationData,
     VideoData,
 )
-from zoo.data import object_sources, panoptic_sources, picture_sources
+from zoo.data import mask_sources, object_sources, panoptic_sources, picture_sources
 from zoo.data.demo import demo_folder
-from zoo.data.descriptions import named_classes
 from zoo.data.downloads import Archive, fetch
 from zoo.data.readers import voc
 from zoo.data.readers.finding import find_dataset
-from zoo.data.readers.panoptic.cityscapes import CityscapesMasks
 from zoo.data.records import Dataset, Record
 from zoo.errors import UserError
 from zoo.files import cache_directory
-
-Folder = voc.Folder | CityscapesMasks
 
 ARCHIVES = {
     "voc2012": Archive(
@@ -76,7 +72,8 @@ def open_dataset(
         dataset = panoptic_sources.open_segments(config, Path(place), depth, **splits)
     else:
         assert isinstance(config, SegmentationData)
-        dataset = _open_masks(config, Path(place), **splits)
+        dataset = mask_sources.open_masks(config, Path(place), **splits)
+        dataset = _with_sbd(dataset) if name == "voc_trainaug" and train else dataset
 
     train_records = _without(dataset.train, dataset.val) if config.exclude_val else dataset.train
     if train and not train_records:
@@ -87,30 +84,6 @@ def open_dataset(
         description=demo + dataset.description,
         train=train_records,
         val=dataset.val if val else [],
-    )
-
-
-def find_folder(directory: Path, ignore_label: int = 255) -> Folder:
-    expected = (
-        "Pascal VOC's folders (JPEGImages, SegmentationClass, ImageSets/Segmentation), SBD's "
-        "(img, cls) or Cityscapes' (leftImg8bit, gtFine)"
-    )
-
-    def recognise(root: Path) -> Folder | None:
-        return voc.recognise(root) or CityscapesMasks.recognise(root, ignore_label)
-
-    return find_dataset(directory, recognise, expected)
-
-
-def _open_masks(config: SegmentationData, place: Path, train: bool, val: bool) -> Dataset:
-    folder = find_folder(place, config.ignore_label)
-    class_names = _class_names(config, folder)
-    return Dataset(
-        f"{folder.name} layout in {folder.root}",
-        class_names,
-        val=folder.records(config.val_split) if val else [],
-        train=_training_records(config, folder, class_names) if train else [],
-        ignore_label=config.ignore_label,
     )
 
 
@@ -127,39 +100,17 @@ def _downloaded(name: str) -> Path:
     return fetch(ARCHIVES[name], cache_directory() / "datasets")
 
 
-def _training_records(
-    config: SegmentationData, folder: Folder, class_names: list[str]
-) -> list[Record]:
-    records = folder.records(config.train_split)
-    if config.dataset == "voc_trainaug":
-        # VOC's own masks are finer than SBD's, so they win where an image has both.
-        sbd = find_folder(_downloaded("sbd"))
-        known = [*records, *folder.records("val")]
-        records += _without([*sbd.records("train"), *sbd.records("val")], known)
-    for extra in config.extra_train:
-        other = find_folder(extra.dir, config.ignore_label)
-        if other.class_names() not in (None, class_names):
-            raise UserError(
-                f"{other.root} has the classes {other.class_names()}, and the main data set has "
-                f"{class_names}. Sets in data.extra_train must number their classes alike."
-            )
-        records += other.records(extra.split) * extra.repeat
-    return records
+def _with_sbd(dataset: Dataset) -> Dataset:
+    """VOC's own masks are finer than SBD's, so they win where an image has both."""
+    own, sbd = (
+        find_dataset(_downloaded(name), voc.recognise, "its images and masks")
+        for name in ("voc2012", "sbd")
+    )
+    known = [*dataset.train, *own.listing("val").records]
+    more = _without([*sbd.listing("train").records, *sbd.listing("val").records], known)
+    return dataclasses.replace(dataset, train=[*dataset.train, *more], roots=[own.root, sbd.root])
 
 
 def _without(records: Iterable[Record], others: Sequence[Record]) -> list[Record]:
     names = {record.name for record in others}
     return [record for record in records if record.name not in names]
-
-
-def _class_names(config: SegmentationData, folder: Folder) -> list[str]:
-    names = config.class_names or folder.class_names() or []
-    names = named_classes(
-        names or (() if config.num_classes else voc.VOC_CLASSES), config.num_classes
-    )
-    if len(names) < 2:
-        raise UserError(
-            f"The class names must be two or more, in the order of their ids and background "
-            f"included. Got {names}. Check --class_names."
-        )
-    return names

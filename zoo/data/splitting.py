@@ -1,12 +1,69 @@
-"""Holds validation data out of a data set that has none."""
+"""Finds the splits that the settings name, and makes a validation split where there is none."""
 
+import contextlib
 import hashlib
-from collections.abc import Sequence
+import logging
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
 
-from zoo.data.records import Record
+from zoo.config.sections import DataConfig
+from zoo.data.readers.finding import full_split_name, spellings
+from zoo.data.records import Listing, Record
 from zoo.errors import UserError
 
+_log = logging.getLogger(__name__)
+
 _SHARE = 0.2
+
+
+class Splits:
+    """Which of the stored splits, `names`, plays the roles "train" and "val"."""
+
+    def __init__(self, names: Collection[str], config: DataConfig, root: Path) -> None:
+        self._names, self._root = names, root
+        self._holds_out = config.val_split == "val" and not spellings("val", names)
+        val = config.train_split if self._holds_out else config.val_split
+        self._asked = {"train": config.train_split, "val": val}
+
+    def stored_names(self, *, train: bool, val: bool) -> dict[str, str]:
+        roles = ["train"] * train + ["val"] * val
+        return {role: stored_name(self._asked[role], self._names, self._root) for role in roles}
+
+    def present(self) -> list[str]:
+        """The stored names for both roles, or for the one that the data has."""
+        found = []
+        for split in self._asked.values():
+            with contextlib.suppress(UserError):
+                found.append(stored_name(split, self._names, self._root))
+        return list(dict.fromkeys(found))
+
+    def part(self, role: str, records: Sequence[Record]) -> list[Record]:
+        """What `role` gets of its stored split."""
+        if not records:
+            raise UserError(f"The {role} split in {self._root} has no images. Check the folder.")
+        if not self._holds_out:
+            return list(records)
+        training, validation = hold_out(records, self._root)
+        if role == "train":
+            _log.info(
+                "There is no validation split, so %d of the %d images are held out, the same ones "
+                "each time. --set data.val_split=train trains and scores on all.",
+                len(validation),
+                len(records),
+            )
+        return training if role == "train" else validation
+
+
+def stored_name(split: str, names: Collection[str], root: Path) -> str:
+    """Data in one piece is "train" and "all", whatever it is called, unless that is "val"."""
+    is_whole = len(names) == 1 and (
+        split == "all" or (split == "train" and not spellings("val", names))
+    )
+    return next(iter(names)) if is_whole else full_split_name(split, names, root)
+
+
+def notes_of(listings: Iterable[Listing]) -> list[str]:
+    return list(dict.fromkeys(note for each in listings for note in each.notes))
 
 
 def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], list[Record]]:
@@ -16,18 +73,15 @@ def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], li
     end is held out. Otherwise a name decides its side, which new files then do not change.
     """
     if len(records) < 2:
-        raise UserError(
-            f"{place} has too few images to hold any out. Set data.train_split and "
-            "data.val_split to all."
-        )
+        raise UserError(f"{place} has too few images to hold any out. Set data.val_split to train.")
     groups: dict[str, list[Record]] = {}
     for record in records:
-        groups.setdefault(record.clip or record.name, []).append(record)
+        groups.setdefault(record.clip or _original(record), []).append(record)
     if len(groups) == 1:
         kept = len(records) - max(round(_SHARE * len(records)), 1)
         return list(records[:kept]), list(records[kept:])
 
-    lots = {key: _lot(group[0].name) for key, group in groups.items()}
+    lots = {key: _lot(_original(group[0])) for key, group in groups.items()}
     count = min(max(sum(lot < _SHARE for lot in lots.values()), 1), len(lots) - 1)
     held = set(sorted(lots, key=lots.__getitem__)[:count])
     return (
@@ -39,6 +93,11 @@ def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], li
 def shuffled(records: Sequence[Record]) -> list[Record]:
     """In an order that depends on their names alone."""
     return sorted(records, key=lambda record: _lot(record.name))
+
+
+def _original(record: Record) -> str:
+    """Roboflow's augmented copies of an image share their name up to `.rf.`."""
+    return record.name.partition(".rf.")[0]
 
 
 def _lot(name: str) -> float:

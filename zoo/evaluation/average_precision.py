@@ -57,8 +57,10 @@ class Ledger:
 
 def coco_scores(
     truth: Document, results: Sequence[Document], kind: str, max_detections: int = 100
-) -> tuple[dict[str, float | None], dict[int, float | None]]:
-    """Returns the twelve figures, and the AP of each category id. None where there is no truth.
+) -> tuple[dict[str, float | None], dict[int, float | None], dict[int, list[float]]]:
+    """Returns the twelve figures, and for each category id its AP and its precision by recall.
+
+    The curves are at an IoU of 0.5. Where there is no truth, a figure is None and a curve empty.
 
     Args:
         kind: "bbox" or "segm".
@@ -86,7 +88,28 @@ def coco_scores(
         category: _mean(precision[:, :, index, 0])
         for index, category in enumerate(evaluation.params.cat_ids)
     }
-    return {name: _mean(values) for name, values in figures.items()}, by_category
+    curves = {
+        category: curve[curve >= 0].round(3).tolist()
+        for category, curve in zip(by_category, precision[_AT_50, ..., 0].T, strict=True)
+    }
+    return {name: _mean(values) for name, values in figures.items()}, by_category, curves
+
+
+def f1_score(truth: Sequence[Document], found: Sequence[Document]) -> float | None:
+    """Of one image's boxes at an IoU of 0.5, with `found` best first. Crowds count for nothing."""
+    wanted = sum(not each["iscrowd"] for each in truth)
+    if not (truth and found):
+        return 0.0 if wanted or found else None
+    are_crowds = np.array([each["iscrowd"] for each in truth], bool)
+    boxes = [np.array([each["bbox"] for each in side]) for side in (found, truth)]
+    classes = [[each["category_id"] for each in side] for side in (found, truth)]
+    overlaps = hotcoco.mask.iou(boxes[0], boxes[1], are_crowds.tolist()) * np.equal.outer(*classes)
+    is_free, counted = ~are_crowds, 0
+    for row in overlaps:
+        if is_hit := (row * is_free).max() >= 0.5:
+            is_free[(row * is_free).argmax()] = False
+        counted += bool(is_hit or (row * are_crowds).max() < 0.5)
+    return float(2 * (wanted - is_free.sum()) / (wanted + counted)) if wanted + counted else None
 
 
 def _mean(values: np.ndarray) -> float | None:

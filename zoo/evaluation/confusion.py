@@ -10,11 +10,16 @@ class ConfusionMatrix:
         self.counts = np.zeros((num_classes, num_classes), np.int64)
         self._ignore_label = ignore_label
 
-    def update(self, truth: np.ndarray, prediction: np.ndarray) -> None:
+    def update(self, truth: np.ndarray, prediction: np.ndarray) -> float | None:
+        """Returns the mean IoU of the classes in this `truth`."""
         size = len(self.counts)
         is_valid = truth != self._ignore_label
         cells = truth[is_valid].astype(np.int64) * size + prediction[is_valid]
-        self.counts += np.bincount(cells, minlength=size * size).reshape(size, size)
+        own = np.bincount(cells, minlength=size * size).reshape(size, size)
+        self.counts += own
+        hits, true = np.diag(own), own.sum(1)
+        unions = (own.sum(0) + true - hits)[true > 0]
+        return float(np.mean(hits[true > 0] / unions)) if unions.size else None
 
     def iou(self) -> list[float | None]:
         """Per class. None for the ignored class, and for one in neither truth nor prediction."""

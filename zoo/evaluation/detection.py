@@ -8,7 +8,7 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo.data import Record, rle
-from zoo.evaluation.average_precision import Document, Ledger, coco_scores
+from zoo.evaluation.average_precision import Document, Ledger, coco_scores, f1_score
 from zoo.evaluation.protocol import Scores
 from zoo.models import Detector, Selection
 from zoo.reporting.detections import Found, draw_objects, found_objects
@@ -19,6 +19,8 @@ _KINDS = {"": "bbox", "mask_": "segmentation"}
 
 class DetectionEvaluator:
     """An `Evaluator` for a `Detector`. With masks, their AP is the main score."""
+
+    image_score = "F1"
 
     def __init__(self, model: Detector, selection: Selection | None = None) -> None:
         self._model = model
@@ -36,13 +38,15 @@ class DetectionEvaluator:
 
     def reset(self) -> None:
         self._ledger = Ledger()
+        self._precision: dict[str, list[float]] = {}
 
     def update(
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> None:
+    ) -> float | None:
         size = sample["image"].shape[:2]
-        found = [self._entry(each) for each in found_objects(measured, size)]
-        self._ledger.add(record, size, self._truth(record, size), found)
+        found, truth = found_objects(measured, size), self._truth(record, size)
+        self._ledger.add(record, size, truth, [self._entry(each) for each in found])
+        return f1_score(truth, [self._entry(each) for each in found if each.is_confident])
 
     def state(self) -> Any:
         return self._ledger.images
@@ -55,16 +59,20 @@ class DetectionEvaluator:
         truth, results = self._documents(own_ids=False)
         scores: Scores = {}
         for prefix in self._prefixes:
-            figures, by_id = coco_scores(
+            figures, by_id, curves = coco_scores(
                 truth, results[prefix], _KINDS[prefix][:4], self._selection.max_detections
             )
             scores |= {prefix + name: value for name, value in figures.items()}
             key = "per_class" if prefix == self._prefixes[-1] else "box_per_class"
             scores[key] = {name: by_id[each] for each, name in names.items()}
+        self._precision = {name: curves[each] for each, name in names.items()}
         scores[self.main_score] = scores[self.main_score] or 0.0
         missed = {each["category_id"] for each in truth["annotations"]}
         missed -= {each["category_id"] for each in results[""]}
         return scores | {"never_predicted": [names[each] for each in names if each in missed]}
+
+    def details(self) -> dict[str, Any]:
+        return {"precision": self._precision}
 
     def documents(self) -> dict[str, Any]:
         truth, results = self._documents(own_ids=True)

@@ -29,6 +29,7 @@ class GanEvaluator:
     """
 
     main_score = "kid"
+    image_score = "1 - L1"
 
     def __init__(self, model: GAN, features: FeatureNetwork) -> None:
         self._model, self._network_name = model, features.name
@@ -62,10 +63,11 @@ class GanEvaluator:
         self._waiting: list[tuple[Record, Arrays]] = []
         self._rows: list[dict[str, Any]] = []
 
-    def update(self, record: Record, sample: Arrays, measured: Arrays) -> None:
+    def update(self, record: Record, sample: Arrays, measured: Arrays) -> float | None:
         self._waiting.append((record, measured))
         if len(self._waiting) == _BATCH_SIZE:
             self._flush()
+        return 1 - _l1(measured) if self._is_paired else None
 
     def state(self) -> Any:
         self._flush()
@@ -87,6 +89,9 @@ class GanEvaluator:
             "per_class": {},
         }
 
+    def details(self) -> dict[str, Any]:
+        return {}
+
     def documents(self) -> dict[str, Any]:
         return {}
 
@@ -99,12 +104,15 @@ class GanEvaluator:
         self._of_real |= zip((r for r, _ in new), self._features([x for _, x in new]), strict=True)
         of_generated = self._features([each["generated"] for _, each in waiting])
         for (record, each), features in zip(waiting, of_generated, strict=True):
-            error = np.abs(each["generated"].astype(float) - each["real"]).mean() / 255
             sides = {"generated": features.tolist(), "real": self._of_real[record].tolist()}
-            self._rows.append({"name": record.name, "l1": float(error), **sides})
+            self._rows.append({"name": record.name, "l1": _l1(each), **sides})
 
     def _features(self, images: list[np.ndarray]) -> list[np.ndarray]:
         if not images:
             return []
         padded = np.stack(images + images[:1] * (_BATCH_SIZE - len(images)))
         return list(self._extract(padded).numpy()[: len(images)])
+
+
+def _l1(measured: Arrays) -> float:
+    return float(np.abs(measured["generated"].astype(float) - measured["real"]).mean() / 255)

@@ -26,6 +26,7 @@ class PanopticEvaluator:
 
     main_score = "pq"
     headlines: Sequence[str] = ("pq", "mean_iou")
+    image_score = "PQ"
 
     def __init__(self, model: PanopticModel, grouping: Grouping | None = None) -> None:
         self._model = model
@@ -46,11 +47,14 @@ class PanopticEvaluator:
             "depth": np.zeros(depth.SUMS),
         }
 
-    def update(self, record: Record, sample: Arrays, measured: Arrays) -> None:
+    def update(self, record: Record, sample: Arrays, measured: Arrays) -> float | None:
         overlaps = count_overlaps(
             sample["mask"], sample["instances"], measured["labels"], measured["instances"]
         )
+        before = self._sums["segments"].copy()
         self._add(record, sample, measured, overlaps)
+        own = mean_of_known(qualities(self._sums["segments"] - before)["pq"])
+        return own and round(own, 9)
 
     def state(self) -> Any:
         sums = {name: each.tolist() for name, each in self._sums.items()}
@@ -72,7 +76,7 @@ class PanopticEvaluator:
         scores |= {"pq": scores["pq"] or 0.0, "mean_iou": mean_of_known(by_class["iou"]) or 0.0}
 
         truth, found = self._ledger.documents(dict(enumerate(names)))
-        figures, _ = coco_scores(truth, found, "segm")
+        figures, *_ = coco_scores(truth, found, "segm")
         pixels = self._sums["pixels"][:-1, :-1]
         missed = np.flatnonzero(self._sums["pixels"][:-1].any(1) & ~pixels.any(0))
         tables = {name: dict(zip(names, each, strict=True)) for name, each in by_class.items()}
@@ -85,6 +89,10 @@ class PanopticEvaluator:
             **{f"{name}_per_class": table for name, table in tables.items()},
             "never_predicted": [names[label] for label in missed],
         }
+
+    def details(self) -> dict[str, Any]:
+        has_classes = self._classes.count > 1
+        return {"confusion": self._sums["pixels"][:-1, :-1].tolist()} if has_classes else {}
 
     def documents(self) -> dict[str, Any]:
         return {}

@@ -25,10 +25,12 @@ class Evaluator(Protocol):
     Attributes:
         main_score: The key of `result` by which the best model is chosen. See `better_is`.
         headlines: The keys that each epoch's line shows, and that `--weights_path` may use.
+        image_score: What `update` returns, in words.
     """
 
     main_score: str
     headlines: Sequence[str]
+    image_score: str
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Runs the model on one unbatched sample. This is traced, once per device."""
@@ -37,7 +39,8 @@ class Evaluator(Protocol):
 
     def update(
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> None: ...
+    ) -> float | None:
+        """Returns a score of this image alone, higher for better, if it can have one."""
 
     def state(self) -> Any:
         """What has been added up so far, in a form that JSON can carry to other workers."""
@@ -45,6 +48,9 @@ class Evaluator(Protocol):
     def merge(self, state: Any) -> None: ...
 
     def result(self) -> Scores: ...
+
+    def details(self) -> dict[str, Any]:
+        """For the report: a "confusion" matrix, or each class's "precision" by recall."""
 
     def documents(self) -> dict[str, Any]:
         """What to write as JSON beside the scores, by path within the run."""

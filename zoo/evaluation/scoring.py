@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import functools
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,7 +15,9 @@ from zoo import console
 from zoo.data import Record, validation_samples
 from zoo.engine.cluster import Cluster
 from zoo.errors import Interrupted
+from zoo.evaluation.extremes import Extremes, both_ends
 from zoo.evaluation.protocol import ClipEvaluator, Evaluator, Scores
+from zoo.reporting.tables import per_class_score
 
 _PICTURES = 8
 
@@ -27,6 +30,7 @@ class Scorer:
 
     Attributes:
         pictures: Of the first few images of the latest call, by name.
+        details: What the report shows of that call beyond its scores.
     """
 
     def __init__(
@@ -38,6 +42,7 @@ class Scorer:
         strategy = strategy or tf.distribute.get_strategy()
         self.evaluator = evaluator
         self.pictures: dict[str, Image.Image] = {}
+        self.details: dict[str, Any] = {}
         self._cluster = Cluster(strategy)
         by_clip = isinstance(evaluator, ClipEvaluator)
         groups = _groups(records, by_clip)[self._cluster.index :: self._cluster.size]
@@ -57,25 +62,36 @@ class Scorer:
     def __call__(self, pending_signal: Callable[[], int] = lambda: 0) -> Scores:
         """Raises `Interrupted` on all workers once `pending_signal` is not 0 on any of them."""
         self.evaluator.reset()
-        self.pictures = {}
+        self.pictures, extremes = {}, Extremes()
         measured = console.track(self._measure_all(), "Evaluating", len(self._records))
         for (sample, measurement), record in zip(measured, self._records, strict=True):
             if pending_signal():
                 break
-            self.evaluator.update(record, sample, measurement)
+            draw = functools.partial(self.evaluator.draw, record, sample, measurement)
+            if (score := self.evaluator.update(record, sample, measurement)) is not None:
+                extremes.offer(record.name, score, draw)
             if len(self.pictures) < _PICTURES:
-                self.pictures[record.name] = self.evaluator.draw(record, sample, measurement)
+                self.pictures[record.name] = draw()
 
         shares = self._cluster.gather(
-            [pending_signal(), len(self._records), self.evaluator.state()]
+            [pending_signal(), len(self._records), self.evaluator.state(), extremes.entries()]
         )
-        signals, counts, states = zip(*shares, strict=True)
+        signals, counts, states, entries = zip(*shares, strict=True)
         if any(signals):
             raise Interrupted(max(signals))
         self.evaluator.reset()
         for state in states:
             self.evaluator.merge(state)
-        return {**self.evaluator.result(), "images": sum(counts)}
+        scores = {**self.evaluator.result(), "images": sum(counts)}
+        self.details = {
+            "main_score": self.evaluator.main_score,
+            "headlines": list(self.evaluator.headlines),
+            "image_score": self.evaluator.image_score,
+            "per_class_score": per_class_score(scores, self.evaluator.main_score),
+            **self.evaluator.details(),
+            **both_ends(entries),
+        }
+        return scores
 
     def _measure_all(self) -> Iterator[Any]:
         """Keeps each device busy, and yields in the records' order."""

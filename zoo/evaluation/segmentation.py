@@ -20,6 +20,7 @@ class SegmentationEvaluator:
 
     main_score = "mean_iou"
     headlines: Sequence[str] = ("mean_iou", "pixel_accuracy", "loss")
+    image_score = "mean IoU"
 
     def __init__(
         self,
@@ -44,9 +45,9 @@ class SegmentationEvaluator:
 
     def update(
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> None:
-        self._confusion.update(sample["mask"], measured["labels"])
+    ) -> float | None:
         self._loss += float(measured["loss"])
+        return self._confusion.update(sample["mask"], measured["labels"])
 
     def state(self) -> Any:
         return {"counts": self._confusion.counts.tolist(), "loss": self._loss}
@@ -65,6 +66,9 @@ class SegmentationEvaluator:
             "per_class": dict(zip(names, ious, strict=True)),
             "never_predicted": [names[label] for label in self._confusion.never_predicted()],
         }
+
+    def details(self) -> dict[str, Any]:
+        return {"confusion": self._confusion.counts.tolist()}
 
     def documents(self) -> dict[str, Any]:
         return {}

@@ -8,7 +8,7 @@ from keras import ops
 
 from zoo.layers.norm import normalize
 from zoo.ops.atrous import atrous_conv, is_mostly_padding
-from zoo.ops.kernels import use_tuned_kernels
+from zoo.ops.kernels import use_portable_kernels, use_tuned_kernels
 from zoo.ops.winograd import is_worth_transforming, winograd_conv
 
 
@@ -33,6 +33,10 @@ class CenteredConv2D(keras.layers.Conv2D):
         rate, margin = self.dilation_rate[0], self.kernel_size[0] // 2
         if max(self.strides) > 1 and margin:
             return ops.conv(_pad(inputs, margin, 0.0), kernel, self.strides, "valid")
+        if rate > 1 and use_portable_kernels():  # Keras would fold the map into the batch.
+            return tf.nn.conv2d(
+                _pad(inputs, rate * margin, 0.0), kernel, 1, "VALID", dilations=rate
+            )
         if use_tuned_kernels():
             if rate > 1 and is_mostly_padding(rate, *inputs.shape[1:3]):
                 return atrous_conv(inputs, ops.convert_to_tensor(kernel), rate)

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import keras
+import tensorflow as tf
 
 from zoo.engine import Model
 from zoo.errors import UserError
@@ -48,6 +49,24 @@ class TaskModel(Model):
     def infer_at(self, image_size: Sequence[int]) -> None:
         """Sets the scale that inference resizes to."""
         self.to_training_scale.image_size = (image_size[0], image_size[1])
+
+    @property
+    def levels(self) -> list[str]:
+        """Those of the backbone that the model reads."""
+        return list(self.head.input)
+
+    def encode(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        """For a frozen backbone: what a batch may bring as "encoded", in place of its work."""
+        encoded = self.backbone.encode(self._padded(images), self.levels)
+        return {name: at_least_float32(each) for name, each in encoded.items()}
+
+    def _features(
+        self, images: Any, training: bool | None, batch: Any = None
+    ) -> dict[str, tf.Tensor]:
+        """The model's `levels`, of images that are padded to the stride."""
+        encoded = batch.get("encoded") if isinstance(batch, Mapping) else None
+        features = self.backbone.features(images, training=training, encoded=encoded)
+        return {level: features[level] for level in self.levels}
 
     def _padded(self, images: Any) -> Any:
         """Training images, padded to the stride, which keeps the outputs aligned with them."""

@@ -3,6 +3,7 @@
 import tensorflow as tf
 
 from zoo.ops.boxes import has_area
+from zoo.ops.kernels import use_portable_kernels
 
 
 def suppress(
@@ -56,9 +57,14 @@ def suppress(
             )
         return indices, tf.where(tf.range(count) < kept, scores, 0)
 
-    inputs = boxes, tf.where(has_area(boxes), scores, 0), groups
+    inputs: tuple[tf.Tensor, ...] = boxes, tf.where(has_area(boxes), scores, 0), groups
+    inputs = tuple(tf.stop_gradient(tf.cast(each, tf.float32)) for each in inputs)
+    if use_portable_kernels() and scores.shape[0]:  # LiteRT has no lists of tensors to loop with.
+        images = zip(*map(tf.unstack, inputs), strict=True)
+        indices, scores = map(tf.stack, zip(*map(in_one_image, images), strict=True))
+        return tf.ensure_shape(indices, [None, count]), tf.ensure_shape(scores, [None, count])
     return tf.map_fn(
         tf.autograph.experimental.do_not_convert(in_one_image),
-        tuple(tf.stop_gradient(tf.cast(each, tf.float32)) for each in inputs),
+        inputs,
         fn_output_signature=(tf.TensorSpec([count], tf.int32), tf.TensorSpec([count])),
     )

@@ -2,8 +2,11 @@
 
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 from keras import ops
+
+from zoo.ops.kernels import use_portable_kernels
 
 MEAN_COLOR = (124, 116, 104)  # ImageNet's: about zero once normalised, like a conv's own padding.
 LUMA = (0.299, 0.587, 0.114)
@@ -52,7 +55,30 @@ def stretch(images: tf.Tensor, size: Any) -> tf.Tensor:
     """Resizes pictures to float32 without aliasing, which a GAN would learn and its scores see."""
     if not tf.is_tensor(size) and tuple(images.shape[-3:-1]) == tuple(size):
         return tf.cast(images, tf.float32)
-    return tf.image.resize(images, size, antialias=True)
+    if not use_portable_kernels():
+        return tf.image.resize(images, size, antialias=True)
+    _, height, width, _ = ops.shape(images)
+    planes = tf.transpose(tf.cast(images, tf.float32), (0, 3, 1, 2))
+    planes = _triangle_weights(height, size[0]) @ planes
+    return tf.transpose(planes @ tf.transpose(_triangle_weights(width, size[1])), (0, 2, 3, 1))
+
+
+def _triangle_weights(old: Any, new: Any) -> tf.Tensor:
+    """`[new, old]`: one axis of an antialiased resize, which neither ONNX nor LiteRT is given."""
+    step = tf.cast(old, tf.float32) / tf.cast(new, tf.float32)
+    points, pixels = (tf.cast(tf.range(each), tf.float32) + 0.5 for each in (new, old))
+    weights = tf.nn.relu(1 - tf.abs(points[:, None] * step - pixels) / tf.maximum(step, 1))
+    return weights / tf.reduce_sum(weights, axis=1, keepdims=True)
+
+
+def bicubic_weights(old: int, new: Any) -> tf.Tensor:
+    """The `[new, old]` matrix that resizes one axis as PyTorch does; TensorFlow's cubic differs."""
+    points = (tf.cast(tf.range(new), tf.float32) + 0.5) * old / tf.cast(new, tf.float32) - 0.5
+    taps = np.arange(-2, old + 2)
+    gaps = tf.minimum(tf.abs(points[:, None] - tf.constant(taps, tf.float32)), 2)
+    near, far = (1.25 * gaps - 2.25) * gaps**2 + 1, -0.75 * (((gaps - 5) * gaps + 8) * gaps - 4)
+    beyond_repeats_edge = np.eye(old, dtype=np.float32)[np.clip(taps, 0, old - 1)]
+    return tf.where(gaps < 1, near, far) @ beyond_repeats_edge
 
 
 def resized_argmax(logits: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

@@ -32,7 +32,7 @@ def found_objects(detections: Mapping[str, np.ndarray], size: tuple[int, int]) -
         Found(
             box,
             int(detections["classes"][index]),
-            float(detections["scores"][index]),
+            float(detections["scores"][index]) if "scores" in detections else None,
             None if masks is None else rle.paste(masks[index], box, size),
         )
         for index, box in enumerate(detections["boxes"][: detections["count"]])

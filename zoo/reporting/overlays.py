@@ -24,9 +24,11 @@ def class_colors(labels: np.ndarray) -> np.ndarray:
 
 def overlay(image: np.ndarray, labels: np.ndarray, ignore_label: int | None = None) -> np.ndarray:
     """Tints uint8 `[H, W, 3]` by `[H, W]` labels. Class 0 is dimmed and void is pale."""
-    grey = image.mean(axis=-1, keepdims=True)  # So that only a class can give a colour.
-    colors = class_colors(np.where(labels == ignore_label, 255, labels))
-    return (grey * (1 - _OPACITY) + colors * _OPACITY).astype(np.uint8)
+    grey = Image.fromarray(image).convert("L").convert("RGB")  # Only a class may give a colour.
+    colors = class_colors(
+        labels if ignore_label is None else np.where(labels == ignore_label, 255, labels)
+    )
+    return np.asarray(Image.blend(grey, Image.fromarray(colors), _OPACITY))
 
 
 def paint_instance(pixels: np.ndarray, inside: np.ndarray, color: np.ndarray) -> None:

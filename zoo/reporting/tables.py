@@ -1,9 +1,36 @@
 """Scores as text."""
 
+import csv
+import io
 from collections.abc import Mapping
 from typing import Any
 
 _BAR_LENGTH = 25
+
+
+def per_class_score(scores: Mapping[str, Any], main_score: str) -> str:
+    """The name of what "per_class" holds."""
+    return scores.get("per_class_score", main_score.removeprefix("mean_"))
+
+
+def per_class_csv(scores: Mapping[str, Any], main_score: str) -> str:
+    """A name that a spreadsheet would take for a formula gets an apostrophe in front."""
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(["class", per_class_score(scores, main_score), "never_predicted"])
+    for name, value in scores["per_class"].items():
+        cell = "'" * name.lstrip().startswith(("=", "+", "-", "@")) + name
+        writer.writerow([cell, value, int(name in scores.get("never_predicted", ()))])
+    return text.getvalue()
+
+
+def count_table(splits: Mapping[str, Any], unit: str) -> str:
+    """Each class's count in each of the data report's `splits`."""
+    names = list(splits["train"]["classes"])
+    rows = [[unit, *splits]]
+    rows += [[name, *(f"{each['classes'][name]:,}" for each in splits.values())] for name in names]
+    width = max(len(row[0]) for row in rows)
+    return "\n".join(f"{row[0]:<{width}}" + "".join(f"{n:>15}" for n in row[1:]) for row in rows)
 
 
 def score_table(scores: Mapping[str, Any], main_score: str) -> str:
@@ -14,7 +41,7 @@ def score_table(scores: Mapping[str, Any], main_score: str) -> str:
         name: overall.pop(f"mask_{name}") for name in list(overall) if f"mask_{name}" in overall
     }
     width = max(map(len, [*per_class, *overall]))
-    heading = scores.get("per_class_score", main_score.removeprefix("mean_"))
+    heading = per_class_score(scores, main_score)
     lines = [f"{'class':<{width}}  {heading:>6}"] * bool(per_class)
     for name, value in per_class.items():
         figure = (

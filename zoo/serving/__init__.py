@@ -1,12 +1,13 @@
 """Prediction on files, and export."""
 
 from zoo.serving.detection import DetectionPredictor
-from zoo.serving.export import export_saved_model
+from zoo.serving.export import export_model
 from zoo.serving.gan import SamplingPredictor, TranslationPredictor
 from zoo.serving.panoptic import PanopticPredictor
 from zoo.serving.predict import predict_files
 from zoo.serving.predict_clips import predict_clips
 from zoo.serving.segmentation import SegmentationPredictor
+from zoo.serving.tiles import Tiling
 from zoo.serving.video import VideoPredictor
 
 __all__ = [
@@ -14,9 +15,10 @@ __all__ = [
     "PanopticPredictor",
     "SamplingPredictor",
     "SegmentationPredictor",
+    "Tiling",
     "TranslationPredictor",
     "VideoPredictor",
-    "export_saved_model",
+    "export_model",
     "predict_clips",
     "predict_files",
 ]

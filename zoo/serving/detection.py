@@ -1,6 +1,7 @@
 """Boxes and masks for each image, and an exported signature that Model Garden's clients know."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,12 +12,13 @@ from PIL import Image
 from zoo import files
 from zoo.errors import UserError
 from zoo.layers.resizing import Canvas
-from zoo.models import Detector, Selection
+from zoo.models import Detector, RetinaNet, Selection
 from zoo.ops import boxes as box_ops
 from zoo.reporting.detections import draw_objects, found_objects
-from zoo.serving import encoded
+from zoo.serving import agreement, encoded
 from zoo.serving.complexity import multiply_adds
-from zoo.serving.protocol import IMAGES_IN_WORDS, Signature
+from zoo.serving.protocol import ALL_FORMATS, IMAGES_IN_WORDS, Arrays, Predictor, Signature
+from zoo.serving.tiles import Answer, Tiling
 
 _INPUTS = {
     "image_tensor": IMAGES_IN_WORDS,
@@ -26,7 +28,7 @@ _INPUTS = {
 _Y_FIRST = [1, 0, 3, 2]
 
 
-class DetectionPredictor:
+class DetectionPredictor(Predictor):
     """A `Predictor` for a `Detector`.
 
     Args:
@@ -42,13 +44,16 @@ class DetectionPredictor:
         selection: Selection | None = None,
         input_type: str = "image_tensor",
         batch_size: int | None = None,
+        tiling: Tiling | None = None,
     ) -> None:
         if input_type not in _INPUTS:
             raise UserError(f"input_type must be one of {', '.join(_INPUTS)}, not {input_type!r}.")
         if input_type != "image_tensor" and model.to_training_scale.image_size is None:
             raise UserError(f"To batch {input_type} of any size, give the model an image_size.")
         self.model = model
-        self._selection = selection
+        self._selection, self._tiling = selection or Selection(), tiling
+        is_plain = input_type == "image_tensor" and self._selection.soft_nms_sigma is None
+        self.formats = ALL_FORMATS[: (3 if isinstance(model, RetinaNet) else 2) if is_plain else 1]
         self._input_type, self._batch_size = input_type, batch_size
         # Model Garden's clients take the class 0 for the background.
         shift = int(0 in model.category_ids)
@@ -57,6 +62,11 @@ class DetectionPredictor:
 
     def answer(self, images: tf.Tensor | Canvas) -> dict[str, tf.Tensor]:
         return self.model.detect(images, self._selection)
+
+    def answer_whole(self, answer: Answer, image: np.ndarray) -> Arrays:
+        if self._tiling is None:
+            return answer(image)
+        return self._tiling.detections(answer, image, self._selection.iou_threshold)
 
     def write(
         self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
@@ -87,9 +97,19 @@ class DetectionPredictor:
         spec = tf.TensorSpec([self._batch_size, *shape], dtype, name="inputs")
         return {"serving_default": Signature(self._serve, [spec])}
 
+    def example_calls(self, images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        inputs: Sequence[Any] = images
+        if self._input_type != "image_tensor":
+            inputs = [encoded.encode(each, self._input_type == "tf_example") for each in images]
+        return [[np.stack([each] * (self._batch_size or 1))] for each in inputs]
+
+    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float:
+        return agreement.of_detections(expected, found, slack)
+
     def facts(self) -> dict[str, Any]:
         facts: dict[str, Any] = {
             "input": _INPUTS[self._input_type],
+            "output": "original_boxes: ymin, xmin, ymax, xmax in the input's pixels",
             "detection_classes": self._exported_classes,
             "category_ids": list(self.model.category_ids),
         }

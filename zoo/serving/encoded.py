@@ -1,14 +1,25 @@
 """Decodes images inside an exported model."""
 
+import numpy as np
 import tensorflow as tf
 
 from zoo.layers.resizing import Canvas, ToTrainingCanvas
 
+_KEY = "image/encoded"
+
+
+def encode(image: np.ndarray, as_example: bool) -> np.ndarray:
+    """What a client would send for uint8 `[H, W, 3]`: a scalar of bytes."""
+    content = tf.io.encode_png(image).numpy()
+    if as_example:
+        features = {"feature": {_KEY: {"bytes_list": {"value": [content]}}}}
+        content = tf.train.Example(features=features).SerializeToString()
+    return np.array(content, object)
+
 
 def in_examples(examples: tf.Tensor) -> tf.Tensor:
     """From serialised `tf.train.Example`s, `[B]`, to their encoded images."""
-    key = "image/encoded"
-    return tf.io.parse_example(examples, {key: tf.io.FixedLenFeature([], tf.string)})[key]
+    return tf.io.parse_example(examples, {_KEY: tf.io.FixedLenFeature([], tf.string)})[_KEY]
 
 
 def to_canvas(files: tf.Tensor, scale: ToTrainingCanvas) -> Canvas:

@@ -1,37 +1,125 @@
-"""Writes a SavedModel that needs TensorFlow alone."""
+"""Writes a model for another runtime, and keeps it only if it answers there as `predict` does."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from zoo import files
+from zoo.data.demo.scenes import Scene
 from zoo.errors import UserError
-from zoo.serving.protocol import Exportable
+from zoo.serving.formats import litert, onnx, saved_model
+from zoo.serving.formats.job import Job, import_extra
+from zoo.serving.protocol import Exportable, Signature
+
+_FORMATS: dict[str, Any] = {"saved_model": saved_model, "onnx": onnx, "litert": litert}
+# The agreement that each precision must reach, and the factor on what counts as agreeing.
+_DEMANDS = {"float32": (0.98, 1), "float16": (0.9, 2), "int8": (0.5, 8)}
+_COMPARED = 3
+_LONGEST_COMPARED_SIDE = 1024
 
 
-def export_saved_model(predictor: Exportable, path: Path) -> dict[str, Any]:
-    """Saves the predictor's signatures. Returns its `model.json`."""
-    if path.exists() and not (path / "saved_model.pb").is_file() and any(path.iterdir()):
-        raise UserError(
-            f"{path} holds something other than a SavedModel. Use another --output_dir."
-        )
-    model = predictor.model
-    class_names = list(getattr(model, "class_names", ()))
-    facts = {"class_names": class_names, "parameters": model.count_params()}
-    facts |= predictor.facts()
-    module = tf.Module()
-    module.weights = [variable.value for variable in model.variables]
-    signatures = {
-        name: tf.function(each.function, each.inputs, autograph=False)
-        for name, each in predictor.signatures().items()
+def export_model(
+    predictor: Exportable,
+    path: Path,
+    format: str = "saved_model",
+    *,
+    precision: str = "float32",
+    input_size: Sequence[int] | None = None,
+    images: Sequence[np.ndarray] = (),
+) -> dict[str, Any]:
+    """Writes the folder `path`. Returns its `model.json`, and the "agreement" with `predict`.
+
+    Args:
+        format: "saved_model", "onnx" or "litert".
+        precision: For LiteRT: "float32", "float16" or "int8".
+        input_size: Fixes the (height, width) of the images, and the batch at one. LiteRT needs it.
+        images: uint8 RGB `[H, W, 3]` like those it is going to see. int8 is calibrated on them.
+            The first few serve the comparison, for which generated scenes can stand in.
+    """
+    require_support(predictor, format, precision)
+    module = _FORMATS[format]
+    if path.exists() and not (path / module.MARKER).is_file() and any(path.iterdir()):
+        raise UserError(f"{path} holds something other than an export. Use another --output_dir.")
+    signatures = predictor.signatures()
+    default = signatures["serving_default"] = _fixed(
+        signatures["serving_default"], format, input_size
+    )
+    if precision == "int8" and not images and default.inputs[0].shape.rank == 4:
+        raise UserError("int8 is calibrated on your images. Name a folder of them with --input.")
+    scenes = [Scene(seed, 96 + 27 * seed, 160).frame().image for seed in range(_COMPARED)]
+    sized = [_resized(each, input_size) for each in images or scenes]
+    calls = [
+        {spec.name: each for spec, each in zip(default.inputs, call, strict=True)}
+        for call in predictor.example_calls(sized)
+    ]
+    facts = {
+        "class_names": list(getattr(predictor.model, "class_names", ())),
+        "parameters": predictor.model.count_params(),
+        "precision": precision,
+        "inputs": {each.name: _described(each) for each in default.inputs},
+        **predictor.facts(),
     }
-    module.serve = signatures["serving_default"]
+
+    least, slack = _DEMANDS[precision]
+    predict = tf.function(default.function, default.inputs, autograph=False)
     with files.atomic(path) as draft:
-        try:
-            options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
-            tf.saved_model.save(module, str(draft), signatures, options)
-        except tf.errors.OpError as error:
-            raise OSError(error.message) from error
-        files.write_json(draft / "assets.extra" / "model.json", facts)
-    return facts
+        module.write(
+            Job(predictor.model, signatures, files.as_json(facts), precision, calls), draft
+        )
+        run, shares = module.load(draft), []
+        for call in calls[:_COMPARED]:
+            expected = {name: each.numpy() for name, each in predict(*call.values()).items()}
+            shares.append(predictor.agreement(expected, run(call), slack))
+        if not (agreement := float(np.mean(shares))) >= least:
+            advice = "Use another --export_format" if slack == 1 else "Raise export.precision"
+            raise UserError(
+                f"The {format} export in {precision} agrees with predict on only {agreement:.1%} "
+                f"of its answer, and was not kept. {advice}."
+            )
+    return {**facts, "agreement": agreement}
+
+
+def require_support(predictor: Exportable, format: str, precision: str) -> None:
+    if format not in predictor.formats:
+        raise UserError(
+            f"This model, with these settings, exports to {' and '.join(predictor.formats)}, and "
+            f"not to {format}. Change --export_format."
+        )
+    if precision not in _DEMANDS or (precision != "float32" and format != "litert"):
+        raise UserError("export.precision is float32, or for litert also float16 or int8.")
+    for module in _FORMATS[format].NEEDS:
+        import_extra(module, format)
+
+
+def _fixed(signature: Signature, format: str, size: Sequence[int] | None) -> Signature:
+    takes_images = signature.inputs[0].shape.rank == 4
+    if size is not None and not takes_images:
+        raise UserError("export.input_size is for models that take images as arrays. Leave it out.")
+    if size is None and format != "litert":
+        return signature
+    if size is None and takes_images:
+        raise UserError("A LiteRT model takes images of one size. Give it as export.input_size.")
+    inputs = [
+        tf.TensorSpec(
+            [each.shape[0] or 1, *(size or ()), *each.shape[3 if size else 1 :]],
+            each.dtype,
+            each.name,
+        )
+        for each in signature.inputs
+    ]
+    return signature._replace(inputs=inputs)
+
+
+def _resized(image: np.ndarray, size: Sequence[int] | None) -> np.ndarray:
+    if size is None:
+        every = -(-max(image.shape) // _LONGEST_COMPARED_SIDE)
+        return image[::every, ::every]
+    return np.asarray(Image.fromarray(image).resize((size[1], size[0])))
+
+
+def _described(spec: tf.TensorSpec) -> dict[str, Any]:
+    return {"dtype": spec.dtype.name, "shape": spec.shape.as_list()}

@@ -12,17 +12,28 @@ from zoo import console, files
 from zoo.errors import UserError, suggestion
 from zoo.models import Sampler, Translator
 from zoo.reporting.grids import grid
-from zoo.serving.protocol import IMAGES, IMAGES_IN_WORDS, Signature
+from zoo.serving import agreement
+from zoo.serving.protocol import (
+    ALL_FORMATS,
+    IMAGES,
+    IMAGES_IN_WORDS,
+    Arrays,
+    Exportable,
+    Predictor,
+    Signature,
+)
 
 _BATCH_SIZE = 64
 
 
-class SamplingPredictor:
-    """What `export_saved_model` needs of a `Sampler`, and a way to write its samples.
+class SamplingPredictor(Exportable):
+    """What `export_model` needs of a `Sampler`, and a way to write its samples.
 
     Args:
         classes: The names of those to sample in turn. By default all.
     """
+
+    formats = ALL_FORMATS
 
     def __init__(
         self, model: Sampler, count: int = 64, seed: int = 0, classes: Sequence[str] = ()
@@ -54,10 +65,18 @@ class SamplingPredictor:
             grid(shown, len(self._labels) if 4 <= len(self._labels) <= 16 else 8).save(draft)
         return self._count
 
+    def example_calls(self, images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        noise, labels = self._gan.noise(_BATCH_SIZE), np.array(self._labels, np.int32)
+        inputs = [noise, np.resize(labels, _BATCH_SIZE)] if self._labels else [noise]
+        return [[each[row : row + 1] for each in inputs] for row in range(_BATCH_SIZE)]
+
     def signatures(self) -> dict[str, Signature]:
         inputs = [tf.TensorSpec([None, self._gan.noise_size], tf.float32, "noise")]
         inputs += [tf.TensorSpec([None], tf.int32, "labels")] * bool(self._labels)
         return {"serving_default": Signature(lambda *x: {"images": self._gan.generate(*x)}, inputs)}
+
+    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float:
+        return agreement.of_pictures(expected["images"], found["images"], slack)
 
     def facts(self) -> dict[str, Any]:
         return {
@@ -67,10 +86,11 @@ class SamplingPredictor:
         }
 
 
-class TranslationPredictor:
+class TranslationPredictor(Predictor):
     """A `Predictor` for a `Translator`. `reverse` is as in its `translate`."""
 
     suffixes: tuple[str, ...] = ("_translated.png",)
+    formats = ALL_FORMATS
 
     def __init__(self, model: Translator, reverse: bool = False) -> None:
         self.model = model.generator_for(reverse)
@@ -89,6 +109,9 @@ class TranslationPredictor:
 
     def signatures(self) -> dict[str, Signature]:
         return {"serving_default": Signature(self.answer, [IMAGES])}
+
+    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float:
+        return agreement.of_pictures(expected["images"], found["images"], slack)
 
     def facts(self) -> dict[str, Any]:
         return {"input": IMAGES_IN_WORDS, "image_shape": list(self._gan.image_shape)}

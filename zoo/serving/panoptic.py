@@ -13,10 +13,10 @@ from zoo.errors import UserError
 from zoo.models import Grouping, PanopticModel
 from zoo.reporting.overlays import with_legend
 from zoo.reporting.segments import overlay_segments
-from zoo.serving.protocol import IMAGES, IMAGES_IN_WORDS, Signature
+from zoo.serving.protocol import IMAGES, IMAGES_IN_WORDS, Predictor, Signature
 
 
-class PanopticPredictor:
+class PanopticPredictor(Predictor):
     """A `Predictor` for a `PanopticDeepLab`. `divisor` replaces the model's."""
 
     suffixes: tuple[str, ...] = (".png", "_overlay.jpg")

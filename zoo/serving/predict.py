@@ -2,15 +2,18 @@
 
 import collections
 import contextlib
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import numpy as np
 import tensorflow as tf
 
 from zoo import console, files
-from zoo.data.readers.images import IMAGE_SUFFIXES, read_image
+from zoo.data.readers.finding import files_below
+from zoo.data.readers.images import IMAGE_SUFFIXES, is_image, read_image
 from zoo.errors import UserError
-from zoo.serving.protocol import IMAGES, Predictor
+from zoo.serving.protocol import IMAGES, Arrays, Predictor
 
 
 def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
@@ -27,7 +30,7 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
         if own[0].exists() and not own[-1].exists():  # Ours always has its overlay beside it.
             raise UserError(f"{own[0]} exists, and is not a prediction. Use another --output_dir.")
 
-    answer = tf.function(predictor.answer, [IMAGES], autograph=False)
+    answer = answerer(predictor)
     failures = []
     for path in console.track(stems, "Predicting", len(stems)):
         try:
@@ -35,7 +38,7 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
         except UserError as error:
             failures.append(str(error))
             continue
-        outputs = {name: value[0].numpy() for name, value in answer(image[None]).items()}
+        outputs = answer(image)
         with contextlib.ExitStack() as stack:
             drafts = [stack.enter_context(files.atomic(each)) for each in targets[path]]
             name = stems[path].with_name(path.name).relative_to(output_dir.resolve()).as_posix()
@@ -47,6 +50,16 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
         )
         raise UserError("\n".join([summary, *failures]))
     return len(stems)
+
+
+def answerer(predictor: Predictor) -> Callable[[np.ndarray], Arrays]:
+    """A function from one uint8 RGB `[H, W, 3]` to its answer, without the batch's axis."""
+    traced = tf.function(predictor.answer, [IMAGES], autograph=False)
+
+    def answer(image: np.ndarray) -> Arrays:
+        return {name: value[0].numpy() for name, value in traced(image[None]).items()}
+
+    return functools.partial(predictor.answer_whole, answer)
 
 
 def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tuple[Path, list[Path]]:
@@ -63,9 +76,8 @@ def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tupl
     skipped = output_dir if root in output_dir.parents else None
     paths = [
         path
-        for path in sorted(root.rglob("*"))
-        if path.suffix.lower() in suffixes and not path.name.startswith(".")
-        if path.is_file() and skipped not in path.parents
+        for path in sorted(files_below(root))
+        if (path.suffix.lower() in suffixes or is_image(path)) and skipped not in path.parents
     ]
     if not paths:
         raise UserError(f"There is no image ({' '.join(suffixes)}) in {source}. Check --input.")

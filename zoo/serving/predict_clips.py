@@ -13,7 +13,7 @@ from PIL import Image
 from zoo import console, files
 from zoo.data.clips import gaps, in_natural_order, size_change
 from zoo.data.readers.finding import entries
-from zoo.data.readers.images import IMAGE_SUFFIXES, is_image_name, read_image
+from zoo.data.readers.images import IMAGE_SUFFIXES, is_image, read_image
 from zoo.data.readers.panoptic import dvps
 from zoo.data.readers.panoptic.encodings import write_depth
 from zoo.data.readers.panoptic.layout import by_stem
@@ -74,7 +74,7 @@ def _find_clips(source: Path, output_dir: Path) -> dict[Path, _Clip]:
     """By the name of their results. A video keeps its suffix only where names would clash."""
     root, paths = input_files(source, output_dir, IMAGE_SUFFIXES + video_files.VIDEO_SUFFIXES)
     clips: dict[Path, _Clip] = {}
-    for path in filter(is_image_name, paths):
+    for path in filter(is_image, paths):
         if _NO_FRAME.search(path.stem):
             continue
         name = Path(root.name or "frames") if path.parent == root else path.parent.relative_to(root)
@@ -83,7 +83,7 @@ def _find_clips(source: Path, output_dir: Path) -> dict[Path, _Clip]:
         if name in clips and clips[name].source != path.parent:
             raise UserError(f"{root} and a folder in it share a name. Predict them one by one.")
         clips.setdefault(name, _Clip(path.parent, [])).images.append(path)
-    for path in itertools.filterfalse(is_image_name, paths):
+    for path in itertools.filterfalse(is_image, paths):
         name = path.relative_to(root)
         clips[name if name.with_suffix("") in clips else name.with_suffix("")] = _Clip(path, [])
     if not clips:

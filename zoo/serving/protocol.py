@@ -8,6 +8,11 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from zoo.serving import agreement
+
+Arrays = dict[str, np.ndarray]
+
+ALL_FORMATS = ("saved_model", "onnx", "litert")
 IMAGES = tf.TensorSpec([None, None, None, 3], tf.uint8, name="images")
 IMAGES_IN_WORDS = "uint8 RGB [batch, height, width, 3], upright"
 
@@ -20,7 +25,19 @@ class Signature(NamedTuple):
 
 
 class Exportable(Protocol):
+    """`formats` are those of `ALL_FORMATS` that can hold it."""
+
     model: keras.Model
+    formats: Sequence[str] = ("saved_model",)
+
+    def example_calls(self, images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
+        """Arguments for "serving_default", made from uint8 RGB `[H, W, 3]`."""
+        return [[image[None]] for image in images]
+
+    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float:
+        """Between two answers of "serving_default", from 0 to 1. See `serving.agreement`."""
+        key = "panoptic" if "panoptic" in expected else "labels"
+        return agreement.of_labels(expected[key], found[key])
 
     def signatures(self) -> dict[str, Signature]:
         """By name, "serving_default" among them."""
@@ -41,6 +58,10 @@ class Predictor(Exportable, Protocol):
 
     def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         """From uint8 RGB `[B, H, W, 3]` to named outputs in the images' own pixels."""
+
+    def answer_whole(self, answer: Callable[[np.ndarray], Arrays], image: np.ndarray) -> Arrays:
+        """For one `[H, W, 3]`, given the traced `answer` on the host. This is where to tile."""
+        return answer(image)
 
     def write(
         self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]

@@ -13,17 +13,16 @@ from zoo.errors import UserError
 from zoo.models import Grouping, Tracker
 from zoo.reporting.segments import depth_colors, overlay_segments
 from zoo.serving.panoptic import label_facts, past_the_divisor, with_panoptic_ids
-from zoo.serving.protocol import IMAGES, Signature
+from zoo.serving.protocol import IMAGES, Arrays, Exportable, Signature
 
-Arrays = dict[str, np.ndarray]
 Tensors = dict[str, tf.Tensor]
 
 _FRAME = tf.TensorSpec([None, None, 3], tf.uint8, name="image")
 _STATE = "state_"
 
 
-class VideoPredictor:
-    """What `predict_clips` and `export_saved_model` need of a `Tracker`.
+class VideoPredictor(Exportable):
+    """What `predict_clips` and `export_model` need of a `Tracker`.
 
     Args:
         divisor: Replaces the model's.

@@ -13,6 +13,7 @@ from zoo.training.best_model import WeightsPattern, keep_if_best
 from zoo.training.checkpoints import Checkpoint, CheckpointFolder, DamagedCheckpointError
 from zoo.training.devices import strategy_kind
 from zoo.training.history import History
+from zoo.training.report import write_report
 from zoo.training.summaries import Summaries
 from zoo.training.validation import MakeEvaluator, scorer_for, scoring_session
 
@@ -46,6 +47,7 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
             figures = {name: value for name, value in scores.items() if isinstance(value, float)}
             history.rows = [row for row in history.rows if int(row["step"]) < step]
             history.add({"epoch": epoch, "step": step, **figures})
+            write_report(config)
             _log.info("Step %d: %s %.4f", step, main_score, scores[main_score])
         if scores is not None:
             _log.info("\n%s\n", score_table(scores, main_score))

@@ -7,7 +7,7 @@ from typing import Any
 from zoo import files
 from zoo.config import RecipeConfig
 from zoo.data import Dataset, open_dataset
-from zoo.data.check import check_dataset
+from zoo.data.check import cached_check
 from zoo.errors import UserError
 from zoo.models.registry import find
 
@@ -24,7 +24,9 @@ def open_data(config: RecipeConfig, **options: Any) -> Dataset:
     return open_dataset(config.data, pictures=getattr(model, "learns_from", "images"), **options)
 
 
-def require_usable(dataset: Dataset, report_path: Path | None) -> dict[str, Any]:
+def require_usable(
+    dataset: Dataset, config: RecipeConfig, report_path: Path | None
+) -> dict[str, Any]:
     """Returns the report's counts for each split."""
     _log.info("Data: %s", dataset.description)
     sizes = {"training": len(dataset.train), "validation": len(dataset.val)}
@@ -32,7 +34,7 @@ def require_usable(dataset: Dataset, report_path: Path | None) -> dict[str, Any]
     classes = f", {dataset.num_classes} classes" * bool(dataset.num_classes)
     _log.info("      %s images%s", counts, classes)
 
-    report = check_dataset(dataset)
+    report = cached_check(dataset, config.data.model_dump_json())
     if report_path is not None:
         files.write_json(report_path, report)
     errors = []

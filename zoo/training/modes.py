@@ -1,24 +1,34 @@
 """What a recipe does apart from training, the same for every task."""
 
+import contextlib
 import functools
 import logging
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
-import keras
+import numpy as np
+import tensorflow as tf
 
-from zoo import serving
+from zoo import models, serving
 from zoo.config import RecipeConfig
 from zoo.config.resolving import Config
+from zoo.data import Dataset
+from zoo.data.readers.images import IMAGE_SUFFIXES, Picture, read_image
 from zoo.errors import UserError
 from zoo.evaluation.protocol import Evaluator, Scores
-from zoo.reporting.tables import score_table
-from zoo.serving.protocol import Predictor
-from zoo.training import model_files
+from zoo.reporting.tables import count_table, score_table
+from zoo.serving.export import require_support
+from zoo.serving.predict import input_files
+from zoo.training import failures
 from zoo.training.continuous import continuous_eval
 from zoo.training.data_check import open_data, require_usable
 from zoo.training.devices import for_inference
 from zoo.training.imports import import_modules
+from zoo.training.predictors import AnyPredictor, create_predictor, load_model
+from zoo.training.preview import preview
+from zoo.training.report import write_report
+from zoo.training.run import MakeBatches
 from zoo.training.run_directory import RunDirectory
 from zoo.training.validation import MakeEvaluator, scorer_for, scoring_session
 
@@ -26,15 +36,20 @@ __all__ = ["check_data", "continuous_eval", "dispatch", "evaluate", "export", "p
 
 _log = logging.getLogger(__name__)
 
-AnyPredictor = Predictor | serving.VideoPredictor | serving.SamplingPredictor
 MakePredictor = Callable[[Any], AnyPredictor]
+BuildModel = Callable[[Any, Dataset, str | None], models.Model]
+"""Takes the config, the data set and the backbone's weights."""
+
+_CALIBRATION_IMAGES, _COMPARED_IMAGES = 100, 3
 
 
 def dispatch(
     config: Config,
     train: Callable[[Config], object],
+    build_model: BuildModel,
+    make_batches: MakeBatches,
     make_evaluator: Callable[[Config, Any], Evaluator],
-    make_predictor: Callable[[Config, Any], AnyPredictor],
+    make_predictor: Callable[[Config, Any], AnyPredictor] = create_predictor,
 ) -> None:
     """Does what `--mode` asks for, with a recipe's own functions."""
     import_modules(config.model)
@@ -42,7 +57,7 @@ def dispatch(
         case "train_and_eval" | "train":
             train(config)
         case "check_data":
-            check_data(config)
+            check_data(config, build_model, make_batches)
         case "eval":
             evaluate(config, functools.partial(make_evaluator, config))
         case "continuous_eval":
@@ -53,21 +68,37 @@ def dispatch(
             export(config, functools.partial(make_predictor, config))
 
 
-def check_data(config: RecipeConfig) -> None:
-    report = config.output.model_dir / "data_report.json"
-    require_usable(open_data(config), report)
-    _log.info("The data is ready for training. Report: %s", report)
+def check_data(config: RecipeConfig, build_model: BuildModel, make_batches: MakeBatches) -> None:
+    directory, dataset = RunDirectory(config.output.model_dir), open_data(config)
+    splits = require_usable(dataset, config, directory.data_report)
+    if dataset.class_names:
+        _log.info(
+            "\n%s\n",
+            count_table(
+                splits,
+                "objects"
+                if dataset.train[0].objects
+                else "pixels"
+                if dataset.train[0].all_maps
+                else "images",
+            ),
+        )
+    model = build_model(config, dataset, None)
+    with failures.explained(workers=1):
+        batches = make_batches(dataset, model, config, 0, tf.distribute.InputContext())
+        preview(batches, model, dataset, directory)
+    _log.info("The data is ready for training. Report: %s", directory.data_report)
 
 
 def evaluate(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scores:
     with scoring_session(config) as (devices, directory):
         with devices.scope():
-            model = _load(config)
+            model = load_model(config)
         scorer = scorer_for(model, make_evaluator, config, devices)
         scores = scorer()
         devices.cluster.from_chief(lambda: directory.write_scores(scores, scorer))
         _log.info("\n%s\n", score_table(scores, scorer.evaluator.main_score))
-        _log.info("Pictures: %s", directory.overlays)
+        devices.cluster.from_chief(lambda: _log.info("Report: %s", write_report(config)))
     return scores
 
 
@@ -75,7 +106,7 @@ def predict(config: RecipeConfig, make_predictor: MakePredictor) -> None:
     devices = for_inference(config.devices, strategy="one_device")
     _log.info("Devices: %s", devices.description)
     with devices.scope():
-        model = _load(config)
+        model = load_model(config)
     output_dir = config.output_dir or config.output.model_dir / "predictions"
     predictor = make_predictor(model)
     if isinstance(predictor, serving.SamplingPredictor):
@@ -92,23 +123,43 @@ def predict(config: RecipeConfig, make_predictor: MakePredictor) -> None:
 
 
 def export(config: RecipeConfig, make_predictor: MakePredictor) -> None:
+    predictor, settings = make_predictor(load_model(config)), config.export
+    require_support(predictor, config.export_format, settings.precision)
     path = (config.output_dir or config.output.model_dir / "export") / config.export_format
-    facts = serving.export_saved_model(make_predictor(_load(config)), path)
+    takes_images = not isinstance(predictor, serving.SamplingPredictor)
+    needs_size = takes_images and config.export_format == "litert"
+    facts = serving.export_model(
+        predictor,
+        path,
+        config.export_format,
+        precision=settings.precision,
+        input_size=settings.input_size or (config.data.image_size if needs_size else None),
+        images=_example_images(config, path) if takes_images else (),
+    )
     _log.info("Exported to %s", path)
+    _log.info("In its own runtime, it agrees with predict on %.2f%%.", 100 * facts["agreement"])
     _log.info("Parameters: %s", f"{facts['parameters']:,}")
     if "flops" in facts:
         counts = facts["flops"] / 1e9, facts["flops"] / 2e9, *facts["image_size"]
         _log.info("GFLOPs: %.2f (%.2f G multiply-adds) for one image of %dx%d", *counts)
 
 
-def _load(config: RecipeConfig) -> keras.Model:
-    directory = RunDirectory(config.output.model_dir)
-    path = directory.model_file(config.checkpoint)
-    _log.info("Model: %s", path)
-    if path.suffix == ".h5":
-        model = model_files.load_model(directory.model_file())
-        model_files.load_weights(model, path)
-    else:
-        model = model_files.load_model(path)
-    model.infer_at(config.data.image_size)
-    return model
+def _example_images(config: RecipeConfig, output_dir: Path) -> list[np.ndarray]:
+    """Those of `--input`, or training images if they are still at hand. Nothing is downloaded."""
+    pictures: Sequence[Picture] = []
+    if config.input is not None:
+        pictures = input_files(config.input, output_dir, IMAGE_SUFFIXES)[1]
+    elif config.data.dir or config.data.dataset == "demo":
+        with contextlib.suppress(UserError):
+            pictures = [each.source or each.image for each in open_data(config, val=False).train]
+    count = _CALIBRATION_IMAGES if config.export.precision == "int8" else _COMPARED_IMAGES
+    images = []
+    for picture in pictures[:: max(len(pictures) // count, 1)][:count]:
+        try:
+            image = read_image(picture)
+        except UserError as error:
+            _log.warning("%s", error)
+            continue
+        every = max(min(image.shape[:2]) // (2 * max(config.data.image_size)), 1)
+        images.append(image[::every, ::every].copy())
+    return images

@@ -1,15 +1,18 @@
 """One process's part in a training run: its devices, its directory and where it resumes."""
 
 import contextlib
+import functools
 import logging
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, Self
 
 import keras
+import tensorflow as tf
 
 from zoo import data, files, models
 from zoo.config import RecipeConfig
+from zoo.config.recipes import BackboneRecipeConfig
 from zoo.config.sections import BackboneModelConfig
 from zoo.engine import keras_hooks
 from zoo.engine.runner import check_xla
@@ -19,9 +22,11 @@ from zoo.training import failures
 from zoo.training.checkpoints import Checkpoint, Position
 from zoo.training.data_check import open_data, require_usable
 from zoo.training.devices import Devices
+from zoo.training.feature_cache import FeatureCache
 from zoo.training.imports import import_modules
 from zoo.training.initial_weights import load_initial_weights
 from zoo.training.optimizers import find_optimizer
+from zoo.training.preview import preview
 from zoo.training.resuming import changed_settings, with_original_start
 from zoo.training.run_directory import RunDirectory
 from zoo.training.signals import Signals
@@ -35,9 +40,12 @@ _RATE_SETTINGS = (
     "discriminator.",
 )
 
+MakeBatches = Callable[[data.Dataset, Any, Any, int, tf.distribute.InputContext], tf.data.Dataset]
+"""Takes the data set, the model, the config, the first step and a worker's context."""
+
 
 class Run:
-    """A context that holds `--model_dir` for training. Call `open_dataset`, then `restore`.
+    """A context that holds `--model_dir`. Call `open_dataset`, `restore` and `distribute`.
 
     Attributes:
         strategy: The `tf.distribute` strategy. `scope()` is its scope, at the chosen precision.
@@ -108,8 +116,8 @@ class Run:
             self._changes = changed_settings(
                 self.resumed, config, self.class_names, self.steps_per_epoch
             )
-        report = self.directory.path / "data_report.json"
-        splits = self.cluster.from_chief(lambda: require_usable(dataset, report))
+        report, self._dataset = self.directory.data_report, dataset
+        splits = self.cluster.from_chief(lambda: require_usable(dataset, config, report))
         self.class_counts: list[int] = list(splits["train"]["classes"].values())
         return dataset
 
@@ -124,6 +132,24 @@ class Run:
             self.on_chief(lambda: self.directory.checkpoints.set_aside_after(self.start.step))
             self.on_chief(lambda: self.directory.write_config(self.config))
         return self.start
+
+    def distribute(self, model: models.Model, make_batches: MakeBatches) -> Any:
+        """The recipe's batches from where the run stands, shared out over the replicas.
+
+        It first draws a sheet of them. With `cache.views`, it adds the backbone's features.
+        """
+        config, dataset = self.config, self._dataset
+        batches = functools.partial(make_batches, dataset, model, config)
+        whole = tf.distribute.InputContext()
+        self.on_chief(lambda: preview(batches(0, whole), model, dataset, self.directory))
+        attach: Callable[[tf.data.Dataset], tf.data.Dataset] = lambda each: each  # noqa: E731
+        if isinstance(config, BackboneRecipeConfig) and config.cache.views:
+            folder = files.cache_directory() / "features"
+            _log.info("Caching the backbone's features in %s; the first passes are slower.", folder)
+            attach = FeatureCache(model, folder, config.cache.gigabytes).attach
+        return self.strategy.distribute_datasets_from_function(
+            lambda context: attach(batches(self.start.step, context))
+        )
 
     def on_chief(self, action: Callable[[], object]) -> None:
         """Has the chief alone do `action`. The other workers wait, and share any failure."""

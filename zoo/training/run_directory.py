@@ -17,6 +17,7 @@ from zoo import files
 from zoo.config import RecipeConfig, yaml_files
 from zoo.errors import UserError
 from zoo.evaluation import Scorer
+from zoo.reporting.tables import per_class_csv
 from zoo.training.checkpoints import CheckpointFolder
 
 
@@ -36,6 +37,9 @@ class RunDirectory:
         self.best_model = path / "best.keras"
         self.last_model = path / "last.keras"
         self.overlays = path / "overlays"
+        self.details = path / "details.json"
+        self.data_report = path / "data_report.json"
+        self.data_samples = path / "data_samples.jpg"
         self._best_scores = path / "best.json"
 
     @contextlib.contextmanager
@@ -101,8 +105,12 @@ class RunDirectory:
         for name, document in scorer.evaluator.documents().items():
             files.write_text(self.path / name, json.dumps(document))
         for name, picture in scorer.pictures.items():
-            with files.atomic(self.overlays / f"{Path(name).name}.png") as draft:
+            with files.atomic(self.overlays / f"{name.replace('/', '_')}.png") as draft:
                 picture.save(draft, compress_level=1)
+        if scores["per_class"]:
+            table = per_class_csv(scores, scorer.evaluator.main_score)
+            files.write_text(self.path / "per_class.csv", table)
+        files.write_json(self.details, scorer.details)
         files.write_json(self.path / "metrics.json", scores)
 
     def best_scores(self) -> dict[str, Any] | None:

@@ -48,7 +48,7 @@ def scorer_for(
                 f"The model's things and ignored label are {ours}, and the data's are {theirs}. "
                 "Check data.things and data.ignore_label."
             )
-    devices.cluster.from_chief(lambda: require_usable(dataset, report_path=None))
+    devices.cluster.from_chief(lambda: require_usable(dataset, config, report_path=None))
     model.infer_at(config.data.image_size)
     if dataset.category_ids is not None:
         model.category_ids = list(dataset.category_ids)

@@ -34,6 +34,7 @@ class Findings:
     totals: collections.Counter[str] = dataclasses.field(default_factory=collections.Counter)
     size: tuple[int, int] | None = None
     digest: bytes | None = None
+    is_dark: bool = False
 
     @contextlib.contextmanager
     def blaming(self, file: object) -> Iterator[None]:

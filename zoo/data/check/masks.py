@@ -81,11 +81,11 @@ def _nothing_to_learn(split: str, whole: Findings, dataset: Dataset) -> str | No
         return (
             f"Apart from the ignored {dataset.ignore_label}, the {split} masks hold only "
             f"{list(pixels)}, which is too few. If {dataset.ignore_label} marks your objects, "
-            "save them as 1 instead."
+            "--set data.mask_format=binary."
         )
     if pixels.keys() & set(dataset.things or ()) and not whole.totals["images with instances"]:
         return (
             f"The things of the {split} split have no instances, so all of them count as crowds. "
-            "Number the instances from 1, or correct data.things."
+            "Number the instances from 1, or check data.things and data.crowds_as_objects."
         )
     return None

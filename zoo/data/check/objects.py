@@ -50,7 +50,8 @@ def split_problems(split: str, whole: Findings, dataset: Dataset) -> list[Proble
     if not count:
         message = (
             f"The {split} split has no object apart from crowds and bad boxes. If your tool "
-            "marked ordinary objects as crowds, set their iscrowd to 0."
+            "marked ordinary objects as crowds, as CVAT does masks, --set "
+            "data.crowds_as_objects=true."
         )
     elif whole.totals["fractions"] == count:
         message = f"All {split} boxes lie within their image's first pixels. Give them in pixels."

@@ -3,18 +3,41 @@
 import collections
 import dataclasses
 import hashlib
+import itertools
 import os
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from zoo import console
+from zoo.data import memo
 from zoo.data.check import masks, objects
 from zoo.data.check.findings import Findings, Problem, summed
 from zoo.data.clips import size_change
+from zoo.data.readers.finding import files_below
 from zoo.data.readers.images import read_image
 from zoo.data.records import Dataset, Record
 from zoo.errors import first_few
+
+_DARK = 16  # 12 bits of data in a 16-bit file stay below this level.
+
+
+def cached_check(dataset: Dataset, settings: object) -> dict[str, Any]:
+    """`check_dataset`, unless it has passed on the same files with the same `settings`."""
+    records = [*dataset.train, *dataset.val]
+    # YOLO's lists may lead out of the data set's folder.
+    own = (each for r in records for each in (r.image, r.objects and Path(r.objects.source)))
+    paths = itertools.chain(
+        *map(files_below, dataset.roots), (p for p in own if isinstance(p, Path))
+    )
+    sizes = len(dataset.train), len(dataset.val)
+    key = settings, sizes, dataset.class_names, records[0].keys, dataset.things, dataset.divisor
+    return memo.remembered(
+        [key, dataset.ignore_label, dataset.max_depth, memo.stamp(paths)],
+        lambda: check_dataset(dataset),
+        lambda report: all(each["severity"] != "error" for each in report["problems"]),
+    )
 
 
 def check_dataset(dataset: Dataset) -> dict[str, Any]:
@@ -42,18 +65,24 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
             own = {record: findings[record] for record in records}
             splits[split]["bad_boxes"] = summed(own.values()).entries.get("bad", [])
             problems += objects.odd_objects(split, own, dataset.max_objects)
-    problems += _repeats(dataset.val) + _overlap(dataset, findings)
+    problems += _repeats(dataset.val) + _overlap(dataset, findings) + _darkness(findings)
+    problems += [Problem("warning", note) for note in dataset.notes]
     return {"splits": splits, "problems": [dataclasses.asdict(problem) for problem in problems]}
 
 
 def _inspect(record: Record, dataset: Dataset) -> Findings:
     found = Findings()
     if record.errors:
-        source = record.objects.source if record.objects else None
+        source = (
+            record.objects.source
+            if record.objects
+            else next((str(m.source) for m in record.maps), None)
+        )
         return Findings([Problem("error", message, source) for message in record.errors])
     with found.blaming(record.image):
         image = read_image(record.image)
         found.size, found.digest = image.shape[:2], hashlib.sha256(image.tobytes()).digest()
+        found.is_dark = bool(image.max() < _DARK)
     if record.label is not None:
         found.counts[record.label] = 1
     if record.source is not None and not found.problems:
@@ -76,6 +105,15 @@ def _changes_of_size(findings: dict[Record, Findings]) -> list[Problem]:
             message = size_change(record.image, found.size, sizes[record.clip])
             problems.append(Problem("error", message, str(record.image)))
     return problems
+
+
+def _darkness(findings: dict[Record, Findings]) -> list[Problem]:
+    dark = [str(record.image) for record, found in findings.items() if found.is_dark]
+    message = (
+        f"{len(dark)} images are nearly black: {first_few(dark)}. If they have 16 bits, stretch "
+        "their values over that whole range."
+    )
+    return [Problem("warning", message)] if dark else []
 
 
 def _repeats(records: Sequence[Record]) -> list[Problem]:

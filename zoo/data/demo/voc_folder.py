@@ -7,8 +7,9 @@ import numpy as np
 from PIL import Image
 
 from zoo.data.demo.scenes import THING_NAMES, Scene
+from zoo.data.readers.class_lists import CLASS_NAMES_FILE
 from zoo.data.readers.masks import write_mask
-from zoo.data.readers.voc import CLASS_NAMES_FILE, VOC
+from zoo.data.readers.voc import VOC
 
 _VOID = 255
 

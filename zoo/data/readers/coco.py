@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import logging
+import os
 from pathlib import Path
 
 import numpy as np
@@ -14,15 +15,16 @@ from zoo.data.readers.coco_json import (
     Instances,
     image_folder,
     mask_of,
-    read_document,
     refuse_repeats,
 )
-from zoo.data.readers.finding import entries, full_split_name
+from zoo.data.readers.finding import entries, spellings, subfolders
+from zoo.data.readers.json_files import mentions, read_document
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError, first_few
 
 _log = logging.getLogger(__name__)
 
+_MOST_FILES = 20
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
 
 
@@ -38,27 +40,32 @@ class CocoObjects:
     def recognise(cls, root: Path) -> "CocoObjects | None":
         files = {
             path.stem.removeprefix("instances_"): path
-            for path in entries(root / "annotations")
-            if path.suffix.lower() == ".json" and not path.name.startswith(_OTHER_TASKS)
+            for folder in subfolders(root)
+            if folder.name.lower() == "annotations"
+            for path in _json_files(folder)
         }
+        if not files and root.name.lower() != "annotations":
+            files = _beside_images(root)
         return cls(root, files) if files else None
 
     @property
     def parts(self) -> list[str]:
         return ["annotations", "images", *self.files, *(f"images/{each}" for each in self.files)]
 
+    def splits(self) -> list[str]:
+        return list(self.files)
+
     def class_names(self) -> None:
         """Each JSON file lists its own."""
 
     def listing(self, split: str, masks: bool) -> Listing:
-        split = full_split_name(split, self.files, self.root / "annotations")
         path = self.files[split]
         content = read_document(path, Instances)
         if not content.images:
             raise UserError(f"{path} lists no images. Check the export.")
         categories = _categories(content, path)
         labels = {category_id: label for label, category_id in enumerate(categories.values())}
-        places = split, f"images/{split}", "images", "."
+        places = split, f"images/{split}", f"{split}/images", "images", "data", "JPEGImages", "."
         folder = image_folder([self.root / each for each in places], content.images)
         by_image = _by_image(content, path)
         records = [
@@ -66,6 +73,24 @@ class CocoObjects:
             for image in content.images
         ]
         return Listing(records, dict(categories))
+
+
+def _json_files(folder: Path) -> list[Path]:
+    paths = (path for path in entries(folder) if path.suffix.lower() == ".json")
+    return [path for path in paths if not path.name.startswith(_OTHER_TASKS)]
+
+
+def _beside_images(root: Path) -> dict[str, Path]:
+    """Roboflow has a file in each split's folder, and other tools have theirs at the top."""
+
+    def documents(folder: Path) -> list[Path]:
+        paths = _json_files(folder)[:_MOST_FILES]
+        return [path for path in paths if mentions(path, "categories") and mentions(path, "images")]
+
+    folders = [each.name for each in subfolders(root)]
+    splits = [name for each in ("train", "val", "test") for name in spellings(each, folders)]
+    by_folder = {name: found[0] for name in splits if len(found := documents(root / name)) == 1}
+    return by_folder or {path.stem.removeprefix("instances_"): path for path in documents(root)}
 
 
 def _categories(content: Instances, path: Path) -> dict[str, int]:
@@ -131,7 +156,9 @@ def _record(
         found.append(Entry(name, box, label, bool(each.iscrowd), area=each.area or np.nan))
 
     file = folder / image.path
-    if not file.is_file():
+    if not os.path.isfile(file) and os.path.isfile(folder / image.path.name):  # noqa: PTH113
+        file = folder / image.path.name  # Some tools write the path that it had on their machine.
+    if not os.path.isfile(file):  # noqa: PTH113
         errors.append(
             f"{path}, image {image.id} names {file}, which is missing. Restore it, or remove the "
             "entry and its annotations."

@@ -1,17 +1,18 @@
 """The contents of COCO's instances and panoptic files, validated."""
 
 import collections
-import json
+import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import pydantic
 from pydantic import Field
 
+from zoo import limits
 from zoo.data import rle
+from zoo.data.readers.json_files import Document
 from zoo.errors import UserError, first_few
-from zoo.files import read_text
 
 # As written, since the official scorers tell 1 from "000001". Entries are joined by its text.
 Id = Annotated[
@@ -19,17 +20,13 @@ Id = Annotated[
 ]
 
 
-class _Entry(pydantic.BaseModel):
-    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
-
-
-class Category(_Entry):
+class Category(Document):
     id: Annotated[int, Field(ge=0, lt=2**31 - 1)]
     name: Annotated[str, Field(min_length=1)]
     supercategory: str | None = None
 
 
-class ImageEntry(_Entry):
+class ImageEntry(Document):
     id: Id
     file_name: str
     height: pydantic.NonNegativeInt | None = None
@@ -48,7 +45,7 @@ class ImageEntry(_Entry):
         return str(self.path).rpartition(".")[0] or self.file_name
 
 
-class Annotation(_Entry):
+class Annotation(Document):
     id: Id | None = None
     image_id: Id
     category_id: int
@@ -58,7 +55,7 @@ class Annotation(_Entry):
     segmentation: Any = None
 
 
-class Instances(_Entry):
+class Instances(Document):
     images: list[ImageEntry]
     annotations: list[Annotation]
     categories: list[Category]
@@ -68,50 +65,22 @@ class PanopticCategory(Category):
     isthing: bool
 
 
-class SegmentInfo(_Entry):
+class SegmentInfo(Document):
     id: Annotated[int, Field(gt=0, lt=2**24)]
     category_id: int
     iscrowd: bool | None = None
 
 
-class PanopticAnnotation(_Entry):
+class PanopticAnnotation(Document):
     image_id: Id
     file_name: str
     segments_info: list[SegmentInfo]
 
 
-class Panoptic(_Entry):
+class Panoptic(Document):
     images: list[ImageEntry]
     annotations: list[PanopticAnnotation]
     categories: list[PanopticCategory]
-
-
-Document = TypeVar("Document", Instances, Panoptic)
-
-
-def read_document(path: Path, kind: type[Document]) -> Document:
-    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        if len(entry := dict(pairs)) < len(pairs):
-            keys = [key for key, _ in pairs]
-            raise ValueError(f"{max(keys, key=keys.count)!r} is set twice in one entry")
-        return entry
-
-    text = read_text(path)
-    try:
-        content = json.loads(text, object_pairs_hook=without_repeats)
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"{path} is not valid JSON: {error}. Correct or export it again.") from None
-    try:
-        return kind.model_validate(content)
-    except pydantic.ValidationError as error:
-        first, others = error.errors()[0], error.error_count() - 1
-        if not first["loc"]:
-            raise UserError(f"{path} must hold images, annotations and categories.") from None
-        place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
-        more = f" ({others} more problems follow)" if others else ""
-        raise UserError(
-            f"{path}, {place[1:]}: {first['msg'].lower()}{more}. Correct or export it again."
-        ) from None
 
 
 def refuse_repeats(ids: Iterable[int | str], kind: str, source: object) -> None:
@@ -121,7 +90,15 @@ def refuse_repeats(ids: Iterable[int | str], kind: str, source: object) -> None:
 
 def image_folder(candidates: Sequence[Path], images: Sequence[ImageEntry]) -> Path:
     """The first of those that hold the most of the first few images."""
-    return max(candidates, key=lambda each: sum((each / i.path).is_file() for i in images[:20]))
+
+    def found_in(folder: Path) -> tuple[int, int]:
+        whole, bare = (
+            [folder / each.path for each in images[:20]],
+            [folder / each.path.name for each in images[:20]],
+        )
+        return sum(map(os.path.isfile, whole)), sum(map(os.path.isfile, bare))
+
+    return max(candidates, key=found_in)
 
 
 def mask_of(segmentation: Any, size: tuple[int, int] | None) -> rle.Rle:
@@ -133,6 +110,8 @@ def mask_of(segmentation: Any, size: tuple[int, int] | None) -> rle.Rle:
             return _from_rle(segmentation["counts"], *map(int, segmentation["size"]))
         if size is None:
             raise ValueError("polygons need their image's width and height")
+        if size[0] * size[1] > limits.PIXELS:
+            raise ValueError("its image's stated size is too large")
         polygons = [[float(value) for value in outline] for outline in segmentation]
     except (KeyError, TypeError, OverflowError) as error:
         raise ValueError("expected a list of polygons, or an RLE's size and counts") from error
@@ -145,7 +124,7 @@ def mask_of(segmentation: Any, size: tuple[int, int] | None) -> rle.Rle:
 
 def _from_rle(counts: Any, height: int, width: int) -> rle.Rle:
     runs = _decompress(counts) if isinstance(counts, str) else [int(run) for run in counts]
-    if min(*runs, height, width) < 0 or not 0 < sum(runs) == height * width < 2**32:
+    if min(*runs, height, width) < 0 or not 0 < sum(runs) == height * width <= limits.PIXELS:
         raise ValueError(f"its runs do not add up to {width}x{height} pixels")
     return rle.from_runs(runs, (height, width))
 

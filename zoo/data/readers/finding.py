@@ -1,13 +1,17 @@
 """Finds a data set from whichever level of its archive the user points at."""
 
+import contextlib
+import os
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Protocol, TypeVar
 
-from zoo.errors import UserError, first_few
+from zoo import limits
+from zoo.errors import UserError, first_few, suggestion
 
 _SEARCH_DEPTH = 3
+_HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
 
 
 class OnDisk(Protocol):
@@ -38,10 +42,14 @@ def find_dataset(
             raise UserError(f"{directory} holds several data sets: {roots}. Point at one of them.")
         if found:
             return found[0]
-        candidates = [child for path in candidates for child in subfolders(path)]
+        candidates = [
+            child for path in candidates for child in subfolders(path) if not _is_run(child)
+        ]
 
     for parent in directory.absolute().parents[:2]:
-        folder = recognise(parent)
+        folder = None
+        with contextlib.suppress(UserError):  # What else lies above the data is not our concern.
+            folder = recognise(parent)
         if folder and directory.absolute().relative_to(parent).as_posix() in folder.parts:
             return folder
     raise UserError(f"Found no data set in {directory}. Expected {expected} in it or below it.")
@@ -50,13 +58,37 @@ def find_dataset(
 def entries(directory: Path) -> list[Path]:
     """What a folder holds, sorted, without what systems hide in it. Nothing, if it is no folder."""
     try:
-        return sorted(path for path in directory.iterdir() if not path.name.startswith((".", "__")))
+        paths = [path for path in directory.iterdir() if not path.name.startswith(_HIDDEN)]
     except (PermissionError, FileNotFoundError, NotADirectoryError):
         return []
+    return sorted(paths, key=lambda path: path.name)
 
 
 def subfolders(directory: Path) -> list[Path]:
     return [path for path in entries(directory) if path.is_dir()]
+
+
+def files_below(folder: Path) -> Iterator[Path]:
+    """In sorted order. It passes over runs, whose own pictures would otherwise join the data."""
+
+    def walk(place: Path, above: tuple[Path, ...]) -> Iterator[Path]:
+        if len(above) > limits.NESTING:
+            raise UserError(f"{folder} is over {limits.NESTING} folders deep. Flatten it.")
+        inner = []
+        for path in entries(place):
+            if path.is_dir():
+                inner.append(path)
+            else:
+                yield path
+        for path in inner:
+            if (real := path.resolve()) not in above and not _is_run(path):  # Links may loop.
+                yield from walk(path, (*above, real))
+
+    return walk(folder, (folder.resolve(),))
+
+
+def _is_run(folder: Path) -> bool:
+    return os.path.isfile(folder / "data_report.json")  # noqa: PTH113, as it never raises.
 
 
 def spellings(split: str, names: Collection[str]) -> list[str]:
@@ -69,7 +101,7 @@ def spellings(split: str, names: Collection[str]) -> list[str]:
 def full_split_name(split: str, names: Collection[str], place: Path) -> str:
     if len(found := spellings(split, names)) != 1:
         raise UserError(
-            f"{place} has {len(found)} matches for the split {split!r}. Set data.train_split and "
-            f"data.val_split to two of: {', '.join(names)}."
+            f"{place} has {len(found)} matches for the split {split!r}. {suggestion(split, names)} "
+            "The settings data.train_split and data.val_split name the splits."
         )
     return found[0]

@@ -1,26 +1,80 @@
-"""Reads class ids from PNG masks and SBD's MATLAB files, and writes them as palette PNGs."""
+"""Reads class ids from mask images and SBD's MATLAB files, and writes them as palette PNGs."""
 
+import contextlib
+import dataclasses
+from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
+from zoo.data.readers.class_lists import Color
 from zoo.data.readers.images import PackedFile, damaged_file, missing_file, open_picture
-from zoo.errors import UserError
+from zoo.errors import UserError, first_few
 from zoo.ops.palette import PALETTE
 
 
-def read_mask(path: Path | PackedFile) -> np.ndarray:
-    """Returns the stored ids, int32 `[H, W]`. A palette is never expanded to colours."""
+@dataclasses.dataclass(frozen=True)
+class MaskEncoding:
+    """How the masks of one data set stand for class ids.
+
+    Attributes:
+        kind: "index": the stored value, of which a colour file has one in red or in all channels.
+            "binary": 1 where it is bright. "colors": by `colors`, each with its id.
+    """
+
+    kind: Literal["index", "binary", "colors"] = "index"
+    colors: tuple[tuple[Color, int], ...] = ()
+
+
+INDEX = MaskEncoding()
+
+
+def read_mask(path: Path | PackedFile, encoding: MaskEncoding = INDEX) -> np.ndarray:
+    """Returns class ids, int32 `[H, W]`. By default a palette is never expanded to colours."""
     if isinstance(path, Path) and path.suffix == ".mat":
         return _read_sbd_mask(path)
-    with open_picture(path) as picture:
-        if len(picture.getbands()) > 1 or picture.mode == "F" or picture.format == "JPEG":
+    with open_mask(path) as picture:
+        if encoding.kind == "binary":
+            levels = np.asarray(picture) if is_deep(picture) else colors_of(picture).max(axis=-1)
+            return (levels > 127).astype(np.int32)
+        if picture.format == "JPEG" or picture.mode == "F":
             raise UserError(
-                f"{path} is a {picture.format} in mode {picture.mode}, which holds colours and not "
-                "class ids. Save it as a palette or greyscale PNG with one id per pixel."
+                f"{path} is a {picture.format} in mode {picture.mode}, which cannot hold class ids "
+                "exactly. Save it as a PNG; for black and white, --set data.mask_format=binary."
             )
-        return np.asarray(picture).astype(np.int32)
+        if encoding.kind == "colors":
+            return _by_color(colors_of(picture), encoding, path)
+        if len(picture.getbands()) == 1:
+            return np.asarray(picture).astype(np.int32)
+        red, green, blue = np.moveaxis(colors_of(picture), -1, 0)
+    if not np.array_equal(green, blue) or (green.any() and not np.array_equal(red, green)):
+        raise UserError(
+            f"{path} holds colours and not class ids. Save it as a palette or greyscale PNG with "
+            "one id per pixel; semantic segmentation also takes each class's colour in data.colors."
+        )
+    return red.astype(np.int32)
+
+
+@contextlib.contextmanager
+def open_mask(path: Path | PackedFile) -> Iterator[Image.Image]:
+    with open_picture(path) as picture:
+        if isinstance(path, Path):
+            ImageOps.exif_transpose(picture, in_place=True)
+        yield picture
+
+
+def is_deep(picture: Image.Image) -> bool:
+    return picture.mode.startswith("I")
+
+
+def colors_of(picture: Image.Image) -> np.ndarray:
+    """uint8 `[H, W, 3]`, black where it is wholly transparent."""
+    if not picture.has_transparency_data:
+        return np.asarray(picture.convert("RGB"))
+    channels = np.asarray(picture.convert("RGBA"))
+    return channels[..., :3] * (channels[..., 3:] > 0)
 
 
 def write_mask(path: Path, labels: np.ndarray) -> None:
@@ -31,6 +85,25 @@ def write_mask(path: Path, labels: np.ndarray) -> None:
         picture = Image.fromarray(labels.astype(np.uint8))
         picture.putpalette(PALETTE.tobytes())
     picture.save(path, "PNG")
+
+
+def _by_color(colors: np.ndarray, encoding: MaskEncoding, path: object) -> np.ndarray:
+    def packed(triples: np.ndarray) -> np.ndarray:
+        red, green, blue = np.moveaxis(triples.astype(np.int32), -1, 0)
+        return red << 16 | green << 8 | blue
+
+    listed, ids = map(np.array, zip(*sorted(encoding.colors), strict=True))
+    known, found = packed(listed), packed(colors)
+    rows = np.minimum(np.searchsorted(known, found), len(known) - 1)
+    if (is_stray := known[rows] != found).any():
+        strays, counts = np.unique(found[is_stray], return_counts=True)
+        commonest = sorted(zip(counts.tolist(), strays.tolist(), strict=True), reverse=True)
+        listing = (f"{tuple(each.to_bytes(3))} on {n} pixels" for n, each in commonest)
+        raise UserError(
+            f"{path} has colours that are no class's: {first_few(listing, 3)}. List each class's "
+            "colour in data.colors or labelmap.txt, and export masks without smoothing."
+        )
+    return ids[rows].astype(np.int32)
 
 
 def _read_sbd_mask(path: Path) -> np.ndarray:

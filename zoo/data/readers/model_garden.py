@@ -35,6 +35,11 @@ class ModelGardenObjects:
         files = record_files(root)
         return cls(root, files, names) if files else None
 
+    def splits(self) -> list[str]:
+        """Any word of a file's name may be one."""
+        names = " ".join(path.name.lower().rpartition(".")[0] for path in self.files)
+        return list(dict.fromkeys(re.findall("[a-z]+", names) + re.findall("[a-z]+[0-9]+", names)))
+
     def class_names(self) -> None:
         """Each object names its own."""
 

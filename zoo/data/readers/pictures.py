@@ -4,8 +4,8 @@ import itertools
 from collections.abc import Sequence
 from pathlib import Path
 
-from zoo.data.readers.finding import entries, subfolders
-from zoo.data.readers.images import IMAGE_SUFFIXES, Half, is_image_name
+from zoo.data.readers.finding import files_below
+from zoo.data.readers.images import IMAGE_SUFFIXES, Half, is_image
 from zoo.data.records import Record
 from zoo.errors import UserError
 
@@ -39,15 +39,7 @@ def paired_up(sources: Sequence[Record], targets: Sequence[Record], count: int) 
 
 
 def images_below(folder: Path) -> list[Path]:
-    """Passes over runs, whose own pictures would otherwise join the data."""
-
-    def walk(place: Path) -> list[Path]:
-        if place != folder and (place / "data_report.json").is_file():
-            return []
-        own = [path for path in entries(place) if is_image_name(path) and not path.is_dir()]
-        return own + [path for each in subfolders(place) for path in walk(each)]
-
-    if not (paths := walk(folder)):
+    if not (paths := list(filter(is_image, files_below(folder)))):
         state = f"has no image ({' '.join(IMAGE_SUFFIXES)})" if folder.is_dir() else "is missing"
         raise UserError(f"The folder {folder} {state}. Check --data_dir.")
     return paths

@@ -38,6 +38,9 @@ class TfdsObjects:
     def recognise(cls, root: Path) -> "TfdsObjects | None":
         return cls(root) if (root / "dataset_info.json").is_file() else None
 
+    def splits(self) -> list[str]:
+        return list(_info(self.root).splits)
+
     def class_names(self) -> None:
         """Its features list them."""
 

@@ -4,9 +4,11 @@ import dataclasses
 import functools
 from pathlib import Path
 
-from zoo.data.readers.images import IMAGE_SUFFIXES, is_image_name
-from zoo.data.records import Record
-from zoo.errors import UserError, first_few, suggestion
+from zoo.data.readers.class_lists import CLASS_FILES, ClassList, find_class_list
+from zoo.data.readers.finding import entries
+from zoo.data.readers.images import is_image
+from zoo.data.readers.pairing import files_by_name, plain_name, without_suffix
+from zoo.data.records import Listing, Record
 from zoo.files import read_lines
 
 VOC_CLASSES = (
@@ -14,7 +16,6 @@ VOC_CLASSES = (
     *("chair", "cow", "diningtable", "dog", "horse", "motorbike", "person", "pottedplant"),
     *("sheep", "sofa", "train", "tvmonitor"),
 )
-CLASS_NAMES_FILE = "class_names.txt"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,49 +55,49 @@ class Folder:
     def parts(self) -> tuple[str, ...]:
         return (self.layout.images, *self.layout.masks, self.layout.lists, "ImageSets")
 
-    def class_names(self) -> list[str] | None:
-        """The folder's own class list, if it has one."""
-        path = self.root / CLASS_NAMES_FILE
-        return read_lines(path) if path.is_file() else None
+    def splits(self) -> list[str]:
+        paths = entries(self.root / self.layout.lists)
+        return [
+            path.stem for path in paths if path.suffix == ".txt" and path.name not in CLASS_FILES
+        ]
 
-    def records(self, split: str) -> list[Record]:
-        return [Record(name, image, self.mask_of(name)) for name, image in self.listed(split)]
+    def class_list(self) -> ClassList | None:
+        return find_class_list([self.root])
+
+    def listing(self, split: str) -> Listing:
+        return Listing(
+            [Record(name, image, self.mask_of(name)) for name, image in self.listed(split)]
+        )
 
     def listed(self, split: str) -> list[tuple[str, Path]]:
         """The name and the image file of each entry of the split's list."""
-        lists = self.root / self.layout.lists
-        if not (path := lists / f"{split}.txt").is_file():
-            others = [each.stem for each in lists.glob("*.txt") if not each.name.startswith(".")]
-            advice = suggestion(split, others) if others else "List one image name per line in it."
-            raise UserError(
-                f"The split list {path} is missing. {advice} "
-                "The settings data.train_split and data.val_split name the splits."
-            )
-        return [self._image_of(name) for name in read_lines(path)]
+        lines = read_lines(self.root / self.layout.lists / f"{split}.txt")
+        names = (plain_name(line.strip('"')) for line in lines)  # CVAT quotes those with spaces.
+        known = [name if name in self._images else without_suffix(name) for name in names]
+        # What is absent keeps its expected path, for the data check to report with all the rest.
+        folder = self.root / self.layout.images
+        return [(name, self._images.get(name) or folder / f"{name}.jpg") for name in known]
 
     def mask_of(self, name: str) -> Path:
-        masks = [self.root / each / (name + self.layout.mask_suffix) for each in self.layout.masks]
-        return next(filter(Path.exists, masks), masks[0])
-
-    def _image_of(self, name: str) -> tuple[str, Path]:
-        if name not in self._images and name.lower().endswith(IMAGE_SUFFIXES):
-            name = name.rpartition(".")[0]
-        # What is absent keeps its expected path, for the data check to report with all the rest.
-        images = self._images.get(name, [self.root / self.layout.images / f"{name}.jpg"])
-        if len(images) > 1:
-            raise UserError(f"{first_few(map(str, images))} share their labels. Keep one.")
-        return name, images[0]
+        usual = self.root / self.layout.masks[0] / (name + self.layout.mask_suffix)
+        return self._masks.get(name, usual)
 
     @functools.cached_property
-    def _images(self) -> dict[str, list[Path]]:
-        by_stem: dict[str, list[Path]] = {}
-        for path in sorted(filter(is_image_name, (self.root / self.layout.images).iterdir())):
-            by_stem.setdefault(path.stem, []).append(path)
-        return by_stem
+    def _images(self) -> dict[str, Path]:
+        return files_by_name(self.root / self.layout.images, is_image)
+
+    @functools.cached_property
+    def _masks(self) -> dict[str, Path]:
+        def is_mask(path: Path) -> bool:
+            return path.suffix == ".mat" if self.layout is SBD else is_image(path)
+
+        folders = (files_by_name(self.root / each, is_mask) for each in self.layout.masks[::-1])
+        return {name: path for each in folders for name, path in each.items()}
 
 
 def recognise(root: Path) -> Folder | None:
     for layout in VOC, SBD:
-        if (root / layout.images).is_dir() and any((root / m).is_dir() for m in layout.masks):
+        has_masks = any((root / each).is_dir() for each in layout.masks)
+        if has_masks and (root / layout.images).is_dir() and Folder(root, layout).splits():
             return Folder(root, layout)
     return None

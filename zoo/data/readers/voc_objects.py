@@ -2,77 +2,103 @@
 
 import dataclasses
 import functools
+import io
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
 import numpy as np
 from defusedxml import ElementTree
 
+from zoo import limits
 from zoo.data import rle
-from zoo.data.objects import BACKGROUND_NAMES, Entry, Objects
-from zoo.data.readers.finding import entries
+from zoo.data.objects import Entry, Objects
+from zoo.data.readers.class_lists import find_class_list
 from zoo.data.readers.images import missing_file
 from zoo.data.readers.masks import read_mask
+from zoo.data.readers.pairing import WHOLE, LabelKind, Place, files_by_name, find_places, parts_of
 from zoo.data.readers.voc import VOC, Folder
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError
 
-_ANNOTATIONS, _INSTANCES = "Annotations", "SegmentationObject"
+_INSTANCES = "SegmentationObject"
 _LISTS = ("ImageSets/Main", VOC.lists)
 _VOID = 255
 _FLAGS = {"": False, "0": False, "false": False, "1": True, "true": True}
 
 
+def _is_xml(path: Path) -> bool:
+    return path.suffix.lower() == ".xml"
+
+
 @dataclasses.dataclass(frozen=True)
 class VocObjects:
+    """With VOC's lists, or without them as labelImg and Roboflow leave the files."""
+
     root: Path
+    places: dict[str, Place]
     name = "Pascal VOC"
-    parts = (VOC.images, _ANNOTATIONS, _INSTANCES, "ImageSets", *_LISTS)
 
     @classmethod
     def recognise(cls, root: Path) -> "VocObjects | None":
-        has_xml = any(path.suffix.lower() == ".xml" for path in entries(root / _ANNOTATIONS))
-        return cls(root) if has_xml and (root / VOC.images).is_dir() else None
+        places = find_places(root, LabelKind(_is_xml, _is_xml))
+        return cls(root, places) if places else None
+
+    @property
+    def parts(self) -> list[str]:
+        return [_INSTANCES, "ImageSets", *_LISTS, *parts_of(self.root, self.places.values())]
+
+    def splits(self) -> list[str]:
+        listed = {name: None for each in self._folders() for name in each.splits()}
+        return list(listed or self.places)
 
     def class_names(self) -> list[str] | None:
-        """The folder's own list, without the background that its masks may need."""
-        names = Folder(self.root, VOC).class_names()
-        return names[1:] if names and names[0].lower() in BACKGROUND_NAMES else names
+        return listed.without_background if (listed := find_class_list([self.root])) else None
 
     def listing(self, split: str, masks: bool) -> Listing:
         if masks and not (self.root / _INSTANCES).is_dir():
             raise UserError(
-                f"{self.root} has boxes, but no masks in {_INSTANCES}. Use a model without masks, "
-                "such as FasterRCNN."
+                f"{self.root} has boxes, but no masks in {_INSTANCES}. For boxes alone, use the "
+                "detection recipe with a model without masks, such as FasterRCNN."
             )
-        # Only some of VOC's images have masks, and those have lists of their own.
-        places = [each for each in _LISTS[:: -1 if masks else 1] if (self.root / each).is_dir()]
-        places.sort(key=lambda each: not (self.root / each / f"{split}.txt").is_file())
-        layout = dataclasses.replace(VOC, masks=(_INSTANCES,), lists=(*places, _LISTS[0])[0])
-        folder, records = Folder(self.root, layout), []
         labels: dict[str, int] = {}
-        for name, image in folder.listed(split):
-            path, errors = self.root / _ANNOTATIONS / f"{name}.xml", ()
+        (pairs, notes), records = self._pairs(split, masks), []
+        for name, image, path in pairs:
+            errors = ()
             try:
                 found, size = _read_xml(path, labels)
             except UserError as error:
                 found, size, errors = [], None, (str(error),)  # type: ignore[assignment]
-            read = functools.partial(_read_masks, folder.mask_of(name), len(found))
+            read = functools.partial(
+                _read_masks, self.root / _INSTANCES / f"{name}.png", len(found)
+            )
             objects = Objects.of(path, found, size, read if masks else None)
             records.append(Record(name, image, objects=objects, errors=errors))
-        return Listing(records, dict.fromkeys(labels))
+        return Listing(records, dict.fromkeys(labels), notes)
+
+    def _folders(self) -> list[Folder]:
+        """One for each of VOC's places for lists."""
+        if (whole := self.places.get(WHOLE)) is None:
+            return []
+        images = str(whole.images.relative_to(self.root))
+        return [
+            Folder(self.root, dataclasses.replace(VOC, images=images, lists=each))
+            for each in _LISTS
+        ]
+
+    def _pairs(self, split: str, masks: bool) -> tuple[list[tuple[str, Path, Path]], list[str]]:
+        # Only some of VOC's images have masks, and those have lists of their own.
+        for folder in self._folders()[:: -1 if masks else 1]:
+            if split in folder.splits():
+                place = self.places[WHOLE].labels
+                paths = files_by_name(place, _is_xml)
+                listed = folder.listed(split)
+                return [(n, image, paths.get(n) or place / f"{n}.xml") for n, image in listed], []
+        return self.places[split].labelled_pairs()
 
 
 def _read_xml(path: Path, labels: dict[str, int]) -> tuple[list[Entry], tuple[int, int] | None]:
     """Adds the names that it meets to `labels`."""
-    try:
-        root = ElementTree.fromstring(path.read_bytes().lstrip())
-    except FileNotFoundError:
-        raise missing_file(path) from None
-    except (OSError, ParseError, ValueError, LookupError) as error:
-        raise UserError(f"{path} is not valid XML ({error}). Correct or export it again.") from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2]
+    root = _parse(path)
     if root.tag != "annotation":
         raise UserError(f"{path} is <{root.tag}>, and not VOC's <annotation>. Export it as VOC.")
 
@@ -95,6 +121,25 @@ def _read_xml(path: Path, labels: dict[str, int]) -> tuple[list[Entry], tuple[in
         return found, None
     height, width = (int(_number(root, f"size/{tag}", path)) for tag in ("height", "width"))
     return found, (height, width) if height and width else None  # labelImg may write zeros.
+
+
+def _parse(path: Path) -> Element:
+    """Without namespaces. Entities are refused."""
+    depth = 0
+    try:
+        limits.require_size(path, limits.XML_BYTES)
+        source = io.BytesIO(path.read_bytes().lstrip())
+        for event, element in ElementTree.iterparse(source, ("start", "end")):
+            if (depth := depth + (1 if event == "start" else -1)) > limits.NESTING:
+                raise ValueError(f"it is nested over {limits.NESTING} levels deep")
+            element.tag = element.tag.rpartition("}")[2]
+    except UserError:
+        raise
+    except FileNotFoundError:
+        raise missing_file(path) from None
+    except (OSError, ParseError, ValueError, LookupError) as error:
+        raise UserError(f"{path} is not valid XML ({error}). Correct or export it again.") from None
+    return element
 
 
 def _text(element: Element, tag: str) -> str:

@@ -10,6 +10,8 @@ import tensorflow as tf
 
 from zoo.errors import UserError
 
+Tensors = dict[str, tf.Tensor]
+
 
 class Backbone(keras.Model):
     """A functional model on RGB `[B, H, W, 3]` in 0..255 that exposes its feature maps by level.
@@ -57,9 +59,24 @@ class Backbone(keras.Model):
         self.strides = {level: min(2 ** int(level[1:]), output_stride) for level in pyramid}
         self.trainable = trainable
 
-    def features(self, images: tf.Tensor, training: bool | None = None) -> dict[str, tf.Tensor]:
-        """From `[B, H, W, 3]` to each level's `[B, H / stride, W / stride, channels]`."""
-        return self._extract(images, training=training)
+    def features(
+        self, images: tf.Tensor, training: bool | None = None, encoded: Tensors | None = None
+    ) -> Tensors:
+        """From `[B, H, W, 3]` to each level's `[B, H / stride, W / stride, channels]`.
+
+        Args:
+            encoded: What `encode` has made of the same images, which then need not be done again.
+        """
+        return self._extract(images, training=training) if encoded is None else encoded
+
+    def encode(self, images: tf.Tensor, levels: Iterable[str]) -> Tensors:
+        """The part of the work for `levels` that `encoder_weights` do. Without a neck, all."""
+        features = self.features(images, training=False)
+        return {level: features[level] for level in levels}
+
+    @property
+    def encoder_weights(self) -> list[keras.Variable]:
+        return self.weights
 
     def cut_at(self, inner: keras.KerasTensor) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """`features` as two functions: from the images to one of its own maps, and on from that."""

@@ -11,7 +11,8 @@ import keras
 from zoo.errors import UserError
 from zoo.models.backbones import resnet_blocks as blocks
 from zoo.models.backbones.backbone import Backbone, image_input
-from zoo.models.backbones.timm_weights import load_timm_weights, locate_weights
+from zoo.models.backbones.timm_weights import load_timm_weights
+from zoo.models.backbones.weight_files import locate_weights
 from zoo.models.registry import register
 
 _IMAGENET_STATISTICS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

@@ -32,6 +32,10 @@ class AnchorShapes:
         self.sizes, self.ratios = list(sizes), list(ratios)
         self.count = len(sizes) * len(ratios)
 
+    def on(self, features: tf.Tensor, stride: int) -> tf.Tensor:
+        """`[A, 4]`, for a level `[B, H, W, C]`."""
+        return anchor_grid(features, stride, [stride * each for each in self.sizes], self.ratios)
+
     def run(self, head: keras.Model, maps: Maps) -> list[Anchored]:
         """The head's answers for each level, in at least float32."""
         levels = []
@@ -42,7 +46,7 @@ class AnchorShapes:
                 tf.reshape(at_least_float32(each), (*rows, each.shape[-1] // self.count))
                 for each in head(features)
             )
-            anchors = anchor_grid(features, stride, [stride * s for s in self.sizes], self.ratios)
+            anchors = self.on(features, stride)
             levels.append(Anchored(tf.cast(anchors, deltas.dtype)[None], logits, deltas))
         return levels
 

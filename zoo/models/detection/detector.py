@@ -19,7 +19,6 @@ from zoo.ops import boxes as box_ops
 from zoo.ops.matching import top_k
 from zoo.ops.nms import suppress
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import pad_to_multiple
 
 Maps = dict[int, tf.Tensor]
 """The pyramid's `[B, H, W, filters]` by stride, finest first."""
@@ -139,6 +138,16 @@ class Detector(TaskModel):
         boxes = found["boxes"] / box_ops.per_corner(canvas.scale[:, None], tf.float32)
         return found | {"boxes": box_ops.clip(boxes, canvas.original_size[:, None])}
 
+    @property
+    def levels(self) -> list[str]:
+        return list(self.pyramid.input)
+
+    def anchor_boxes(self, size: Sequence[int]) -> tf.Tensor:
+        """All anchors, `[A, 4]`, in an image of `size`, (height, width)."""
+        strides = [2 ** int(level[1:]) for level in self.pyramid.output]
+        maps = {each: tf.zeros([1, *(-(-side // each) for side in size), 1]) for each in strides}
+        return tf.concat([self.anchors.on(maps[each], each) for each in strides], axis=0)
+
     def compile(self, optimizer: Any = "rmsprop", loss: Any = None, **options: Any) -> None:  # type: ignore[override]
         if loss is not None or options.get("metrics") or options.get("weighted_metrics"):
             raise UserError(
@@ -161,7 +170,7 @@ class Detector(TaskModel):
     def compute_losses(self, batch: Any, training: bool) -> Losses:
         images, truth, _ = self.unpack(batch)
         images = at_least_float32(images)
-        maps = self._maps(pad_to_multiple(images, self.to_training_scale.stride), training)
+        maps = self._maps(self._padded(images), training, batch)
         return self._task_losses(maps, self._tidy(truth), tf.shape(images)[1:3])
 
     def _task_losses(self, maps: Maps, truth: Truth, size: tf.Tensor) -> Losses:
@@ -176,9 +185,8 @@ class Detector(TaskModel):
         """Further outputs for the selected boxes."""
         return {}
 
-    def _maps(self, images: tf.Tensor, training: bool) -> Maps:
-        features = self.backbone.features(images, training=training)
-        levels = self.pyramid({level: features[level] for level in self.pyramid.input})
+    def _maps(self, images: tf.Tensor, training: bool, batch: Any = None) -> Maps:
+        levels = self.pyramid(self._features(images, training, batch))
         return {2 ** int(level[1:]): levels[level] for level in sorted(levels)}
 
     def _tidy(self, truth: Truth) -> Truth:

@@ -43,5 +43,5 @@ class PanopticDeepLab(PanopticModel):
         )
 
     def _training_maps(self, batch: Tensors, training: bool) -> Tensors:
-        features = self.backbone.features(self._padded(batch["image"]), training=training)
+        features = self._features(self._padded(batch["image"]), training, batch)
         return self._heads(features, training)

@@ -109,7 +109,7 @@ class Segmenter(TaskModel):
     def compute_losses(self, batch: Any, training: bool) -> Losses:
         """Each compiled loss, or else cross-entropy; the first also trains an auxiliary head."""
         images, masks, sample_weight = self.unpack(batch)
-        logits = self._logits(images, training, list(self.head.output))
+        logits = self._logits(images, training, list(self.head.output), batch)
         if keras_hooks.compiled_metrics(self) is not None:
             self.update_metrics(masks, self.activation(logits["logits"]), sample_weight)
 
@@ -123,18 +123,19 @@ class Segmenter(TaskModel):
             terms["auxiliary"] = term(next(iter(named.values())), logits["auxiliary"])
         return terms
 
-    def _coarse_logits(self, images: tf.Tensor, training: bool | None) -> dict[str, tf.Tensor]:
-        features = self.backbone.features(images, training=training)
-        outputs = self.head(
-            {level: features[level] for level in self.head.input}, training=training
-        )
+    def _coarse_logits(
+        self, images: tf.Tensor, training: bool | None, batch: Any = None
+    ) -> dict[str, tf.Tensor]:
+        outputs = self.head(self._features(images, training, batch), training=training)
         return {name: at_least_float32(logits) for name, logits in outputs.items()}
 
-    def _logits(self, images: Any, training: bool | None, names: list[str]) -> dict[str, tf.Tensor]:
+    def _logits(
+        self, images: Any, training: bool | None, names: list[str], batch: Any = None
+    ) -> dict[str, tf.Tensor]:
         """Logits at the images' size."""
         _, height, width, _ = ops.shape(images)
         padded = self._padded(images)
-        coarse = self._coarse_logits(padded, training)
+        coarse = self._coarse_logits(padded, training, batch)
         logits = {name: resize(coarse[name], ops.shape(padded)[1:3]) for name in names}
         if padded.shape[1:3].is_fully_defined() and padded.shape[1:3] == (height, width):
             return logits

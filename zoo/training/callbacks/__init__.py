@@ -5,6 +5,7 @@ from zoo.training.callbacks.configured import from_config
 from zoo.training.callbacks.csv_logger import CSVLogger
 from zoo.training.callbacks.evaluation import Evaluation
 from zoo.training.callbacks.progress import Progress
+from zoo.training.callbacks.report import Report
 from zoo.training.callbacks.samples import Samples
 from zoo.training.callbacks.save_models import SaveModels
 from zoo.training.callbacks.tensorboard import TensorBoard
@@ -14,6 +15,7 @@ __all__ = [
     "Checkpoints",
     "Evaluation",
     "Progress",
+    "Report",
     "Samples",
     "SaveModels",
     "TensorBoard",

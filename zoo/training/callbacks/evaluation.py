@@ -53,7 +53,6 @@ class Evaluation(keras.callbacks.Callback):
             if (best := directory.best_scores()) and self._run.cluster.is_chief:
                 figure = f"{self.main_score} {best[self.main_score]:.3f}, epoch {best['epoch']}"
                 _log.info("Best model (%s): %s", figure, directory.best_model)
-            _log.info("Pictures: %s", directory.overlays)
         else:
             _log.info("Model: %s", directory.last_model)
 

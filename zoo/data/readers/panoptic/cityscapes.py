@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from zoo.data.descriptions import CITYSCAPES_CLASSES, KNOWN, Meaning
-from zoo.data.readers.coco_json import ImageEntry, Panoptic, read_document
-from zoo.data.readers.finding import entries, full_split_name, subfolders
+from zoo.data.readers.class_lists import ClassList
+from zoo.data.readers.coco_json import ImageEntry, Panoptic
+from zoo.data.readers.finding import entries, subfolders
+from zoo.data.readers.json_files import read_document
 from zoo.data.readers.masks import read_mask
 from zoo.data.readers.panoptic.coco import segment_records
 from zoo.data.readers.panoptic.encodings import Segments
 from zoo.data.readers.panoptic.layout import Layout, by_stem
-from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.data.records import SEGMENT_KEYS, Listing, Maps, Record
 from zoo.errors import UserError
 
 _IMAGES, _LABELS = "leftImg8bit", "gtFine"
@@ -87,12 +89,14 @@ class CityscapesMasks:
     def recognise(cls, root: Path, ignore_label: int) -> "CityscapesMasks | None":
         return cls(root, ignore_label) if Cityscapes.recognise(root) else None
 
-    def class_names(self) -> list[str]:
-        return list(CITYSCAPES_CLASSES)
+    def splits(self) -> list[str]:
+        return Cityscapes(self.root).splits()
 
-    def records(self, split: str) -> list[Record]:
+    def class_list(self) -> ClassList:
+        return ClassList(list(CITYSCAPES_CLASSES))
+
+    def listing(self, split: str) -> Listing:
         folder, records = Cityscapes(self.root), []
-        split = full_split_name(split, folder.splits(), self.root / _IMAGES)
         for name, image in folder.images(split).items():
             if (generated := folder.labels_of(name, image, "labelTrainIds")).is_file():
                 records.append(Record(name, image, generated))
@@ -100,9 +104,7 @@ class CityscapesMasks:
                 file = folder.labels_of(name, image, "labelIds")
                 read = functools.partial(_read_label_ids, file, self.ignore_label)
                 records.append(Record(name, image, maps=(Maps(file, ("mask",), read),)))
-        if not records:
-            raise UserError(f"{self.root / _IMAGES / split} has no <city>/<image>. Check it.")
-        return records
+        return Listing(records)
 
 
 def _read_label_ids(path: Path, ignore_label: int) -> list[np.ndarray]:

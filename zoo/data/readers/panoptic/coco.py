@@ -16,10 +16,10 @@ from zoo.data.readers.coco_json import (
     Panoptic,
     PanopticCategory,
     image_folder,
-    read_document,
     refuse_repeats,
 )
 from zoo.data.readers.finding import entries, spellings, subfolders
+from zoo.data.readers.json_files import read_document
 from zoo.data.readers.panoptic.encodings import Segments, read_channels
 from zoo.data.readers.panoptic.layout import Layout
 from zoo.data.records import SEGMENT_KEYS, Maps, Record

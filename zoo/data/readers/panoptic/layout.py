@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 from zoo.data.descriptions import Meaning
 from zoo.data.readers.finding import entries
-from zoo.data.readers.images import is_image_name
+from zoo.data.readers.images import is_image
 from zoo.data.records import Record
 from zoo.errors import UserError
 
@@ -57,7 +57,7 @@ def paired_files(images: Path, labels: Path) -> dict[str, tuple[Path, Path]]:
 
 def by_stem(paths: Iterable[Path]) -> dict[str, Path]:
     found: dict[str, Path] = {}
-    for path in filter(is_image_name, paths):
+    for path in filter(is_image, paths):
         if found.setdefault(path.stem, path) != path:
             raise UserError(f"{found[path.stem]} and {path} are the same frame. Keep one.")
     return found

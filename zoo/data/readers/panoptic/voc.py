@@ -30,7 +30,8 @@ class VocPanoptic(Layout):
         return [path.stem for path in lists if is_complete and path.suffix == ".txt"]
 
     def usual_description(self) -> Mapping[str, Any]:
-        return {"class_names": Folder(self.root, VOC).class_names() or VOC_CLASSES}
+        listed = Folder(self.root, VOC).class_list()
+        return {"class_names": listed.names if listed else VOC_CLASSES}
 
     def records(self, split: str, meaning: Meaning) -> list[Record]:
         folder, records = Folder(self.root, VOC), []

@@ -1,0 +1,59 @@
+"""Reads a JSON file into a validated document, and words what is wrong with it."""
+
+import collections
+import json
+import mmap
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+
+from zoo import limits
+from zoo.errors import UserError
+from zoo.files import read_text
+
+
+class Document(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
+
+
+Kind = TypeVar("Kind", bound=Document)
+
+
+def mentions(path: Path, key: str) -> bool:
+    """Whether the file has `key` in quotes: a way to tell formats apart without parsing them."""
+    try:
+        limits.require_size(path, limits.COCO_BYTES)
+        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
+            return any(text.find(f'"{key}"'.encode(code)) >= 0 for code in ("utf-8", "utf-16-le"))
+    except UserError:
+        raise
+    except (OSError, ValueError):
+        return False
+
+
+def read_document(path: Path, kind: type[Kind], most_bytes: int = limits.COCO_BYTES) -> Kind:
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if len(entry := dict(pairs)) < len(pairs):
+            keys = [key for key, _ in pairs]
+            raise ValueError(
+                f"{collections.Counter(keys).most_common(1)[0][0]!r} is set twice in one entry"
+            )
+        return entry
+
+    text = read_text(path, most_bytes)
+    try:
+        content = json.loads(text, object_pairs_hook=without_repeats)
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{path} is not valid JSON: {error}. Correct or export it again.") from None
+    try:
+        return kind.model_validate(content)
+    except pydantic.ValidationError as error:
+        first, others = error.errors()[0], error.error_count() - 1
+        if not first["loc"]:
+            raise UserError(f"{path} must hold {', '.join(kind.model_fields)}.") from None
+        place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
+        more = f" ({others} more problems follow)" if others else ""
+        raise UserError(
+            f"{path}, {place[1:]}: {first['msg'].lower()}{more}. Correct or export it again."
+        ) from None

@@ -1,0 +1,40 @@
+"""A folder of images and one of masks, under any of their usual names."""
+
+import dataclasses
+from pathlib import Path
+
+from zoo.data.readers.class_lists import ClassList, find_class_list
+from zoo.data.readers.images import is_image
+from zoo.data.readers.pairing import MASK_MARK, LabelKind, Place, find_places, parts_of
+from zoo.data.records import Listing, Record
+
+_MASKS = LabelKind(is_image, lambda path: bool(MASK_MARK.search(path.stem)) and is_image(path))
+
+
+@dataclasses.dataclass(frozen=True)
+class MaskFolders:
+    root: Path
+    places: dict[str, Place]
+    name = "images and masks"
+
+    @classmethod
+    def recognise(cls, root: Path) -> "MaskFolders | None":
+        return cls(root, places) if (places := find_places(root, _MASKS)) else None
+
+    @property
+    def parts(self) -> list[str]:
+        return parts_of(self.root, self.places.values())
+
+    def splits(self) -> list[str]:
+        return list(self.places)
+
+    def class_list(self) -> ClassList | None:
+        return find_class_list([self.root, *(each.labels for each in self.places.values())])
+
+    def listing(self, split: str) -> Listing:
+        place = self.places[split]
+        pairs, notes = place.pairs()
+        records = [
+            Record(name, image, mask or place.labels / f"{name}.png") for name, image, mask in pairs
+        ]
+        return Listing(records, notes=notes)

@@ -1,0 +1,36 @@
+"""Keeps the images that a model does best and worst on."""
+
+import bisect
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from PIL import Image
+
+from zoo.reporting.embedding import as_address
+
+_EACH_END = 4
+Entry = dict[str, Any]
+
+
+class Extremes:
+    """Draws only those that remain at the end."""
+
+    def __init__(self) -> None:
+        self._kept: list[tuple[float, str, Callable[[], Image.Image]]] = []
+
+    def offer(self, name: str, score: float, draw: Callable[[], Image.Image]) -> None:
+        bisect.insort(self._kept, (score, name, draw), key=lambda each: each[:2])
+        del self._kept[_EACH_END:-_EACH_END]
+
+    def entries(self) -> list[Entry]:
+        return [
+            {"name": n, "score": score, "picture": as_address(draw())}
+            for score, n, draw in self._kept
+        ]
+
+
+def both_ends(shares: Iterable[list[Entry]]) -> dict[str, list[Entry]]:
+    """From each worker's entries. No image is at both ends."""
+    rising = sorted((e for each in shares for e in each), key=lambda e: (e["score"], e["name"]))
+    count = min(_EACH_END, len(rising) // 2)
+    return {"worst": rising[:count], "best": rising[count:][::-1][:_EACH_END]}

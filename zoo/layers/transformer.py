@@ -1,0 +1,88 @@
+"""A vision transformer's patch embedding and block, as DINOv2 has them."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from zoo.ops.resizing import bicubic_weights
+
+_EPSILON = 1e-6
+_HEAD_WIDTH = 64
+
+
+def _start() -> keras.Initializer:
+    return keras.initializers.TruncatedNormal(stddev=0.02)
+
+
+def layer_norm(name: str) -> keras.Layer:
+    return keras.layers.LayerNormalization(epsilon=_EPSILON, name=name)
+
+
+class Positions(keras.Layer):
+    """From patches `[B, h, w, C]` to tokens `[B, 1 + h x w, C]`, the class token first.
+
+    Args:
+        grid: The side of the learnt embeddings, which are interpolated to any other size.
+    """
+
+    def __init__(self, width: int, grid: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.grid = grid
+        self.class_token = self.add_weight((1, 1, width), _start(), name="class_token")
+        self.table = self.add_weight((1, 1 + grid**2, width), _start(), name="table")
+        self.built = True
+
+    def call(self, patches: tf.Tensor) -> tf.Tensor:
+        batch, height, width, channels = ops.shape(patches)
+        table = ops.convert_to_tensor(self.table)
+        down, across = (
+            tf.cast(bicubic_weights(self.grid, side), table.dtype) for side in (height, width)
+        )
+        rows = down @ tf.reshape(table[0, 1:], (self.grid, self.grid * channels))
+        patches += across[None] @ tf.reshape(rows, (height, self.grid, channels))
+        first = tf.tile(self.class_token + table[:, :1], (batch, 1, 1))
+        return tf.concat([first, tf.reshape(patches, (batch, height * width, channels))], axis=1)
+
+
+class TransformerBlock(keras.Layer):
+    """Self-attention and an MLP on `[B, N, C]`, each after a norm and with a learnt scale."""
+
+    def __init__(self, width: int, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.attention_norm, self.mlp_norm = layer_norm("attention_norm"), layer_norm("mlp_norm")
+        self.query, self.key, self.value, self.mix, self.widen, self.narrow = (
+            keras.layers.Dense(units, kernel_initializer=_start())
+            for units in (*[width] * 4, 4 * width, width)
+        )
+        self.attention_scale = self.add_weight((width,), "ones", name="attention_scale")
+        self.mlp_scale = self.add_weight((width,), "ones", name="mlp_scale")
+        inputs = self.attention_norm, self.mlp_norm, self.query, self.key, self.value, self.mix
+        for layer in *inputs, self.widen:
+            layer.build((None, width))
+        self.narrow.build((None, 4 * width))
+        self.built = True
+
+    def call(self, tokens: tf.Tensor) -> tf.Tensor:
+        batch, count, width = ops.shape(tokens)
+
+        def by_head(rows: tf.Tensor) -> tf.Tensor:
+            heads = tf.reshape(rows, (batch, count, width // _HEAD_WIDTH, _HEAD_WIDTH))
+            return tf.transpose(heads, (0, 2, 1, 3))
+
+        # As a matrix, each dense layer is one fused product.
+        rows = tf.reshape(tokens, (batch * count, width))
+        normed = self.attention_norm(rows)
+        queries = by_head(self.query(normed) * _HEAD_WIDTH**-0.5)
+        attention = tf.nn.softmax(tf.matmul(queries, by_head(self.key(normed)), transpose_b=True))
+        attended = tf.transpose(attention @ by_head(self.value(normed)), (0, 2, 1, 3))
+        rows += self.mix(tf.reshape(attended, (batch * count, width))) * self.attention_scale
+        hidden = self.widen(self.mlp_norm(rows))
+        rows += self.narrow(_gelu(hidden)) * self.mlp_scale
+        return tf.reshape(rows, (batch, count, width))
+
+
+def _gelu(values: tf.Tensor) -> tf.Tensor:
+    """In the form that TensorFlow and the converters recognise and fuse."""
+    return 0.5 * values * (1 + tf.math.erf(values * 0.7071067811865476))

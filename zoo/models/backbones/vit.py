@@ -1,0 +1,104 @@
+"""DINOv2's vision transformer (Oquab et al., 2023), and the hub's weights for it."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from zoo.engine.names import named_variables
+from zoo.errors import UserError, first_few
+from zoo.layers.transformer import Positions, TransformerBlock, layer_norm
+from zoo.models.backbones.weight_files import read_tensors
+
+PATCH = 14
+_LEARNT_GRID = 37
+_MEAN, _DEVIATION = np.array([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]]) * 255
+# From our names to those of the transformers library, applied in turn.
+_RENAMES = {
+    "^patches/": "embeddings.patch_embeddings.projection.",
+    "^positions/class_token": "embeddings.cls_token",
+    "^positions/table": "embeddings.position_embeddings",
+    "^final_norm/": "layernorm.",
+    r"^block(\d+)/": r"encoder.layer.\1.",
+    "(query|key|value)/": r"attention.attention.\1.",
+    "mix/": "attention.output.dense.",
+    "attention_norm/": "norm1.",
+    "attention_scale": "layer_scale1.lambda1",
+    "mlp_norm/": "norm2.",
+    "widen/": "mlp.fc1.",
+    "narrow/": "mlp.fc2.",
+    "mlp_scale": "layer_scale2.lambda1",
+    "(kernel|gamma)$": "weight",
+    "beta$": "bias",
+}
+
+
+class VisionTransformer(keras.Layer):
+    """On RGB `[B, H, W, 3]` in 0..255, with sides that are multiples of 14.
+
+    It returns "patches", `[B, H / 14, W / 14, C]`, and the class token as "summary", `[B, C]`.
+    Each joins what leaves the blocks `taken`, counted from 0, after the final norm.
+    """
+
+    def __init__(self, width: int, depth: int, taken: Sequence[int], **kwargs: Any) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.channels, self._taken = width * len(taken), frozenset(taken)
+        self.patches = keras.layers.Conv2D(width, PATCH, PATCH)
+        self.positions = Positions(width, _LEARNT_GRID)
+        self.blocks = [TransformerBlock(width, name=f"block{number}") for number in range(depth)]
+        self.final_norm = layer_norm("final_norm")
+        self.patches.build((None, None, None, 3))
+        self.final_norm.build((None, None, width))
+        self.built = True
+
+    def call(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        patches = self.patches((ops.cast(images, self.variable_dtype) - _MEAN) / _DEVIATION)
+        tokens, taken = self.positions(patches), []
+        for number, block in enumerate(self.blocks):
+            tokens = block(tokens)
+            if number in self._taken:
+                taken.append(self.final_norm(tokens))
+        tokens = tf.concat(taken, axis=-1)
+        grid = tf.reshape(tokens[:, 1:], (*ops.shape(patches)[:3], self.channels))
+        return {"patches": grid, "summary": tokens[:, 0]}
+
+    def compute_output_spec(self, images: keras.KerasTensor) -> dict[str, keras.KerasTensor]:
+        batch, *sides, _ = images.shape
+        shapes = {
+            "patches": [batch, *(side and side // PATCH for side in sides)],
+            "summary": [batch],
+        }
+        return {
+            name: keras.KerasTensor((*shape, self.channels), self.compute_dtype)
+            for name, shape in shapes.items()
+        }
+
+    def load_pretrained(self, path: Path) -> None:
+        """Fills every weight from a safetensors file of the transformers library, or fails."""
+        tensors = read_tensors(path)
+        tensors.pop("embeddings.mask_token", None)  # Only pretraining hides patches.
+        variables = {_their_name(name): each for name, each in named_variables(self).items()}
+        values = {name: _to_keras_layout(each) for name, each in tensors.items()}
+        ours, theirs = ({k: tuple(v.shape) for k, v in d.items()} for d in (variables, values))
+        if misfits := sorted({name for name, _ in ours.items() ^ theirs.items()}):
+            raise UserError(
+                f"{path} is not for this size of DINOv2: it differs in {first_few(misfits, 3)}. "
+                "Use the model.safetensors of the same model, without registers."
+            )
+        for name, variable in variables.items():
+            variable.assign(values[name])
+
+
+def _their_name(name: str) -> str:
+    for pattern, replacement in _RENAMES.items():
+        name = re.sub(pattern, replacement, name)
+    return name
+
+
+def _to_keras_layout(tensor: np.ndarray) -> np.ndarray:
+    return tensor.transpose({2: (1, 0), 4: (2, 3, 1, 0)}.get(tensor.ndim, range(tensor.ndim)))

@@ -1,0 +1,16 @@
+"""Pictures as `data:` addresses, so that a page needs no other file."""
+
+import base64
+import io
+
+from PIL import Image
+
+
+def as_address(picture: Image.Image) -> str:
+    content = io.BytesIO()
+    picture.convert("RGB").save(content, "JPEG", quality=85)
+    return address_of(content.getvalue(), "image/jpeg")
+
+
+def address_of(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

@@ -1,0 +1,109 @@
+"""Uses a trained run from Python: `runs.load("runs/mine").predict("photo.jpg")`."""
+
+import os
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from zoo import config as configs
+from zoo import serving
+from zoo.config import yaml_files
+from zoo.config.flags import Arguments
+from zoo.config.resolving import resolve
+from zoo.data.readers.images import pixels_of, read_image
+from zoo.errors import UserError
+from zoo.serving.predict import answerer
+from zoo.training.imports import import_modules
+from zoo.training.predictors import create_predictor, load_model
+
+__all__ = ["TrainedModel", "load"]
+
+AnyImage = str | os.PathLike[str] | np.ndarray | Image.Image
+Answer = dict[str, np.ndarray]
+
+_SCHEMAS = (
+    *(configs.SegmentationConfig, configs.DetectionConfig, configs.PanopticConfig),
+    *(configs.VideoConfig, configs.GanConfig),
+)
+_PER_OBJECT = ("boxes", "scores", "classes", "instance_masks", "ids")
+
+
+class TrainedModel:
+    """Answers as `--mode=predict` does. `model` is the Keras model, and `config` the run's."""
+
+    def __init__(self, config: configs.RecipeConfig) -> None:
+        self.config, self.model = config, load_model(config)
+        self.class_names = list(self.model.class_names)
+        self._predictor = create_predictor(config, self.model)
+        self._answer: Any = None
+
+    def predict(self, images: AnyImage | Iterable[AnyImage]) -> Any:
+        """The answer for an image, or a list of them for several. A tracker takes them as a clip.
+
+        Args:
+            images: Paths, PIL images, or uint8 arrays `[H, W]` or `[H, W, 3 or 4]` in RGB order.
+
+        Returns:
+            NumPy arrays by name: one image's part of what the model's `segment`, `detect` or
+            `translate` returns, without the padding.
+        """
+        if isinstance(self._predictor, serving.SamplingPredictor):
+            raise UserError("This model samples: call `.model.generate(.model.noise(count))`.")
+        if isinstance(self._predictor, serving.VideoPredictor):
+            self._answer = self._predictor.follower()
+        else:
+            self._answer = self._answer or answerer(self._predictor)
+        is_one = (
+            isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
+        )
+        listed: Any = [images] if is_one else images
+        answers = [_trimmed(self._answer(_pixels(each))) for each in listed]
+        return answers[0] if is_one else answers
+
+
+def load(
+    model_dir: str | os.PathLike[str],
+    checkpoint: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+) -> TrainedModel:
+    """Opens a run of any recipe. As the command does, it imports the run's `model.imports`.
+
+    Args:
+        checkpoint: As `--checkpoint`. By default the best model.
+        settings: As `--set`: `{"inference.score_threshold": 0.5}`.
+    """
+    path = Path(model_dir).expanduser() / "config.yaml"
+    if not path.is_file():
+        raise UserError(f"There is no {path}. Name the folder of a run.")
+    stored = yaml_files.read(path)
+    recipe = stored.get("recipe") if isinstance(stored, dict) else None
+    if (schema := next((each for each in _SCHEMAS if each.recipe == recipe), None)) is None:
+        raise UserError(f"{path} is not the config of a run. Name the folder of one.")
+    flags = {"mode": "predict", "output.model_dir": path.parent, "checkpoint": checkpoint}
+    config = resolve(schema, {}, Arguments(str(path), flags, list((settings or {}).items())))
+    import_modules(config.model)
+    return TrainedModel(config)
+
+
+def _pixels(image: AnyImage) -> np.ndarray:
+    if isinstance(image, str | os.PathLike):
+        return read_image(Path(image).expanduser())
+    if not isinstance(image, Image.Image):
+        array = np.asarray(image)
+        array = array[..., 0] if array.shape[2:] == (1,) else array
+        is_shaped = array.ndim > 1 and array.shape[2:] in ((), (3,), (4,)) and array.size
+        if array.dtype != np.uint8 or not is_shaped:
+            raise UserError(
+                f"An image must be uint8 [height, width] or [height, width, 3 or 4] in 0..255, "
+                f"and this is {array.dtype} {list(array.shape)}."
+            )
+        image = Image.fromarray(array)
+    return pixels_of(image, "The image")
+
+
+def _trimmed(answer: Answer) -> Answer:
+    count = answer.pop("count", None)
+    return {name: each[:count] if name in _PER_OBJECT else each for name, each in answer.items()}

@@ -1,0 +1,35 @@
+"""How far an exported model's answer is that of `predict`, from 0 to 1."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from zoo.ops.boxes import iou
+
+Arrays = Mapping[str, np.ndarray]
+
+
+def of_labels(expected: np.ndarray, found: np.ndarray) -> float:
+    """The share of pixels with the same label."""
+    return float(np.mean(expected == found))
+
+
+def of_pictures(expected: np.ndarray, found: np.ndarray, slack: float) -> float:
+    """The share of uint8 values that differ by a level or two, times `slack`."""
+    return float(np.mean(np.abs(expected.astype(int) - found) <= 2 * slack))
+
+
+def of_detections(expected: Arrays, found: Arrays, slack: float) -> float:
+    """The share of both sides' detections, weighed by score, that have a twin on the other."""
+    twins, total = 0.0, 0.0
+    for one, other in (expected, found), (found, expected):
+        scores = one["detection_scores"]
+        is_twin = iou(one["original_boxes"], other["original_boxes"]).numpy() > 1 - 0.03 * slack
+        is_twin &= one["detection_classes"][..., None] == other["detection_classes"][:, None]
+        is_twin &= np.abs(scores[..., None] - other["detection_scores"][:, None]) < 0.01 * slack
+        if "detection_masks" in one:
+            for image, row, column in np.argwhere(is_twin):
+                gap = one["detection_masks"][image, row] - other["detection_masks"][image, column]
+                is_twin[image, row, column] = np.abs(gap).mean() < 0.01 * slack
+        twins, total = twins + (scores * is_twin.any(axis=-1)).sum(), total + scores.sum()
+    return float(twins / total) if total else 1.0

@@ -1,0 +1,35 @@
+"""Keeps `report.html` up to date."""
+
+import logging
+import time
+from typing import Any
+
+import keras
+
+from zoo.training.report import write_report
+from zoo.training.run import Run
+
+_log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_PAGES = 60
+
+
+class Report(keras.callbacks.Callback):
+    """Writes it at the end, and on the way after an epoch, at most once a minute."""
+
+    def __init__(self, run: Run) -> None:
+        super().__init__()
+        self._run = run
+        self._written_at = time.monotonic()
+
+    def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        if epoch + 1 < self.params["epochs"]:
+            self._run.on_chief(self._write_if_due)
+
+    def on_train_end(self, logs: Any = None) -> None:
+        self._run.on_chief(lambda: _log.info("Report: %s", write_report(self._run.config)))
+
+    def _write_if_due(self) -> None:
+        if time.monotonic() - self._written_at > _SECONDS_BETWEEN_PAGES:
+            write_report(self._run.config)
+            self._written_at = time.monotonic()
