@@ -39,3 +39,5 @@ benchmark: .venv/.peers-installed
 	$(BIN)/python -m benchmarks.engine_overhead
 	$(BIN)/python -m benchmarks.memory_over_epochs
 	$(BIN)/python -m benchmarks.grouping_memory
+	$(BIN)/python -m benchmarks.data_scaling
+	$(BIN)/python -m benchmarks.tiling_memory

@@ -1,7 +1,6 @@
 """Times training steps side by side. Each contender lives in a process of its own."""
 
 import argparse
-import resource
 import subprocess
 import sys
 import time
@@ -42,7 +41,7 @@ def _serve(step: Step) -> None:
     """Takes a step for each line of input, and answers with its peak memory in GB."""
     for _ in sys.stdin:
         step()
-        print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, flush=True)
+        print(timing.peak_megabytes() / 1000, flush=True)
 
 
 class _Contender:

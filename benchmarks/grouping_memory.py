@@ -1,12 +1,12 @@
 """The memory and time that grouping takes on 1025x2049 pixels of things, in 133 classes."""
 
 import argparse
-import resource
 import time
 
 import numpy as np
 import psutil
 
+from benchmarks.timing import peak_megabytes
 from zoo.config.command_line import import_tensorflow
 
 _SIZE = (1025, 2049)
@@ -36,7 +36,7 @@ def main() -> None:
     before, began = psutil.Process().memory_info().rss, time.perf_counter()
     found = len(traced(maps).classes)
     seconds = time.perf_counter() - began
-    extra = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 - before
+    extra = peak_megabytes() * 1e6 - before
     print(f"{found} instances in {seconds:.1f} s, with a peak of {extra / 1e6:.0f} MB extra")
     print(f"All distances at once would take {np.prod(_SIZE) * count * 4 / 1e6:.0f} MB")
 

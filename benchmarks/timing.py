@@ -1,5 +1,6 @@
 """Times contenders in turn, so that a machine's slow spells fall on all of them alike."""
 
+import resource
 import statistics
 import time
 from collections.abc import Callable, Mapping
@@ -27,3 +28,8 @@ def report(seconds: Mapping[str, list[float]], reference: str) -> None:
             f"{name:<16}{statistics.median(times):>10.3f}{min(times):>8.3f}{max(times):>8.3f}"
             f"   {statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
         )
+
+
+def peak_megabytes() -> float:
+    """The most that this process has held in memory. It is for Linux, which counts in KiB."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024 / 1e6

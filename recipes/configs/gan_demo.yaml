@@ -27,11 +27,10 @@ per_model:
       optimizer: {learning_rate: 3e-4} # Or it wins, and the generator stops learning.
   WGANGP:
     loss: {discriminator_steps: 2}
-    train: {steps_per_epoch: 100}
   SNGAN:
     data: {conditional: true}
-    loss: {discriminator_steps: 1}
-    train: {steps_per_epoch: 100, batch_size: 16}
+    loss: {discriminator_steps: 2}
+    train: {steps_per_epoch: 200, batch_size: 16}
   Pix2Pix:
     model:
       generator: {kwargs: {filters: 16}}

@@ -9,6 +9,7 @@ import pytest
 import tensorflow as tf
 
 from tests.support import detectors, gans, panoptic
+from tests.support.dinov2 import Seedling
 from tests.support.tensors import labelled_images, liven
 from tests.support.toys import PixelClassifier, ToyGAN
 from zoo import losses, models
@@ -45,6 +46,10 @@ def deeplab_v3_plus(**options):
     model = models.DeepLabV3Plus(3, backbone, filters=8, atrous_rates=(1,), auxiliary_head=True)
     hard = losses.PixelCrossEntropy(class_weights=[1, 2, 5], hard_fraction=0.5)
     return compiled(model, loss={"hard": hard, "dice": losses.Dice()}, **options)
+
+
+def light_segmenter(**options):
+    return compiled(models.LightSegmenter(3, Seedling(output_stride=16, filters=16)), **options)
 
 
 def toy(optimizer=dict, **fixed):
@@ -95,6 +100,7 @@ def gan(name):
 TASK_MODELS = {
     "DeepLabV3": Case(deeplab_v3),
     "DeepLabV3Plus": Case(deeplab_v3_plus),
+    "LightSegmenter": Case(light_segmenter),
     **{name: detector(name) for name in detectors.NAMES},
     **{name: panoptic_model(name) for name in panoptic.NAMES},
     **{name: gan(name) for name in gans.NAMES},

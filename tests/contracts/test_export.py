@@ -28,7 +28,8 @@ for name, images in np.load(f"{folder}/images.npz").items():
 
 
 @pytest.mark.parametrize(
-    ("name", "views"), [("DeepLabV3", {}), ("DeepLabV3Plus", {"scales": (1, 1.5), "flip": True})]
+    ("name", "views"),
+    [("LightSegmenter", {}), ("DeepLabV3Plus", {"scales": (1, 1.5), "flip": True})],
 )
 def test_export_equals_predict(name, views, tmp_path):
     model = cases.TASK_MODELS[name].build()

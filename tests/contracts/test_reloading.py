@@ -31,9 +31,9 @@ QUICK = {
         "ResNet18": {"output_stride": 8, "norm": "group", "deep_stem": True},
         "ResNet50V2": {"stackwise_dilations": [1, 1, 1, 2], "multi_grid": (1, 2, 4)},
         "MobileNetV3Small": {"norm": "frozen"},
-        "CSPDarkNetTiny": {},
     },
-    "DeepLabV3Plus": {"ResNetMini": {"input_shape": (64, 64, 3)}, "EfficientNetV2B0": {}},
+    "DeepLabV3Plus": {"ResNetMini": {"input_shape": (64, 64, 3)}},
+    "LightSegmenter": {"DINOv2Small": {"output_stride": 16, "filters": 32}},
 }
 BUILT_IN = [name for name in models.list_models(models.Backbone) if name in models.__all__]
 EVERY_BACKBONE = {"DeepLabV3Plus": {name: {} for name in BUILT_IN}}
@@ -50,10 +50,11 @@ def test_reloading(chosen, tmp_path):
                 name,
                 num_classes=3,
                 backbone=models.create(backbone, **options),
-                filters=16,
                 class_names=["ground", "tête", "<b>"],
                 image_size=(64, 96),
-                auxiliary_head=name == "DeepLabV3Plus",
+                **{}
+                if name == "LightSegmenter"
+                else {"filters": 16, "auxiliary_head": name == "DeepLabV3Plus"},
                 activation=None,
             )
             liven(model).save(tmp_path / f"{backbone}.keras")

@@ -46,7 +46,7 @@ class FeatureNetwork:
                 size = inputs[0].shape[1] or size
             return cls(f"{Path(name).name} at {size} px", network, size)
         backbone = find(name, models.Backbone)(weights="imagenet")
-        return cls(f"ImageNet {name} at {size} px", lambda x: backbone.features(x)["P5"], size)
+        return cls(f"pretrained {name} at {size} px", backbone.embed, size)
 
 
 def _random_network() -> Callable[[tf.Tensor], tf.Tensor]:

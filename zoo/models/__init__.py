@@ -2,6 +2,7 @@
 
 from zoo.engine import Model, Phase
 from zoo.models.backbones.backbone import Backbone
+from zoo.models.backbones.dinov2 import DINOv2Base, DINOv2Large, DINOv2Small
 from zoo.models.backbones.kerascv import (
     CSPDarkNetL,
     CSPDarkNetM,
@@ -47,6 +48,7 @@ from zoo.models.panoptic.panoptic_deeplab import PanopticDeepLab
 from zoo.models.panoptic.video import MotionDeepLab, Tracker, ViPDeepLab
 from zoo.models.registry import create, list_models, register
 from zoo.models.segmentation.deeplab import DeepLabV3, DeepLabV3Plus
+from zoo.models.segmentation.light import LightSegmenter
 from zoo.models.segmentation.segmenter import Segmenter
 
 __all__ = [
@@ -62,6 +64,9 @@ __all__ = [
     "CascadeMaskRCNN",
     "CascadeRCNN",
     "CycleGAN",
+    "DINOv2Base",
+    "DINOv2Large",
+    "DINOv2Small",
     "DeepLabV3",
     "DeepLabV3Plus",
     "DenseNet121",
@@ -74,6 +79,7 @@ __all__ = [
     "EfficientNetV2S",
     "FasterRCNN",
     "Grouping",
+    "LightSegmenter",
     "MaskRCNN",
     "MobileNetV3Large",
     "MobileNetV3Small",

@@ -48,12 +48,14 @@ def round_size(size: tf.Tensor, multiple: int) -> tf.Tensor:
 
 def resize(maps: tf.Tensor, size: Any) -> tf.Tensor:
     """Resizes float `[B, H, W, C]` bilinearly, with half-pixel centres, keeping the dtype."""
+    if _has_size(maps, size):
+        return maps
     return tf.cast(tf.image.resize(maps, size), maps.dtype)
 
 
 def stretch(images: tf.Tensor, size: Any) -> tf.Tensor:
     """Resizes pictures to float32 without aliasing, which a GAN would learn and its scores see."""
-    if not tf.is_tensor(size) and tuple(images.shape[-3:-1]) == tuple(size):
+    if _has_size(images, size):
         return tf.cast(images, tf.float32)
     if not use_portable_kernels():
         return tf.image.resize(images, size, antialias=True)
@@ -61,6 +63,12 @@ def stretch(images: tf.Tensor, size: Any) -> tf.Tensor:
     planes = tf.transpose(tf.cast(images, tf.float32), (0, 3, 1, 2))
     planes = _triangle_weights(height, size[0]) @ planes
     return tf.transpose(planes @ tf.transpose(_triangle_weights(width, size[1])), (0, 2, 3, 1))
+
+
+def _has_size(maps: tf.Tensor, size: Any) -> bool:
+    """Whether that is known while tracing."""
+    is_static = not any(map(tf.is_tensor, tf.nest.flatten(size)))
+    return is_static and tuple(maps.shape[-3:-1]) == tuple(size)
 
 
 def _triangle_weights(old: Any, new: Any) -> tf.Tensor:

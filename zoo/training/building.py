@@ -21,10 +21,9 @@ def create_backbone(
     config: BackboneModelConfig, *, weights: str | None, output_stride: int | None = None
 ) -> models.Backbone:
     """`output_stride` holds where the config names none. By default it suits dense prediction."""
-    dense_stride = find(config.backbone, models.Backbone).dense_output_stride
-    stride = config.output_stride or output_stride or dense_stride
-    # Pretrained statistics serve a small data set better than those of its small batches.
-    norm = config.norm or ("frozen" if config.backbone_weights else "batch")
+    kind = find(config.backbone, models.Backbone)
+    stride = config.output_stride or output_stride or kind.dense_output_stride
+    norm = config.norm or (kind.pretrained_norm if config.backbone_weights else "batch")
     arguments = {"weights": weights, "output_stride": stride, "norm": norm}
     return _create(config.backbone, arguments, config.backbone_kwargs, "model.backbone_kwargs")
 

@@ -33,6 +33,8 @@ class Backbone(keras.Model):
 
     dense_output_stride: ClassVar[int] = 32
     """The output stride that recipes ask for when they predict each pixel."""
+    pretrained_norm: ClassVar[str] = "frozen"
+    """The default with pretrained weights, whose statistics beat those of small batches."""
     is_pretrained = False
 
     def __init__(
@@ -73,6 +75,10 @@ class Backbone(keras.Model):
         """The part of the work for `levels` that `encoder_weights` do. Without a neck, all."""
         features = self.features(images, training=False)
         return {level: features[level] for level in levels}
+
+    def embed(self, images: tf.Tensor) -> tf.Tensor:
+        """One vector for each image, `[B, D]`, from pretrained weights alone."""
+        return tf.reduce_mean(self.features(images, training=False)["P5"], axis=(1, 2))
 
     @property
     def encoder_weights(self) -> list[keras.Variable]:

@@ -7,6 +7,7 @@ from zoo.engine import keras_hooks
 from zoo.errors import UserError
 from zoo.layers import CenteredConv2D
 from zoo.models.backbones.backbone import Backbone
+from zoo.models.backbones.dinov2 import DINOv2
 
 _PROBE_SIDE = 224
 
@@ -49,6 +50,6 @@ def _first_conv(backbone: Backbone) -> tuple[keras.Layer, keras.layers.Conv2D]:
     """The backbone's own layer that is or holds its first conv, and that conv."""
     for layer in backbone.layers:
         for each in layer, *keras_hooks.sublayers(layer, recursive=True):
-            if isinstance(each, keras.layers.Conv2D):
+            if isinstance(each, keras.layers.Conv2D) and not isinstance(backbone, DINOv2):
                 return layer, each
-    raise UserError(f"{type(backbone).__name__} has no conv to widen. Use another backbone.")
+    raise UserError(f"{type(backbone).__name__} has no first conv to widen. Use another backbone.")

@@ -103,7 +103,8 @@ class Detector(TaskModel):
         ids = [int(each) for each in category_ids or range(1, num_classes + 1)]
         if not len(ids) == len(set(ids)) == num_classes:
             raise UserError(f"category_ids must be {num_classes} different numbers, not {ids}.")
-        freeze_norm = backbone.is_pretrained if freeze_norm is None else freeze_norm
+        if freeze_norm is None:
+            freeze_norm = backbone.is_pretrained and backbone.pretrained_norm == "frozen"
         own = {"category_ids": ids, "short_side": short_side, "freeze_norm": freeze_norm}
         super().__init__(num_classes, backbone, {**arguments, **own}, class_names, name)
         self.category_ids = ids

@@ -35,6 +35,8 @@ class Segmenter(TaskModel):
 
     default_loss_weights: ClassVar = {"auxiliary": 0.4}
     last_layers: ClassVar = {"semantic": r"^head/(auxiliary_)?logits/"}
+    label_step: ClassVar[int] = 1
+    """Losses and metrics see only one pixel in a square of this side, which is much quicker."""
 
     def __init__(
         self,
@@ -60,7 +62,7 @@ class Segmenter(TaskModel):
         self.build()
 
     def call(self, images: tf.Tensor, training: bool | None = None) -> tf.Tensor:
-        return self.activation(self._logits(images, training, ["logits"])["logits"])
+        return self.activation(self._logits(images, training)["logits"])
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return (*input_shape[:3], self.num_classes)
@@ -109,7 +111,8 @@ class Segmenter(TaskModel):
     def compute_losses(self, batch: Any, training: bool) -> Losses:
         """Each compiled loss, or else cross-entropy; the first also trains an auxiliary head."""
         images, masks, sample_weight = self.unpack(batch)
-        logits = self._logits(images, training, list(self.head.output), batch)
+        logits = self._logits(images, training, batch, self.label_step)
+        masks, sample_weight = (_thinned(each, self.label_step) for each in (masks, sample_weight))
         if keras_hooks.compiled_metrics(self) is not None:
             self.update_metrics(masks, self.activation(logits["logits"]), sample_weight)
 
@@ -130,13 +133,20 @@ class Segmenter(TaskModel):
         return {name: at_least_float32(logits) for name, logits in outputs.items()}
 
     def _logits(
-        self, images: Any, training: bool | None, names: list[str], batch: Any = None
+        self, images: Any, training: bool | None, batch: Any = None, step: int = 1
     ) -> dict[str, tf.Tensor]:
-        """Logits at the images' size."""
-        _, height, width, _ = ops.shape(images)
+        """Logits for the pixels that `_thinned` keeps."""
         padded = self._padded(images)
+        size = [side // step for side in ops.shape(padded)[1:3]]
         coarse = self._coarse_logits(padded, training, batch)
-        logits = {name: resize(coarse[name], ops.shape(padded)[1:3]) for name in names}
-        if padded.shape[1:3].is_fully_defined() and padded.shape[1:3] == (height, width):
+        logits = {name: resize(each, size) for name, each in coarse.items()}
+        if padded.shape[1:3].is_fully_defined() and padded.shape[1:3] == tuple(images.shape[1:3]):
             return logits
+        height, width = ((side + (step - 1) // 2) // step for side in ops.shape(images)[1:3])
         return {name: each[:, :height, :width] for name, each in logits.items()}
+
+
+def _thinned(maps: Any, step: int) -> Any:
+    """The middle pixel of each square of `[B, H, W, ...]`. Anything else stays as it is."""
+    is_map = step > 1 and maps is not None and len(maps.shape) > 2
+    return maps[:, step // 2 :: step, step // 2 :: step] if is_map else maps

@@ -1,0 +1,34 @@
+# A frozen DINOv2 and a narrow RetinaNet: for up to a few hundred images, in minutes on a CPU.
+model:
+  name: RetinaNet
+  kwargs: {filters: 96}
+  backbone: DINOv2Small
+  backbone_weights: imagenet
+  freeze: ["^backbone/(?!neck)"]
+data:
+  image_size: 384
+augment:
+  scales: [0.8, 1.3]
+cache:
+  views: 3
+train:
+  epochs: 5
+  steps_per_epoch: 120
+  batch_size: 4
+optimizer:
+  name: adamw
+  learning_rate: 2e-3
+  weight_decay: 0.05
+  global_clipnorm: 10
+schedule:
+  name: cosine
+  warmup_steps: 25
+evaluation:
+  every_epochs: 5 # Each one runs the transformer on every validation image.
+per_model:
+  RetinaNet:
+    model:
+      kwargs: {depth: 1, anchor_scale: 3, anchors_per_object: 9, norm: group}
+  RCNN:
+    model:
+      kwargs: {proposals: 300, sampled_regions: 64}

@@ -1,0 +1,28 @@
+# A frozen DINOv2 and a light head: for up to a few hundred images, in minutes on a CPU.
+model:
+  name: LightSegmenter
+  backbone: DINOv2Small
+  backbone_weights: imagenet
+  freeze: ["^backbone/(?!neck)"]
+data:
+  image_size: 384
+augment:
+  scales: [0.9, 1.5]
+cache:
+  views: 3
+loss:
+  class_weights: balanced
+  weights: {dice: 1}
+train:
+  epochs: 5
+  steps_per_epoch: 100
+  batch_size: 8
+optimizer:
+  name: adamw
+  learning_rate: 3e-3
+  weight_decay: 0.05
+schedule:
+  name: poly
+  warmup_steps: 10
+evaluation:
+  every_epochs: 5 # Each one runs the transformer on every validation image.

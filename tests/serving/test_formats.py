@@ -1,0 +1,154 @@
+"""ONNX and LiteRT files run in their own runtimes, and answer as `predict` does."""
+
+import json
+import zipfile
+
+import numpy as np
+import onnxruntime
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+
+from tests.contracts import cases
+from tests.support import detectors, gans, panoptic
+from tests.support.runs import Sprout, Stump
+from tests.support.tensors import liven
+from zoo import models, serving
+from zoo.data.demo.scenes import Scene
+from zoo.errors import UserError
+from zoo.serving import agreement
+from zoo.serving.formats import onnx
+
+SIZE = (50, 70)
+IMAGES = [Scene(seed, *SIZE).frame().image for seed in range(4)]
+
+
+def predictor_of(name):
+    if name in gans.NAMES:
+        model = liven(gans.model(name))
+        is_sampler = isinstance(model, models.Sampler)
+        return (serving.SamplingPredictor if is_sampler else serving.TranslationPredictor)(model)
+    if name in [*detectors.NAMES, "CascadeMaskRCNN"]:
+        model = liven(detectors.detector(name, image_size=(60, 80)))
+        return serving.DetectionPredictor(model, models.Selection(max_detections=12))
+    model = cases.TASK_MODELS[name].build()
+    model.infer_at((64, 64))
+    logits = model.head.get_layer("logits")  # Centred, so that more than one class wins.
+    logits.bias.assign_sub(np.mean(model.segment(np.stack(IMAGES))["logits"], (0, 1, 2)))
+    return serving.SegmentationPredictor(model, flip=name == "DeepLabV3")
+
+
+def check(predictor, run, size, batch):
+    """On inputs that the export has not seen."""
+    function, specs = predictor.signatures()["serving_default"]
+    images = np.stack([Scene(9 + seed, *size).frame().image for seed in range(batch)])
+    inputs = [images]
+    if isinstance(predictor, serving.SamplingPredictor):
+        noise = np.random.default_rng(5).standard_normal((batch, specs[0].shape[1]), np.float32)
+        inputs = [noise, np.ones(batch, np.int32)][: len(specs)]
+    found = run({spec.name: each for spec, each in zip(specs, inputs, strict=True)})
+    for name, expected in function(*inputs).items():
+        own = found.get(f"output_{name}", found.get(name))
+        assert (own.shape, own.dtype) == (expected.shape, expected.dtype.as_numpy_dtype)
+        if name == "labels":
+            assert len(np.unique(own)) > 1 and np.mean(own != expected) < 2e-3
+        else:
+            np.testing.assert_allclose(1.0 * own, expected, atol=1 if name == "images" else 5e-3)
+
+
+def slow(*names):
+    return [pytest.param(name, marks=pytest.mark.slow) for name in names]
+
+
+EVERYWHERE = [
+    *("DeepLabV3Plus", "LightSegmenter", "RetinaNet", "SNGAN", "Pix2Pix"),
+    *slow("DeepLabV3", "DCGAN", "CycleGAN"),
+]
+
+
+@pytest.mark.parametrize(
+    "name", [*EVERYWHERE, "MaskRCNN", *slow("FasterRCNN", "CascadeRCNN", "CascadeMaskRCNN")]
+)
+def test_onnx_takes_any_size_and_batch(name, tmp_path):
+    predictor = predictor_of(name)
+    facts = serving.export_model(predictor, tmp_path, "onnx")
+    session = onnxruntime.InferenceSession(tmp_path / "model.onnx")
+    names = [each.name for each in session.get_outputs()]
+    check(predictor, lambda x: dict(zip(names, session.run(None, x), strict=True)), (83, 41), 2)
+    carried = json.loads(session.get_modelmeta().custom_metadata_map["model.json"])
+    assert carried == json.loads((tmp_path / "model.json").read_text())
+    assert carried["class_names"] == facts["class_names"] and carried["inputs"]
+
+
+def export_litert(predictor, folder, precision="float32"):
+    size = None if isinstance(predictor, serving.SamplingPredictor) else SIZE
+    options = {"precision": precision, "input_size": size, "images": IMAGES}
+    serving.export_model(predictor, folder, "litert", **options)
+    return Interpreter(str(folder / "model.tflite"))
+
+
+@pytest.mark.parametrize("name", EVERYWHERE)
+def test_litert_needs_no_flex_op(name, tmp_path):
+    predictor = predictor_of(name)
+    serve = export_litert(predictor, tmp_path).get_signature_runner()
+    check(predictor, lambda inputs: serve(**inputs), SIZE, 1)
+    assert b"Flex" not in (tmp_path / "model.tflite").read_bytes()
+    assert "class_names" in json.loads(
+        zipfile.ZipFile(tmp_path / "model.tflite").read("model.json")
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["DeepLabV3Plus", *slow("LightSegmenter", "RetinaNet", "Pix2Pix", "DCGAN")]
+)
+@pytest.mark.parametrize("precision", ["float16", "int8"])
+def test_litert_in_fewer_bits(name, precision, tmp_path):
+    tensors = export_litert(predictor_of(name), tmp_path, precision).get_tensor_details()
+    assert sum(each["dtype"] == precision for each in tensors) > 3
+
+
+def test_an_export_that_disagrees_is_not_kept_and_spares_the_last_one(tmp_path, monkeypatch):
+    predictor = serving.SegmentationPredictor(liven(Sprout(3, Stump(), image_size=32)))
+    serving.export_model(predictor, tmp_path / "out", "onnx")
+    before, load = (tmp_path / "out/model.onnx").stat(), onnx.load
+    monkeypatch.setattr(
+        onnx, "load", lambda path: lambda x: {"labels": load(path)(x)["labels"] + 1}
+    )
+    with pytest.raises(UserError, match=r"agrees with predict on only 0\.0%"):
+        serving.export_model(predictor, tmp_path / "out", "onnx")
+    assert (tmp_path / "out/model.onnx").stat().st_mtime_ns == before.st_mtime_ns
+    assert [each.name for each in tmp_path.iterdir()] == ["out"]
+
+
+def test_detections_agree_in_any_order_but_not_with_another_class_or_place():
+    def answer(order=(0, 1), classes=(1, 2), shift=0):
+        parts = {
+            "original_boxes": np.float32([[0, 0, 10, 10], [20, 20, 30 + shift, 30]]),
+            "detection_scores": np.float32([0.75, 0.25]),
+            "detection_classes": np.int32(classes),
+        }
+        return {name: each[None, order] for name, each in parts.items()}
+
+    others = answer(order=(1, 0)), answer(classes=(2, 2)), answer(shift=2)
+    assert [agreement.of_detections(answer(), each, 1) for each in others] == [1, 0.25, 0.75]
+
+
+def test_what_is_not_supported_is_refused_before_anything_is_written(tmp_path):
+    retinanet = detectors.detector("RetinaNet", image_size=64)
+    plain, soft = serving.DetectionPredictor(retinanet), models.Selection(soft_nms_sigma=0.5)
+    for predictor, kind, options, message in [
+        (
+            serving.DetectionPredictor(detectors.detector("FasterRCNN")),
+            "litert",
+            {},
+            "and onnx, and not",
+        ),
+        (serving.DetectionPredictor(retinanet, soft), "onnx", {}, "saved_model, and not to onnx"),
+        (serving.DetectionPredictor(retinanet, None, "image_bytes"), "onnx", {}, "not to onnx"),
+        (serving.PanopticPredictor(panoptic.model("PanopticDeepLab")), "onnx", {}, "not to onnx"),
+        (plain, "onnx", {"precision": "int8"}, "for litert also"),
+        (plain, "litert", {}, "images of one size"),
+        (plain, "litert", {"precision": "int8", "input_size": SIZE}, "calibrated on your images"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            serving.export_model(predictor, tmp_path / "out", kind, **options)
+    assert not list(tmp_path.iterdir())

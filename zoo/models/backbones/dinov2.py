@@ -1,0 +1,174 @@
+"""DINOv2 as a backbone: its transformer, and a light neck that makes a pyramid of the one map."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from zoo import layers
+from zoo.errors import UserError
+from zoo.layers.norm import normalize
+from zoo.layers.resizing import ResizeLike
+from zoo.models.backbones.backbone import Backbone, Tensors, image_input
+from zoo.models.backbones.vit import PATCH, VisionTransformer
+from zoo.models.backbones.weight_files import locate_weights
+from zoo.models.registry import register
+from zoo.ops.resizing import MEAN_COLOR, resize
+
+_STRIDE = 16
+
+
+class _ToPatchGrid(keras.Layer):
+    """Shrinks images by 14/16, so that a patch stands for 16 of their own pixels."""
+
+    def call(self, images: tf.Tensor) -> tf.Tensor:
+        size = [(side + _STRIDE - 1) // _STRIDE * PATCH for side in ops.shape(images)[1:3]]
+        return resize(ops.cast(images, self.variable_dtype), size)
+
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (shape[0], *(side and -(-side // _STRIDE) * PATCH for side in shape[1:3]), 3)
+
+
+class DINOv2(Backbone):
+    """The transformer, `encoder`, and a `neck`, which starts at random.
+
+    Args:
+        weights: None, "imagenet" for the published weights (which were learnt without labels, on
+            other images), or the path of a safetensors file of the transformers library.
+        output_stride: 32 (the default), or 16 for a P5 that is P4.
+        norm: The neck's: "batch", "frozen" or "group".
+        filters: The width of P4 and P5. P3 and P2 are narrower.
+        dropout: Of whole channels, between the transformer and the neck.
+        input_shape: The size you will train at, which a task model takes as its `image_size`.
+    """
+
+    width: ClassVar[int]
+    depth: ClassVar[int]
+    repository: ClassVar[str | None] = None
+    dense_output_stride = 16
+    pretrained_norm = "batch"  # Only the neck has norms with statistics, and they are new.
+
+    def __init__(
+        self,
+        *,
+        weights: str | os.PathLike[str] | None = None,
+        output_stride: int | None = None,
+        norm: str = "batch",
+        filters: int = 256,
+        dropout: float = 0.3,
+        input_shape: Sequence[int | None] = (None, None, 3),
+        name: str | None = None,
+        trainable: bool = True,
+    ) -> None:
+        if (output_stride := output_stride or 32) not in (16, 32):
+            raise UserError(f"DINOv2's output_stride is 16 or 32, not {output_stride!r}.")
+        path = locate_weights(weights, self.repository, type(self).__name__) if weights else None
+
+        images = image_input(input_shape)
+        taken = self.depth * 5 // 6 - 1, self.depth - 1  # The earlier block knows places better.
+        encoder = VisionTransformer(self.width, self.depth, taken, name="encoder")
+        encoded = encoder(_ToPatchGrid(autocast=False, name="to_patch_grid")(images))
+        neck = _neck(encoder.channels, output_stride, filters, dropout, norm)
+        pyramid = neck([images, encoded["patches"]])
+
+        arguments = {"output_stride": output_stride, "norm": norm, "filters": filters}
+        arguments |= {"dropout": dropout, "input_shape": tuple(input_shape)}
+        super().__init__(
+            images,
+            pyramid,
+            arguments,
+            output_stride=output_stride,
+            name=name or type(self).__name__.lower(),
+            trainable=trainable,
+        )
+        self.is_pretrained = path is not None
+        if path and path.name.endswith(".weights.h5"):
+            self._load_keras_weights(path)
+        elif path:
+            encoder.load_pretrained(path)
+
+    @property
+    def encoder(self) -> VisionTransformer:
+        return self.get_layer("encoder")
+
+    @property
+    def encoder_weights(self) -> list[keras.Variable]:
+        return self.encoder.weights
+
+    def features(
+        self, images: tf.Tensor, training: bool | None = None, encoded: Tensors | None = None
+    ) -> Tensors:
+        if encoded is None:
+            return super().features(images, training)
+        return self.get_layer("neck")([images, encoded["patches"]], training=training)
+
+    def encode(self, images: tf.Tensor, levels: Iterable[str]) -> Tensors:
+        return {"patches": self._encode(images)["patches"]}
+
+    def embed(self, images: tf.Tensor) -> tf.Tensor:
+        """The last block's class token."""
+        return self._encode(images)["summary"][:, -self.width :]
+
+    def _encode(self, images: tf.Tensor) -> Tensors:
+        return self.encoder(self.get_layer("to_patch_grid")(images))
+
+
+def _neck(
+    channels: int, output_stride: int, filters: int, dropout: float, norm: str
+) -> keras.Model:
+    """P4 mixes the patches' channels. Finer levels unfold it, and add the image's own edges."""
+
+    def block(features: Any, width: int, size: int, name: str, stride: int = 1) -> Any:
+        return layers.conv_norm(features, width, size, stride=stride, norm=norm, name=name)
+
+    images = keras.Input((None, None, 3))
+    encoded = keras.Input((None, None, channels), dtype=keras.config.dtype_policy().compute_dtype)
+    patches = normalize(encoded, norm, "input_norm")
+    patches = layers.Dropout(dropout, noise_shape=(None, 1, 1, None), name="dropout")(patches)
+    pyramid = {"P4": block(patches, filters, 1, "P4")}
+    pyramid["P5"] = (
+        block(pyramid["P4"], filters, 3, "P5", 2) if output_stride == 32 else pyramid["P4"]
+    )
+    edges = keras.layers.Rescaling(1 / 64, [-each / 64 for each in MEAN_COLOR], name="centring")(
+        images
+    )
+    for level, zoom, size, stride in ("P2", 4, 5, 4), ("P3", 2, 3, 2):
+        width = max(filters // (4 * zoom), 4)
+        edges = block(edges, width, size, f"{level}_edges", stride)
+        folded = block(pyramid["P4"], width * zoom**2, 1, f"{level}_folded")
+        unfolded = ResizeLike(name=f"{level}_fit")([_Unfold(zoom)(folded), edges])
+        pyramid[level] = keras.layers.Concatenate(name=f"{level}_join")([unfolded, edges])
+    return keras.Model([images, encoded], dict(sorted(pyramid.items())), name="neck")
+
+
+class _Unfold(keras.Layer):
+    """Deals each pixel's channels out to `zoom` x `zoom` pixels."""
+
+    def __init__(self, zoom: int) -> None:
+        super().__init__()
+        self.zoom = zoom
+
+    def call(self, features: tf.Tensor) -> tf.Tensor:
+        return tf.nn.depth_to_space(features, self.zoom)
+
+    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        sides = (side and side * self.zoom for side in shape[1:3])
+        return (shape[0], *sides, shape[3] // self.zoom**2)
+
+
+@register
+class DINOv2Small(DINOv2):
+    width, depth, repository = 384, 12, "facebook/dinov2-small"
+
+
+@register
+class DINOv2Base(DINOv2):
+    width, depth, repository = 768, 12, "facebook/dinov2-base"
+
+
+@register
+class DINOv2Large(DINOv2):
+    width, depth, repository = 1024, 24, "facebook/dinov2-large"
