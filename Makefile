@@ -41,3 +41,4 @@ benchmark: .venv/.peers-installed
 	$(BIN)/python -m benchmarks.grouping_memory
 	$(BIN)/python -m benchmarks.data_scaling
 	$(BIN)/python -m benchmarks.tiling_memory
+	$(BIN)/python -m benchmarks.evaluation_cost

@@ -5,7 +5,8 @@ import tensorflow as tf
 
 from tests.support.runs import Stump
 from tests.support.tensors import labelled_images, liven
-from zoo import models
+from zoo import data, models
+from zoo.config.sections import SegmentationData
 from zoo.errors import UserError
 
 
@@ -130,3 +131,18 @@ def test_mistakes():
         models.register(type("ResNet18", (), {}))
     with pytest.raises(UserError, match="format version 99"):
         models.DeepLabV3.from_config({**small().get_config(), "format_version": 99})
+
+
+def test_after_a_short_overfit_the_moving_statistics_answer_as_the_batchs_own(scenes):
+    records = data.open_dataset(SegmentationData(dir=scenes)).train[:4]
+    images, masks = (np.stack([each.read()[key] for each in records]) for key in ("image", "mask"))
+    model = models.DeepLabV3(5, models.ResNetMini(output_stride=8), filters=16, dropout=0)
+    model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(5e-3, 200)))
+    model.fit(tf.data.Dataset.from_tensors((images, masks)).repeat(200), verbose=0)
+
+    def mean_iou(training):
+        metric = keras.metrics.MeanIoU(5, ignore_class=255, sparse_y_pred=False)
+        return float(metric(masks, model(images, training=training)))
+
+    assert mean_iou(training=False) == pytest.approx(mean_iou(training=True), abs=0.02)
+    assert mean_iou(training=False) > 0.5

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from zoo_recipes import segmentation_voc
 
 from tests.support import processes, runs
 from zoo.data.readers.masks import write_mask
@@ -147,3 +148,10 @@ def test_voc2007_reaches_42(voc2007, tmp_path, monkeypatch):
         processes.run(processes.RECIPE, *flags, f"--data_dir={voc2007}", f"--model_dir={tmp_path}")
     )
     assert runs.scores(tmp_path)["mean_iou"] >= 0.42
+
+
+@pytest.mark.slow
+def test_few_labels_reaches_68(voc2007, tmp_path):
+    flags = ["--config=few_labels", f"--data_dir={voc2007}", f"--model_dir={tmp_path}"]
+    _, scores = segmentation_voc.train(segmentation_voc.command_line.parse(flags))
+    assert scores["mean_iou"] >= 0.68

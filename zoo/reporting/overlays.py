@@ -1,14 +1,14 @@
 """Paints class labels over images."""
 
+import colorsys
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 import scipy.ndimage
 from PIL import Image, ImageDraw, ImageFont
 
-from zoo.ops.palette import PALETTE
-
 LONGEST_PICTURE_SIDE = 640  # Of the pictures of an evaluation.
+_GOLDEN_TURN = (5**0.5 - 1) / 2
 _OPACITY = 0.45
 _INSTANCE_OPACITY = 0.6
 _TEXT_SIZE = 14
@@ -16,10 +16,20 @@ _LINE = 22
 _PAPER, _INK = (255, 255, 255), (30, 30, 30)
 
 
+def vivid_color(number: int) -> tuple[float, float, float]:
+    """RGB in 0..255. It depends on the number alone, and nearby numbers are far apart."""
+    red, green, blue = colorsys.hsv_to_rgb(
+        number * _GOLDEN_TURN % 1, 0.85, (1, 0.72)[number // 8 % 2]
+    )
+    return 255 * red, 255 * green, 255 * blue
+
+
+_CLASS_COLORS = np.array([(0, 0, 0), *map(vivid_color, range(254)), (255, 255, 255)], np.uint8)
+
+
 def class_colors(labels: np.ndarray) -> np.ndarray:
-    """VOC's hues, brightened so that they show on a photograph: `[...]` to uint8 `[..., 3]`."""
-    colors = np.minimum(PALETTE.astype(np.int32) * 7 // 4, 255).astype(np.uint8)
-    return colors[np.where(labels > 255, labels % 254 + 1, labels)]
+    """From `[...]` to uint8 `[..., 3]`: black for 0, white for 255, and none that is grey."""
+    return _CLASS_COLORS[np.where(labels > 255, labels % 254 + 1, labels)]
 
 
 def overlay(image: np.ndarray, labels: np.ndarray, ignore_label: int | None = None) -> np.ndarray:

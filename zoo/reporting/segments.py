@@ -1,23 +1,16 @@
 """Draws panoptic segments and depth."""
 
-import colorsys
 from collections.abc import Sequence
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from zoo.reporting.overlays import overlay, paint_instance
+from zoo.reporting.overlays import overlay, paint_instance, vivid_color
 
-_GOLDEN_TURN = (5**0.5 - 1) / 2  # Steps of this size keep the hues of nearby numbers far apart.
 _DEPTH_RAMP = np.array(
     [(252, 250, 190), (250, 140, 90), (180, 55, 120), (80, 18, 125), (10, 8, 40)]
 )
 _DEPTH_SPAN = 30  # The farthest depth that gets its own colour, over the nearest.
-
-
-def instance_color(number: int) -> np.ndarray:
-    """Depends on the number alone, so that a track keeps its colour."""
-    return 255 * np.array(colorsys.hsv_to_rgb(number * _GOLDEN_TURN % 1, 0.85, 1))
 
 
 def overlay_segments(
@@ -37,7 +30,7 @@ def overlay_segments(
     ).T.tolist():
         inside = (labels == label) & (instances == number)
         pixels[inside] = image[inside]
-        paint_instance(pixels, inside, instance_color(number))
+        paint_instance(pixels, inside, np.array(vivid_color(number)))
         rows, columns = np.nonzero(inside)
         captions.append((np.median(columns), np.median(rows), " ".join(class_names[label].split())))
 
