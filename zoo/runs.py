@@ -13,6 +13,7 @@ from zoo import serving
 from zoo.config import yaml_files
 from zoo.config.flags import Arguments
 from zoo.config.resolving import resolve
+from zoo.config.sections import DevicesConfig
 from zoo.data.readers.images import pixels_of, read_image
 from zoo.errors import UserError
 from zoo.serving.predict import answerer
@@ -35,7 +36,12 @@ class TrainedModel:
     """Answers as `--mode=predict` does. `model` is the Keras model, and `config` the run's."""
 
     def __init__(self, config: configs.RecipeConfig) -> None:
-        self.config, self.model = config, load_model(config)
+        self.config = config
+        if config.devices != DevicesConfig():
+            raise UserError(
+                "In Python, TensorFlow and Keras set devices and precision. Leave those out."
+            )
+        self.model = load_model(config)
         self.class_names = list(self.model.class_names)
         self._predictor = create_predictor(config, self.model)
         self._answer: Any = None
@@ -90,7 +96,9 @@ def load(
 
 def _pixels(image: AnyImage) -> np.ndarray:
     if isinstance(image, str | os.PathLike):
-        return read_image(Path(image).expanduser())
+        if (path := Path(image).expanduser()).is_dir():
+            raise UserError(f"{path} is a folder. Pass a list of its images.")
+        return read_image(path)
     if not isinstance(image, Image.Image):
         array = np.asarray(image)
         array = array[..., 0] if array.shape[2:] == (1,) else array

@@ -66,6 +66,7 @@ def with_palette(indices, colors):
         ("{split}_images/{name}.jpg", "{split}_masks/{name}.jpg.png", ("train", "val")),
         ("{split}/{name}.png", "{split}_labels/{name}_L.png", ("train", "val")),
         ("{split}/{name}.png", "{split}annot/{name}.png", ("train", "val")),
+        ("{split}/{name}_sat.jpg", "{split}/{name}_mask.png", ("train", "val")),
         ("{split}/{name}.jpg", "{split}/{name}_mask.png", ("train", "valid")),
     ],
 )
@@ -114,6 +115,7 @@ ENCODINGS = {
     "0 and 255 in RGB": (np.dstack([BINARY * 255] * 3), BINARY),
     "0 and 255 with a palette": (Image.fromarray(BINARY * 255).convert("P"), BINARY),
     "white on nothing": (np.dstack([*[OPAQUE] * 3, BINARY * 255]), BINARY),
+    "black on nothing": (np.dstack([*[0 * OPAQUE] * 3, BINARY * 255]), BINARY),
     "one bit": (BINARY > 0, BINARY),
     "0 and 65535": (BINARY * np.uint16(65535), BINARY),
 }
@@ -161,7 +163,7 @@ def test_palettes_that_differ_from_file_to_file_are_not_taken_for_ids(tmp_path):
         )
 
     assert_labels(opened(write(tmp_path / "1", shuffled(PALETTE[:3]))), LABELS)
-    with pytest.raises(UserError, match="one colour different indices"):
+    with pytest.raises(UserError, match="one index different colours"):
         opened(write(tmp_path / "2", shuffled(OWN_COLORS)))
 
 
@@ -212,3 +214,32 @@ def test_a_damaged_file_gives_data_or_our_error(file, tmp_path):
         except UserError:
             refused += 1
     assert refused > 10
+
+
+@pytest.mark.parametrize(
+    ("mask", "colors"),
+    [
+        (with_palette(2 - LABELS, OWN_COLORS[::-1]), OWN_COLORS),
+        (LABELS * 100, [[0] * 3, [100] * 3, [200] * 3]),
+        (np.uint8([255, 0, 0])[LABELS], [[255] * 3, [0] * 3]),
+    ],
+)
+def test_a_class_files_colours_win_over_indices_and_over_0_and_255(mask, colors, tmp_path):
+    rows = "".join(f"{b}\t{g}\t{r}\tc{n}\n" for n, (r, g, b) in enumerate(colors))
+    put(write(tmp_path, mask) / "class_dict.csv", f"Blue\tGreen\tRed\tName\n{rows}")
+    assert_labels(opened(tmp_path), np.minimum(LABELS, len(colors) - 1))
+
+
+def test_a_stray_value_does_not_turn_white_objects_into_void(tmp_path):
+    write(tmp_path, lambda name: BINARY if name == "a" else BINARY * 255, names="abcde")
+    with pytest.raises(UserError, match="mostly 255"):
+        opened(tmp_path)
+    for record in opened(tmp_path, mask_format="binary").train:
+        np.testing.assert_array_equal(record.read()["mask"], BINARY)
+
+
+def test_a_validation_folder_that_goes_unused_is_warned_of(tmp_path, caplog):
+    write(tmp_path, images="{split}/images/{name}.jpg", masks="{split}/masks/{name}.png")
+    (tmp_path / "val/masks").rename(tmp_path / "val/drawings")
+    opened(tmp_path)
+    assert "val is not used" in caplog.text

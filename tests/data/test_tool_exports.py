@@ -168,3 +168,26 @@ def test_a_damaged_file_gives_data_or_our_error(tool, file, tmp_path):
         path.write_bytes(damaged)
         refused += bool(problems(tmp_path, masks=tool in exports.WITH_POLYGONS))
     assert refused > 5
+
+
+def test_the_training_folder_stands_for_the_whole_export(tmp_path):
+    DIVIDED["Roboflow YOLO"](tmp_path)
+    for part in "train", "train/images":
+        dataset = opened(tmp_path / part)
+        assert (dataset.class_names, len(dataset.val)) == (exports.NAMES, 3)
+
+
+def test_what_could_pair_labels_with_the_wrong_class_or_image_is_refused(tmp_path):
+    lists = {"train/classes.txt": "cat\ndog", "val/classes.txt": "dog\ncat"}
+    exports.per_image("{split}/{name}.png", "{split}/{name}.txt", exports.yolo_text, others=lists)(
+        tmp_path / "1"
+    )
+    assert "list different classes" in problems(tmp_path / "1")
+    edit(DIVIDED["Ultralytics"](tmp_path / "2") / "pets.yaml", "images/val", "images/vla")
+    assert "val images in images/vla" in problems(tmp_path / "2")
+    edit(
+        DIVIDED["COCO at the top"](tmp_path / "3") / "val.json", "/home/media/b.png", "other/a.png"
+    )
+    assert "which is missing" in problems(tmp_path / "3")
+    edit(DIVIDED["LabelMe"](tmp_path / "4") / "val/a.json", '"rectangle"', '"blob"')
+    assert "shapes[0].shape_type" in problems(tmp_path / "4")

@@ -103,7 +103,7 @@ def test_litert_needs_no_flex_op(name, tmp_path):
 @pytest.mark.parametrize("precision", ["float16", "int8"])
 def test_litert_in_fewer_bits(name, precision, tmp_path):
     tensors = export_litert(predictor_of(name), tmp_path, precision).get_tensor_details()
-    assert sum(each["dtype"] == precision for each in tensors) > 3
+    assert sum(np.dtype(each["dtype"]) == precision for each in tensors) > 3
 
 
 def test_an_export_that_disagrees_is_not_kept_and_spares_the_last_one(tmp_path, monkeypatch):
@@ -152,3 +152,11 @@ def test_what_is_not_supported_is_refused_before_anything_is_written(tmp_path):
         with pytest.raises(UserError, match=message):
             serving.export_model(predictor, tmp_path / "out", kind, **options)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_blank_answer_does_not_pass_for_a_mostly_blank_one():
+    labels = np.zeros((100, 100), int)
+    labels[:10, :30] = 1
+    assert (
+        agreement.of_labels(labels, 0 * labels) < 0.3 and agreement.of_labels(labels, labels) == 1
+    )

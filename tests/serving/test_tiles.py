@@ -8,11 +8,16 @@ from zoo.serving import Tiling
 @pytest.mark.parametrize("size", [(20, 500), (64, 48), (65, 49), (301, 199)])
 def test_tiles_give_the_whole_images_labels_if_they_overlap_by_the_networks_reach(size):
     def answer(image):
-        assert image.shape[0] <= 64 and image.shape[1] <= 48
+        assert image.shape == (64, 48, 3)
         return whole(image)
 
     def whole(image):
-        return {"labels": scipy.ndimage.convolve(image[..., 0], np.ones((11, 11), int)) % 7}
+        return {
+            "labels": scipy.ndimage.convolve(
+                image[..., 0], np.ones((11, 11), int), mode="constant", cval=124
+            )
+            % 7
+        }
 
     image = np.random.default_rng(0).integers(0, 256, (*size, 3))
     np.testing.assert_equal(Tiling((64, 48)).labels(answer, image), whole(image))

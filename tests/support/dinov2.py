@@ -4,6 +4,6 @@ from zoo.models.backbones.dinov2 import DINOv2
 
 @models.register
 class Seedling(DINOv2):
-    """Two blocks of one head."""
+    """Two blocks of two heads."""
 
-    width, depth = 64, 2
+    width, depth = 128, 2

@@ -142,6 +142,7 @@ WITH_POLYGONS = {
     "CVAT COCO": coco(
         "images/{split}/{name}.png", "annotations/instances_{split}.json", ("Train", "Validation")
     ),
+    "COCO by hand": coco("{split}_images/{name}.PNG", "{split}_annotations.json"),
     "COCO at the top": coco("images/{name}.png", "{split}.json", prefix="/home/media/"),
 }
 BOXES_ONLY = {

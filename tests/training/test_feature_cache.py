@@ -139,3 +139,15 @@ def test_a_cached_run_resumes_exactly_and_equals_itself_on_replicas(scenes, tmp_
 def test_a_backbone_that_learns_is_refused(tmp_path):
     with pytest.raises(UserError, match="needs a frozen backbone"):
         FeatureCache(runs.Sprout(3, runs.Stump()), tmp_path, 1)
+
+
+def test_processes_share_the_limit_and_a_lower_one_trims(tmp_path):
+    def total():
+        return sum(path.stat().st_size for path in tmp_path.iterdir())
+
+    caches = [FeatureCache(sprout(), tmp_path, 40e-6) for _ in range(3)]
+    for number in range(60):
+        caches[number % 3]._features(IMAGES[:1] + number)
+    assert 25_000 < total() < 50_000
+    FeatureCache(sprout(), tmp_path, 10e-6)
+    assert 0 < total() <= 10_000

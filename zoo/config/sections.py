@@ -234,6 +234,12 @@ class CacheConfig(Section):
     views: PositiveCount | None = None
     gigabytes: Positive = 20
 
+    @model_validator(mode="after")
+    def _is_on(self) -> Self:
+        if self.views is None and self.gigabytes != 20:
+            raise ValueError("gigabytes needs views")
+        return self
+
 
 class ExportConfig(Section):
     precision: Literal["float32", "float16", "int8"] = "float32"

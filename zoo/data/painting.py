@@ -24,16 +24,15 @@ def open_painted(
 ) -> Dataset:
     """Class 0 is the background. `keys` are "mask", and perhaps "instances"."""
     names = config.class_names or []
-    background = [name for name in names[:1] if name.lower() in BACKGROUND_NAMES]
+    background = [name for name in names[:1] if name.lower() in (*BACKGROUND_NAMES, "bg")]
     shared = {key: getattr(config, key) for key in DataConfig.model_fields}
     shared |= {"dir": root, "dataset": None, "class_names": names[len(background) :] or None}
     shared["crowds_as_objects"] = getattr(config, "crowds_as_objects", False)
     objects = object_sources.open_objects(
         DetectionData(**shared), root, masks=True, categories={}, train=train, val=val
     )
-    names = named_classes(
-        [*(background or ["background"]), *objects.class_names], config.num_classes
-    )
+    ours = "unlabelled" if "background" in objects.class_names else "background"
+    names = named_classes([*(background or [ours]), *objects.class_names], config.num_classes)
     return dataclasses.replace(
         objects,
         description=f"{objects.description}, with its objects painted on a background",

@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
 from zoo.config.sections import DataConfig
-from zoo.data.readers.finding import full_split_name, spellings
+from zoo.data.readers.finding import full_split_name, spellings, subfolders
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError
 
@@ -45,6 +45,11 @@ class Splits:
             return list(records)
         training, validation = hold_out(records, self._root)
         if role == "train":
+            for folder in self._root, *subfolders(self._root):
+                for name in spellings("val", [each.name for each in subfolders(folder)]):
+                    _log.warning("%s is not used: no labels were found for it.", folder / name)
+            if 1 < len(self._names) < 5:
+                _log.info("The splits are %s; data.val_split can name one.", ", ".join(self._names))
             _log.info(
                 "There is no validation split, so %d of the %d images are held out, the same ones "
                 "each time. --set data.val_split=train trains and scores on all.",
@@ -56,6 +61,12 @@ class Splits:
 
 def stored_name(split: str, names: Collection[str], root: Path) -> str:
     """Data in one piece is "train" and "all", whatever it is called, unless that is "val"."""
+    if (
+        split == "train"
+        and "trainval" in names
+        and not spellings("train", names) + spellings("val", names)
+    ):
+        return "trainval"
     is_whole = len(names) == 1 and (
         split == "all" or (split == "train" and not spellings("val", names))
     )

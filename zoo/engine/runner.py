@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from zoo.engine.empty_shares import shield_convs
 from zoo.engine.step import Sums
 from zoo.errors import UserError
 from zoo.ops import stock_kernels
@@ -33,6 +34,8 @@ class StepRunner:
 
     def __init__(self, model: Any, replica_step: Callable[..., Sums]) -> None:
         strategy = self._strategy = model.distribute_strategy
+        if strategy.num_replicas_in_sync > 1:
+            shield_convs(model)
         self._seed = tf.constant(model.compile_options.seed, tf.int64)
         self._is_eager = model.run_eagerly
         self.steps_per_call = 1 if self._is_eager else model.steps_per_execution

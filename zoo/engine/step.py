@@ -56,7 +56,7 @@ def _update(model: Any, updater: Updater, batch: Any, number: tf.Tensor) -> Sums
             for name, term in terms.items()
         )
         scaled_share = updater.scale(share)
-    updater.apply(_zero_if_empty(tape.gradient(scaled_share, watched), batch), number)
+    updater.apply(tape.gradient(scaled_share, watched), number)
     return sums
 
 
@@ -75,15 +75,6 @@ def _randomness(batch: Any, number: tf.Tensor, seed: tf.Tensor) -> Iterator[None
 
 def _first_tensor(batch: Any) -> tf.Tensor:
     return next(part for part in tf.nest.flatten(batch) if part is not None)
-
-
-def _zero_if_empty(gradients: list[Any], batch: Any) -> list[Any]:
-    """A last batch can leave a replica no sample, and some kernels then return garbage."""
-    first = _first_tensor(batch)
-    if replicas.count() == 1 or first.shape[0]:
-        return gradients
-    has_samples = tf.shape(first)[0] > 0
-    return [g if g is None else tf.where(has_samples, g, tf.zeros([], g.dtype)) for g in gradients]
 
 
 def _terms(

@@ -11,7 +11,6 @@ import numpy as np
 from zoo import layers
 from zoo.engine import keras_hooks, step
 from zoo.engine.batches import Batches
-from zoo.engine.empty_shares import shield_convs
 from zoo.engine.names import matching, named_variables
 from zoo.engine.runner import StepRunner
 from zoo.engine.updater import Updater
@@ -57,8 +56,6 @@ class Trainer:
                 y_pred = model(x)
                 if needs_metrics:
                     metrics.build(y, y_pred)
-        if model.distribute_strategy.num_replicas_in_sync > 1:
-            shield_convs(model)
         for name, variable in self._metric_variables().items():
             if name in self._metrics_to_restore:
                 variable.assign(self._metrics_to_restore.pop(name))

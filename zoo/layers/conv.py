@@ -52,7 +52,7 @@ class CenteredMaxPool(keras.layers.Layer):
     def call(self, inputs: tf.Tensor) -> tf.Tensor:
         if use_portable_kernels():  # The lowest float would stretch the range that int8 must cover.
             margins = [(0, 0), (1, 1), (1, 1), (0, 0)]
-            return ops.max_pool(tf.pad(inputs, margins, "SYMMETRIC"), 3, strides=2)
+            return ops.max_pool(tf.pad(inputs, margins, "REFLECT"), 3, strides=2)
         return ops.max_pool(_pad(inputs, 1, inputs.dtype.min), 3, strides=2)
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:

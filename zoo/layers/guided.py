@@ -33,7 +33,9 @@ class GuidedUpsampling(keras.Layer):
         cells, pixels, depth = batch * height * width, self.zoom**2, guide.shape[-1]
 
         def around(maps: tf.Tensor) -> tf.Tensor:
-            padded = tf.pad(maps, [(0, 0), (1, 1), (1, 1), (0, 0)], "SYMMETRIC")
+            # Not `tf.pad`, whose symmetric mode tf2onnx turns into a reflection.
+            padded = tf.concat([maps[:, :1], maps, maps[:, -1:]], axis=1)
+            padded = tf.concat([padded[:, :, :1], padded, padded[:, :, -1:]], axis=2)
             shifted = [padded[:, y : y - 2 or None, x : x - 2 or None] for y, x in _OFFSETS]
             return tf.reshape(tf.concat(shifted, axis=-1), (cells, 9, maps.shape[-1]))
 

@@ -8,10 +8,19 @@ from zoo.ops.boxes import iou
 
 Arrays = Mapping[str, np.ndarray]
 
+_PLAIN_WEIGHT = 0.01
+
 
 def of_labels(expected: np.ndarray, found: np.ndarray) -> float:
-    """The share of pixels with the same label."""
-    return float(np.mean(expected == found))
+    """The share of equal pixels, without those that both give the commonest label.
+
+    Otherwise a blank answer would pass on any image that is mostly background. A few of them still
+    count, so that a stray pixel on a blank image does not fail.
+    """
+    labels, counts = np.unique(expected, return_counts=True)
+    is_equal = expected == found
+    plain = np.sum(is_equal & (expected == labels[counts.argmax()])) * (1 - _PLAIN_WEIGHT)
+    return float((is_equal.sum() - plain) / (expected.size - plain))
 
 
 def of_pictures(expected: np.ndarray, found: np.ndarray, slack: float) -> float:
@@ -19,8 +28,11 @@ def of_pictures(expected: np.ndarray, found: np.ndarray, slack: float) -> float:
     return float(np.mean(np.abs(expected.astype(int) - found) <= 2 * slack))
 
 
-def of_detections(expected: Arrays, found: Arrays, slack: float) -> float:
-    """The share of both sides' detections, weighed by score, that have a twin on the other."""
+def of_detections(expected: Arrays, found: Arrays, slack: float) -> float | None:
+    """The share of both sides' detections, weighed by score, that have a twin on the other.
+
+    None if neither has any.
+    """
     twins, total = 0.0, 0.0
     for one, other in (expected, found), (found, expected):
         scores = one["detection_scores"]
@@ -32,4 +44,4 @@ def of_detections(expected: Arrays, found: Arrays, slack: float) -> float:
                 gap = one["detection_masks"][image, row] - other["detection_masks"][image, column]
                 is_twin[image, row, column] = np.abs(gap).mean() < 0.01 * slack
         twins, total = twins + (scores * is_twin.any(axis=-1)).sum(), total + scores.sum()
-    return float(twins / total) if total else 1.0
+    return float(twins / total) if total else None

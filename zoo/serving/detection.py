@@ -103,7 +103,7 @@ class DetectionPredictor(Predictor):
             inputs = [encoded.encode(each, self._input_type == "tf_example") for each in images]
         return [[np.stack([each] * (self._batch_size or 1))] for each in inputs]
 
-    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float:
+    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float | None:
         return agreement.of_detections(expected, found, slack)
 
     def facts(self) -> dict[str, Any]:

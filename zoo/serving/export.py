@@ -1,6 +1,7 @@
 """Writes a model for another runtime, and keeps it only if it answers there as `predict` does."""
 
-from collections.abc import Sequence
+import contextlib
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from PIL import Image
 
 from zoo import files
 from zoo.data.demo.scenes import Scene
+from zoo.data.readers.finding import entries
 from zoo.errors import UserError
 from zoo.serving.formats import litert, onnx, saved_model
 from zoo.serving.formats.job import Job, import_extra
@@ -33,16 +35,18 @@ def export_model(
 ) -> dict[str, Any]:
     """Writes the folder `path`. Returns its `model.json`, and the "agreement" with `predict`.
 
+    That is None where neither found anything to compare.
+
     Args:
         format: "saved_model", "onnx" or "litert".
         precision: For LiteRT: "float32", "float16" or "int8".
-        input_size: Fixes the (height, width) of the images, and the batch at one. LiteRT needs it.
+        input_size: Fixes the (height, width) of the images. LiteRT needs it, and takes one.
         images: uint8 RGB `[H, W, 3]` like those it is going to see. int8 is calibrated on them.
             The first few serve the comparison, for which generated scenes can stand in.
     """
     require_support(predictor, format, precision)
     module = _FORMATS[format]
-    if path.exists() and not (path / module.MARKER).is_file() and any(path.iterdir()):
+    if path.is_file() or (entries(path) and not (path / module.MARKER).is_file()):
         raise UserError(f"{path} holds something other than an export. Use another --output_dir.")
     signatures = predictor.signatures()
     default = signatures["serving_default"] = _fixed(
@@ -66,7 +70,7 @@ def export_model(
 
     least, slack = _DEMANDS[precision]
     predict = tf.function(default.function, default.inputs, autograph=False)
-    with files.atomic(path) as draft:
+    with files.atomic(path) as draft, _explained(format):
         module.write(
             Job(predictor.model, signatures, files.as_json(facts), precision, calls), draft
         )
@@ -74,7 +78,7 @@ def export_model(
         for call in calls[:_COMPARED]:
             expected = {name: each.numpy() for name, each in predict(*call.values()).items()}
             shares.append(predictor.agreement(expected, run(call), slack))
-        if not (agreement := float(np.mean(shares))) >= least:
+        if (agreement := _mean_of_known(shares)) is not None and not agreement >= least:
             advice = "Use another --export_format" if slack == 1 else "Raise export.precision"
             raise UserError(
                 f"The {format} export in {precision} agrees with predict on only {agreement:.1%} "
@@ -95,6 +99,25 @@ def require_support(predictor: Exportable, format: str, precision: str) -> None:
         import_extra(module, format)
 
 
+@contextlib.contextmanager
+def _explained(format: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError):
+        raise
+    except Exception as error:  # A model of one's own may have any op, and converters fail freely.
+        cause = str(error).strip().partition("\n")[0][:300]
+        raise UserError(
+            f"This model cannot be written or run as {format} ({cause}). Use another "
+            "--export_format or export.precision; --set logging.level=debug shows more."
+        ) from error
+
+
+def _mean_of_known(shares: list[float | None]) -> float | None:
+    known = [each for each in shares if each is not None]
+    return float(np.mean(known)) if known else None
+
+
 def _fixed(signature: Signature, format: str, size: Sequence[int] | None) -> Signature:
     takes_images = signature.inputs[0].shape.rank == 4
     if size is not None and not takes_images:
@@ -103,14 +126,11 @@ def _fixed(signature: Signature, format: str, size: Sequence[int] | None) -> Sig
         return signature
     if size is None and takes_images:
         raise UserError("A LiteRT model takes images of one size. Give it as export.input_size.")
-    inputs = [
-        tf.TensorSpec(
-            [each.shape[0] or 1, *(size or ()), *each.shape[3 if size else 1 :]],
-            each.dtype,
-            each.name,
-        )
-        for each in signature.inputs
-    ]
+    inputs = []
+    for each in signature.inputs:
+        batch, *rest = each.shape
+        shape = [(batch or 1) if format == "litert" else batch, *([*size, 3] if size else rest)]
+        inputs.append(tf.TensorSpec(shape, each.dtype, each.name))
     return signature._replace(inputs=inputs)
 
 

@@ -34,7 +34,7 @@ class Exportable(Protocol):
         """Arguments for "serving_default", made from uint8 RGB `[H, W, 3]`."""
         return [[image[None]] for image in images]
 
-    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float:
+    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float | None:
         """Between two answers of "serving_default", from 0 to 1. See `serving.agreement`."""
         key = "panoptic" if "panoptic" in expected else "labels"
         return agreement.of_labels(expected[key], found[key])

@@ -9,6 +9,7 @@ import numpy as np
 
 from zoo.errors import UserError
 from zoo.ops.nms import suppress
+from zoo.ops.resizing import MEAN_COLOR
 from zoo.serving.protocol import Arrays
 
 Answer = Callable[[np.ndarray], Arrays]
@@ -39,14 +40,14 @@ class Tiling:
             inner = (
                 slice(s.own.start - s.seen.start, s.own.stop - s.seen.start) for s in (down, across)
             )
-            labels[down.own, across.own] = answer(image[down.seen, across.seen])["labels"][*inner]
+            labels[down.own, across.own] = answer(self._cut(image, down, across))["labels"][*inner]
         return {"labels": labels}
 
     def detections(self, answer: Answer, image: np.ndarray, iou_threshold: float) -> Arrays:
         """A tile reports the objects whose centres are its own, and so sees small ones whole."""
         margin, parts = min(self.size) * self.overlap / 8, []  # Or both might pass on an object.
         for down, across in self._tiles(image):
-            found = answer(image[down.seen, across.seen])
+            found = answer(self._cut(image, down, across))
             count = found.pop("count")
             found = {name: each[:count] for name, each in found.items()}
             found["boxes"] = found["boxes"] + np.array(
@@ -62,7 +63,15 @@ class Tiling:
             boxes, scores, classes = (joined[name][None] for name in ("boxes", "scores", "classes"))
             order, scores = suppress(boxes, scores, classes, total, iou_threshold=iou_threshold)
             joined = {name: each[order[scores > 0].numpy()] for name, each in joined.items()}
+        joined["boxes"] = np.minimum(joined["boxes"], np.array(image.shape[1::-1] * 2, "f4"))
         return joined | {"count": np.array(len(joined["scores"]))}
+
+    def _cut(self, image: np.ndarray, down: _Span, across: _Span) -> np.ndarray:
+        """A smaller image is padded, or it would be enlarged more than a tile is."""
+        part = image[down.seen, across.seen]
+        tile = np.full((*self.size, 3), MEAN_COLOR, image.dtype)
+        tile[: part.shape[0], : part.shape[1]] = part
+        return tile
 
     def _tiles(self, image: np.ndarray) -> Iterator[tuple[_Span, _Span]]:
         down, across = map(self._spans, image.shape[:2], self.size)

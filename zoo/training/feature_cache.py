@@ -26,6 +26,7 @@ from zoo.models.task import TaskModel
 _log = logging.getLogger(__name__)
 
 _HEADER_BYTES = 4096  # More than an archive adds to its arrays.
+_STOCKTAKINGS = 200  # While it fills. Each further process can overshoot by one such share.
 Arrays = dict[str, np.ndarray]
 
 
@@ -50,7 +51,8 @@ class FeatureCache:
         self._is_full = False
         self._warned: set[str] = set()
         files.remove_unfinished(folder)
-        self._size = sum(size for _, size, _ in self._entries())
+        self._size = self._unseen = 0
+        self._take_stock(0)
 
     def attach(self, batches: tf.data.Dataset) -> tf.data.Dataset:
         """Adds "encoded" to each batch, a dict of tensors."""
@@ -113,7 +115,7 @@ class FeatureCache:
         try:
             with files.atomic(path, durable=False) as draft, draft.open("wb") as file:
                 np.savez(file, **content)
-            self._size += size
+            self._size, self._unseen = self._size + size, self._unseen + size
         except UserError as error:
             cause = getattr(error.__cause__, "strerror", None)
             self._warn_once(
@@ -122,17 +124,22 @@ class FeatureCache:
             )
 
     def _make_room(self, size: int) -> bool:
-        if self._size + size > self._limit and not self._is_full:
-            entries = sorted(self._entries())
-            self._size = sum(own for _, own, _ in entries)
-            for used_at, own, path in entries:
-                if used_at >= self._began or self._size + size <= 0.9 * self._limit:
-                    break
-                with contextlib.suppress(OSError):
-                    path.unlink()
-                    self._size -= own
+        # Other processes may be writing too, so our own count holds only for a while.
+        is_due = self._size + size > self._limit or self._unseen > self._limit / _STOCKTAKINGS
+        if is_due and not self._is_full:
+            self._take_stock(size)
             self._is_full = self._size + size > self._limit
         return not self._is_full
+
+    def _take_stock(self, wanted: int) -> None:
+        entries = sorted(self._entries())
+        self._size, self._unseen = sum(own for _, own, _ in entries), 0
+        for used_at, own, path in entries if self._size + wanted > self._limit else ():
+            if used_at >= self._began or self._size + wanted <= 0.9 * self._limit:
+                break
+            with contextlib.suppress(OSError):
+                path.unlink()
+                self._size -= own
 
     def _entries(self) -> list[tuple[float, int, Path]]:
         """Each one's time of last use and size. Another run may remove it meanwhile."""
@@ -152,7 +159,8 @@ class FeatureCache:
 def _identity(model: TaskModel) -> str:
     """Of all but the pixels that decides the features."""
     backbone = model.backbone
-    facts = [files.FORMAT_VERSION, zoo.__version__, type(backbone).__name__, backbone.get_config()]
+    settings = backbone.get_config() | {"name": None}  # A default name counts the models built.
+    facts = [files.FORMAT_VERSION, zoo.__version__, type(backbone).__name__, settings]
     facts += [backbone.compute_dtype, model.levels, keras.__version__, tf.__version__]
     digest = hashlib.sha256(json.dumps(facts, default=str, sort_keys=True).encode())
     for weight in backbone.encoder_weights:

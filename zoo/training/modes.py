@@ -40,6 +40,7 @@ MakePredictor = Callable[[Any], AnyPredictor]
 BuildModel = Callable[[Any, Dataset, str | None], models.Model]
 """Takes the config, the data set and the backbone's weights."""
 
+_TAKES_NO_INPUT = "This model samples from noise, and takes no --input. Leave it out."
 _CALIBRATION_IMAGES, _COMPARED_IMAGES = 100, 3
 
 
@@ -72,17 +73,9 @@ def check_data(config: RecipeConfig, build_model: BuildModel, make_batches: Make
     directory, dataset = RunDirectory(config.output.model_dir), open_data(config)
     splits = require_usable(dataset, config, directory.data_report)
     if dataset.class_names:
-        _log.info(
-            "\n%s\n",
-            count_table(
-                splits,
-                "objects"
-                if dataset.train[0].objects
-                else "pixels"
-                if dataset.train[0].all_maps
-                else "images",
-            ),
-        )
+        first = dataset.train[0]
+        unit = "pixels" if first.all_maps else "images" if first.objects is None else "objects"
+        _log.info("\n%s\n", count_table(splits, unit))
     model = build_model(config, dataset, None)
     with failures.explained(workers=1):
         batches = make_batches(dataset, model, config, 0, tf.distribute.InputContext())
@@ -96,6 +89,11 @@ def evaluate(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scores:
             model = load_model(config)
         scorer = scorer_for(model, make_evaluator, config, devices)
         scores = scorer()
+        data, (height, width) = config.data, config.data.image_size
+        scorer.details["conditions"] = (
+            f"{directory.model_file(config.checkpoint).name} on the split {data.val_split} of "
+            f"{data.dir or data.dataset}, at {height}x{width} pixels"
+        )
         devices.cluster.from_chief(lambda: directory.write_scores(scores, scorer))
         _log.info("\n%s\n", score_table(scores, scorer.evaluator.main_score))
         devices.cluster.from_chief(lambda: _log.info("Report: %s", write_report(config)))
@@ -111,7 +109,7 @@ def predict(config: RecipeConfig, make_predictor: MakePredictor) -> None:
     predictor = make_predictor(model)
     if isinstance(predictor, serving.SamplingPredictor):
         if config.input is not None:
-            raise UserError("This model samples from noise, and takes no --input. Leave it out.")
+            raise UserError(_TAKES_NO_INPUT)
         count = predictor.write_samples(output_dir)
     elif config.input is None:
         raise UserError("Prediction needs --input, an image or a folder of images.")
@@ -128,16 +126,26 @@ def export(config: RecipeConfig, make_predictor: MakePredictor) -> None:
     path = (config.output_dir or config.output.model_dir / "export") / config.export_format
     takes_images = not isinstance(predictor, serving.SamplingPredictor)
     needs_size = takes_images and config.export_format == "litert"
+    if config.input is not None and not takes_images:
+        raise UserError(_TAKES_NO_INPUT)
+    images = _example_images(config, path) if takes_images else []
     facts = serving.export_model(
         predictor,
         path,
         config.export_format,
         precision=settings.precision,
         input_size=settings.input_size or (config.data.image_size if needs_size else None),
-        images=_example_images(config, path) if takes_images else (),
+        images=images,
     )
     _log.info("Exported to %s", path)
-    _log.info("In its own runtime, it agrees with predict on %.2f%%.", 100 * facts["agreement"])
+    tried = ("your images" if images else "generated scenes") if takes_images else "noise"
+    if facts["agreement"] is None:
+        _log.warning(
+            "It runs, but finds nothing in %s to compare. Name others with --input.", tried
+        )
+    else:
+        share = 100 * facts["agreement"]
+        _log.info("Run in its own runtime on %s, it agrees with predict on %.2f%%.", tried, share)
     _log.info("Parameters: %s", f"{facts['parameters']:,}")
     if "flops" in facts:
         counts = facts["flops"] / 1e9, facts["flops"] / 2e9, *facts["image_size"]

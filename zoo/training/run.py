@@ -142,14 +142,13 @@ class Run:
         batches = functools.partial(make_batches, dataset, model, config)
         whole = tf.distribute.InputContext()
         self.on_chief(lambda: preview(batches(0, whole), model, dataset, self.directory))
-        attach: Callable[[tf.data.Dataset], tf.data.Dataset] = lambda each: each  # noqa: E731
-        if isinstance(config, BackboneRecipeConfig) and config.cache.views:
-            folder = files.cache_directory() / "features"
-            _log.info("Caching the backbone's features in %s; the first passes are slower.", folder)
-            attach = FeatureCache(model, folder, config.cache.gigabytes).attach
-        return self.strategy.distribute_datasets_from_function(
-            lambda context: attach(batches(self.start.step, context))
-        )
+        cache = self._feature_cache(model)
+
+        def of_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
+            own = batches(self.start.step, context)
+            return cache.attach(own) if cache else own
+
+        return self.strategy.distribute_datasets_from_function(of_worker)
 
     def on_chief(self, action: Callable[[], object]) -> None:
         """Has the chief alone do `action`. The other workers wait, and share any failure."""
@@ -158,6 +157,21 @@ class Run:
             action()
 
         self.cluster.from_chief(without_result)
+
+    def _feature_cache(self, model: models.Model) -> FeatureCache | None:
+        config, folder = self.config, files.cache_directory() / "features"
+        if not (isinstance(config, BackboneRecipeConfig) and config.cache.views):
+            return None
+        _log.info("Caching the backbone's features in %s; the first passes are slower.", folder)
+        drawn = config.train.epochs * self.steps_per_epoch * config.train.batch_size
+        if drawn <= (views := config.cache.views * len(self._dataset.train)):
+            _log.warning(
+                "This run draws %d samples from %d views, so none is read twice. Raise --epochs, "
+                "or lower cache.views.",
+                drawn,
+                views,
+            )
+        return FeatureCache(model, folder, config.cache.gigabytes)
 
     def _take_directory(self) -> None:
         self.exits.enter_context(self.directory.locked("trainer"))

@@ -2,19 +2,29 @@
 
 import csv
 import dataclasses
+import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from zoo.data.objects import BACKGROUND_NAMES
-from zoo.errors import UserError
-from zoo.files import read_lines
+from zoo.errors import UserError, first_few
+from zoo.files import read_text
 
 CLASS_NAMES_FILE = "class_names.txt"
 CLASS_FILES = (
-    *(CLASS_NAMES_FILE, "classes.txt", "obj.names", "classes.names"),
+    *(
+        CLASS_NAMES_FILE,
+        "classes.txt",
+        "obj.names",
+        "classes.names",
+        "_darknet.labels",
+        "labels.txt",
+    ),
     *("labelmap.txt", "class_dict.csv", "_classes.csv"),
 )
+_COLUMNS = {"red": "r", "green": "g", "blue": "b", "pixel value": "id", "index": "id"}
+_COLUMNS |= dict.fromkeys(["class", "class_name", "class_names", "label"], "name")
 Color = tuple[int, int, int]
 
 
@@ -27,41 +37,67 @@ class ClassList:
 
     @property
     def without_background(self) -> list[str]:
-        return self.names[self.names[0].lower() in BACKGROUND_NAMES :]
+        return [name for name in self.names if name.lower() not in BACKGROUND_NAMES]
 
 
 def find_class_list(folders: Iterable[Path]) -> ClassList | None:
-    """That of the first folder which has one."""
-    paths = (folder / name for folder in folders for name in CLASS_FILES)
-    if (path := next(filter(Path.is_file, paths), None)) is None:
-        return None
-    lines = read_lines(path)
+    """From the first of `CLASS_FILES` in each folder. Those of several folders must agree."""
+    found: dict[Path, ClassList] = {}
+    for folder in folders:
+        paths = filter(os.path.isfile, (folder / name for name in CLASS_FILES))
+        for path in paths:
+            if (listed := _read(path)).names:
+                found[path] = listed
+                break
+    if len({tuple(each.names) for each in found.values()}) > 1:
+        raise UserError(
+            f"{first_few(map(str, found))} list different classes, so one id would have several "
+            "meanings. Renumber the labels to fit one list."
+        )
+    return next(iter(found.values()), None)
+
+
+def _read(path: Path) -> ClassList:
+    lines = [line.strip() for line in read_text(path).split("\n")]
+    lines = [line for line in lines if line not in ("", "__ignore__")]
     if path.suffix == ".csv":
-        return _from_table(path, lines)
-    rows = [line.rsplit(":", 3) for line in lines if not line.startswith("#")]
-    if path.name != "labelmap.txt" or not any(len(row) > 1 for row in rows):
+        return _from_table(path, lines) if lines else ClassList([])
+    if path.name != "labelmap.txt":
         return ClassList(lines)
+    rows = [line.rsplit(":", 3) for line in lines if not line.startswith("#")]
+    if not any(len(row) > 1 for row in rows):
+        return ClassList([row[0] for row in rows])
+    if rows[0][0].startswith("item {"):  # The Object Detection API's file of that name.
+        return ClassList([])
     # CVAT's lines are name:r,g,b:parts:actions.
-    colors = [_color(path, row[0], row[1].split(",")) for row in rows if row[1:2] not in ([], [""])]
+    if strays := [row[0] for row in rows if len(row) == 1]:
+        raise UserError(
+            f"{path} has the line {strays[0]!r}, which is not name:r,g,b::. Correct it."
+        )
+    colors = [_color(path, row[0], row[1].split(",")) for row in rows if row[1]]
     return ClassList([row[0] for row in rows], colors if len(colors) == len(rows) else None)
 
 
 def _from_table(path: Path, lines: list[str]) -> ClassList:
     """CamVid's `name,r,g,b`, or Roboflow's `Pixel Value, Class`."""
     try:
-        table = csv.reader(lines, delimiter=";" if ";" in lines[0] else ",", skipinitialspace=True)
-        heading, *rows = ([cell.strip() for cell in row] for row in table if any(row))
+        table = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
+        heading, *cells = ([cell.strip() for cell in row] for row in table if any(row))
     except (csv.Error, ValueError) as error:
         raise UserError(f"{path} is not a table ({error}). Correct it.") from None
-    columns = [each.lower() for each in heading]
-    if rows and all(len(row) == len(columns) for row in rows):
-        if columns[1:] in (["r", "g", "b"], ["red", "green", "blue"]):
-            return ClassList([row[0] for row in rows], [_color(path, r[0], r[1:]) for r in rows])
-        if len(columns) == 2 and [row[0] for row in rows] == [str(n) for n in range(len(rows))]:
-            return ClassList([row[1] for row in rows])
-    raise UserError(
-        f"{path} must have a heading, and the columns name,r,g,b or id,name with ids from 0. "
-        "Correct it."
+    keys = [_COLUMNS.get(each.lower(), each.lower()) for each in heading]
+    rows = [dict(zip(keys, row, strict=False)) for row in cells]
+    names = [row.get("name", "") for row in rows]
+    is_in_order = all(row.get("id", str(label)) == str(label) for label, row in enumerate(rows))
+    if not (names and all(names) and is_in_order):
+        raise UserError(
+            f"{path} must have a heading, and the columns name,r,g,b or id,name with ids from 0. "
+            "Correct it."
+        )
+    if not {"r", "g", "b"} & set(keys):
+        return ClassList(names)
+    return ClassList(
+        names, [_color(path, row["name"], [row.get(k, "") for k in "rgb"]) for row in rows]
     )
 
 

@@ -2,8 +2,10 @@
 
 import collections
 import dataclasses
+import functools
 import logging
 import os
+import re
 from pathlib import Path
 
 import numpy as np
@@ -18,13 +20,16 @@ from zoo.data.readers.coco_json import (
     refuse_repeats,
 )
 from zoo.data.readers.finding import entries, spellings, subfolders
+from zoo.data.readers.images import is_image
 from zoo.data.readers.json_files import mentions, read_document
+from zoo.data.readers.pairing import files_by_name, plain_name, without_suffix
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError, first_few
 
 _log = logging.getLogger(__name__)
 
 _MOST_FILES = 20
+_GENERAL = "images?|imgs?|data|jpegimages"
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
 
 
@@ -39,7 +44,7 @@ class CocoObjects:
     @classmethod
     def recognise(cls, root: Path) -> "CocoObjects | None":
         files = {
-            path.stem.removeprefix("instances_"): path
+            _split_of(path): path
             for folder in subfolders(root)
             if folder.name.lower() == "annotations"
             for path in _json_files(folder)
@@ -65,14 +70,27 @@ class CocoObjects:
             raise UserError(f"{path} lists no images. Check the export.")
         categories = _categories(content, path)
         labels = {category_id: label for label, category_id in enumerate(categories.values())}
-        places = split, f"images/{split}", f"{split}/images", "images", "data", "JPEGImages", "."
-        folder = image_folder([self.root / each for each in places], content.images)
+        folder = image_folder(_image_folders(self.root, split), content.images)
+        files = _files(folder, content.images)
         by_image = _by_image(content, path)
         records = [
-            _record(image, by_image[str(image.id)], labels, folder, path, masks)
-            for image in content.images
+            _record(image, by_image[str(image.id)], labels, file, path, masks)
+            for image, file in zip(content.images, files, strict=True)
         ]
         return Listing(records, dict(categories))
+
+
+def _split_of(path: Path) -> str:
+    return re.sub(r"[-_.]*(instances|annotations?|coco)[-_.]*", "", path.stem) or path.stem
+
+
+def _image_folders(root: Path, split: str) -> list[Path]:
+    """The split's own first, since splits may number their images alike."""
+    general = [each for each in subfolders(root) if re.fullmatch(_GENERAL, each.name, re.I)]
+    near = [each for folder in (root, *general) for each in subfolders(folder)]
+    bare = {each: re.sub(rf"[-_]?({_GENERAL})[-_]?", "", each.name, flags=re.I) for each in near}
+    own = [each for each in near if spellings(split, [bare[each]]) or bare[each] == split]
+    return [*own, *(inner for each in own for inner in subfolders(each)[:5]), *general, root]
 
 
 def _json_files(folder: Path) -> list[Path]:
@@ -85,12 +103,32 @@ def _beside_images(root: Path) -> dict[str, Path]:
 
     def documents(folder: Path) -> list[Path]:
         paths = _json_files(folder)[:_MOST_FILES]
-        return [path for path in paths if mentions(path, "categories") and mentions(path, "images")]
+        return [
+            path
+            for path in paths
+            if path.name.endswith(".coco.json")
+            or (mentions(path, "categories") and mentions(path, "images"))
+        ]
 
     folders = [each.name for each in subfolders(root)]
     splits = [name for each in ("train", "val", "test") for name in spellings(each, folders)]
     by_folder = {name: found[0] for name in splits if len(found := documents(root / name)) == 1}
-    return by_folder or {path.stem.removeprefix("instances_"): path for path in documents(root)}
+    return by_folder or {_split_of(path): path for path in documents(root)}
+
+
+def _files(folder: Path, images: list[ImageEntry]) -> list[Path]:
+    """Tools may drop a name's suffix, or write the path that it had on their machine."""
+    on_disk = functools.cache(lambda: files_by_name(folder, is_image))
+    uses = collections.Counter(each.path.name for each in images)
+
+    def file_of(image: ImageEntry) -> Path:
+        if os.path.isfile(exact := folder / image.path):  # noqa: PTH113
+            return exact
+        names = [str(image.path), *[image.path.name] * (uses[image.path.name] == 1)]
+        found = (on_disk().get(without_suffix(plain_name(each))) for each in names)
+        return next(filter(None, found), exact)
+
+    return list(map(file_of, images))
 
 
 def _categories(content: Instances, path: Path) -> dict[str, int]:
@@ -132,7 +170,7 @@ def _record(
     image: ImageEntry,
     annotations: list[tuple[str, Annotation]],
     labels: dict[int, int],
-    folder: Path,
+    file: Path,
     path: Path,
     with_masks: bool,
 ) -> Record:
@@ -155,9 +193,6 @@ def _record(
         box, label = (x, y, x + width, y + height), labels[each.category_id]
         found.append(Entry(name, box, label, bool(each.iscrowd), area=each.area or np.nan))
 
-    file = folder / image.path
-    if not os.path.isfile(file) and os.path.isfile(folder / image.path.name):  # noqa: PTH113
-        file = folder / image.path.name  # Some tools write the path that it had on their machine.
     if not os.path.isfile(file):  # noqa: PTH113
         errors.append(
             f"{path}, image {image.id} names {file}, which is missing. Restore it, or remove the "

@@ -11,7 +11,10 @@ from pydantic import Field
 
 from zoo import limits
 from zoo.data import rle
+from zoo.data.readers.finding import entries
+from zoo.data.readers.images import is_image
 from zoo.data.readers.json_files import Document
+from zoo.data.readers.pairing import plain_name, without_suffix
 from zoo.errors import UserError, first_few
 
 # As written, since the official scorers tell 1 from "000001". Entries are joined by its text.
@@ -22,7 +25,7 @@ Id = Annotated[
 
 class Category(Document):
     id: Annotated[int, Field(ge=0, lt=2**31 - 1)]
-    name: Annotated[str, Field(min_length=1)]
+    name: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
     supercategory: str | None = None
 
 
@@ -92,11 +95,13 @@ def image_folder(candidates: Sequence[Path], images: Sequence[ImageEntry]) -> Pa
     """The first of those that hold the most of the first few images."""
 
     def found_in(folder: Path) -> tuple[int, int]:
-        whole, bare = (
-            [folder / each.path for each in images[:20]],
-            [folder / each.path.name for each in images[:20]],
+        whole = [os.path.isfile(folder / each.path) for each in images[:20]]  # noqa: PTH113
+        if all(whole):
+            return len(whole), len(whole)
+        present = {plain_name(path.stem) for path in entries(folder) if is_image(path)}
+        return sum(whole), sum(
+            without_suffix(plain_name(e.path.name)) in present for e in images[:20]
         )
-        return sum(map(os.path.isfile, whole)), sum(map(os.path.isfile, bare))
 
     return max(candidates, key=found_in)
 

@@ -34,6 +34,9 @@ def find_dataset(
         raise UserError(f"{directory} is a file. Point --data_dir at the data set's folder.")
     if not directory.is_dir():
         raise UserError(f"The data folder {directory} does not exist. Check --data_dir.")
+    is_training_part = spellings("train", directory.absolute().parts[-2:])
+    if is_training_part and (whole := _found_above(directory, recognise)):
+        return whole
     candidates = [directory]
     for _ in range(_SEARCH_DEPTH + 1):
         found = [folder for path in candidates if (folder := recognise(path))]
@@ -46,13 +49,18 @@ def find_dataset(
             child for path in candidates for child in subfolders(path) if not _is_run(child)
         ]
 
-    for parent in directory.absolute().parents[:2]:
-        folder = None
+    if whole := _found_above(directory, recognise):
+        return whole
+    raise UserError(f"Found no data set in {directory}. Expected {expected} in it or below it.")
+
+
+def _found_above(directory: Path, recognise: Callable[[Path], Found | None]) -> Found | None:
+    for parent in reversed(directory.absolute().parents[:2]):
         with contextlib.suppress(UserError):  # What else lies above the data is not our concern.
             folder = recognise(parent)
-        if folder and directory.absolute().relative_to(parent).as_posix() in folder.parts:
-            return folder
-    raise UserError(f"Found no data set in {directory}. Expected {expected} in it or below it.")
+            if folder and directory.absolute().relative_to(parent).as_posix() in folder.parts:
+                return folder
+    return None
 
 
 def entries(directory: Path) -> list[Path]:

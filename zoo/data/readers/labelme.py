@@ -4,7 +4,7 @@ import base64
 import dataclasses
 import functools
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import numpy as np
 import pydantic
@@ -21,10 +21,33 @@ from zoo.data.readers.pairing import LabelKind, Place, find_places, parts_of
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError, first_few
 
-_LEAST_POINTS = {"polygon": 3, "rectangle": 2, "circle": 2, "mask": 2, "oriented_rectangle": 4}
+_LEAST_POINTS = {
+    "polygon": 3,
+    "rectangle": 2,
+    "circle": 2,
+    "mask": 2,
+    "oriented_rectangle": 4,
+    "rotation": 4,
+}
 _NO_OBJECTS = ("__ignore__", *BACKGROUND_NAMES)
 _CIRCLE = np.exp(2j * np.pi * np.arange(64) / 64)
 _Coordinate = Annotated[float, pydantic.Field(gt=-1e6, lt=1e6)]
+_Kind = Literal[
+    "polygon",
+    "rectangle",
+    "oriented_rectangle",
+    "rotation",
+    "circle",
+    "mask",
+    "point",
+    "points",
+    "line",
+    "linestrip",
+]
+
+
+def _lower_case(value: object) -> str:
+    return str(value).strip().lower()
 
 
 def _is_json(path: Path) -> bool:
@@ -34,7 +57,7 @@ def _is_json(path: Path) -> bool:
 class _Shape(Document):
     label: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
     points: list[tuple[_Coordinate, _Coordinate]]
-    shape_type: str | None = None
+    shape_type: Annotated[_Kind, pydantic.BeforeValidator(_lower_case)] | None = None
     group_id: int | str | None = None
     mask: str | None = None
 

@@ -1,5 +1,6 @@
 """Tells from all the masks of a data set how they encode classes. One mask alone cannot tell."""
 
+import collections
 import contextlib
 import dataclasses
 import logging
@@ -23,63 +24,83 @@ _log = logging.getLogger(__name__)
 
 _BLACK = (0, 0, 0)
 _MOST_COLORS = 1024  # A mask with more is a photograph, or smoothed.
+_MOST_VOID = 3  # Times the pixels of the classes from 1. In Pascal VOC it is a quarter.
 _VOC_IDS = {tuple(color): label for label, color in enumerate(PALETTE.tolist())}
 _VOC_VOID = (224, 224, 192)
 
 
 @dataclasses.dataclass(frozen=True)
 class Survey:
-    """What readable masks hold: `ids` in one channel, `colors` in three, and `palette` entries."""
+    """What the readable masks hold.
 
-    ids: set[int]
+    Attributes:
+        pixels: By the id that they have when read as "index".
+        greys: The values of the masks in one channel, `colors` those in three, and `palette` the
+            indices with their colours.
+    """
+
+    pixels: dict[int, int]
+    greys: set[int]
     colors: set[Color]
     palette: set[tuple[int, Color]]
 
     @classmethod
     def of(cls, paths: Sequence[Path]) -> "Survey":
-        ids, colors, palette = memo.remembered(["masks", memo.stamp(paths)], lambda: _scan(paths))
-        return cls(set(ids), set(map(tuple, colors)), {(n, tuple(rgb)) for n, rgb in palette})
+        rows = memo.remembered(["masks", memo.stamp(paths)], lambda: _scan(paths))
+        found = [(value, rgb and tuple(rgb), count) for value, rgb, count in rows]
+        pixels: collections.Counter[int] = collections.Counter()
+        for value, rgb, count in found:
+            if value is not None or (rgb[1] == rgb[2] and rgb[1] in (0, rgb[0])):
+                pixels[rgb[0] if value is None else value] += count
+        return cls(
+            dict(pixels),
+            {value for value, rgb, _ in found if rgb is None},
+            {rgb for value, rgb, _ in found if value is None},
+            {(value, rgb) for value, rgb, _ in found if None not in (value, rgb)},
+        )
 
     def encoding(self, listed: Sequence[Color] | None, ignore_label: int) -> MaskEncoding:
         """`listed` are the classes' colours, if a file gives them."""
-        shown = self.colors | {color for _, color in self.palette}
-        # A tool that shrinks PNGs gives each file a palette of its own.
-        palettes_differ = len(self.palette) > len(dict(self.palette))
-        if listed and (palettes_differ or any(len(set(each)) > 1 for each in self.colors)):
+        tinted = self.colors | {color for _, color in self.palette}
+        shown = tinted | {(each, each, each) for each in self.greys}
+        is_colored = any(len(set(each)) > 1 for each in self.colors)
+        if listed and (is_colored or shown <= {*listed, _VOC_VOID}):
             return by_colors(listed, ignore_label)
-        values = set() if palettes_differ else self.ids
-        marks = (shown if palettes_differ else self.colors) - {_BLACK}
-        levels = {*values, *map(max, marks)} - {0}
-        if levels in ({255}, {2**16 - 1}) and len(marks) < 2 and self._bright_is_set():
+
+        # A tool that shrinks PNGs gives each file a palette of its own. Then only colours count.
+        palettes_differ = len(self.palette) > len(dict(self.palette))
+        marks = (tinted if palettes_differ else self.colors) - {_BLACK}
+        indices = set() if palettes_differ else dict(self.palette).keys()
+        levels = {*self.greys, *indices, *map(max, marks)} - {0}
+        is_bright = all(max(color) > 127 for index, color in self.palette if index == 255)
+        if levels in ({255}, {2**16 - 1}) and len(marks) < 2 and is_bright:
             _log.info(
                 "The masks hold only 0 and %d, which are read as the classes 0 and 1.", *levels
             )
             return MaskEncoding("binary")
-        if listed and marks and marks <= set(listed):
-            return by_colors(listed, ignore_label)
         if marks and marks <= _VOC_IDS.keys():
             _log.info("The masks are in Pascal VOC's colours.")
             ids = {each: _VOC_IDS[each] for each in shown & _VOC_IDS.keys()}
             return MaskEncoding("colors", tuple((ids | {_VOC_VOID: ignore_label}).items()))
-        if palettes_differ and self._indices_move():
+        if palettes_differ:
             raise UserError(
-                "The masks' palettes give one colour different indices, so these are no class "
-                "ids. List each class's colour in data.colors."
+                "The masks' palettes give one index different colours. If the colours are the "
+                "classes, list them in data.colors; if the indices are, --set "
+                "data.mask_format=index."
+            )
+        marked = sum(count for value, count in self.pixels.items() if value not in (0, 255))
+        if ignore_label == 255 and marked and self.pixels.get(255, 0) > _MOST_VOID * marked:
+            raise UserError(
+                "Apart from 0, the masks hold mostly 255, which would be ignored. If it marks your "
+                "objects, --set data.mask_format=binary; if it is void, data.mask_format=index."
             )
         return INDEX
 
     def labels(self, encoding: MaskEncoding) -> set[int]:
         """The class ids that the masks have when they are read so."""
         if encoding.kind == "index":
-            plain = {r for r, g, b in self.colors if g == b and g in (0, r)}
-            return self.ids | plain
+            return set(self.pixels)
         return {0, 1} if encoding.kind == "binary" else {label for _, label in encoding.colors}
-
-    def _bright_is_set(self) -> bool:
-        return all(max(color) > 127 for index, color in self.palette if index == 255)
-
-    def _indices_move(self) -> bool:
-        return len(self.palette) > len({color for _, color in self.palette})
 
 
 def by_colors(colors: Sequence[Color], ignore_label: int) -> MaskEncoding:
@@ -91,25 +112,26 @@ def by_colors(colors: Sequence[Color], ignore_label: int) -> MaskEncoding:
 
 
 def _scan(paths: Sequence[Path]) -> list[list[Any]]:
-    found: tuple[set[Any], ...] = set(), set(), set()
+    """Rows of a stored value, a colour and their pixels. A mask may lack one of the two."""
+    found: collections.Counter[Any] = collections.Counter()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         for each in console.track(pool.map(_contents, paths), "Reading the masks", len(paths)):
-            for whole, own in zip(found, each, strict=False):
-                whole.update(own)
-    return [sorted(each) for each in found]
+            found.update(each)
+    return [[*key, count] for key, count in found.items()]
 
 
-def _contents(path: Path) -> tuple[list[Any], ...]:
+def _contents(path: Path) -> dict[Any, int]:
     """Nothing for a file that cannot be read, which the data check reports."""
     with contextlib.suppress(UserError), open_mask(path) as picture:
         if picture.format == "JPEG" or picture.mode == "F":
-            return ()
+            return {}
         if len(picture.getbands()) > 1:
             counts = Image.fromarray(colors_of(picture)).getcolors(_MOST_COLORS) or []
-            return [], [color for _, color in counts]
+            return {(None, color): count for count, color in counts}
         if is_deep(picture) or picture.mode == "1":
-            return (np.unique(np.asarray(picture, np.int32)).tolist(),)
-        ids: list[Any] = [value for _, value in picture.getcolors() or []]
+            values, sizes = np.unique(np.asarray(picture, np.int32), return_counts=True)
+            return {(int(each), None): int(size) for each, size in zip(values, sizes, strict=True)}
         table = picture.getpalette() or []
-        return ids, [], [(n, tuple(table[3 * n : 3 * n + 3])) for n in ids if 3 * n < len(table)]
-    return ()
+        used: list[Any] = picture.getcolors() or []
+        return {(n, tuple(table[3 * n : 3 * n + 3]) or None): count for count, n in used}
+    return {}

@@ -37,8 +37,12 @@ def read_mask(path: Path | PackedFile, encoding: MaskEncoding = INDEX) -> np.nda
         return _read_sbd_mask(path)
     with open_mask(path) as picture:
         if encoding.kind == "binary":
-            levels = np.asarray(picture) if is_deep(picture) else colors_of(picture).max(axis=-1)
-            return (levels > 127).astype(np.int32)
+            levels = (
+                np.asarray(picture)
+                if is_deep(picture) or picture.mode == "F"
+                else colors_of(picture).max(axis=-1)
+            )
+            return (levels > (127 if levels.max() > 1 else 0)).astype(np.int32)
         if picture.format == "JPEG" or picture.mode == "F":
             raise UserError(
                 f"{path} is a {picture.format} in mode {picture.mode}, which cannot hold class ids "
@@ -74,7 +78,9 @@ def colors_of(picture: Image.Image) -> np.ndarray:
     if not picture.has_transparency_data:
         return np.asarray(picture.convert("RGB"))
     channels = np.asarray(picture.convert("RGBA"))
-    return channels[..., :3] * (channels[..., 3:] > 0)
+    colors, alpha = channels[..., :3], channels[..., 3:]
+    is_stencil = not (colors.any() or alpha.all())  # Black ink on nothing.
+    return alpha.repeat(3, axis=-1) if is_stencil else colors * (alpha > 0)
 
 
 def write_mask(path: Path, labels: np.ndarray) -> None:

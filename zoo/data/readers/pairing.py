@@ -14,11 +14,12 @@ from zoo.errors import UserError, first_few
 WHOLE = "all"
 _IMAGES = "images?|imgs?|img_dir|jpegimages|pngimages|frames|photos|pictures"
 _LABELS = (
-    "masks?|labels?|annotations?|annots?|anns?|ann_dir|gts?|ground_?truths?|segs?|segmentations?"
-    "|segmentationclass|seg_?maps|targets|xmls?|jsons?"
+    "masks?|labels?|annotations?|annots?|anns?|ann_dir|gts?|ground[-_ ]?truths?|segs?"
+    "|segmentations?|segmentationclass|seg_?maps|targets|xmls?|jsons?"
 )
-_SPLIT = r"(?:train(?:ing)?|val(?:id|idation)?|test(?:ing)?)[-_]?\d*"
+_SPLIT = r"(?:train(?:ing)?|val(?:id|idation)?|test(?:ing)?|dev|eval)[-_]?\d*"
 MASK_MARK = re.compile(r"[-_.](masks?|labels?|gt|seg|segmentation|L)$|(?<![^/])mask[-_]", re.I)
+_IMAGE_MARK = re.compile(r"[-_.](image|img|sat|rgb)$|(?<![^/])(image|img)[-_]", re.I)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Place:
         label_files = dict.fromkeys(filter(is_label, files_below(self.labels)))
         found = (path for path in files_below(self.images) if path not in label_files)
         images = _by_name(filter(is_image, found), self.images)
-        labels = _by_name(label_files, self.labels, lambda name: _image_name(name, images))
+        labels = _by_name(label_files, self.labels, _matcher(images))
         pairs = [Pair(name, image, labels.pop(name, None)) for name, image in images.items()]
         if not any(pair.labels for pair in pairs) and labels:
             raise UserError(
@@ -77,7 +78,7 @@ class Place:
         if not labels:
             return False
         images = {path.stem for path in paths if path not in labels and is_image(path)}
-        return any(_image_name(path.stem, images) in images for path in labels)
+        return not images.isdisjoint(map(_matcher(images), (path.stem for path in labels)))
 
 
 def find_places(root: Path, kind: LabelKind) -> dict[str, Place]:
@@ -133,9 +134,15 @@ def without_suffix(name: str) -> str:
     return name.rpartition(".")[0] if name.lower().endswith(IMAGE_SUFFIXES) else name
 
 
-def _image_name(label_name: str, images: dict[str, Path] | set[str]) -> str:
-    guesses = label_name, without_suffix(label_name), without_suffix(MASK_MARK.sub("", label_name))
-    return next((each for each in guesses if each in images), label_name)
+def _matcher(images: Iterable[str]) -> Callable[[str], str]:
+    """From the name of a label file to that of its image, as from `a_mask` to `a` or `a_img`."""
+    known = {_IMAGE_MARK.sub("", name): name for name in images} | {name: name for name in images}
+
+    def image_name(name: str) -> str:
+        guesses = name, without_suffix(name), without_suffix(MASK_MARK.sub("", name))
+        return next((known[each] for each in guesses if each in known), name)
+
+    return image_name
 
 
 def _within(folder: Path, kind: LabelKind) -> list[Place]:

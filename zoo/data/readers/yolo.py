@@ -2,16 +2,19 @@
 
 import dataclasses
 import functools
+import logging
+import re
 from pathlib import Path, PurePosixPath
 from typing import Any
 
 import numpy as np
 
+from zoo import limits
 from zoo.config import yaml_files
 from zoo.data import rle
 from zoo.data.objects import Entry, Objects
 from zoo.data.readers.class_lists import CLASS_FILES, find_class_list
-from zoo.data.readers.finding import entries
+from zoo.data.readers.finding import entries, spellings
 from zoo.data.readers.images import upright_size
 from zoo.data.readers.pairing import (
     LabelKind,
@@ -25,6 +28,8 @@ from zoo.data.readers.pairing import (
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError, first_few
 from zoo.files import read_lines, read_text
+
+_log = logging.getLogger(__name__)
 
 _SPLITS = ("train", "val", "valid", "validation", "test")
 _FARTHEST = 2.0  # Tools let a box reach over the edge. Beyond this, it is in pixels.
@@ -54,8 +59,7 @@ class YoloObjects:
         found = [
             path
             for path in entries(root)
-            if path.suffix.lower() in (".yaml", ".yml")
-            and any(line.lstrip('"').startswith("names") for line in _text(path).split("\n"))
+            if path.suffix.lower() in (".yaml", ".yml") and path.is_file() and _has_names(path)
         ]
         found = [path for path in found if path.stem in ("data", "dataset")] or found
         if len(found) > 1:
@@ -115,18 +119,24 @@ class YoloObjects:
     @functools.cached_property
     def _listed(self) -> dict[str, list[Path]]:
         """The folders or list files of each split."""
-        listed = {}
+        listed: dict[str, list[Path]] = {}
         for split in filter(self._settings.get, _SPLITS):
             value = self._settings[split]
             written = [str(each) for each in (value if isinstance(value, list) else [value])]
             paths = [self._locate(each) for each in written]
-            if split == "train" and None in paths:
+            # Cut short, two different paths can end at the same place.
+            is_lost = None in paths or (
+                paths == listed.get("train") and value != self._settings["train"]
+            )
+            if not is_lost:
+                listed[split] = list(filter(None, paths))
+            elif split == "train" or (split != "test" and spellings("val", self.places)):
                 raise UserError(
-                    f"{self.description} has its training images in {first_few(written)}, which is "
+                    f"{self.description} has its {split} images in {first_few(written)}, which is "
                     f"not in {self.root}. Correct the path."
                 )
-            if None not in paths:
-                listed[split] = list(filter(None, paths))
+            elif split != "test":
+                _log.warning("%s names %s, which is missing.", self.description, first_few(written))
         return listed
 
     def _locate(self, written: str) -> Path | None:
@@ -149,8 +159,9 @@ class YoloObjects:
         notes: list[str] = []
         for path in self._listed[split]:
             if path.is_dir():
-                labels = _labels_of(path)
-                own, note = Place(path, labels if labels.is_dir() else path, _TEXT).pairs()
+                paired = (each.labels for each in self.places.values() if each.images == path)
+                labels = next(filter(Path.is_dir, [_labels_of(path), *paired, path]))
+                own, note = Place(path, labels, _TEXT).pairs()
                 pairs, notes = pairs + own, notes + note
                 continue
             for line in read_lines(path):
@@ -169,8 +180,9 @@ class YoloObjects:
             by_id = {str(key): name for key, name in own.items()}
             own = [by_id.get(str(label)) for label in range(len(own))]
         if self.description is None:
-            near = [self.root, *(each.labels for each in self.places.values()), self.root.parent]
-            own = listed.names if (listed := find_class_list(near)) else []
+            near = [self.root, *(each.labels for each in self.places.values())]
+            listed = find_class_list(near) or find_class_list([self.root.parent])
+            own = listed.names if listed else []
         elif not (isinstance(own, list) and all(isinstance(n, str | int | float) for n in own)):
             raise UserError(
                 f"In {self.description}, names must list the classes from 0. Correct it."
@@ -234,8 +246,10 @@ def _labels_of(images: Path) -> Path:
     return Path(*parts)
 
 
-def _text(path: Path) -> str:
-    return yaml_files.text_of(path) if path.is_file() else ""
+def _has_names(path: Path) -> bool:
+    """Before decoding, so that some other YAML file cannot stop a run."""
+    limits.require_size(path, limits.YAML_BYTES)
+    return bool(re.search(rb"(^|[\r\n])\W{0,9}names", path.read_bytes().replace(b"\0", b"")))
 
 
 def _exists(path: Path) -> bool:
