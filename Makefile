@@ -33,12 +33,4 @@ lint: setup
 	$(BIN)/lint-imports
 
 benchmark: .venv/.peers-installed
-	$(BIN)/python -m benchmarks.segmentation_step
-	$(BIN)/python -m benchmarks.detection_step
-	$(BIN)/python -m benchmarks.gan_step
-	$(BIN)/python -m benchmarks.engine_overhead
-	$(BIN)/python -m benchmarks.memory_over_epochs
-	$(BIN)/python -m benchmarks.grouping_memory
-	$(BIN)/python -m benchmarks.data_scaling
-	$(BIN)/python -m benchmarks.tiling_memory
-	$(BIN)/python -m benchmarks.evaluation_cost
+	$(BIN)/python -m benchmarks $(if $(VOC),--voc="$(VOC)")

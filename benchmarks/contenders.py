@@ -1,4 +1,4 @@
-"""Times training steps side by side. Each contender lives in a process of its own."""
+"""Times steps side by side. Each contender lives in a process of its own."""
 
 import argparse
 import subprocess
@@ -11,16 +11,24 @@ from benchmarks import timing
 Step = Callable[[], object]
 
 
-def compare(module: str, races: Mapping[str, Mapping[str, Callable[[], Step]]]) -> None:
-    """The command line of `module`. In each race, the first contender is the reference."""
+def compare(
+    module: str, races: Mapping[str, Mapping[str, Callable[..., Step]]], *needs: str
+) -> None:
+    """The command line of `module`. In each race, the first contender is the reference.
+
+    Args:
+        needs: Further flags, whose values each contender is given.
+    """
     parser = argparse.ArgumentParser(description=sys.modules["__main__"].__doc__)
     parser.add_argument("--rounds", type=int, default=7)
     parser.add_argument("--models", nargs="*", default=list(races), choices=races)
     parser.add_argument("--without", nargs="*", default=[], help="contenders to leave out")
     parser.add_argument("--serve", help=argparse.SUPPRESS)
+    for name in needs:
+        parser.add_argument(f"--{name}", required=True)
     arguments = parser.parse_args()
     if arguments.serve:
-        _serve(races[arguments.models[0]][arguments.serve]())
+        _serve(races[arguments.models[0]][arguments.serve](*map(vars(arguments).get, needs)))
         return
 
     for model in arguments.models:
@@ -46,7 +54,14 @@ def _serve(step: Step) -> None:
 
 class _Contender:
     def __init__(self, module: str, model: str, name: str) -> None:
-        command = [sys.executable, "-m", module, f"--models={model}", f"--serve={name}"]
+        command = [
+            sys.executable,
+            "-m",
+            module,
+            *sys.argv[1:],
+            f"--models={model}",
+            f"--serve={name}",
+        ]
         self.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0
         )

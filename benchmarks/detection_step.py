@@ -1,7 +1,7 @@
-"""One AdamW step of RetinaNet and Faster R-CNN beside torchvision's, on the same work.
+"""One AdamW step of RetinaNet, Faster and Mask R-CNN beside torchvision's, on the same work.
 
 ResNet-18 with frozen norm and every stage trained; 4 images of 256x320 with 12 objects each;
-Faster R-CNN keeps 1,000 proposals of 2,000 a level and trains on 128.
+the R-CNNs keep 1,000 proposals of 2,000 a level and train on 128. A mask fills its box.
 """
 
 import functools
@@ -37,7 +37,8 @@ def zoo_step(name: str) -> Step:
     backbone = models.ResNet18(norm="frozen")
     model = models.create(name, num_classes=CLASSES, backbone=backbone, **options)
     model.compile(keras.optimizers.AdamW(RATE, global_clipnorm=CLIP))
-    return functools.partial(model.train_on_batch, batch())
+    masks = {"instance_masks": np.ones((BATCH, OBJECTS, 56, 56), np.float32)}
+    return functools.partial(model.train_on_batch, batch() | (masks if name == "MaskRCNN" else {}))
 
 
 def torchvision_step(name: str) -> Step:
@@ -55,7 +56,8 @@ def torchvision_step(name: str) -> Step:
         model, first_label = detection.RetinaNet(backbone, CLASSES, **sizes), 0
     else:
         options = {"box_batch_size_per_image": REGIONS, "rpn_post_nms_top_n_train": 1000}
-        model, first_label = detection.FasterRCNN(pyramid(), CLASSES + 1, **sizes, **options), 1
+        kind = getattr(detection, name)
+        model, first_label = kind(pyramid(), CLASSES + 1, **sizes, **options), 1
     model.to(memory_format=torch.channels_last)
     optimizer = torch.optim.AdamW(model.parameters(), RATE, fused=True)
     given = {key: torch.from_numpy(value) for key, value in batch().items()}
@@ -63,6 +65,10 @@ def torchvision_step(name: str) -> Step:
         {"boxes": boxes, "labels": classes + first_label}
         for boxes, classes in zip(given["boxes"], given["classes"], strict=True)
     ]
+    for target in targets if name == "MaskRCNN" else []:
+        target["masks"] = torch.zeros(OBJECTS, *SIZE, dtype=torch.uint8)
+        for index, (left, top, right, bottom) in enumerate(target["boxes"].int()):
+            target["masks"][index, top:bottom, left:right] = 1
 
     def step() -> float:
         optimizer.zero_grad()
@@ -80,6 +86,6 @@ if __name__ == "__main__":
     steps = {"zoo": zoo_step, "torchvision": torchvision_step}
     races = {
         model: {name: functools.partial(step, model) for name, step in steps.items()}
-        for model in ("RetinaNet", "FasterRCNN")
+        for model in ("RetinaNet", "FasterRCNN", "MaskRCNN")
     }
     compare("benchmarks.detection_step", races)

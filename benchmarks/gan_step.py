@@ -1,7 +1,7 @@
-"""One DCGAN step on 64 images of 64x64, beside the same networks and Adam in PyTorch.
+"""One step of DCGAN on 64 images of 64x64, and of pix2pix on one pair of 256x256, beside PyTorch.
 
-PyTorch takes the step as its own example does: the discriminator, and then the generator on the
-same fakes. Ours draws new fakes for the generator, and so runs it forward twice.
+PyTorch has the same networks and Adam, and takes the step as its own example does: the
+discriminator, and then the generator on the same fakes. Our DCGAN draws new ones for its generator.
 """
 
 from typing import Any
@@ -13,9 +13,11 @@ from zoo.config.command_line import import_tensorflow
 
 _BATCH, _SIDE, _NOISE = 64, 64, 100
 _IMAGES = np.random.default_rng(0).uniform(0, 255, (_BATCH, _SIDE, _SIDE, 3)).astype(np.float32)
+_PAIR = np.random.default_rng(0).uniform(0, 255, (2, 1, 256, 256, 3)).astype(np.float32)
+_PIX2PIX_PARAMETERS = 57_183_236
 
 
-def ours() -> Step:
+def zoo_dcgan() -> Step:
     import_tensorflow(verbose=False)
     from zoo import models
 
@@ -24,7 +26,7 @@ def ours() -> Step:
     return lambda: model.train_on_batch(_IMAGES)
 
 
-def pytorch() -> Step:
+def pytorch_dcgan() -> Step:
     import torch
     from torch import nn
     from torch.nn.functional import softplus
@@ -60,5 +62,75 @@ def pytorch() -> Step:
     return step
 
 
+def zoo_pix2pix() -> Step:
+    import_tensorflow(verbose=False)
+    from zoo import models
+
+    model = models.Pix2Pix(image_shape=_PAIR.shape[2:])
+    model.compile()
+    assert model.count_params() == _PIX2PIX_PARAMETERS
+    return lambda: model.train_on_batch(*_PAIR)
+
+
+def pytorch_pix2pix() -> Step:
+    import torch
+    from torch import nn
+    from torch.nn.functional import l1_loss, softplus
+
+    def block(before: Any, kind: Any, inputs: int, outputs: int, norm: bool, **more: Any) -> Any:
+        conv = kind(inputs, outputs, 4, bias=not norm, **({"stride": 2, "padding": 1} | more))
+        return nn.Sequential(before, conv, *[nn.InstanceNorm2d(outputs, affine=True)] * norm)
+
+    widths, leaky, plain = [3, 64, 128, 256, *[512] * 5], nn.LeakyReLU(0.2), nn.Identity()
+    downs = [
+        block(leaky if n else plain, nn.Conv2d, widths[n], widths[n + 1], 0 < n < 7)
+        for n in range(8)
+    ]
+    ups = [
+        block(nn.ReLU(), nn.ConvTranspose2d, widths[n + 1] * (1 + (n < 7)), widths[n], n > 0)
+        for n in reversed(range(8))
+    ]
+    for up in ups[:3]:
+        up.append(nn.Dropout(0.5))
+    generator = nn.ModuleList(downs + ups).to(memory_format=torch.channels_last)
+    judge = nn.Sequential(
+        block(plain, nn.Conv2d, 6, 64, False),
+        *(block(leaky, nn.Conv2d, width, 2 * width, True) for width in (64, 128)),
+        block(leaky, nn.Conv2d, 256, 512, True, stride=1, padding="same"),
+        block(leaky, nn.Conv2d, 512, 1, False, stride=1, padding="same"),
+    ).to(memory_format=torch.channels_last)
+    weights = [*generator.parameters(), *judge.parameters()]
+    assert sum(each.numel() for each in weights) == _PIX2PIX_PARAMETERS
+    for_generator, for_judge = (
+        torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in (generator, judge)
+    )
+    source, real = torch.from_numpy(_PAIR / 127.5 - 1).permute(0, 1, 4, 2, 3)
+
+    def translate(features: Any) -> Any:
+        skips = [features := down(features) for down in downs][:-1]
+        for up in ups[:-1]:
+            features = torch.cat([up(features), skips.pop()], 1)
+        return ups[-1](features).tanh()
+
+    def verdict(images: Any) -> Any:
+        return judge(torch.cat([source, images], 1))
+
+    def step() -> None:
+        fakes = translate(source)
+        judge.requires_grad_(True).zero_grad()
+        ((softplus(-verdict(real)) + softplus(verdict(fakes.detach()))).mean() / 2).backward()
+        for_judge.step()
+        judge.requires_grad_(False)
+        for_generator.zero_grad()
+        (softplus(-verdict(fakes)).mean() + 100 * l1_loss(fakes, real)).backward()
+        for_generator.step()
+
+    return step
+
+
 if __name__ == "__main__":
-    compare("benchmarks.gan_step", {"DCGAN": {"zoo": ours, "pytorch": pytorch}})
+    races = {
+        "DCGAN": {"zoo": zoo_dcgan, "pytorch": pytorch_dcgan},
+        "Pix2Pix": {"zoo": zoo_pix2pix, "pytorch": pytorch_pix2pix},
+    }
+    compare("benchmarks.gan_step", races)

@@ -16,7 +16,7 @@ def batch() -> tuple[np.ndarray, np.ndarray]:
     return images, random.choice([*range(CLASSES), 255], (BATCH, SIZE, SIZE))
 
 
-def keras_step(*, stock: bool) -> Step:
+def keras_step(*, stock: bool = False, recompute: bool = False) -> Step:
     """Both get the recipes' start-up, allocator included, so that only the layers differ."""
     from zoo.config.command_line import import_tensorflow
 
@@ -25,7 +25,7 @@ def keras_step(*, stock: bool) -> Step:
 
     from zoo import models, ops
 
-    model = models.DeepLabV3(CLASSES, models.ResNet50(output_stride=16))
+    model = models.DeepLabV3(CLASSES, models.ResNet50(output_stride=16, recompute=recompute))
     assert sum(np.prod(weight.shape) for weight in model.trainable_weights) == PARAMETERS
     model.compile(keras.optimizers.SGD(0.01, momentum=0.9))
     step = functools.partial(model.train_on_batch, *batch())
@@ -60,7 +60,8 @@ def torchvision_step() -> Step:
 
 if __name__ == "__main__":
     contenders: dict[str, Callable[[], Step]] = {
-        "tuned": functools.partial(keras_step, stock=False),
+        "tuned": keras_step,
+        "recomputing": functools.partial(keras_step, recompute=True),
         "stock": functools.partial(keras_step, stock=True),
         "torchvision": torchvision_step,
     }

@@ -57,8 +57,9 @@ def training_batches(
     recolor = transforms.recoloring(settings.color, settings.rand_augment)
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        sample = transforms.scale_jitter(sample, size, settings.scales)
-        sample = transforms.random_crop(sample, settings.crop_size or size, dataset.ignore_label)
+        sample = transforms.scale_and_crop(
+            sample, size, settings.scales, dataset.ignore_label, settings.crop_size
+        )
         if settings.flip:
             sample = transforms.random_flip(sample)
         return model.with_targets(recolor(sample))  # Last, since a crop moves an object's centre.

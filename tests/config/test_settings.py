@@ -103,7 +103,7 @@ def test_other_modes_read_the_runs_config_but_not_its_devices(caplog):
         ("--model_kwargs=dict(a=1)", "plain values"),
         ("--weights_path={epoch.real}.h5", "plain names"),
         ("--strategy=one_device --cpu_replicas=2", "cannot use 2"),
-        ("--mode=predict", "needs --input"),
+        ("--mode=predict", "needs a run"),
         ("--mode=eval", "needs a run"),
         ("--mode=train --set=train.early_stopping_patience=2", "needs scores"),
     ],

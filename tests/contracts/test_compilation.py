@@ -47,7 +47,8 @@ def test_task_models_in_half_precision(name, dtype):
                 updater.loss_scale.factor.assign(256)
         outcome = cases.outcome(cases.Case(lambda: model, case.data))
         with random.step_scope(*tf.zeros(3, tf.int64)):
-            parts = model.phases()[-1].losses(tf.nest.map_structure(tf.constant, case.data()))
+            phase, batch = model.phases()[-1], tf.nest.map_structure(tf.constant, case.data())
+            parts = phase.losses(phase.ahead(batch) if phase.ahead else batch)
     assert model.compute_dtype == dtype
     assert {getattr(part, "total", part).dtype for part in parts.values()} == {tf.float32}
     assert relative_gap(outcome["loss"], plain(name)["loss"]) < 2e-2

@@ -110,3 +110,21 @@ def test_colour_changes_leave_geometry_alone(make):
         assert output["image"].shape == (30, 40, 3)
         assert 0 <= output["image"].min() <= output["image"].max() <= 255
     assert any(np.abs(output["image"] - sample["image"].numpy()).max() > 1 for output in outputs)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_scaling_only_the_crop_equals_scaling_the_whole(seed):
+    random = np.random.default_rng(seed)
+    shape = tuple(random.integers(9, 90, 2))
+    sample = {
+        "image": tf.constant(random.integers(0, 256, (*shape, 3), np.uint8)),
+        "mask": tf.constant(random.integers(0, 200, shape, np.int32)),
+        "depth": tf.constant(random.random(shape, np.float32)),
+        "seed": tf.constant([seed, 0], tf.int64),
+    }
+    whole = transforms.scale_jitter(sample, (40, 56), (0.3, 2))
+    expected = transforms.random_crop(whole, (36, 60), ignore_label=211)
+    found = transforms.scale_and_crop(sample, (40, 56), (0.3, 2), 211, crop_size=(36, 60))
+    np.testing.assert_allclose(found.pop("image"), expected.pop("image"), atol=0.02)
+    for key in expected:
+        np.testing.assert_array_equal(found[key], expected[key])

@@ -41,7 +41,7 @@ def test_cocos_own_example(kind, published, real_data):
     folder = real_data("scoring") / "coco"
     truth = folder / "instances_val2014_100.json"
     results = json.loads((folder / f"instances_val2014_fake{kind}100_results.json").read_text())
-    figures, _ = coco_scores(json.loads(truth.read_text()), results, kind)
+    figures, *_ = coco_scores(json.loads(truth.read_text()), results, kind)
     assert list(figures) == FIGURES
     np.testing.assert_allclose(list(figures.values())[:2], published, atol=1e-6)
     np.testing.assert_allclose(

@@ -7,6 +7,8 @@ import tensorflow as tf
 
 from tests.support.tensors import labelled_images, liven, mirrored, relative_gap
 from zoo import layers, models, ops
+from zoo.layers.resampling import DownConv, UpConv
+from zoo.layers.transformer import Patches
 
 
 def values_and_gradients(layer, inputs, *, known_shape=True, **options):
@@ -45,13 +47,39 @@ def test_atrous_conv(size, rate, kernel_size, known_shape):
         assert relative_gap(*pair) < 5e-6
 
 
-@pytest.mark.parametrize("shape", [(2, 24, 28), (3, 21, 18), (300, 1, 5)])
-def test_winograd_conv(shape):
-    inputs = tf.random.normal((*shape, 128))
-    ours, stock = layers.CenteredConv2D(136, 3), keras.layers.Conv2D(136, 3, padding="same")
+@pytest.mark.parametrize(
+    ("shape", "side", "rate"),
+    [
+        ((2, 24, 28), 3, 1),
+        ((3, 21, 18), 3, 1),
+        ((300, 1, 5), 3, 1),
+        ((2, 24, 28), 3, 2),
+        ((2, 3, 5), 1, 1),
+    ],
+)
+def test_winograd_and_pointwise_convs(shape, side, rate):
+    ours = layers.CenteredConv2D(136, side, dilation_rate=rate)
+    stock = keras.layers.Conv2D(136, side, dilation_rate=rate, padding="same")
+    assert_equal_without_conv_ops(ours, stock, tf.random.normal((*shape, 128)))
+
+
+@pytest.mark.parametrize("stride", [1, 2])
+@pytest.mark.parametrize("shape", [(1, 1, 1), (2, 5, 6), (20, 13, 17)], ids=str)
+@pytest.mark.parametrize("kind", [DownConv, UpConv])
+def test_convs_that_halve_and_double(kind, shape, stride):
+    ours, stock = (each(136, 4, stride, "same") for each in (kind, kind.__base__))
+    assert_equal_without_conv_ops(ours, stock, tf.random.normal((*shape, 128)))
+
+
+def test_patches():
+    ours, stock = Patches(8, 14), keras.layers.Conv2D(8, 14, 14)
+    assert_equal_without_conv_ops(ours, stock, tf.random.normal((2, 28, 42, 3)))
+
+
+def assert_equal_without_conv_ops(ours, stock, inputs):
     like(ours, stock, inputs)
     graph = tf.function(lambda: ours(inputs)).get_concrete_function().graph
-    assert "Conv2D" not in {operation.type for operation in graph.get_operations()}
+    assert not any(each.type.startswith("Conv2D") for each in graph.get_operations())
     actual = values_and_gradients(ours, inputs)
     for pair in zip(actual, values_and_gradients(stock, inputs), strict=True):
         assert relative_gap(*pair) < 5e-6

@@ -1,5 +1,7 @@
 """Each side learns alone, and the losses, norms and augmentation do what the papers say."""
 
+import dataclasses
+
 import keras
 import numpy as np
 import pytest
@@ -32,8 +34,9 @@ def changed_by_training(model, name):
 def test_a_phase_changes_nothing_of_the_other_network(name, side):
     model = gans.model(name)
     model.compile(run_eagerly=True)
-    (phase,) = (each for each in model.phases() if each.name == side)
-    model.phases = lambda: [phase]
+    judging, generating = model.phases()
+    judging = dataclasses.replace(judging, parts=generating.ahead)
+    model.phases = lambda: [generating if side == "generator" else judging]
     changed = changed_by_training(model, name)
     assert np.mean(changed.pop(side)) > 0.5 and not any(*changed.values())
 

@@ -40,10 +40,16 @@ def _color(value: Any) -> Any:
     return (value,) * 3 if isinstance(value, int) else value
 
 
-def _detection_dataset(value: str) -> str:
-    if not re.fullmatch(r"demo|voc2012|tfds:.+", value):
-        raise ValueError("expected voc2012 or tfds:NAME, such as tfds:voc/2007 or tfds:coco/2017")
-    return value
+def _dataset_among(*names: str) -> AfterValidator:
+    """Any task also takes the demo's data, and a registered data set."""
+    forms = [*names, "demo", "own:NAME"]
+
+    def check(value: str) -> str:
+        if not re.fullmatch("|".join(forms).replace("NAME", ".+"), value):
+            raise ValueError(f"expected one of {', '.join(forms)}")
+        return value
+
+    return AfterValidator(check)
 
 
 def _pattern(value: str) -> str:
@@ -163,7 +169,7 @@ class DataConfig(Section):
 
 
 class SegmentationData(DataConfig):
-    dataset: Literal["demo", "voc2012", "sbd", "voc_trainaug"] | None = None
+    dataset: Annotated[str, _dataset_among("voc2012", "sbd", "voc_trainaug")] | None = None
     num_classes: PositiveCount | None = None
     ignore_label: int = 255
     mask_format: Literal["auto", "index", "binary"] = "auto"
@@ -177,7 +183,7 @@ class SegmentationData(DataConfig):
 
 
 class DetectionData(DataConfig):
-    dataset: Annotated[str, AfterValidator(_detection_dataset)] | None = None
+    dataset: Annotated[str, _dataset_among("voc2012", "tfds:NAME")] | None = None
     max_objects: PositiveCount = 100
     crowds_as_objects: bool = False
 
@@ -196,17 +202,17 @@ class Description(Section):
 
 
 class PanopticData(Description, DataConfig):
-    dataset: Literal["demo", "voc2012"] | None = None
+    dataset: Annotated[str, _dataset_among("voc2012")] | None = None
     description: Annotated[str, AfterValidator(_name_or_file)] | None = None
     crowds_as_objects: bool = False
 
 
 class VideoData(PanopticData):
-    dataset: Literal["demo"] | None = None
+    dataset: Annotated[str, _dataset_among()] | None = None
 
 
 class GanData(DataConfig):
-    dataset: Annotated[str, Field(pattern=r"^(demo|tfds:.+)$")] | None = None
+    dataset: Annotated[str, _dataset_among("tfds:NAME")] | None = None
     image_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(_image_size)] = (64, 64)
     channels: Literal[1, 3] = 3
     conditional: bool = False

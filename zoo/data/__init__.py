@@ -3,6 +3,7 @@
 from zoo.data import transforms
 from zoo.data.clips import frame_pairs
 from zoo.data.objects import Objects
+from zoo.data.own_sources import register_dataset
 from zoo.data.pipelines import training_samples, validation_samples
 from zoo.data.records import Dataset, Record
 from zoo.data.sources import open_dataset
@@ -13,6 +14,7 @@ __all__ = [
     "Record",
     "frame_pairs",
     "open_dataset",
+    "register_dataset",
     "training_samples",
     "transforms",
     "validation_samples",

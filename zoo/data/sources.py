@@ -12,7 +12,7 @@ from zoo.config.sections import (
     SegmentationData,
     VideoData,
 )
-from zoo.data import mask_sources, object_sources, panoptic_sources, picture_sources
+from zoo.data import mask_sources, object_sources, own_sources, panoptic_sources, picture_sources
 from zoo.data.demo import demo_folder
 from zoo.data.downloads import Archive, fetch
 from zoo.data.readers import voc
@@ -61,8 +61,10 @@ def open_dataset(
     """
     splits = {"train": train, "val": val or config.exclude_val}
     name = config.dataset or ""
-    place = name if name.startswith("tfds:") else _locate(config, pictures)
-    if isinstance(config, GanData):
+    place = name if ":" in name else _locate(config, pictures)
+    if name.startswith(own_sources.PREFIX):
+        dataset = own_sources.open_own(config)
+    elif isinstance(config, GanData):
         dataset = picture_sources.open_pictures(config, place, pictures, **splits)
     elif isinstance(config, DetectionData):
         dataset = object_sources.open_objects(

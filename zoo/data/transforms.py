@@ -13,7 +13,8 @@ from zoo.data.pipelines import Sample
 from zoo.ops import boxes as box_ops
 from zoo.ops.box_masks import reframe
 from zoo.ops.kerascv import import_kerascv
-from zoo.ops.resizing import LUMA, MEAN_COLOR, size_at_scale, size_within, stretch
+from zoo.ops.resizing import LUMA, size_at_scale, size_within, stretch
+from zoo.ops.windows import Window, on_mean_color
 
 __all__ = [
     "color_jitter",
@@ -23,6 +24,7 @@ __all__ = [
     "random_crop",
     "random_flip",
     "recoloring",
+    "scale_and_crop",
     "scale_jitter",
 ]
 
@@ -47,19 +49,24 @@ def scale_jitter(
     Args:
         within: Fits the image into `size` instead, with a shorter side of at most `short_side`.
     """
-    (fraction,), sample = _draw(sample, 1)
-    zoom = scales[0] + fraction * (scales[1] - scales[0])
-    old = tf.shape(sample["image"])[:2]
-    new = size_within(old, size, zoom, short_side) if within else size_at_scale(old, size, zoom)
+    new, sample = _zoom(sample, size, scales, within, short_side)
     for key in sample.keys() & _IMAGES:
         sample[key] = tf.image.resize(sample[key], new)
     for key in sample.keys() & _MAPS:
         sample[key] = tf.image.resize(sample[key][..., None], new, "nearest")[..., 0]
-    if "depth" in sample:
-        sample["depth"] /= zoom
-    if "boxes" in sample:
-        sample["boxes"] *= box_ops.per_corner(new / old, tf.float32)
     return sample
+
+
+def scale_and_crop(
+    sample: Sample,
+    size: tuple[int, int],
+    scales: tuple[float, float],
+    ignore_label: int = 255,
+    crop_size: tuple[int, int] | None = None,
+) -> Sample:
+    """Equals `scale_jitter` and then `random_crop`, but resizes only the pixels that it keeps."""
+    new, sample = _zoom(sample, size, scales)
+    return _crop(sample, crop_size or size, ignore_label, new)
 
 
 def fit_to(sample: Sample, size: Sequence[int]) -> Sample:
@@ -83,32 +90,7 @@ def random_crop(sample: Sample, size: tuple[int, int], ignore_label: int = 255) 
 
     Boxes are cut with the image, and one of which under two pixels remain is dropped.
     """
-    fractions, sample = _draw(sample, 2)
-    slack = tf.shape(sample["image"])[:2] - size
-    shift = tf.cast(tf.stack(fractions) * tf.cast(tf.abs(slack) + 1, tf.float32), tf.int32)
-    shift = tf.minimum(shift, tf.abs(slack))  # Rounding can reach the open end of the range.
-    top, left = tf.unstack(tf.where(slack > 0, shift, 0))
-    margins = tf.where(slack[:, None] < 0, tf.stack([shift, -slack - shift], axis=1), 0)
-    window = slice(top, top + size[0]), slice(left, left + size[1])
-
-    ground = tf.constant(MEAN_COLOR, tf.float32)
-    for key in sample.keys() & _IMAGES:
-        image = tf.cast(sample[key][window], tf.float32) - ground
-        image = tf.pad(image, tf.concat([margins, [[0, 0]]], axis=0)) + ground
-        sample[key] = tf.ensure_shape(image, [*size, 3])
-    for key in sample.keys() & _MAPS:
-        nothing = ignore_label if key.endswith("mask") else 0
-        padded = tf.pad(sample[key][window], margins, constant_values=nothing)
-        sample[key] = tf.ensure_shape(padded, size)
-    if "boxes" not in sample:
-        return sample
-
-    whole = sample["boxes"] + box_ops.per_corner(tf.where(slack > 0, -shift, shift), tf.float32)
-    sample["boxes"] = visible = box_ops.clip(whole, size)
-    if (masks := sample.get("instance_masks")) is not None:
-        sample["instance_masks"] = reframe(masks, whole, visible, masks.shape[-1])
-    remains = box_ops.sides(visible) >= tf.minimum(box_ops.sides(whole), _THINNEST_REMNANT)
-    return _with_objects(sample, tf.where(tf.reduce_all(remains, axis=-1))[:, 0])
+    return _crop(sample, size, ignore_label)
 
 
 def random_flip(sample: Sample) -> Sample:
@@ -176,6 +158,54 @@ def recoloring(jitter: float, magnitude: float) -> Callable[[Sample], Sample]:
         return augment(sample) if augment else sample
 
     return transform
+
+
+def _zoom(
+    sample: Sample,
+    size: tuple[int, int],
+    scales: tuple[float, float],
+    within: bool = False,
+    short_side: int | None = None,
+) -> tuple[tf.Tensor, Sample]:
+    """Draws the new size. Boxes and depth follow it, and the pixels are left to the caller."""
+    (fraction,), sample = _draw(sample, 1)
+    zoom = scales[0] + fraction * (scales[1] - scales[0])
+    old = tf.shape(sample["image"])[:2]
+    new = size_within(old, size, zoom, short_side) if within else size_at_scale(old, size, zoom)
+    if "depth" in sample:
+        sample["depth"] /= zoom
+    if "boxes" in sample:
+        sample["boxes"] *= box_ops.per_corner(new / old, tf.float32)
+    return new, sample
+
+
+def _crop(
+    sample: Sample, size: tuple[int, int], ignore_label: int, scaled: tf.Tensor | None = None
+) -> Sample:
+    """With `scaled`, it cuts out of the pixels as they would be at that size."""
+    fractions, sample = _draw(sample, 2)
+    slack = (tf.shape(sample["image"])[:2] if scaled is None else scaled) - size
+    shift = tf.cast(tf.stack(fractions) * tf.cast(tf.abs(slack) + 1, tf.float32), tf.int32)
+    shift = tf.minimum(shift, tf.abs(slack))  # Rounding can reach the open end of the range.
+    window = Window(tf.where(slack > 0, shift, 0), size + tf.minimum(slack, 0), scaled)
+    margins = tf.where(slack[:, None] < 0, tf.stack([shift, -slack - shift], axis=1), 0)
+
+    for key in sample.keys() & _IMAGES:
+        image = on_mean_color(window.of_image(sample[key]), margins)
+        sample[key] = tf.ensure_shape(image, [*size, 3])
+    for key in sample.keys() & _MAPS:
+        nothing = ignore_label if key.endswith("mask") else 0
+        padded = tf.pad(window.of_map(sample[key]), margins, constant_values=nothing)
+        sample[key] = tf.ensure_shape(padded, size)
+    if "boxes" not in sample:
+        return sample
+
+    whole = sample["boxes"] + box_ops.per_corner(tf.where(slack > 0, -shift, shift), tf.float32)
+    sample["boxes"] = visible = box_ops.clip(whole, size)
+    if (masks := sample.get("instance_masks")) is not None:
+        sample["instance_masks"] = reframe(masks, whole, visible, masks.shape[-1])
+    remains = box_ops.sides(visible) >= tf.minimum(box_ops.sides(whole), _THINNEST_REMNANT)
+    return _with_objects(sample, tf.where(tf.reduce_all(remains, axis=-1))[:, 0])
 
 
 def _recolored(sample: Sample, recolor: Callable[[tf.Tensor], tf.Tensor]) -> Sample:

@@ -71,3 +71,10 @@ class Batches:
 def _is_endless(dataset: Any) -> bool:
     cardinality = dataset.cardinality() if callable(dataset.cardinality) else dataset.cardinality
     return bool(cardinality == tf.data.INFINITE_CARDINALITY)
+
+
+def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """For a short read. Dropping an iterator waits for its autotuner, which may take a second."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.engine import keras_hooks, loops, stock_losses
-from zoo.engine.batches import Batches
+from zoo.engine.batches import Batches, untuned
 from zoo.engine.options import CompileOptions
 from zoo.engine.phase import Losses, Phase
 from zoo.engine.runner import check_xla
@@ -286,10 +286,7 @@ class Model(keras.Model):
 
     def _one_batch(self, *data: Any, **options: Any) -> Batches:
         batch = tf.data.Dataset.from_tensors(keras.utils.pack_x_y_sample_weight(*data))
-        # Dropping an iterator waits for its autotuner to wake, which can take as long as the step.
-        untuned = tf.data.Options()
-        untuned.autotune.enabled = False
-        batches = self._batches(batch.with_options(untuned), **options)
+        batches = self._batches(untuned(batch), **options)
         batches.begin_epoch()
         self.reset_metrics()
         return batches

@@ -6,6 +6,7 @@ from typing import Any
 
 import keras
 
+from zoo.errors import UserError
 from zoo.losses import LossTerm
 
 Losses = Mapping[str, LossTerm | Any]
@@ -21,6 +22,8 @@ class Phase:
         optimizer: A Keras optimizer that no other phase uses.
         losses: From one replica's batch to named losses, as `Model.compute_losses` returns them.
         parts: Cuts a batch into several, for an update on each in turn.
+        ahead: Begins the forward pass before any phase has run, so that earlier phases can use
+            its results. What it returns is the batch of every phase.
         statistics: Untrained weights, such as a norm's, that `use_ema` is to average as well.
     """
 
@@ -30,3 +33,8 @@ class Phase:
     losses: Callable[[Any], Losses]
     parts: Callable[[Any], Sequence[Any]] | None = None
     statistics: Sequence[keras.Variable] = ()
+    ahead: Callable[[Any], Any] | None = None
+
+    def __post_init__(self) -> None:
+        if self.ahead and self.parts:
+            raise UserError(f"The phase {self.name!r} cannot both begin ahead and have parts.")

@@ -27,10 +27,16 @@ def train_step(
     """Runs each phase in turn. The sums it returns are the same on every replica."""
     sums: Sums = {}
     with _randomness(batch, number, seed):
+        begun = {}
+        for updater in updaters:
+            if updater.phase.ahead:
+                begun[updater] = _ForwardPass(model, updater)
+                with begun[updater].recording():
+                    batch = updater.phase.ahead(batch)
         for updater in updaters:
             parts = updater.phase.parts(batch) if updater.phase.parts else [batch]
             each_part = [
-                _update(model, updater, part, number * len(parts) + index)
+                _update(model, updater, part, number * len(parts) + index, begun.get(updater))
                 for index, part in enumerate(parts)
             ]
             _merge(sums, tf.nest.map_structure(lambda *pairs: tf.add_n(pairs), *each_part))
@@ -43,12 +49,35 @@ def train_step(
     return sums
 
 
-def _update(model: Any, updater: Updater, batch: Any, number: tf.Tensor) -> Sums:
-    keras_hooks.clear_added_losses(model)
-    with tf.GradientTape(watch_accessed_variables=False) as tape:
-        watched = [variable.value for variable in updater.variables]
-        tape.watch(watched)
-        terms = _terms(model, updater.phase.losses(batch), updater.variables, batch)
+class _ForwardPass:
+    """A phase's tape, and the losses that layers have added while it recorded."""
+
+    def __init__(self, model: Any, updater: Updater) -> None:
+        self._model = model
+        self._watched = [variable.value for variable in updater.variables]
+        self._tape = tf.GradientTape(watch_accessed_variables=False)
+        self.added_losses: list[tf.Tensor] = []
+
+    @contextlib.contextmanager
+    def recording(self) -> Iterator[None]:
+        keras_hooks.clear_added_losses(self._model)
+        with self._tape:
+            self._tape.watch(self._watched)
+            yield
+        self.added_losses += keras_hooks.added_losses(self._model)
+
+    def gradients(self, loss: tf.Tensor) -> list[tf.Tensor | None]:
+        return self._tape.gradient(loss, self._watched)
+
+
+def _update(
+    model: Any, updater: Updater, batch: Any, number: tf.Tensor, begun: _ForwardPass | None
+) -> Sums:
+    forward = begun or _ForwardPass(model, updater)
+    with forward.recording():
+        losses = updater.phase.losses(batch)
+    with forward.recording():
+        terms = _terms(losses, forward.added_losses, updater.variables, batch)
         sums = _global_sums(terms)
         # Dividing by the global count makes the replicas' shares add up to the true mean.
         share = sum(
@@ -56,7 +85,7 @@ def _update(model: Any, updater: Updater, batch: Any, number: tf.Tensor) -> Sums
             for name, term in terms.items()
         )
         scaled_share = updater.scale(share)
-    updater.apply(tape.gradient(scaled_share, watched), number)
+    updater.apply(forward.gradients(scaled_share), number)
     return sums
 
 
@@ -64,7 +93,8 @@ def test_step(model: Any, batch: Any, number: tf.Tensor, seed: tf.Tensor) -> Sum
     with _randomness(batch, number, seed):
         keras_hooks.clear_added_losses(model)
         losses = model.compute_losses(batch, training=False)
-        return _global_sums(_terms(model, losses, model.trainable_variables, batch))
+        added = keras_hooks.added_losses(model)
+        return _global_sums(_terms(losses, added, model.trainable_variables, batch))
 
 
 @contextlib.contextmanager
@@ -78,11 +108,10 @@ def _first_tensor(batch: Any) -> tf.Tensor:
 
 
 def _terms(
-    model: Any, losses: Losses, variables: Sequence[keras.Variable], batch: Any
+    losses: Losses, added: list[tf.Tensor], variables: Sequence[keras.Variable], batch: Any
 ) -> dict[str, LossTerm]:
     terms = {name: _as_term(name, loss) for name, loss in losses.items()}
-    penalties = keras_hooks.added_losses(model)
-    penalties += [variable.regularizer(variable) for variable in variables if variable.regularizer]
+    penalties = added + [each.regularizer(each) for each in variables if each.regularizer]
     if penalties:
         # Weighted by batch size, a penalty counts once however the batch is shared out.
         penalty = tf.add_n([tf.reduce_sum(at_least_float32(each)) for each in penalties])

@@ -3,6 +3,7 @@
 from zoo.layers.conv import CenteredConv2D, conv_norm
 from zoo.layers.dropout import Dropout
 from zoo.layers.norm import BatchNormalization, FrozenBatchNormalization, InstanceNormalization
+from zoo.layers.resizing import ResizeLike
 from zoo.layers.spectral import SpectralConv2D, SpectralDense
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "Dropout",
     "FrozenBatchNormalization",
     "InstanceNormalization",
+    "ResizeLike",
     "SpectralConv2D",
     "SpectralDense",
     "conv_norm",

@@ -9,6 +9,7 @@ from keras import ops
 from zoo.layers.norm import normalize
 from zoo.ops.atrous import atrous_conv, is_mostly_padding
 from zoo.ops.kernels import use_portable_kernels, use_tuned_kernels
+from zoo.ops.unfolded import is_worth_unfolding, pointwise_conv
 from zoo.ops.winograd import is_worth_transforming, winograd_conv
 
 
@@ -37,11 +38,19 @@ class CenteredConv2D(keras.layers.Conv2D):
             return tf.nn.conv2d(
                 _pad(inputs, rate * margin, 0.0), kernel, 1, "VALID", dilations=rate
             )
-        if use_tuned_kernels():
+        if use_tuned_kernels() and max(self.strides) == 1:
+            kernel = ops.convert_to_tensor(kernel)
+            if not margin and is_worth_unfolding(inputs, min(kernel.shape[2:])):
+                return pointwise_conv(inputs, tf.squeeze(kernel, (0, 1)))
             if rate > 1 and is_mostly_padding(rate, *inputs.shape[1:3]):
-                return atrous_conv(inputs, ops.convert_to_tensor(kernel), rate)
-            if rate == margin == 1 and is_worth_transforming(inputs, self.filters):
-                return winograd_conv(inputs, ops.convert_to_tensor(kernel))
+                return atrous_conv(inputs, kernel, rate)
+            if margin == 1 and is_worth_transforming(inputs, self.filters):
+                if rate == 1:
+                    return winograd_conv(inputs, kernel)
+                if inputs.shape[1] % rate == inputs.shape[2] % rate == 0:
+                    blocks = [rate, rate], [(0, 0), (0, 0)]
+                    outputs = winograd_conv(tf.space_to_batch(inputs, *blocks), kernel)
+                    return tf.batch_to_space(outputs, *blocks)
         return super().convolution_op(inputs, kernel)
 
 

@@ -6,7 +6,9 @@ import keras
 import tensorflow as tf
 from keras import ops
 
+from zoo.ops.kernels import use_tuned_kernels
 from zoo.ops.resizing import bicubic_weights
+from zoo.ops.unfolded import pointwise_conv
 
 _EPSILON = 1e-6
 _HEAD_WIDTH = 64
@@ -18,6 +20,20 @@ def _start() -> keras.Initializer:
 
 def layer_norm(name: str) -> keras.Layer:
     return keras.layers.LayerNormalization(epsilon=_EPSILON, name=name)
+
+
+class Patches(keras.layers.Conv2D):
+    """Projects each square of an image whose sides are multiples of the square's."""
+
+    def __init__(self, width: int, side: int, **kwargs: Any) -> None:
+        super().__init__(width, side, side, **kwargs)
+
+    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        if not use_tuned_kernels():
+            return super().convolution_op(inputs, kernel)
+        # oneDNN has no fast convolution of this size for some CPUs.
+        squares = tf.nn.space_to_depth(inputs, self.strides[0])
+        return pointwise_conv(squares, ops.reshape(kernel, (-1, self.filters)))
 
 
 class Positions(keras.Layer):

@@ -1,21 +1,20 @@
 """What every model of a backbone and a class list shares: its description, saved and loaded."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar
 
 import keras
 import tensorflow as tf
 
-from zoo.engine import Model
+from zoo.engine.stored import StoredModel
 from zoo.errors import UserError
-from zoo.files import FORMAT_VERSION, require_known_format
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
 from zoo.ops.precision import at_least_float32
 from zoo.ops.resizing import pad_to_multiple
 
 
-class TaskModel(Model):
+class TaskModel(StoredModel):
     """A subclass adds its heads and `to_training_scale`, and then calls `build`.
 
     Args:
@@ -42,9 +41,6 @@ class TaskModel(Model):
         self.class_names = list(class_names or (f"class_{label}" for label in range(num_classes)))
         self.backbone = require_backbone(backbone)
         self._arguments = dict(arguments).copy  # As a function, which Keras does not track.
-
-    def build(self, input_shape: Any = None) -> None:
-        """The backbone and the heads come built."""
 
     def infer_at(self, image_size: Sequence[int]) -> None:
         """Sets the scale that inference resizes to."""
@@ -74,20 +70,13 @@ class TaskModel(Model):
 
     def get_config(self) -> dict[str, Any]:
         return {
-            "format_version": FORMAT_VERSION,
+            **super().get_config(),
             "num_classes": self.num_classes,
             "backbone": keras.saving.serialize_keras_object(self.backbone),
             "class_names": list(self.class_names),
             "image_size": self.to_training_scale.image_size,
-            "name": self.name,
             **self._arguments(),
         }
-
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        config = dict(config)
-        require_known_format(config.pop("format_version"), f"This {cls.__name__}")
-        return cls(**{key: keras.saving.deserialize_keras_object(v) for key, v in config.items()})
 
 
 def require_backbone(backbone: Any) -> Backbone:

@@ -31,11 +31,12 @@ def atrous_conv(features: tf.Tensor, kernel: tf.Tensor, rate: int) -> tf.Tensor:
     for tap, (down, right) in zip(taps, itertools.product(offsets, offsets), strict=True):
         if _misses(down, height) or _misses(right, width):
             continue
-        rows, row_padding = _overlap(down, height)
-        columns, column_padding = _overlap(right, width)
+        (top, rows, above), (left, columns, before) = _overlap(down, height), _overlap(right, width)
+        # The gradient of indexing is several times slower than that of `slice`.
+        seen = tf.slice(features, [0, top, left, 0], [-1, rows, columns, -1])
         # Not conv2d, whose kernel gradient is uninitialised memory when the slice is empty.
-        part = tf.tensordot(features[:, rows, columns], tap, axes=1)
-        parts.append(tf.pad(part, [(0, 0), row_padding, column_padding, (0, 0)]))
+        part = tf.tensordot(seen, tap, axes=1)
+        parts.append(tf.pad(part, [(0, 0), (above, top), (before, left), (0, 0)]))
     return tf.ensure_shape(tf.add_n(parts), [*features.shape[:3], kernel.shape[-1]])
 
 
@@ -43,9 +44,7 @@ def _misses(offset: int, length: Any) -> bool:
     return isinstance(length, int) and abs(offset) >= length
 
 
-def _overlap(offset: int, length: Any) -> tuple[slice, tuple[Any, Any]]:
-    """The inputs that a tap reads along one axis, and the padding that puts its output in place."""
+def _overlap(offset: int, length: Any) -> tuple[Any, Any, Any]:
+    """Along one axis: the first input that a tap reads, how many, and the first output's place."""
     outside = abs(offset) if isinstance(length, int) else tf.minimum(abs(offset), length)
-    if offset >= 0:
-        return slice(offset, None), (0, outside)
-    return slice(None, offset), (outside, 0)
+    return (outside, length - outside, 0) if offset >= 0 else (0, length - outside, outside)

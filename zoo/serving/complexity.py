@@ -6,12 +6,12 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo.ops import stock_kernels
+from zoo.ops.kernels import portable_kernels
 
 
 def multiply_adds(network: Callable[[tf.Tensor], Any], size: tuple[int, int]) -> int:
-    """Of the convolutions and dense layers, for one image of `size`. Each is two FLOPs."""
-    with stock_kernels():
+    """Of the convolutions and matrix products, for one image of `size`. Each is two FLOPs."""
+    with portable_kernels():  # The stock atrous conv pads its input.
         traced = tf.function(lambda images: network(images), autograph=False)
         graph = traced.get_concrete_function(tf.TensorSpec([1, *size, 3], tf.uint8)).graph
     return sum(map(_cost, graph.get_operations()))
@@ -22,6 +22,8 @@ def _cost(operation: tf.Operation) -> int:
     match operation.type:
         case "Conv2D" | "MatMul":
             values, weights_per_value = outputs[0].shape, inputs[1].shape[:-1]
+        case "BatchMatMulV2":
+            values, weights_per_value = outputs[0].shape, inputs[0].shape[-1:]
         case "DepthwiseConv2dNative":
             values, weights_per_value = outputs[0].shape, inputs[1].shape[:2]
         case "Conv2DBackpropInput":  # A transposed convolution: each input is spread by the kernel.

@@ -17,7 +17,7 @@ from zoo.serving.formats import litert, onnx, saved_model
 from zoo.serving.formats.job import Job, import_extra
 from zoo.serving.protocol import Exportable, Signature
 
-_FORMATS: dict[str, Any] = {"saved_model": saved_model, "onnx": onnx, "litert": litert}
+FORMATS: dict[str, Any] = {"saved_model": saved_model, "onnx": onnx, "litert": litert}
 # The agreement that each precision must reach, and the factor on what counts as agreeing.
 _DEMANDS = {"float32": (0.98, 1), "float16": (0.9, 2), "int8": (0.5, 8)}
 _COMPARED = 3
@@ -45,7 +45,7 @@ def export_model(
             The first few serve the comparison, for which generated scenes can stand in.
     """
     require_support(predictor, format, precision)
-    module = _FORMATS[format]
+    module = FORMATS[format]
     if path.is_file() or (entries(path) and not (path / module.MARKER).is_file()):
         raise UserError(f"{path} holds something other than an export. Use another --output_dir.")
     signatures = predictor.signatures()
@@ -95,7 +95,7 @@ def require_support(predictor: Exportable, format: str, precision: str) -> None:
         )
     if precision not in _DEMANDS or (precision != "float32" and format != "litert"):
         raise UserError("export.precision is float32, or for litert also float16 or int8.")
-    for module in _FORMATS[format].NEEDS:
+    for module in FORMATS[format].NEEDS:
         import_extra(module, format)
 
 

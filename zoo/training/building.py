@@ -1,6 +1,7 @@
 """The backbone, the task model and its loss, from the config."""
 
 import logging
+import math
 from typing import Any
 
 import keras
@@ -33,7 +34,7 @@ def create_model(config: ModelConfig, **arguments: Any) -> Any:
     model = _create(config.name, arguments, config.kwargs, "--model_kwargs")
     for pattern in config.freeze:
         freeze(model, pattern)
-    trainable = sum(variable.numpy().size for variable in model.trainable_variables)
+    trainable = sum(math.prod(variable.shape) for variable in model.trainable_variables)
     _log.info(
         "Model: %s%s, %s parameters, %s of them trained",
         config.name,

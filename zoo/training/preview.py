@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from zoo import files, models
 from zoo.data import Dataset
+from zoo.engine.batches import untuned
 from zoo.ops import boxes as box_ops
 from zoo.reporting.samples import sample_sheet
 from zoo.training.run_directory import RunDirectory
@@ -26,9 +27,7 @@ def preview(
     """Draws a sheet of samples, and for a detector adds its anchors' coverage to the report."""
     is_detector = isinstance(model, models.Detector)
     count = min(len(dataset.train), _MEASURED if is_detector else _SHOWN)
-    untuned = tf.data.Options()  # Dropping an iterator would wait for its autotuner.
-    untuned.autotune.enabled = False
-    samples = batches.with_options(untuned).unbatch().as_numpy_iterator()
+    samples = untuned(batches).unbatch().as_numpy_iterator()
     shown = list(itertools.islice(samples, min(count, _SHOWN)))
     with files.atomic(directory.data_samples) as draft:
         sample_sheet(shown, dataset.class_names, dataset.ignore_label).save(draft, quality=90)

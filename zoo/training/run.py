@@ -30,6 +30,7 @@ from zoo.training.preview import preview
 from zoo.training.resuming import changed_settings, with_original_start
 from zoo.training.run_directory import RunDirectory
 from zoo.training.signals import Signals
+from zoo.training.summaries import Summaries
 
 _log = logging.getLogger(__name__)
 
@@ -76,6 +77,7 @@ class Run:
         self.exits = contextlib.ExitStack()
         self.resumed: Checkpoint | None = None
         self.start = Position()
+        self._summaries: dict[str, Summaries] = {}
 
     def __enter__(self) -> Self:
         with contextlib.ExitStack() as on_failure:
@@ -157,6 +159,13 @@ class Run:
             action()
 
         self.cluster.from_chief(without_result)
+
+    def summaries(self, name: str) -> Summaries:
+        """The TensorBoard curve of that name, which is closed with the run."""
+        if name not in self._summaries:
+            self._summaries[name] = Summaries(self.config, name)
+            self.exits.callback(self._summaries[name].close)
+        return self._summaries[name]
 
     def _feature_cache(self, model: models.Model) -> FeatureCache | None:
         config, folder = self.config, files.cache_directory() / "features"

@@ -9,17 +9,12 @@ from keras.optimizers import schedules
 from zoo.config.sections import ScheduleConfig
 
 
-@keras.saving.register_keras_serializable("zoo")
-class WarmUp(schedules.LearningRateSchedule):
-    """Scales a schedule by a ramp that reaches 1 at the last of the first `steps` updates."""
+class _Begun(schedules.LearningRateSchedule):
+    """A schedule, or a constant, with another beginning of so many `steps`."""
 
     def __init__(self, schedule: Any, steps: int) -> None:
         self.schedule = schedules.deserialize(schedule) if isinstance(schedule, dict) else schedule
         self.steps = steps
-
-    def __call__(self, step: Any) -> Any:
-        ramp = ops.minimum((ops.cast(step, "float32") + 1) / self.steps, 1.0)
-        return ramp * (self.schedule(step) if callable(self.schedule) else self.schedule)
 
     def get_config(self) -> dict[str, Any]:
         schedule = schedules.serialize(self.schedule) if callable(self.schedule) else self.schedule
@@ -27,7 +22,16 @@ class WarmUp(schedules.LearningRateSchedule):
 
 
 @keras.saving.register_keras_serializable("zoo")
-class Delayed(WarmUp):
+class WarmUp(_Begun):
+    """Scales a schedule by a ramp that reaches 1 at the last of the first `steps` updates."""
+
+    def __call__(self, step: Any) -> Any:
+        ramp = ops.minimum((ops.cast(step, "float32") + 1) / self.steps, 1.0)
+        return ramp * (self.schedule(step) if callable(self.schedule) else self.schedule)
+
+
+@keras.saving.register_keras_serializable("zoo")
+class Delayed(_Begun):
     """Holds a schedule at its first value for `steps` updates."""
 
     def __call__(self, step: Any) -> Any:

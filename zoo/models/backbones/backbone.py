@@ -1,5 +1,6 @@
 """What every backbone offers to a head."""
 
+import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -9,6 +10,7 @@ import keras
 import tensorflow as tf
 
 from zoo.errors import UserError
+from zoo.layers.recomputing import recomputed
 
 Tensors = dict[str, tf.Tensor]
 
@@ -24,6 +26,8 @@ class Backbone(keras.Model):
         arguments: What the subclass's constructor needs to rebuild it, without pretrained weights.
         outputs: What a plain call returns. By default the last level.
         output_stride: Deeper levels stay at this stride, where a backbone is dilated.
+        recompute_between: Symbolic maps in order, each made from the one before alone, with the
+            levels among them. Training keeps only these, and recomputes what lies between.
 
     Attributes:
         channels: Of each level.
@@ -45,6 +49,7 @@ class Backbone(keras.Model):
         *,
         outputs: keras.KerasTensor | None = None,
         output_stride: int = 32,
+        recompute_between: Sequence[keras.KerasTensor] = (),
         name: str | None = None,
         trainable: bool = True,
     ) -> None:
@@ -55,6 +60,7 @@ class Backbone(keras.Model):
         extractor.input_spec = self.input_spec
         # Held as functions, which Keras does not track: the layers are saved once, as this model's.
         self._extract = extractor.__call__
+        self._recompute = _in_segments(images, recompute_between, pyramid)
         self._pyramid = dict(pyramid).copy
         self._arguments = dict(arguments).copy
         self.channels = {level: features.shape[-1] for level, features in pyramid.items()}
@@ -69,7 +75,11 @@ class Backbone(keras.Model):
         Args:
             encoded: What `encode` has made of the same images, which then need not be done again.
         """
-        return self._extract(images, training=training) if encoded is None else encoded
+        if encoded is not None:
+            return encoded
+        if training and self._recompute:
+            return self._recompute(images)
+        return self._extract(images, training=training)
 
     def encode(self, images: tf.Tensor, levels: Iterable[str]) -> Tensors:
         """The part of the work for `levels` that `encoder_weights` do. Without a neck, all."""
@@ -86,10 +96,9 @@ class Backbone(keras.Model):
 
     def cut_at(self, inner: keras.KerasTensor) -> tuple[Callable[..., Any], Callable[..., Any]]:
         """`features` as two functions: from the images to one of its own maps, and on from that."""
-        halves = keras.Model(self.input, inner), keras.Model(inner, self._pyramid())
-        for half in halves:
-            half.input_spec = keras.InputSpec(ndim=4)
-        return halves[0].__call__, halves[1].__call__
+        if self._recompute:
+            raise UserError("This model runs its backbone in two halves, and cannot recompute it.")
+        return _between(self.input, inner).__call__, _between(inner, self._pyramid()).__call__
 
     def feature_inputs(self, levels: Iterable[str]) -> dict[str, keras.KerasTensor]:
         """Symbolic inputs for a head that reads `levels`."""
@@ -131,6 +140,28 @@ class Backbone(keras.Model):
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Backbone":
         return cls(**config)
+
+
+def _between(start: keras.KerasTensor, end: Any) -> keras.Model:
+    part = keras.Model(start, end)
+    part.input_spec = keras.InputSpec(ndim=4)
+    return part
+
+
+def _in_segments(
+    images: keras.KerasTensor,
+    cuts: Sequence[keras.KerasTensor],
+    pyramid: Mapping[str, keras.KerasTensor],
+) -> Callable[[tf.Tensor], Tensors] | None:
+    segments = {id(end): _between(start, end) for start, end in itertools.pairwise([images, *cuts])}
+
+    def extract(features: tf.Tensor) -> Tensors:
+        maps = {}
+        for end, segment in segments.items():
+            features = maps[end] = recomputed(segment, features)
+        return {level: maps[id(each)] for level, each in pyramid.items()}
+
+    return extract if cuts else None
 
 
 def image_input(input_shape: Sequence[int | None]) -> keras.KerasTensor:

@@ -41,6 +41,7 @@ class ResNet(Backbone):
         multi_grid: A factor on the atrous rate for each block of the last stage, as (1, 2, 4).
         deep_stem: Three 3x3 convs in place of the first, 7x7 one.
         norm: "batch", "frozen" or "group".
+        recompute: Saves memory in training, by running each block again in the backward pass.
         input_shape: The size you will train at, which a task model takes as its `image_size`.
         include_rescaling: False for images in 0..1 instead of 0..255.
         stackwise_dilations: KerasCV's way to say `output_stride`: [1, 1, 1, 2] is 16.
@@ -59,6 +60,7 @@ class ResNet(Backbone):
         multi_grid: Sequence[int] | None = None,
         deep_stem: bool = False,
         norm: str = "batch",
+        recompute: bool = False,
         input_shape: Sequence[int | None] = (None, None, 3),
         include_rescaling: bool = True,
         stackwise_dilations: Sequence[int] | None = None,
@@ -86,11 +88,12 @@ class ResNet(Backbone):
         features = blocks.stem(
             features, layout.width, deep=deep_stem, preactivation=is_v2, norm=norm
         )
-        pyramid = {}
+        pyramid, maps = {}, [features]
         for level, block in _plan_blocks(layout, output_stride, multi_grid, norm):
             features = pyramid[level] = layout.block(features, block)
+            maps.append(features)
         if is_v2:
-            features = pyramid["P5"] = blocks.preactivate(features, norm, "final")
+            features = maps[-1] = pyramid["P5"] = blocks.preactivate(features, norm, "final")
 
         top = {
             "include_top": include_top,
@@ -103,6 +106,7 @@ class ResNet(Backbone):
             "multi_grid": multi_grid,
             "deep_stem": deep_stem,
             "norm": norm,
+            "recompute": recompute,
             "input_shape": tuple(input_shape),
             "include_rescaling": include_rescaling,
             **top,
@@ -113,6 +117,7 @@ class ResNet(Backbone):
             arguments,
             outputs=_top(features, include_top, num_classes, classifier_activation, pooling),
             output_stride=output_stride,
+            recompute_between=maps if recompute else (),
             name=name or type(self).__name__.lower(),
             trainable=trainable,
         )

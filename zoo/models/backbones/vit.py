@@ -12,7 +12,7 @@ from keras import ops
 
 from zoo.engine.names import named_variables
 from zoo.errors import UserError, first_few
-from zoo.layers.transformer import Positions, TransformerBlock, layer_norm
+from zoo.layers.transformer import Patches, Positions, TransformerBlock, layer_norm
 from zoo.models.backbones.weight_files import read_tensors
 
 PATCH = 14
@@ -48,7 +48,7 @@ class VisionTransformer(keras.Layer):
     def __init__(self, width: int, depth: int, taken: Sequence[int], **kwargs: Any) -> None:
         super().__init__(autocast=False, **kwargs)
         self.channels, self._taken = width * len(taken), frozenset(taken)
-        self.patches = keras.layers.Conv2D(width, PATCH, PATCH)
+        self.patches = Patches(width, PATCH)
         self.positions = Positions(width, _LEARNT_GRID)
         self.blocks = [TransformerBlock(width, name=f"block{number}") for number in range(depth)]
         self.final_norm = layer_norm("final_norm")

@@ -1,16 +1,16 @@
 """What all GANs share: a step of two phases, the discriminator's losses, and augmentation."""
 
-import contextlib
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, ClassVar, Self, TypeAlias
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar, TypeAlias
 
 import keras
 import tensorflow as tf
 from keras import ops
 
-from zoo.engine import Model, Phase, keras_hooks
+from zoo.engine import Phase, keras_hooks
+from zoo.engine.stored import StoredModel
 from zoo.errors import UserError
-from zoo.files import FORMAT_VERSION, require_known_format
+from zoo.layers.recomputing import statistics_kept
 from zoo.losses import adversarial
 from zoo.models.gan.history import AdaptiveProbability
 from zoo.models.gan.networks import Shape, create_network
@@ -25,7 +25,7 @@ Network: TypeAlias = keras.Model | Mapping[str, Any] | None
 _PENALTIES = ("gradient_penalty", "r1")
 
 
-class GAN(Model):
+class GAN(StoredModel):
     """A generator and a discriminator, which work on images in -1..1. The model takes 0..255.
 
     Args:
@@ -42,6 +42,8 @@ class GAN(Model):
     """
 
     learns_from: ClassVar[str]
+    shares_fakes: ClassVar[bool]
+    """Whether the generator learns from the fakes that the discriminator has just learnt from."""
     default_networks: ClassVar[tuple[str, str]]
     default_adversarial_loss: ClassVar[str] = "non_saturating"
     default_discriminator_steps: ClassVar[int] = 1
@@ -87,9 +89,6 @@ class GAN(Model):
         self._require_fit()
         self.built = True
 
-    def build(self, input_shape: Any = None) -> None:
-        """The networks come built."""
-
     def compile(  # type: ignore[override]
         self, generator_optimizer: Any = None, discriminator_optimizer: Any = None, **options: Any
     ) -> None:
@@ -129,13 +128,20 @@ class GAN(Model):
         def variables(networks: list[keras.Model], trained: bool = True) -> list[keras.Variable]:
             return [w for each in networks for w in each.weights if w.trainable == trained]
 
-        def generator_losses(batch: Any) -> Tensors:
-            with _statistics_kept(self._discriminators()):
-                return self._generator_losses(self._parts(batch)[-1])
+        def with_fakes(part: Tensors) -> Tensors:
+            return part if "fakes" in part else part | {"fakes": self._fakes(part)}
+
+        def ahead(batch: Any) -> list[Tensors]:
+            *earlier, last = self._parts(batch)
+            return [*earlier, with_fakes(last) if self.shares_fakes else last]
+
+        def generator_losses(parts: list[Tensors]) -> Tensors:
+            with statistics_kept(self._discriminators()):
+                return self._generator_losses(with_fakes(parts[-1]))
 
         def discriminator_losses(part: Tensors) -> Tensors:
-            with _statistics_kept(self._generators()):
-                return self._discriminator_losses(part)
+            with statistics_kept(self._generators()):
+                return self._discriminator_losses(with_fakes(part))
 
         return [
             Phase(
@@ -143,7 +149,7 @@ class GAN(Model):
                 variables(self._discriminators()),
                 self.discriminator_optimizer,
                 discriminator_losses,
-                parts=self._parts,
+                parts=list,
             ),
             Phase(
                 "generator",
@@ -151,6 +157,7 @@ class GAN(Model):
                 self.optimizer,
                 generator_losses,
                 statistics=variables(self._generators(), trained=False),
+                ahead=ahead,
             ),
         ]
 
@@ -170,24 +177,22 @@ class GAN(Model):
             raise UserError(f"This generator works at {height}x{width}. Leave --image_size out.")
 
     def get_config(self) -> dict[str, Any]:
-        names = "name", "adversarial_loss", "discriminator_steps", "augment", "ramp_images"
+        names = "adversarial_loss", "discriminator_steps", "augment", "ramp_images"
         return {
-            "format_version": FORMAT_VERSION,
+            **super().get_config(),
             "generator": keras.saving.serialize_keras_object(self.generator),
             "discriminator": keras.saving.serialize_keras_object(self.discriminator),
             "class_names": list(self.class_names),
             **{name: getattr(self, name) for name in names},
         }
 
-    @classmethod
-    def from_config(cls, config: dict[str, Any]) -> Self:
-        config = dict(config)
-        require_known_format(config.pop("format_version"), f"This {cls.__name__}")
-        return cls(**{key: keras.saving.deserialize_keras_object(v) for key, v in config.items()})
-
     @property
     def _loss(self) -> adversarial.AdversarialLoss:
         return adversarial.find_adversarial_loss(self.adversarial_loss)
+
+    def _fakes(self, batch: Tensors) -> Any:
+        """What the batch brings as "fakes" to the next two."""
+        raise NotImplementedError
 
     def _generator_losses(self, batch: Tensors) -> Tensors:
         raise NotImplementedError
@@ -297,12 +302,3 @@ def to_bytes(images: tf.Tensor) -> tf.Tensor:
     """From -1..1 to uint8."""
     levels = tf.round((tf.cast(images, tf.float32) + 1) * 127.5)
     return tf.cast(tf.clip_by_value(levels, 0, 255), tf.uint8)
-
-
-@contextlib.contextmanager
-def _statistics_kept(networks: list[keras.Model]) -> Iterator[None]:
-    """The other side runs as in training, but learns nothing: not even its norms' statistics."""
-    kept = [(w, tf.identity(w.value)) for each in networks for w in each.non_trainable_weights]
-    yield
-    for weight, before in kept:
-        weight.assign(before)

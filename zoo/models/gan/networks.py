@@ -14,6 +14,7 @@ import keras
 from zoo import layers
 from zoo.errors import UserError, suggestion
 from zoo.layers.norm import normalize
+from zoo.layers.resampling import DownConv, UpConv
 
 Shape = tuple[int, int, int]
 Builder = TypeVar("Builder", bound=Callable[..., keras.Model])
@@ -78,7 +79,7 @@ def resample(
     features: Any, filters: int, name: str, norm: str | None, *, up: bool = False, stride: int = 2
 ) -> Any:
     """A 4x4 conv that halves the size, or a transposed one that doubles it, and a norm."""
-    kind = keras.layers.Conv2DTranspose if up else keras.layers.Conv2D
+    kind = UpConv if up else DownConv
     conv = kind(filters, 4, stride, "same", use_bias=norm is None, name=name, **narrow_start())
     return normed(conv(features), norm, name)
 

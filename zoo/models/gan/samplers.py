@@ -17,6 +17,7 @@ class Sampler(GAN):
     """Learns from images, or with `class_names` from `(images, labels)`. A call is `generate`."""
 
     learns_from = "images"
+    shares_fakes = False
 
     @property
     def noise_size(self) -> int:
@@ -52,11 +53,11 @@ class Sampler(GAN):
         return {"image": inputs, "label": tf.squeeze(targets, -1) if is_column else targets}
 
     def _generator_losses(self, batch: Tensors) -> Tensors:
-        logits = self._judge(self.discriminator, self._fakes(batch), batch)
+        logits = self._judge(self.discriminator, batch["fakes"], batch)
         return {"generator": self._loss.generator(logits)}
 
     def _discriminator_losses(self, batch: Tensors) -> Tensors:
-        return self._verdict_losses(self.discriminator, batch["image"], self._fakes(batch), batch)
+        return self._verdict_losses(self.discriminator, batch["image"], batch["fakes"], batch)
 
     def _fakes(self, batch: Tensors) -> tf.Tensor:
         noise = random.normal([keras.ops.shape(batch["image"])[0], self.noise_size])

@@ -20,6 +20,8 @@ _HALVED = {**GAN.default_loss_weights, "real": 0.5, "fake": 0.5}
 class Translator(GAN):
     """Learns from `(sources, images)`, or dicts of "source" and "image". A call is `translate`."""
 
+    shares_fakes = True
+
     def call(self, images: tf.Tensor) -> tf.Tensor:
         return self.translate(images)
 
@@ -62,14 +64,16 @@ class Pix2Pix(Translator):
         height, width, channels = self.image_shape
         return height, width, 2 * channels
 
+    def _fakes(self, batch: Tensors) -> tf.Tensor:
+        return _through(self.generator, batch["source"])
+
     def _generator_losses(self, batch: Tensors) -> Tensors:
-        fakes = _through(self.generator, batch["source"])
-        logits = self._judge(self.discriminator, fakes, batch)
-        return {"generator": self._loss.generator(logits), "l1": ops.abs(fakes - batch["image"])}
+        logits = self._judge(self.discriminator, batch["fakes"], batch)
+        misfit = ops.abs(batch["fakes"] - batch["image"])
+        return {"generator": self._loss.generator(logits), "l1": misfit}
 
     def _discriminator_losses(self, batch: Tensors) -> Tensors:
-        fakes = _through(self.generator, batch["source"])
-        return self._verdict_losses(self.discriminator, batch["image"], fakes, batch)
+        return self._verdict_losses(self.discriminator, batch["image"], batch["fakes"], batch)
 
 
 @register
@@ -110,10 +114,13 @@ class CycleGAN(Translator):
     def _discriminators(self) -> list[keras.Model]:
         return [self.discriminator, self.discriminator_back]
 
+    def _fakes(self, batch: Tensors) -> list[tf.Tensor]:
+        return [*map(_through, self._generators(), (batch["source"], batch["image"]))]
+
     def _generator_losses(self, batch: Tensors) -> Tensors:
         def one_way(way: int, sources: tf.Tensor, real: tf.Tensor) -> Tensors:
             there, back = self._generators()[way], self._generators()[1 - way]
-            fakes = _through(there, sources)
+            fakes = batch["fakes"][way]
             logits = self._judge(self._discriminators()[way], fakes, {})
             losses = {"generator": self._loss.generator(logits)}
             losses["cycle"] = ops.abs(_through(back, fakes) - sources)
@@ -125,7 +132,7 @@ class CycleGAN(Translator):
 
     def _discriminator_losses(self, batch: Tensors) -> Tensors:
         def one_way(way: int, sources: tf.Tensor, real: tf.Tensor) -> Tensors:
-            fakes = _through(self._generators()[way], sources)
+            fakes = batch["fakes"][way]
             shown = self.pools[way].exchange(fakes) if self.pools else fakes
             return self._verdict_losses(self._discriminators()[way], real, shown, {})
 

@@ -12,7 +12,6 @@ from zoo import files, models
 from zoo.data import Record, transforms
 from zoo.reporting.grids import grid
 from zoo.training.run import Run
-from zoo.training.summaries import Summaries
 
 _log = logging.getLogger(__name__)
 
@@ -32,7 +31,6 @@ class Samples(keras.callbacks.Callback):
         self._run = run
         self._records = records[:_TRANSLATIONS]
         self._folder = run.directory.path / "samples"
-        self._summaries: Summaries | None = None
         self._epochs_done = run.resumed.position.epoch if run.resumed else 0
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
@@ -47,10 +45,7 @@ class Samples(keras.callbacks.Callback):
         picture = grid(self._images(), _COLUMNS)
         with files.atomic(self._folder / f"epoch_{self._epochs_done:04d}.png") as draft:
             picture.save(draft)
-        if self._summaries is None:
-            self._summaries = Summaries(self._run.config, "samples")
-            self._run.exits.callback(self._summaries.close)
-        self._summaries.write(self.model.trainer.step, {}, {"samples": picture})
+        self._run.summaries("samples").write(self.model.trainer.step, {}, {"samples": picture})
 
     def _images(self) -> list[np.ndarray]:
         model = self.model

@@ -1,6 +1,5 @@
 """Curves, overlays and a profile for TensorBoard."""
 
-import functools
 import time
 from typing import Any
 
@@ -9,7 +8,6 @@ import tensorflow as tf
 
 from zoo.training.callbacks.evaluation import Evaluation
 from zoo.training.run import Run
-from zoo.training.summaries import Summaries
 
 
 class TensorBoard(keras.callbacks.Callback):
@@ -33,7 +31,7 @@ class TensorBoard(keras.callbacks.Callback):
             first, last = self._steps_to_profile
             step = self.model.trainer.step
             if step < last and step + self.model.steps_per_execution >= first:
-                tf.profiler.experimental.start(str(self._train.path))
+                tf.profiler.experimental.start(str(self._run.summaries("train").path))
                 self._is_profiling = True
         self._began = time.perf_counter()
 
@@ -47,7 +45,7 @@ class TensorBoard(keras.callbacks.Callback):
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
         if self._run.cluster.is_chief and (scores := self._evaluation.current_scores()):
-            self._validation.write_scores(scores, self._evaluation.pictures)
+            self._run.summaries("validation").write_scores(scores, self._evaluation.pictures)
 
     def _write_step(self, step: int) -> None:
         if self._run.cluster.is_chief:
@@ -58,23 +56,10 @@ class TensorBoard(keras.callbacks.Callback):
                 "learning_rate": float(self.model.optimizer.learning_rate),
                 "steps_per_second": (step - self._written_at) / self._seconds,
             }
-            self._train.write(step, scalars)
+            self._run.summaries("train").write(step, scalars)
         self._written_at, self._seconds = step, 0.0
 
     def _stop_profile(self) -> None:
         if self._is_profiling:
             self._is_profiling = False
             tf.profiler.experimental.stop()
-
-    @functools.cached_property
-    def _train(self) -> Summaries:
-        return self._open("train")
-
-    @functools.cached_property
-    def _validation(self) -> Summaries:
-        return self._open("validation")
-
-    def _open(self, name: str) -> Summaries:
-        summaries = Summaries(self._run.config, name)
-        self._run.exits.callback(summaries.close)
-        return summaries

@@ -1,0 +1,54 @@
+"""The page on extending works as it is written."""
+
+import json
+import shlex
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support.processes import RECIPE, ROOT, run
+from tests.test_docs import blocks
+from zoo import data
+from zoo.config.sections import SegmentationData
+from zoo.errors import UserError
+
+PAGE = ROOT / "docs/extending.md"
+
+
+def test_the_page_trains_and_exports(tmp_path):
+    (source,), (commands,) = blocks(PAGE, "python"), blocks(PAGE, "sh")
+    assert len(source.splitlines()) < 60
+    (tmp_path / "my_parts.py").write_text(source)
+    rows = ["split,image,mask"]
+    for number in range(10):
+        mask = np.random.default_rng(number).integers(0, 3, (2, 2), np.uint8)
+        mask = mask.repeat(32, 0).repeat(32, 1)
+        Image.fromarray(mask).save(tmp_path / f"mask{number}.png")
+        Image.fromarray(255 * np.eye(3, dtype=np.uint8)[mask]).save(tmp_path / f"{number}.png")
+        rows.append(f"{'train' if number < 8 else 'val'},{number}.png,mask{number}.png")
+    (tmp_path / "manifest.csv").write_text("\n".join(rows))
+
+    short = ["--image_size=64", "--epochs=1", "--steps_per_epoch=80", "--learning_rate=0.02"]
+    for command, more in zip(commands.splitlines(), (short, []), strict=True):
+        run(RECIPE, *shlex.split(command)[2:], *more, cwd=tmp_path)
+    scores = json.loads((tmp_path / "runs/own/metrics.json").read_text())
+    assert scores["mean_iou"] > 0.7 and list(scores["per_class"]) == ["ground", "crop", "weed"]
+    assert (tmp_path / "runs/own/export/saved_model/saved_model.pb").is_file()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"dataset": "own:nothng"}, "own:nothing"),
+        ({"val_split": "test"}, "data.val_split does not apply"),
+        ({"ignore_label": 0}, "Make them agree"),
+    ],
+)
+def test_settings_that_an_own_data_set_would_ignore_are_refused(settings, message):
+    @data.register_dataset
+    def nothing(settings):
+        return data.Dataset("nothing", ["a", "b"], [], [])
+
+    with pytest.raises(UserError, match=message):
+        data.open_dataset(SegmentationData(**{"dataset": "own:nothing"} | settings))

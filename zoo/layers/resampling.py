@@ -1,0 +1,44 @@
+"""The 4x4 convolutions that halve and double a map in GANs, with faster kernels on a CPU."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+from keras import ops
+
+from zoo.ops.kernels import use_tuned_kernels
+from zoo.ops.unfolded import folded_conv, is_worth_unfolding, unfolded_conv
+from zoo.ops.winograd import is_worth_transforming, winograd_conv, winograd_transposed_conv
+
+
+@keras.saving.register_keras_serializable("zoo")
+class DownConv(keras.layers.Conv2D):
+    """Keras' `Conv2D`."""
+
+    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        if not (_is_tuned(self) and is_worth_unfolding(inputs, inputs.shape[-1])):
+            return super().convolution_op(inputs, kernel)
+        is_large = is_worth_transforming(inputs, self.filters, self.strides[0])
+        convolve = winograd_conv if is_large else unfolded_conv
+        return convolve(inputs, ops.convert_to_tensor(kernel), self.strides[0])
+
+
+@keras.saving.register_keras_serializable("zoo")
+class UpConv(keras.layers.Conv2DTranspose):
+    """Keras' `Conv2DTranspose`."""
+
+    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+        if not (_is_tuned(self) and is_worth_unfolding(inputs, self.filters)):
+            return super().call(inputs)
+        is_large = is_worth_transforming(inputs, self.filters * self.strides[0] ** 2)
+        convolve = winograd_transposed_conv if is_large else folded_conv
+        outputs = convolve(inputs, ops.convert_to_tensor(self.kernel), self.strides[0])
+        return self.activation(outputs + self.bias if self.use_bias else outputs)
+
+
+def _is_tuned(layer: Any) -> bool:
+    is_usual = layer.kernel_size == (4, 4) and layer.strides in ((1, 1), (2, 2))
+    form = layer.padding, layer.data_format, layer.dilation_rate, getattr(layer, "groups", 1)
+    is_plain = form == ("same", "channels_last", (1, 1), 1)
+    has_no_extra = getattr(layer, "output_padding", None) is None
+    return is_usual and is_plain and has_no_extra and use_tuned_kernels()
