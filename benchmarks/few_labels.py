@@ -17,7 +17,11 @@ from pathlib import Path
 import numpy as np
 
 _SMALL = ["--image_size=256", "--set=evaluation.every_epochs=10"]
-_SAME_HEAD = [*_SMALL, "--model_kwargs={'filters': 96, 'depth': 1}"]
+_SAME_HEAD = [
+    *_SMALL,
+    "--model_name=FasterRCNN",
+    "--model_kwargs={'filters': 64, 'proposals': 300, 'sampled_regions': 64}",
+]
 _FLAGS = {
     "segmentation": {
         "few_labels": ["--config=few_labels"],
@@ -26,8 +30,8 @@ _FLAGS = {
     },
     "detection": {
         "few_labels": ["--config=few_labels"],
-        "ResNet18": ["--backbone=ResNet18", "--epochs=10", *_SAME_HEAD],
-        "ResNet50": ["--backbone=ResNet50", "--epochs=4", *_SAME_HEAD],
+        "ResNet18": ["--backbone=ResNet18", "--epochs=6", *_SAME_HEAD],
+        "ResNet50": ["--backbone=ResNet50", "--epochs=3", *_SAME_HEAD],
     },
 }
 

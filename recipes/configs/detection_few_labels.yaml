@@ -1,8 +1,9 @@
-# A frozen DINOv2 and a narrow RetinaNet: for up to a few hundred images, in minutes on a CPU.
+# A frozen DINOv2 and a narrow Faster R-CNN: for up to a few hundred images, in minutes on a CPU.
 model:
-  name: RetinaNet
-  kwargs: {filters: 96}
+  name: FasterRCNN
+  kwargs: {filters: 64}
   backbone: DINOv2Small
+  backbone_kwargs: {dropout: 0.1}
   backbone_weights: imagenet
   freeze: ["^backbone/(?!neck)"]
 data:
@@ -13,11 +14,11 @@ cache:
   views: 3
 train:
   epochs: 5
-  steps_per_epoch: 120
+  steps_per_epoch: 80
   batch_size: 4
 optimizer:
   name: adamw
-  learning_rate: 2e-3
+  learning_rate: 1e-3
   weight_decay: 0.05
   global_clipnorm: 10
 schedule:
@@ -28,7 +29,7 @@ evaluation:
 per_model:
   RetinaNet:
     model:
-      kwargs: {depth: 1, anchor_scale: 3, anchors_per_object: 9, norm: group}
+      kwargs: {filters: 96, depth: 1, anchor_ratios: [1], anchors_per_object: 9, norm: group}
   RCNN:
     model:
       kwargs: {proposals: 300, sampled_regions: 64}
