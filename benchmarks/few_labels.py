@@ -19,6 +19,7 @@ import numpy as np
 _SMALL = ["--image_size=256", "--set=evaluation.every_epochs=10"]
 _SAME_HEAD = [
     *_SMALL,
+    "--epochs=1",  # Of a fixed length: a few passes over 25 images would all be warm-up.
     "--model_name=FasterRCNN",
     "--model_kwargs={'filters': 64, 'proposals': 300, 'sampled_regions': 64}",
 ]
@@ -30,8 +31,8 @@ _FLAGS = {
     },
     "detection": {
         "few_labels": ["--config=few_labels"],
-        "ResNet18": ["--backbone=ResNet18", "--epochs=6", *_SAME_HEAD],
-        "ResNet50": ["--backbone=ResNet50", "--epochs=3", *_SAME_HEAD],
+        "ResNet18": ["--backbone=ResNet18", "--steps_per_epoch=250", *_SAME_HEAD],
+        "ResNet50": ["--backbone=ResNet50", "--steps_per_epoch=125", *_SAME_HEAD],
     },
 }
 

@@ -1,6 +1,6 @@
 """One step of DCGAN on 64 images of 64x64, and of pix2pix on one pair of 256x256, beside PyTorch.
 
-PyTorch has the same networks and Adam, and takes the step as its own example does: the
+PyTorch has the same networks and a fused Adam, and takes the step as its own example does: the
 discriminator, and then the generator on the same fakes. Our DCGAN draws new ones for its generator.
 """
 
@@ -46,15 +46,17 @@ def pytorch_dcgan() -> Step:
         *down(3, 64)[::2], *down(64, 128), *down(128, 256), *down(256, 512), nn.Conv2d(512, 1, 4)
     ).to(memory_format=torch.channels_last)
     for_generator, for_judge = (
-        torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in (generator, judge)
+        torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999), fused=True)
+        for each in (generator, judge)
     )
     real = torch.from_numpy(_IMAGES / 127.5 - 1).permute(0, 3, 1, 2)
 
     def step() -> None:
         fakes = generator(torch.randn(_BATCH, _NOISE, 1, 1))
-        for_judge.zero_grad()
+        judge.requires_grad_(True).zero_grad()
         (softplus(-judge(real)) + softplus(judge(fakes.detach()))).mean().backward()
         for_judge.step()
+        judge.requires_grad_(False)
         for_generator.zero_grad()
         softplus(-judge(fakes)).mean().backward()
         for_generator.step()
@@ -102,7 +104,8 @@ def pytorch_pix2pix() -> Step:
     weights = [*generator.parameters(), *judge.parameters()]
     assert sum(each.numel() for each in weights) == _PIX2PIX_PARAMETERS
     for_generator, for_judge = (
-        torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999)) for each in (generator, judge)
+        torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999), fused=True)
+        for each in (generator, judge)
     )
     source, real = torch.from_numpy(_PAIR / 127.5 - 1).permute(0, 1, 4, 2, 3)
 

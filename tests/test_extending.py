@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from PIL import Image
 from tests.support.processes import RECIPE, ROOT, run
 from tests.test_docs import blocks
 from zoo import data
-from zoo.config.sections import SegmentationData
+from zoo.config.sections import DetectionData, SegmentationData
 from zoo.errors import UserError
 
 PAGE = ROOT / "docs/extending.md"
@@ -52,3 +53,31 @@ def test_settings_that_an_own_data_set_would_ignore_are_refused(settings, messag
 
     with pytest.raises(UserError, match=message):
         data.open_dataset(SegmentationData(**{"dataset": "own:nothing"} | settings))
+
+
+def boxed(label, image=Path("a.jpg")):
+    return data.Record(
+        "a", image, objects=data.Objects.of("", [data.Entry("", (0, 0, 5, 5), label)])
+    )
+
+
+@pytest.mark.parametrize(
+    ("train", "val", "message"),
+    [
+        ([boxed(2)], [boxed(1)], "has the class 2, and classes count from 0 to 1"),
+        ([boxed(0, "a.jpg")], [boxed(1)], "by a string"),
+        (
+            [boxed(0)],
+            [data.Record("b", Path("b.jpg"))],
+            "the record b differs .* in boxes, classes",
+        ),
+        ([boxed(0)], [], "no val records"),
+    ],
+)
+def test_mistakes_in_own_records_are_named(train, val, message):
+    @data.register_dataset
+    def faulty(settings):
+        return data.Dataset("faulty", ["a", "b"], train, val)
+
+    with pytest.raises(UserError, match=message):
+        data.open_dataset(DetectionData(dataset="own:faulty"))

@@ -1,6 +1,7 @@
 from pathlib import Path
 
 import pytest
+from zoo_recipes import detection_coco
 from zoo_recipes.segmentation_voc import command_line
 
 from zoo.config import yaml_files
@@ -138,3 +139,11 @@ def test_class_names_from_a_file():
     Path("names.txt").write_text("\n")
     with pytest.raises(UserError, match="is empty"):
         parse("--class_names=names.txt")
+
+
+def test_another_backbone_drops_the_presets_arguments_for_its_own():
+    def arguments(*flags):
+        return detection_coco.command_line.parse(["--config=few_labels", *flags]).model
+
+    assert arguments("--backbone=DINOv2Small").backbone_kwargs == {"dropout": 0.1}
+    assert arguments("--backbone=ResNet18").backbone_kwargs == {}

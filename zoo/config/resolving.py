@@ -40,10 +40,11 @@ _READ_OUTSIDE_TRAINING = {
 }
 # What a preset says of its own kind of optimizer, say, and must not say of another.
 _OF_ONE_KIND = {
-    "optimizer": ("kwargs", "momentum"),
-    "schedule": ("power", "final_fraction", "decay_from", "boundaries", "factor"),
-    "model.generator": ("kwargs",),
-    "model.discriminator": ("kwargs",),
+    "optimizer.name": ("kwargs", "momentum"),
+    "schedule.name": ("power", "final_fraction", "decay_from", "boundaries", "factor"),
+    "model.backbone": ("backbone_kwargs",),
+    "model.generator.name": ("kwargs",),
+    "model.discriminator.name": ("kwargs",),
 }
 _NOT_READ_IN_TRAINING = ("input", "output_dir", "export_format")
 
@@ -120,10 +121,11 @@ def _base_settings(
     model = str(named.get("model.name", flatten(preset).get("model.name")))
     for_model = [settings for key, settings in preset.pop("per_model", {}).items() if key in model]
     preset = _merge_all([{"data": {"dataset": "demo"}}, preset, *for_model])
-    for place, keys in _OF_ONE_KIND.items():
-        section = functools.reduce(lambda outer, key: outer.get(key, {}), place.split("."), preset)
-        kinds = {str(each).lower() for each in (section.get("name"), named.get(f"{place}.name"))}
-        if f"{place}.name" in named and len(kinds) > 1:
+    for setting, keys in _OF_ONE_KIND.items():
+        *place, name = setting.split(".")
+        section = functools.reduce(lambda outer, key: outer.get(key, {}), place, preset)
+        kinds = {str(each).lower() for each in (section.get(name), named.get(setting))}
+        if setting in named and len(kinds) > 1:
             for key in keys:
                 section.pop(key, None)
     return _merge(preset, own)

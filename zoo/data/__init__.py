@@ -2,7 +2,7 @@
 
 from zoo.data import transforms
 from zoo.data.clips import frame_pairs
-from zoo.data.objects import Objects
+from zoo.data.objects import Entry, Objects
 from zoo.data.own_sources import register_dataset
 from zoo.data.pipelines import training_samples, validation_samples
 from zoo.data.records import Dataset, Record
@@ -10,6 +10,7 @@ from zoo.data.sources import open_dataset
 
 __all__ = [
     "Dataset",
+    "Entry",
     "Objects",
     "Record",
     "frame_pairs",

@@ -62,8 +62,8 @@ def open_dataset(
     splits = {"train": train, "val": val or config.exclude_val}
     name = config.dataset or ""
     place = name if ":" in name else _locate(config, pictures)
-    if name.startswith(own_sources.PREFIX):
-        dataset = own_sources.open_own(config)
+    if own_sources.is_own(config):
+        dataset = own_sources.open_own(config, **splits)
     elif isinstance(config, GanData):
         dataset = picture_sources.open_pictures(config, place, pictures, **splits)
     elif isinstance(config, DetectionData):

@@ -7,7 +7,8 @@ from typing import Any
 from zoo import files
 from zoo.config import RecipeConfig
 from zoo.data import Dataset, open_dataset
-from zoo.data.check import cached_check
+from zoo.data.check import cached_check, check_dataset
+from zoo.data.own_sources import is_own
 from zoo.errors import UserError
 from zoo.models.registry import find
 
@@ -34,7 +35,10 @@ def require_usable(
     classes = f", {dataset.num_classes} classes" * bool(dataset.num_classes)
     _log.info("      %s images%s", counts, classes)
 
-    report = cached_check(dataset, config.data.model_dump_json())
+    if is_own(config.data):  # Its labels may change without any file doing so.
+        report = check_dataset(dataset)
+    else:
+        report = cached_check(dataset, config.data.model_dump_json())
     if report_path is not None:
         files.write_json(report_path, report)
     errors = []

@@ -14,6 +14,7 @@ from zoo import models, serving
 from zoo.config import RecipeConfig
 from zoo.config.resolving import Config
 from zoo.data import Dataset
+from zoo.data.own_sources import is_own
 from zoo.data.readers.images import IMAGE_SUFFIXES, Picture, read_image
 from zoo.errors import UserError
 from zoo.evaluation.protocol import Evaluator, Scores
@@ -157,8 +158,8 @@ def _example_images(config: RecipeConfig, output_dir: Path) -> list[np.ndarray]:
     pictures: Sequence[Picture] = []
     if config.input is not None:
         pictures = input_files(config.input, output_dir, IMAGE_SUFFIXES)[1]
-    elif config.data.dir or config.data.dataset == "demo":
-        with contextlib.suppress(UserError):
+    elif config.data.dir or config.data.dataset == "demo" or is_own(config.data):
+        with contextlib.suppress(UserError, OSError):
             pictures = [each.source or each.image for each in open_data(config, val=False).train]
     count = _CALIBRATION_IMAGES if config.export.precision == "int8" else _COMPARED_IMAGES
     images = []

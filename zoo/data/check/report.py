@@ -26,10 +26,8 @@ _DARK = 16  # 12 bits of data in a 16-bit file stay below this level.
 def cached_check(dataset: Dataset, settings: object) -> dict[str, Any]:
     """`check_dataset`, unless it has passed on the same files with the same `settings`."""
     records = [*dataset.train, *dataset.val]
-    # YOLO's lists, and a user's own, may lead out of the data set's folder.
-    own = (
-        each for r in records for each in (r.image, r.mask, r.objects and Path(r.objects.source))
-    )
+    # YOLO's lists may lead out of the data set's folder.
+    own = (each for r in records for each in (r.image, r.objects and Path(r.objects.source)))
     paths = itertools.chain(
         *map(files_below, dataset.roots), (p for p in own if isinstance(p, Path))
     )

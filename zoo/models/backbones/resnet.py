@@ -41,7 +41,8 @@ class ResNet(Backbone):
         multi_grid: A factor on the atrous rate for each block of the last stage, as (1, 2, 4).
         deep_stem: Three 3x3 convs in place of the first, 7x7 one.
         norm: "batch", "frozen" or "group".
-        recompute: Saves memory in training, by running each block again in the backward pass.
+        recompute: Saves memory in training, by running each block again in the backward pass. It
+            applies to `features`, which task models use, and not to a plain call.
         input_shape: The size you will train at, which a task model takes as its `image_size`.
         include_rescaling: False for images in 0..1 instead of 0..255.
         stackwise_dilations: KerasCV's way to say `output_stride`: [1, 1, 1, 2] is 16.
@@ -71,6 +72,8 @@ class ResNet(Backbone):
         name: str | None = None,
         trainable: bool = True,
     ) -> None:
+        if recompute and (include_top or pooling):
+            raise UserError("recompute is for a task model's backbone, without a top or pooling.")
         layout = self.layout
         output_stride = _resolve_output_stride(output_stride, stackwise_dilations)
         repository = layout.deep_stem_repository if deep_stem else layout.repository
