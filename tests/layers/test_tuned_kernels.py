@@ -71,6 +71,14 @@ def test_convs_that_halve_and_double(kind, shape, stride):
     assert_equal_without_conv_ops(ours, stock, tf.random.normal((*shape, 128)))
 
 
+@pytest.mark.parametrize(
+    ("kind", "shape"), [(DownConv, (4, 32, 32, 128)), (UpConv, (4, 16, 16, 256))]
+)
+def test_few_tiles_of_many_channels(kind, shape):
+    ours, stock = (each(384 - shape[-1], 4, 2, "same") for each in (kind, kind.__base__))
+    assert_equal_without_conv_ops(ours, stock, tf.random.normal(shape))
+
+
 def test_patches():
     ours, stock = Patches(8, 14), keras.layers.Conv2D(8, 14, 14)
     assert_equal_without_conv_ops(ours, stock, tf.random.normal((2, 28, 42, 3)))

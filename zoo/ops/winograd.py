@@ -15,6 +15,7 @@ from zoo.ops.unfolded import same_margins
 _POINTS = (0, 1, -1, 0.5, -2)
 _LEAST_CHANNELS, _LEAST_PIXELS = 128, 1024
 _TYPICAL_BATCH = 6
+_FEW_ROWS, _MANY_WEIGHTS = 256, 2**17
 
 
 def is_worth_transforming(features: tf.Tensor, channels: int, stride: int = 1) -> bool:
@@ -44,7 +45,7 @@ def winograd_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int = 1) -> tf
 
     pixels = tf.reshape(tf.pad(features, tiling.margins), (-1, channels))
     windows = _apply(tiling.of_window, tf.gather(pixels, tiling.indices))
-    products = tiling.by_point(windows, stride**2 * channels) @ tiling.weights
+    products = tiling.weigh(windows)
     tiles = tf.reshape(
         _apply(tiling.to_tile, products), (tile, tile, batch * down, across, filters)
     )
@@ -63,7 +64,7 @@ def winograd_transposed_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int
     whole = tf.pad(features, [(0, 0), (0, -height % tile), (0, -width % tile), (0, 0)])
     tiles = tf.reshape(whole, (batch * down, tile, across, tile, channels))
     products = _apply(tiling.to_tile.T, tf.transpose(tiles, (1, 3, 0, 2, 4)))
-    windows = tf.matmul(tiling.by_point(products, channels), tiling.weights, transpose_b=True)
+    windows = tiling.weigh(products, transposed=True)
     pixels = tf.reshape(_apply(tiling.of_window.T, windows), (-1, filters))
     rows, columns = tiling.padded_size
     padded = tf.math.unsorted_segment_sum(pixels, tiling.indices, batch * rows * columns)
@@ -76,7 +77,6 @@ class _Tiling:
 
     Attributes:
         indices: Of the windows' pixels in the padded batch, by point, image, window and phase.
-        weights: The transformed kernel, `[points, phases x C, F]`.
     """
 
     def __init__(
@@ -104,10 +104,17 @@ class _Tiling:
         self.indices = tf.reshape(by_point[:, None] + tf.range(batch)[:, None] * places.size, [-1])
 
         by_tap = tf.transpose(tf.reshape(kernel, (taps, stride, taps, stride, -1)), (0, 2, 1, 3, 4))
-        self.weights = tf.reshape(_apply(of_kernel, by_tap), (-1, stride**2 * channels, filters))
+        self._weights = tf.reshape(_apply(of_kernel, by_tap), (-1, stride**2 * channels, filters))
 
-    def by_point(self, values: tf.Tensor, channels: int) -> tf.Tensor:
-        return tf.reshape(values, (*self._rows, channels))
+    def weigh(self, values: tf.Tensor, transposed: bool = False) -> tf.Tensor:
+        """Multiplies each point's rows by its own matrix of the transformed kernel."""
+        _, inputs, outputs = self._weights.shape
+        values = tf.reshape(values, (*self._rows, outputs if transposed else inputs))
+        multiply = functools.partial(tf.matmul, transpose_b=transposed)
+        if (values.shape[1] or np.inf) <= _FEW_ROWS and inputs * outputs >= _MANY_WEIGHTS:
+            # On such shapes, the batched kernel reaches half the speed of the plain one.
+            return tf.stack([*map(multiply, tf.unstack(values), tf.unstack(self._weights))])
+        return multiply(values, self._weights)
 
 
 @functools.cache
