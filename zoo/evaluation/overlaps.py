@@ -4,7 +4,7 @@ The overlaps of several frames add up to those of the frames side by side.
 """
 
 import collections
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -26,17 +26,26 @@ def count_overlaps(
     """Of four `[H, W]` maps."""
     maps = [each.ravel() for each in (true_labels, true_instances, labels, instances)]
     # Neighbours mostly agree, and sorting their runs is far quicker than sorting the pixels.
-    is_new = np.logical_or.reduce([each[1:] != each[:-1] for each in maps])
-    starts = np.flatnonzero(np.append(True, is_new))
-    runs = np.stack([each[starts] for each in maps], axis=1)
-    kinds, kind_of_run = np.unique(runs, axis=0, return_inverse=True)
-    pixels = np.bincount(kind_of_run.ravel(), np.diff(starts, append=maps[0].size))
+    starts = _starts_of_runs(maps)
+    runs, lengths = np.stack([each[starts] for each in maps]), np.diff(starts, append=maps[0].size)
+    order = np.lexsort(runs[::-1])
+    firsts = _starts_of_runs(runs[:, order])
+    kinds, pixels = runs[:, order[firsts]].T, np.add.reduceat(lengths[order], firsts)
     return Overlaps(
         {
             (Segment(*kind[:2]), Segment(*kind[2:])): int(count)
             for kind, count in zip(kinds.tolist(), pixels, strict=True)
         }
     )
+
+
+def _starts_of_runs(rows: Any) -> np.ndarray:
+    """The places at which any of several equally long rows changes, from 0."""
+    is_new = np.zeros(len(rows[0]), bool)
+    is_new[0] = True
+    for row in rows:
+        is_new[1:] |= row[1:] != row[:-1]
+    return np.flatnonzero(is_new)
 
 
 def areas(overlaps: Overlaps) -> tuple[collections.Counter[Segment], collections.Counter[Segment]]:
