@@ -35,11 +35,12 @@ def test_the_demo_from_training_to_export(tmp_path):
     run = tmp_path / "runs" / "segmentation-DeepLabV3-demo"
     scores = runs.scores(run)
     assert scores["mean_iou"] >= 0.7
-    assert "generated demo set" in output and str(run / "overlays") in output
+    assert "generated demo set" in output and str(run / "report.html") in output
     assert output.startswith("Devices: ") and len(output.splitlines()) < 35
     assert {path.name for path in run.iterdir() if path.name[0] != "."} == {
         *("config.yaml", "checkpoints", "best.keras", "best.json", "last.keras", "run.log"),
         *("metrics.json", "training.csv", "tensorboard", "data_report.json", "overlays"),
+        *("report.html", "details.json", "per_class.csv", "data_samples.jpg"),
     }
     assert f"{scores['per_class']['balloon']:.3f}" in recipe("--model_name=DeepLabV3", cwd=tmp_path)
 
