@@ -3,12 +3,16 @@
 from typing import NamedTuple
 
 import tensorflow as tf
+from keras import ops
 
 from zoo.ops.resizing import MEAN_COLOR
 
 
 class Window(NamedTuple):
     """All are int32 `[2]`, rows first.
+
+    Columns are resampled as the rows of a transposed copy: TensorFlow copies and blends whole rows
+    with vector instructions, while its resizing ops and gathers of columns go pixel by pixel.
 
     Attributes:
         scaled: Cuts out of the image as it would be at this size, without making all of that.
@@ -22,29 +26,47 @@ class Window(NamedTuple):
         """From `[H, W, C]` to float32, bilinearly."""
         if self.scaled is None:
             return tf.cast(image[self._slices()], tf.float32)
-        return tf.raw_ops.ScaleAndTranslate(
-            images=image[None],
-            size=self.size,
-            scale=tf.cast(self.scaled / tf.shape(image)[:2], tf.float32),
-            translation=-tf.cast(self.start, tf.float32),
-            kernel_type="triangle",
-            antialias=False,
-        )[0]
+        height, width, channels = ops.shape(image)
+        (rows, down), (columns, across) = self._neighbors(0, height), self._neighbors(1, width)
+        needed, rows = tf.unique(rows)
+        part = tf.gather(tf.reshape(image, (height, -1)), needed)
+        by_column = tf.cast(tf.reshape(tf.transpose(part), (width, -1)), tf.float32)
+        by_column = _blend(by_column, columns, across)
+        by_row = tf.transpose(tf.reshape(by_column, (self.size[1] * channels, -1)))
+        return tf.reshape(_blend(by_row, rows, down), (self.size[0], self.size[1], channels))
 
     def of_map(self, labels: tf.Tensor) -> tf.Tensor:
         """From `[H, W]`, by the nearest pixel."""
         if self.scaled is None:
             return labels[self._slices()]
-        for axis in 1, 0:  # Gathering columns is the slower, and at first there are fewer rows.
-            length = tf.shape(labels)[axis]
-            step = tf.cast(length, tf.float32) / tf.cast(self.scaled[axis], tf.float32)
-            centers = tf.cast(self.start[axis] + tf.range(self.size[axis]), tf.float32) + 0.5
-            nearest = tf.minimum(tf.cast(centers * step, tf.int32), length - 1)
-            labels = tf.gather(labels, nearest, axis=axis)
-        return labels
+        rows, columns = (
+            tf.minimum(tf.cast(self._centers(axis, length), tf.int32), length - 1)
+            for axis, length in enumerate(ops.shape(labels))
+        )
+        needed, rows = tf.unique(rows)
+        by_column = tf.gather(tf.transpose(tf.gather(labels, needed)), columns)
+        return tf.gather(tf.transpose(by_column), rows)
+
+    def _centers(self, axis: int, length: int | tf.Tensor) -> tf.Tensor:
+        """Of the window's pixels, along an axis of the original that has this `length`."""
+        assert self.scaled is not None
+        step = tf.cast(length, tf.float32) / tf.cast(self.scaled[axis], tf.float32)
+        return (tf.cast(self.start[axis] + tf.range(self.size[axis]), tf.float32) + 0.5) * step
+
+    def _neighbors(self, axis: int, length: int | tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+        """The pixels before each centre and then those after each, and the latter's shares."""
+        points = self._centers(axis, length) - 0.5
+        before = tf.floor(points)
+        both = tf.cast(tf.concat([before, before + 1], 0), tf.int32)
+        return tf.clip_by_value(both, 0, length - 1), points - before
 
     def _slices(self) -> tuple[slice, ...]:
         return tuple(map(slice, tf.unstack(self.start), tf.unstack(self.start + self.size)))
+
+
+def _blend(rows: tf.Tensor, neighbors: tf.Tensor, shares: tf.Tensor) -> tf.Tensor:
+    before, after = (tf.gather(rows, each) for each in tf.split(neighbors, 2))
+    return before + (after - before) * shares[:, None]
 
 
 def on_mean_color(image: tf.Tensor, margins: tf.Tensor) -> tf.Tensor:
