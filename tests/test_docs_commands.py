@@ -1,0 +1,85 @@
+"""Each page's commands run in order, on generated folders with the names that it uses."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.support import layouts
+from tests.support.processes import PATIENCE
+from tests.test_docs import PAGES, blocks
+from zoo.data.demo.panoptic_folders import write_clips, write_panoptic_scenes
+from zoo.data.demo.picture_folders import write_figures, write_pairs
+from zoo.data.demo.voc_folder import write_scenes
+from zoo.serving import video_files
+
+pytestmark = pytest.mark.slow
+
+NEEDS_HARDWARE, TESTED_APART = "devices", "extending"
+EARLIER = {"export": ["zoo segmentation --data_dir=my_data --model_dir=runs/mine"]}
+SHORT = "--image_size=64", "--batch_size=2", "--epochs=1", "--steps_per_epoch=2"
+RESULTS = {
+    "train_and_eval": "Report: ",
+    "train": "last.keras",
+    "eval": "Report: ",
+    "continuous_eval": "mean_iou",
+    "check_data": "ready for training",
+    "predict": "Predicted ",
+    "export": "Exported to ",
+}
+
+
+def commands(page):
+    lines = "".join(blocks(page, "sh")).splitlines()
+    return [line.removesuffix("&") for line in lines if line.startswith("zoo ")]
+
+
+@pytest.fixture(scope="module")
+def folders(tmp_path_factory):
+    root, counts = tmp_path_factory.mktemp("folders"), {"train": 4, "val": 2, "size": (64, 80)}
+    for name in "my_data", "my_boxes", "VOCdevkit":
+        write_scenes(root / name, **counts)
+    write_panoptic_scenes(root / "my_coco", **counts)
+    write_clips(root / "KITTI-STEP", **counts)
+    write_figures(root / "photos", count=12, side=64)
+    write_figures(root / "sketches", count=2, side=64)
+    write_pairs(root / "facades", train=4, val=2, side=64)
+    pixels = np.asarray(Image.open(next((root / "sketches").rglob("*.png"))))
+    Image.fromarray(np.tile(pixels, (17, 20, 1))).save(root / "map.tif")
+    with video_files.writing(root / "street.mp4", Fraction(25)) as append:
+        for shift in range(3):
+            append(np.roll(pixels, shift, axis=1))
+    return root
+
+
+@pytest.mark.parametrize(
+    "page",
+    [each for each in PAGES if commands(each) and each.stem not in (NEEDS_HARDWARE, TESTED_APART)],
+    ids=lambda page: page.stem,
+)
+def test_a_pages_commands(page, folders, tmp_path):
+    shutil.copytree(folders, tmp_path, dirs_exist_ok=True)
+    if page.stem == "detection":  # Its `my_coco` has instances, not panoptic maps.
+        shutil.rmtree(tmp_path / "my_coco")
+        layouts.write_coco(tmp_path / "my_coco")
+    for line in EARLIER.get(page.stem, []) + commands(page):
+        _, *arguments = shlex.split(line, comments=True)
+        mode = [*re.findall(r"--mode=(\w+)", line), "train_and_eval"][0]
+        if mode.startswith("train"):
+            arguments += SHORT
+        done = subprocess.run(
+            [Path(sys.executable).with_name("zoo"), *arguments],
+            cwd=tmp_path,
+            capture_output=True,
+            text=True,
+            timeout=PATIENCE,
+        )
+        output = done.stdout + done.stderr
+        assert done.returncode == 0 and RESULTS[mode] in output, f"{line}\n{output}"
