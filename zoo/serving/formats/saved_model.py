@@ -21,7 +21,7 @@ def write(job: Job, folder: Path) -> None:
     }
     module.serve = signatures["serving_default"]
     try:
-        options = tf.saved_model.SaveOptions(experimental_custom_gradients=False)
+        options = tf.saved_model.SaveOptions(experimental_custom_gradients=True)
         tf.saved_model.save(module, str(folder), signatures, options)
     except tf.errors.OpError as error:
         raise OSError(error.message) from error
