@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 import tensorflow as tf
-from keras.src.backend import get_keras_mask
+from keras.src.backend.common.masking import get_keras_mask
 from keras.src.trainers.data_adapters import array_slicing, get_data_adapter
 
 mask_of = get_keras_mask

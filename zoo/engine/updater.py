@@ -51,11 +51,11 @@ class Updater:
             (each, keras.Variable(each.numpy(), dtype=each.dtype, trainable=False))
             for each in (phase.statistics if self.optimizer.use_ema else ())
         ]
-        self._adjust_per_variable([rate_scales.get(name, 1.0) for name in self.names], options.l2)
         if not self.optimizer.built:
             self.optimizer.build(self.variables)
             for variable, average in self.averages():
                 average.assign(variable)
+        self._adjust_per_variable([rate_scales.get(name, 1.0) for name in self.names], options.l2)
 
     def scale(self, loss: tf.Tensor) -> tf.Tensor:
         loss = self.optimizer.scale_loss(loss)
