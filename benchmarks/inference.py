@@ -30,6 +30,9 @@ def exported(name: str, format: str) -> Step:
     else:
         detector = models.RetinaNet(_CLASSES, models.ResNet50(), image_size=_SIDE)
         predictor, key = serving.DetectionPredictor(detector), "inputs"
+    for weight in predictor.model.weights:
+        if weight.name == "gamma":  # A converter would drop the branches that start at zero.
+            weight.assign(np.full(weight.shape, 0.9))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, format)
         serving.export_model(predictor, path, format, input_size=(_SIDE, _SIDE), images=[*_IMAGES])

@@ -38,6 +38,12 @@ def weights_by_name(weights: Any, names: list[str]) -> dict[str, float]:
     return dict(zip(names, listed, strict=True))
 
 
+def takes_logits(loss: Any) -> bool:
+    """From Keras 3.16, a stock loss says so in its config alone."""
+    config = loss.get_config() if isinstance(loss, keras.losses.Loss) else {}
+    return getattr(loss, "from_logits", config.get("from_logits", False))
+
+
 def loss_term(loss: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
     """The term whose global mean is what `loss` returns for the whole batch on one device."""
     if isinstance(loss, TermLoss):

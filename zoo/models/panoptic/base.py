@@ -10,7 +10,7 @@ from keras import ops
 from zoo import losses
 from zoo.engine import keras_hooks
 from zoo.engine.phase import Losses
-from zoo.engine.stock_losses import loss_term
+from zoo.engine.stock_losses import loss_term, takes_logits
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
 from zoo.losses import regression
@@ -176,7 +176,7 @@ class PanopticModel(TaskModel):
         }
         terms = {}
         for name, loss in semantic.items():
-            y_pred = logits if getattr(loss, "from_logits", False) else ops.softmax(logits)
+            y_pred = logits if takes_logits(loss) else ops.softmax(logits)
             terms[name] = loss_term(loss, masks, y_pred, batch["mask_weights"])
         if self.max_depth:
             depth = self._metres(maps.pop("depth"))

@@ -11,7 +11,7 @@ from keras import ops
 from zoo import losses
 from zoo.engine import keras_hooks
 from zoo.engine.phase import Losses
-from zoo.engine.stock_losses import loss_term
+from zoo.engine.stock_losses import loss_term, takes_logits
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
@@ -117,7 +117,7 @@ class Segmenter(TaskModel):
             self.update_metrics(masks, self.activation(logits["logits"]), sample_weight)
 
         def term(loss: Any, logits: tf.Tensor) -> losses.LossTerm:
-            y_pred = logits if getattr(loss, "from_logits", False) else self.activation(logits)
+            y_pred = logits if takes_logits(loss) else self.activation(logits)
             return loss_term(loss, masks, y_pred, sample_weight)
 
         named = self.compile_options.losses or {"cross_entropy": losses.PixelCrossEntropy()}
