@@ -16,7 +16,7 @@ _CLASSES, _SIDE = 21, 512
 _IMAGES = np.random.default_rng(0).integers(0, 256, (1, _SIDE, _SIDE, 3), np.uint8)
 
 
-def exported(name: str, format: str) -> Step:
+def exported(name: str, format: str, *, for_cpu: bool = False) -> Step:
     from zoo.config.command_line import import_tensorflow
 
     import_tensorflow(verbose=False)
@@ -35,7 +35,9 @@ def exported(name: str, format: str) -> Step:
             weight.assign(np.full(weight.shape, 0.9))
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, format)
-        serving.export_model(predictor, path, format, input_size=(_SIDE, _SIDE), images=[*_IMAGES])
+        serving.export_model(
+            predictor, path, format, input_size=(_SIDE, _SIDE), images=[*_IMAGES], for_cpu=for_cpu
+        )
         return functools.partial(FORMATS[format].load(path), {key: _IMAGES})
 
 
@@ -68,6 +70,7 @@ def eager(name: str) -> Step:
 if __name__ == "__main__":
     races = {
         name: {
+            "onnx_for_cpu": functools.partial(exported, name, "onnx", for_cpu=True),
             **{
                 each: functools.partial(exported, name, each)
                 for each in ("onnx", "litert", "saved_model")

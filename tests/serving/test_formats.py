@@ -7,6 +7,7 @@ import numpy as np
 import onnxruntime
 import pytest
 from ai_edge_litert.interpreter import Interpreter
+from onnx import load_model
 
 from tests.contracts import cases
 from tests.support import detectors, gans, panoptic
@@ -79,6 +80,20 @@ def test_onnx_takes_any_size_and_batch(name, tmp_path):
     assert carried["class_names"] == facts["class_names"] and carried["inputs"]
 
 
+def test_onnx_for_a_cpu_gives_the_same_labels_with_fewer_convs(tmp_path):
+    backbone = models.ResNetMini(output_stride=8)
+    model = liven(models.DeepLabV3(3, backbone, filters=128, atrous_rates=(2, 9), image_size=256))
+    logits = model.head.get_layer("logits")
+    logits.bias.assign_sub(np.mean(model.segment(np.stack(IMAGES))["logits"], (0, 1, 2)))
+    predictor, convs = serving.SegmentationPredictor(model), {}
+    for for_cpu in False, True:
+        serving.export_model(predictor, tmp_path, "onnx", input_size=SIZE, for_cpu=for_cpu)
+        check(predictor, onnx.load(tmp_path), SIZE, 1)
+        nodes = load_model(tmp_path / "model.onnx").graph.node
+        convs[for_cpu] = sum(node.op_type == "Conv" for node in nodes)
+    assert convs[True] <= convs[False] - 2  # One by taps, and one by Winograd's transform.
+
+
 def export_litert(predictor, folder, precision="float32"):
     size = None if isinstance(predictor, serving.SamplingPredictor) else SIZE
     options = {"precision": precision, "input_size": size, "images": IMAGES}
@@ -147,6 +162,8 @@ def test_what_is_not_supported_is_refused_before_anything_is_written(tmp_path):
         (serving.PanopticPredictor(panoptic.model("PanopticDeepLab")), "onnx", {}, "not to onnx"),
         (plain, "onnx", {"precision": "int8"}, "for litert also"),
         (plain, "litert", {}, "images of one size"),
+        (plain, "saved_model", {"for_cpu": True, "input_size": SIZE}, "for_cpu is for onnx"),
+        (plain, "onnx", {"for_cpu": True}, "one image of export.input_size"),
         (plain, "litert", {"precision": "int8", "input_size": SIZE}, "calibrated on your images"),
     ]:
         with pytest.raises(UserError, match=message):

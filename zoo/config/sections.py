@@ -250,6 +250,7 @@ class CacheConfig(Section):
 class ExportConfig(Section):
     precision: Literal["float32", "float16", "int8"] = "float32"
     input_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(_image_size)] | None = None
+    for_cpu: bool = False
 
 
 class CallbackConfig(Section):

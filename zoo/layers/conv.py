@@ -8,7 +8,7 @@ from keras import ops
 
 from zoo.layers.norm import normalize
 from zoo.ops.atrous import atrous_conv, is_mostly_padding
-from zoo.ops.kernels import use_portable_kernels, use_tuned_kernels
+from zoo.ops.kernels import use_frugal_kernels, use_portable_kernels, use_tuned_kernels
 from zoo.ops.unfolded import is_worth_unfolding, pointwise_conv
 from zoo.ops.winograd import is_worth_transforming, winograd_conv
 
@@ -34,13 +34,10 @@ class CenteredConv2D(keras.layers.Conv2D):
         rate, margin = self.dilation_rate[0], self.kernel_size[0] // 2
         if max(self.strides) > 1 and margin:
             return ops.conv(_pad(inputs, margin, 0.0), kernel, self.strides, "valid")
-        if rate > 1 and use_portable_kernels():  # Keras would fold the map into the batch.
-            return tf.nn.conv2d(
-                _pad(inputs, rate * margin, 0.0), kernel, 1, "VALID", dilations=rate
-            )
-        if use_tuned_kernels() and max(self.strides) == 1:
+        if use_frugal_kernels() and max(self.strides) == 1:
             kernel = ops.convert_to_tensor(kernel)
-            if not margin and is_worth_unfolding(inputs, min(kernel.shape[2:])):
+            is_pointwise = not margin and is_worth_unfolding(inputs, min(kernel.shape[2:]))
+            if is_pointwise and use_tuned_kernels():
                 return pointwise_conv(inputs, tf.squeeze(kernel, (0, 1)))
             if rate > 1 and is_mostly_padding(rate, *inputs.shape[1:3]):
                 return atrous_conv(inputs, kernel, rate)
@@ -51,6 +48,10 @@ class CenteredConv2D(keras.layers.Conv2D):
                     blocks = [rate, rate], [(0, 0), (0, 0)]
                     outputs = winograd_conv(tf.space_to_batch(inputs, *blocks), kernel)
                     return tf.batch_to_space(outputs, *blocks)
+        if rate > 1 and use_portable_kernels():  # Keras would fold the map into the batch.
+            return tf.nn.conv2d(
+                _pad(inputs, rate * margin, 0.0), kernel, 1, "VALID", dilations=rate
+            )
         return super().convolution_op(inputs, kernel)
 
 

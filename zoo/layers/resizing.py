@@ -52,12 +52,17 @@ class ToTrainingScale(keras.layers.Layer):
         self.stride = stride
 
     def call(self, images: tf.Tensor, *, zoom: float = 1.0) -> tf.Tensor:
-        size = tf.cast(tf.shape(images)[1:3], tf.float32)
-        if self.image_size is None:
-            size = round_size(size * zoom, self.stride)
+        if None in images.shape[1:3]:
+            size = self._scaled(tf.shape(images)[1:3], zoom)
         else:
-            size = size_at_scale(size, self.image_size, zoom, self.stride)
+            with tf.init_scope():  # Kernels are chosen by shape, so a known one must stay known.
+                size = self._scaled(images.shape[1:3], zoom).numpy().tolist()
         return resize(ops.cast(images, "float32"), size)
+
+    def _scaled(self, size: Any, zoom: float) -> tf.Tensor:
+        if self.image_size is None:
+            return round_size(tf.cast(size, tf.float32) * zoom, self.stride)
+        return size_at_scale(size, self.image_size, zoom, self.stride)
 
 
 class Canvas(NamedTuple):

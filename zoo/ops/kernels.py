@@ -15,9 +15,9 @@ def stock_kernels() -> Any:
     return _requesting("stock")
 
 
-def portable_kernels() -> Any:
+def portable_kernels(*, frugal: bool = False) -> Any:
     """As `stock_kernels`, in the forms that the converters to ONNX and LiteRT handle well."""
-    return _requesting("portable")
+    return _requesting("frugal" if frugal else "portable")
 
 
 def use_tuned_kernels() -> bool:
@@ -28,7 +28,12 @@ def use_tuned_kernels() -> bool:
 
 
 def use_portable_kernels() -> bool:
-    return _requested == "portable"
+    return _requested in ("portable", "frugal")
+
+
+def use_frugal_kernels() -> bool:
+    """Whether to use the tuned kernels that save arithmetic, which helps other CPU runtimes too."""
+    return _requested == "frugal" or use_tuned_kernels()
 
 
 @contextlib.contextmanager

@@ -32,6 +32,7 @@ def export_model(
     precision: str = "float32",
     input_size: Sequence[int] | None = None,
     images: Sequence[np.ndarray] = (),
+    for_cpu: bool = False,
 ) -> dict[str, Any]:
     """Writes the folder `path`. Returns its `model.json`, and the "agreement" with `predict`.
 
@@ -43,14 +44,17 @@ def export_model(
         input_size: Fixes the (height, width) of the images. LiteRT needs it, and takes one.
         images: uint8 RGB `[H, W, 3]` like those it is going to see. int8 is calibrated on them.
             The first few serve the comparison, for which generated scenes can stand in.
+        for_cpu: For ONNX: a larger file that does less arithmetic, on one image of `input_size`.
     """
     require_support(predictor, format, precision)
+    if for_cpu and (format != "onnx" or input_size is None):
+        raise UserError("export.for_cpu is for onnx, and for one image of export.input_size.")
     module = FORMATS[format]
     if path.is_file() or (entries(path) and not (path / module.MARKER).is_file()):
         raise UserError(f"{path} holds something other than an export. Use another --output_dir.")
     signatures = predictor.signatures()
     default = signatures["serving_default"] = _fixed(
-        signatures["serving_default"], format, input_size
+        signatures["serving_default"], input_size, takes_one=for_cpu or format == "litert"
     )
     if precision == "int8" and not images and default.inputs[0].shape.rank == 4:
         raise UserError("int8 is calibrated on your images. Name a folder of them with --input.")
@@ -71,9 +75,8 @@ def export_model(
     least, slack = _DEMANDS[precision]
     predict = tf.function(default.function, default.inputs, autograph=False)
     with files.atomic(path) as draft, _explained(format):
-        module.write(
-            Job(predictor.model, signatures, files.as_json(facts), precision, calls), draft
-        )
+        job = Job(predictor.model, signatures, files.as_json(facts), precision, calls, for_cpu)
+        module.write(job, draft)
         run, shares = module.load(draft), []
         for call in calls[:_COMPARED]:
             expected = {name: each.numpy() for name, each in predict(*call.values()).items()}
@@ -118,18 +121,18 @@ def _mean_of_known(shares: list[float | None]) -> float | None:
     return float(np.mean(known)) if known else None
 
 
-def _fixed(signature: Signature, format: str, size: Sequence[int] | None) -> Signature:
+def _fixed(signature: Signature, size: Sequence[int] | None, *, takes_one: bool) -> Signature:
     takes_images = signature.inputs[0].shape.rank == 4
     if size is not None and not takes_images:
         raise UserError("export.input_size is for models that take images as arrays. Leave it out.")
-    if size is None and format != "litert":
+    if size is None and not takes_one:
         return signature
     if size is None and takes_images:
         raise UserError("A LiteRT model takes images of one size. Give it as export.input_size.")
     inputs = []
     for each in signature.inputs:
         batch, *rest = each.shape
-        shape = [(batch or 1) if format == "litert" else batch, *([*size, 3] if size else rest)]
+        shape = [(batch or 1) if takes_one else batch, *([*size, 3] if size else rest)]
         inputs.append(tf.TensorSpec(shape, each.dtype, each.name))
     return signature._replace(inputs=inputs)
 

@@ -126,7 +126,7 @@ def export(config: RecipeConfig, make_predictor: MakePredictor) -> None:
     require_support(predictor, config.export_format, settings.precision)
     path = (config.output_dir or config.output.model_dir / "export") / config.export_format
     takes_images = not isinstance(predictor, serving.SamplingPredictor)
-    needs_size = takes_images and config.export_format == "litert"
+    needs_size = takes_images and (config.export_format == "litert" or settings.for_cpu)
     if config.input is not None and not takes_images:
         raise UserError(_TAKES_NO_INPUT)
     images = _example_images(config, path) if takes_images else []
@@ -137,6 +137,7 @@ def export(config: RecipeConfig, make_predictor: MakePredictor) -> None:
         precision=settings.precision,
         input_size=settings.input_size or (config.data.image_size if needs_size else None),
         images=images,
+        for_cpu=settings.for_cpu,
     )
     _log.info("Exported to %s", path)
     tried = ("your images" if images else "generated scenes") if takes_images else "noise"

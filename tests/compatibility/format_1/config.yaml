@@ -92,6 +92,7 @@ output:
 export:
   precision: float32
   input_size: null
+  for_cpu: false
 augment:
   scales:
   - 0.75

@@ -26,11 +26,14 @@ class Job:
     facts: str
     precision: str
     calibration: Sequence[Arrays]
+    for_cpu: bool
 
 
-def portable(function: Callable[..., Any], inputs: Sequence[tf.TensorSpec]) -> Any:
+def portable(
+    function: Callable[..., Any], inputs: Sequence[tf.TensorSpec], *, frugal: bool = False
+) -> Any:
     """Traces it in the ops that converters know."""
-    return tf.function(portable_kernels()(function), inputs, autograph=False)
+    return tf.function(portable_kernels(frugal=frugal)(function), inputs, autograph=False)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:
