@@ -89,7 +89,7 @@ def train(config: DetectionConfig) -> tuple[models.Detector, dict[str, Any] | No
         dataset = run.open_dataset()
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
-            model = build_model(config, dataset, run.backbone_weights)
+            model = build_model(run.config, dataset, run.backbone_weights)
             model.compile(
                 optimizer=training.create_optimizer(config, run.steps_per_epoch),
                 loss_weights=config.loss.weights,

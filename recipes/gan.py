@@ -84,7 +84,7 @@ def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
         dataset = run.open_dataset()
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
-            model = build_model(config, dataset, run.backbone_weights)
+            model = build_model(run.config, dataset, run.backbone_weights)
             steps = model.discriminator_steps
             model.compile(
                 training.create_optimizer(config, run.steps_per_epoch),

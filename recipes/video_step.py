@@ -85,7 +85,7 @@ def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
         dataset = run.open_dataset()
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
-            model = build_model(config, dataset, run.backbone_weights)
+            model = build_model(run.config, dataset, run.backbone_weights)
             model.compile(
                 optimizer=training.create_optimizer(config, run.steps_per_epoch),
                 loss={"semantic": training.cross_entropy(config.loss, dataset, run.class_counts)},

@@ -55,6 +55,17 @@ def test_settings_that_an_own_data_set_would_ignore_are_refused(settings, messag
         data.open_dataset(SegmentationData(**{"dataset": "own:nothing"} | settings))
 
 
+def test_two_modules_cannot_register_one_name():
+    def twice(settings): ...
+
+    def namesake(settings): ...
+
+    namesake.__name__, namesake.__module__ = "twice", "elsewhere"
+    data.register_dataset(twice)
+    with pytest.raises(UserError, match="has registered twice already"):
+        data.register_dataset(namesake)
+
+
 def boxed(label, image=Path("a.jpg")):
     return data.Record(
         "a", image, objects=data.Objects.of("", [data.Entry("", (0, 0, 5, 5), label)])

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from typing import Any
 
 __all__ = ["UserError"]
 
@@ -31,3 +32,16 @@ def first_few(items: Iterable[str], limit: int = 5) -> str:
     listed = list(items)
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + rest
+
+
+def first_line(error: BaseException) -> str:
+    """The gist of another library's error, for a message."""
+    return str(error).strip().partition("\n")[0][:300]
+
+
+def refuse_taken_name(known: Any, new: Any) -> None:
+    """For registries. A module may replace its own entry, as a notebook's cell that runs again."""
+    if known is not None and known.__module__ != new.__module__:
+        raise UserError(
+            f"{known.__module__} has registered {new.__name__} already. Choose another name."
+        )

@@ -1,7 +1,7 @@
 from pathlib import Path
 
 import pytest
-from zoo_recipes import detection_coco
+from zoo_recipes import detection_coco, gan
 from zoo_recipes.segmentation_voc import command_line
 
 from zoo.config import yaml_files
@@ -78,6 +78,27 @@ def test_other_modes_read_the_runs_config_but_not_its_devices(caplog):
     assert caplog.messages == ["--mode=eval does not use train.epochs (--epochs)."]
     with pytest.raises(UserError, match=r"has model.backbone .* ResNet50, not ResNet18"):
         parse("--mode=export", "--model_dir=moved", "--backbone=ResNet18")
+
+
+def test_in_other_modes_a_file_wins_over_the_run_and_a_flag_over_the_file(caplog):
+    store(parse("--data_dir=birds", "--image_size=64", "--cpu_replicas=2", "--model_dir=run"))
+    Path("mine.yaml").write_text("data: {val_split: test, image_size: 96}\ntrain: {epochs: 1}")
+    config = parse("--mode=eval", "--model_dir=run", "--config=mine.yaml", "--image_size=128")
+    assert (config.data.dir.name, config.data.val_split) == ("birds", "test")
+    assert config.data.image_size == (128, 128)
+    assert parse("--mode=eval", "--config=run/config.yaml").devices.cpu_replicas is None
+    assert caplog.messages == ["--mode=eval does not use train.epochs (--epochs)."]
+
+
+def test_tiles_refuse_soft_nms():
+    both = "--set=inference.soft_nms_sigma=0.5", "--set=prediction.tile_size=256"
+    with pytest.raises(UserError, match="joined by plain NMS"):
+        detection_coco.command_line.parse(both)
+
+
+def test_a_feature_networks_file_is_found_from_any_folder():
+    config = gan.command_line.parse(["--set=evaluation.features=net.keras"])
+    assert config.evaluation.features == str(Path.cwd() / "net.keras")
 
 
 @pytest.mark.parametrize(

@@ -13,6 +13,7 @@ from zoo import data
 from zoo.config.sections import PanopticData, SegmentationData
 from zoo.data import rle
 from zoo.data.check import check_dataset
+from zoo.errors import UserError
 
 DIVIDED = exports.WITH_POLYGONS | exports.BOXES_ONLY
 
@@ -73,6 +74,14 @@ def test_polygons_serve_as_instances_as_masks_and_as_segments(tool, tmp_path):
             )
         assert len(np.unique(segments["instances"])) == 1 + len(objects)
     assert "error" not in [each["severity"] for each in check_dataset(panoptic)["problems"]]
+
+
+def test_no_painted_class_is_taken_for_the_ignored_label(tmp_path):
+    next(iter(exports.WITH_POLYGONS.values()))(tmp_path, polygons=True)
+    names = [*exports.NAMES, *(f"kind_{index}" for index in range(298))]
+    with pytest.raises(UserError, match=r"Set data.ignore_label=301"):
+        data.open_dataset(SegmentationData(dir=tmp_path, class_names=names))
+    assert data.open_dataset(PanopticData(dir=tmp_path, class_names=names)).ignore_label == 301
 
 
 @pytest.mark.parametrize(

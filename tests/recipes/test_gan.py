@@ -16,6 +16,7 @@ from zoo.config.sections import GanData
 from zoo.data.demo import demo_folder, picture_folders
 from zoo.errors import UserError
 from zoo.evaluation.distances import kernel_distance
+from zoo.training import modes
 
 OWN_MODULE = """
 import keras
@@ -99,6 +100,17 @@ def test_a_yaml_file_with_parts_of_ones_own_trains_resumes_and_samples(tmp_path)
     main(f"--config={config}", f"--model_dir={tmp_path / 'again'}", *flags)
     log = (tmp_path / "again" / "run.log").read_text()
     assert "loaded: generator/" in log and "as asked: adaptive, discriminator/" in log
+
+
+@pytest.mark.parametrize(("reverse", "level"), [("false", 0), ("true", 255)])
+def test_an_export_is_tried_on_the_domain_that_it_reads(reverse, level, tmp_path):
+    for name, color in ("trainA", "black"), ("trainB", "white"):
+        (tmp_path / name).mkdir()
+        for index in range(10):
+            Image.new("RGB", (16, 16), color).save(tmp_path / name / f"{index}.png")
+    flags = f"--data_dir={tmp_path}", f"--set=prediction.reverse={reverse}"
+    config = gan.command_line.parse(["--model_name=CycleGAN", *flags])
+    assert np.unique(modes._example_images(config, tmp_path / "out")).tolist() == [level]
 
 
 def test_translating_a_folder(tmp_path):

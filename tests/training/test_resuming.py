@@ -7,9 +7,11 @@ import shutil
 import keras
 import numpy as np
 import pytest
+from zoo_recipes import segmentation_voc
 
 from tests.support import runs
 from tests.support.recipe import steps_seen, witness
+from zoo import training
 from zoo.errors import Interrupted, UserError
 from zoo.training.run_directory import RunDirectory
 
@@ -221,3 +223,28 @@ def test_a_begun_run_keeps_its_true_start_and_compares_like_with_like(train, cop
     assert json.loads((copy / "best.json").read_text())["images"] == 2
     (former,) = copy.glob("best_at_step_*.keras")
     assert former.read_bytes() == (unbroken / "best.keras").read_bytes()
+
+
+def test_a_begun_run_keeps_the_norm_that_its_start_chose(scenes, tmp_path, monkeypatch):
+    monkeypatch.setattr(runs.Stump, "pretrained_norm", "frozen")
+    runs.train(scenes, tmp_path, "model.norm=null", "--epochs=1")
+    model, _ = runs.train(scenes, tmp_path, "model.norm=null", "--backbone_weights=imagenet")
+    assert model.backbone.get_layer("stem_norm").trainable
+
+
+def test_a_setting_that_is_newer_than_the_best_model_does_not_unseat_it(train, copy):
+    best = json.loads((copy / "best.json").read_text())
+    del best["conditions"]["inference.flip"]
+    (copy / "best.json").write_text(json.dumps(best))
+    train("--epochs=4")
+    assert not list(copy.glob("best_at_step_*"))
+
+
+@pytest.mark.parametrize(
+    ("part", "expected"), [("null", None), ("backbone", None), ("head", "imagenet")]
+)
+def test_the_backbone_is_pretrained_unless_it_is_loaded(part, expected, scenes, unbroken, tmp_path):
+    start = f"--initial_checkpoint={unbroken}", f"initial.only={part}"
+    flags = runs.flags(scenes, tmp_path, "--backbone_weights=imagenet", *start)
+    with training.Run(segmentation_voc.command_line.parse(flags)) as run:
+        assert run.backbone_weights == expected

@@ -44,7 +44,7 @@ class GanAugment(Section):
 
 class GanEvaluation(sections.EvaluationConfig):
     max_images: Annotated[PositiveCount, Field(ge=2)] | None = 1000
-    features: Name = "ResNet18"
+    features: sections.NameOrFile = "ResNet18"
     feature_size: sections.Side = 128
 
 

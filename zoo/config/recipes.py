@@ -138,6 +138,12 @@ class DetectionConfig(BackboneRecipeConfig):
     export: DetectionExport = DetectionExport()
     prediction: TiledPrediction = TiledPrediction()
 
+    @model_validator(mode="after")
+    def _keeps_soft_nms(self) -> Self:
+        if self.inference.soft_nms_sigma and self.prediction.tile_size:
+            raise ValueError("tiles are joined by plain NMS; leave soft_nms_sigma or tile_size out")
+        return self
+
 
 class PanopticLoss(PixelLoss):
     weights: dict[str, NonNegativeFloat] = {}

@@ -52,7 +52,8 @@ _NOT_READ_IN_TRAINING = ("input", "output_dir", "export_format")
 def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Arguments) -> Config:
     layers = [_nest(arguments.flags), *(_nest({key: value}) for key, value in arguments.sets)]
     given = arguments.flags | dict(arguments.sets)
-    base = _base_settings(schema.recipe, presets, arguments.config, layers)
+    own = _settings_of_file(schema.recipe, presets, arguments.config)
+    base = _base_settings(schema.recipe, presets, arguments.config, own, layers)
     config = _build(schema, [base, *layers])
     if config.mode in ("train", "train_and_eval"):
         if flatten(base).get("data.dataset") == "voc_trainaug" and config.data.dir:
@@ -66,6 +67,8 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
 
     if config.mode != "check_data":
         base = _settings_of_run(config, schema)
+        own = _without_machine(own) if "versions" in own else own
+        layers, given = [own, *layers], flatten(own) | given
     stored = flatten(_build(schema, [base]).model_dump())
     config = _build(schema, [base, *layers, _nest({"output.model_dir": config.output.model_dir})])
     prefixes = tuple(f"{key}." for key in given)
@@ -78,7 +81,7 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
         for key in {"model.name", "model.backbone", "data.reverse"}.intersection(changed):
             raise UserError(
                 f"The run in {config.output.model_dir} has {label(key)} {stored[key]}, not "
-                f"{flatten(config.stored())[key]}. Leave the flag out, or check --model_dir."
+                f"{flatten(config.stored())[key]}. Leave that out, or check --model_dir."
             )
     read = _ALWAYS_READ + _READ_OUTSIDE_TRAINING[config.mode]
     _warn_of_unread(config, [key for key in changed if not key.startswith(read)])
@@ -98,21 +101,28 @@ def flatten(settings: Mapping[str, Any]) -> Settings:
     return dict(entries(settings, ""))
 
 
+def _settings_of_file(recipe: str, presets: Mapping[str, Path], choice: str | None) -> Settings:
+    if choice is None or choice in presets:
+        return {}
+    if not (path := Path(choice).expanduser()).is_file():
+        advice = suggestion(choice, presets)
+        raise UserError(f"--config={path} is neither a file nor a preset. {advice}")
+    return read_settings(path, recipe)
+
+
 def _base_settings(
-    recipe: str, presets: Mapping[str, Path], choice: str | None, layers: list[Settings]
+    recipe: str,
+    presets: Mapping[str, Path],
+    choice: str | None,
+    own: Settings,
+    layers: list[Settings],
 ) -> Settings:
     """The preset, which the data chooses unless `--config` does, under any `--config` file.
 
     A preset's `per_model` adds settings for the models whose names contain its keys.
     """
-    own: Settings = {}
-    if choice is not None and choice not in presets:
-        if not (path := Path(choice).expanduser()).is_file():
-            advice = suggestion(choice, presets)
-            raise UserError(f"--config={path} is neither a file nor a preset. {advice}")
-        own = read_settings(path, recipe)
-        if own.pop("versions", None):  # A run wrote it: it is whole, and no preset may add to it.
-            return own
+    if "versions" in own:  # A run wrote it: it is whole, and no preset may add to it.
+        return {key: value for key, value in own.items() if key != "versions"}
     named = flatten(_merge_all([own, *layers]))
     if choice is None or choice not in presets:
         is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
@@ -140,10 +150,12 @@ def _settings_of_run(config: RecipeConfig, schema: type[Config]) -> Settings:
             f"--mode={config.mode} needs a run, and there is no {path}. "
             "Train first, or point --model_dir at a run."
         )
-    settings = read_settings(path, schema.recipe)
-    settings.pop("versions", None)
-    settings.pop("devices", None)  # What trained on a cluster may predict on a laptop.
-    return settings
+    return _without_machine(read_settings(path, schema.recipe))
+
+
+def _without_machine(of_run: Settings) -> Settings:
+    """What trained on a cluster may predict on a laptop."""
+    return {key: value for key, value in of_run.items() if key not in ("versions", "devices")}
 
 
 def _warn_of_unread(config: RecipeConfig, keys: list[str]) -> None:

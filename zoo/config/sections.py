@@ -111,6 +111,9 @@ GrapplerOption = Literal[
 ]  # fmt: skip
 
 
+NameOrFile = Annotated[str, AfterValidator(_name_or_file)]
+
+
 class Section(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, coerce_numbers_to_str=True
@@ -203,7 +206,7 @@ class Description(Section):
 
 class PanopticData(Description, DataConfig):
     dataset: Annotated[str, _dataset_among("voc2012")] | None = None
-    description: Annotated[str, AfterValidator(_name_or_file)] | None = None
+    description: NameOrFile | None = None
     crowds_as_objects: bool = False
 
 

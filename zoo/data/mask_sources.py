@@ -61,7 +61,7 @@ def open_masks(config: SegmentationData, place: Path, *, train: bool, val: bool)
         class_names,
         records.get("train", []),
         records.get("val", []),
-        config.ignore_label,
+        ignore_label=config.ignore_label,
         roots=roots,
         notes=notes,
     )

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from zoo.config.sections import DataConfig, DetectionData, SegmentationData
 from zoo.data.records import Dataset, Record
-from zoo.errors import UserError, suggestion
+from zoo.errors import UserError, refuse_taken_name, suggestion
 
 Opener = TypeVar("Opener", bound=Callable[[Any], Dataset])
 
@@ -20,7 +20,9 @@ _openers: dict[str, Callable[[Any], Dataset]] = {}
 
 def register_dataset(opener: Opener) -> Opener:
     """Makes a function known as `--dataset=own:<its name>`. It is given the `data` settings."""
-    _openers[_PREFIX + opener.__name__] = opener
+    name = _PREFIX + opener.__name__
+    refuse_taken_name(_openers.get(name), opener)
+    _openers[name] = opener
     return opener
 
 

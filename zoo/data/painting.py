@@ -12,6 +12,7 @@ from zoo.data.descriptions import named_classes
 from zoo.data.objects import BACKGROUND_NAMES
 from zoo.data.readers.images import upright_size
 from zoo.data.records import Dataset, Maps, Record
+from zoo.errors import UserError
 
 
 def open_painted(
@@ -33,15 +34,19 @@ def open_painted(
     )
     ours = "unlabelled" if "background" in objects.class_names else "background"
     names = named_classes([*(background or [ours]), *objects.class_names], config.num_classes)
+    ignore_label = max(255, len(names)) if config.ignore_label is None else config.ignore_label
+    if ignore_label == 255 < len(names):
+        raise UserError(
+            f"The ignored label, 255, is that of the class {names[255]}. "
+            f"Set data.ignore_label={len(names)}."
+        )
     return dataclasses.replace(
         objects,
         description=f"{objects.description}, with its objects painted on a background",
         class_names=names,
         train=[_painted(record, keys) for record in objects.train],
         val=[_painted(record, keys) for record in objects.val],
-        ignore_label=max(255, len(names))
-        if config.ignore_label in (None, 255)
-        else config.ignore_label,
+        ignore_label=ignore_label,
         category_ids=None,
     )
 

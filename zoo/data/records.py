@@ -43,6 +43,7 @@ class Record:
     image: Picture
     mask: Path | None = None
     objects: Objects | None = None
+    _: dataclasses.KW_ONLY
     id: int | str | None = None
     errors: tuple[str, ...] = ()
     maps: tuple[Maps, ...] = ()
@@ -135,6 +136,7 @@ class Dataset:
     class_names: Sequence[str]
     train: Sequence[Record]
     val: Sequence[Record]
+    _: dataclasses.KW_ONLY
     ignore_label: int = 255
     category_ids: Sequence[int] | None = None
     max_objects: int = 100

@@ -179,6 +179,7 @@ def _zoom(
     return new, sample
 
 
+@tf.autograph.experimental.do_not_convert
 def _crop(
     sample: Sample, size: tuple[int, int], ignore_label: int, scaled: tf.Tensor | None = None
 ) -> Sample:

@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo import models
-from zoo.errors import UserError
+from zoo.errors import UserError, first_line
 from zoo.models.registry import find
 from zoo.ops.resizing import stretch
 
@@ -40,7 +40,7 @@ class FeatureNetwork:
             try:
                 network = keras.saving.load_model(name, compile=False)
             except (OSError, ValueError, TypeError) as error:
-                cause = str(error).strip().partition("\n")[0]
+                cause = first_line(error)
                 raise UserError(f"Cannot load evaluation.features, {name}: {cause}") from error
             if inputs := getattr(network, "inputs", None):
                 size = inputs[0].shape[1] or size

@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 
 import keras
 
-from zoo.errors import UserError, suggestion
+from zoo.errors import UserError, refuse_taken_name, suggestion
 
 ModelClass = TypeVar("ModelClass", bound=type)
 
@@ -15,9 +15,7 @@ _classes: dict[str, type] = {}
 def register(model_class: ModelClass) -> ModelClass:
     """Makes a class known by its name to `create`, to the recipes' flags and to `load_model`."""
     name = model_class.__name__
-    known = _classes.get(name, model_class)
-    if known.__module__ != model_class.__module__:  # A notebook may run its cell again.
-        raise UserError(f"{known.__module__} has registered {name} already. Choose another name.")
+    refuse_taken_name(_classes.get(name), model_class)
     _classes[name] = model_class
     return keras.saving.register_keras_serializable("zoo")(model_class)
 

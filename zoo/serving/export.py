@@ -12,7 +12,7 @@ from PIL import Image
 from zoo import files
 from zoo.data.demo.scenes import Scene
 from zoo.data.readers.finding import entries
-from zoo.errors import UserError
+from zoo.errors import UserError, first_line
 from zoo.serving.formats import litert, onnx, saved_model
 from zoo.serving.formats.job import Job, import_extra
 from zoo.serving.protocol import Exportable, Signature
@@ -109,7 +109,7 @@ def _explained(format: str) -> Iterator[None]:
     except (UserError, OSError):
         raise
     except Exception as error:  # A model of one's own may have any op, and converters fail freely.
-        cause = str(error).strip().partition("\n")[0][:300]
+        cause = first_line(error)
         raise UserError(
             f"This model cannot be written or run as {format} ({cause}). Use another "
             "--export_format or export.precision; --set logging.level=debug shows more."

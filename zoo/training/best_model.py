@@ -21,6 +21,10 @@ _CONDITIONS = (
     "data.image_size",
     "data.ignore_label",
     "data.max_objects",
+    "data.mask_format",
+    "data.colors",
+    "data.crowds_as_objects",
+    "data.vpq_windows",
     "evaluation.feature",
     "inference.",
 )
@@ -61,7 +65,7 @@ def keep_if_best(
     settings = flatten(config.stored())
     conditions = {key: value for key, value in settings.items() if key.startswith(_CONDITIONS)}
     best = directory.best_scores()
-    if best and (best["images"], best["conditions"]) != (scores["images"], conditions):
+    if best and not _is_comparable(best, scores["images"], conditions):
         former = directory.best_model.with_stem(f"best_at_step_{best['step']}")
         directory.best_model.replace(former)
         _log.warning("Scores are now measured another way. The best model so far is %s", former)
@@ -73,3 +77,8 @@ def keep_if_best(
             save_model(model, weights.path(scores))
         # Last: a run that is killed before this does it all again.
         directory.write_best_scores({**scores, "conditions": conditions})
+
+
+def _is_comparable(best: dict[str, Any], images: int, conditions: dict[str, Any]) -> bool:
+    """A setting that is newer than the run does not count as changed."""
+    return best["images"] == images and conditions | best["conditions"] == conditions

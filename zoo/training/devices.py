@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from zoo.config.sections import DevicesConfig
 from zoo.engine.cluster import Cluster
-from zoo.errors import UserError
+from zoo.errors import UserError, first_line
 
 
 class Devices:
@@ -151,7 +151,7 @@ def _connect_to_tpu(name: str | None) -> tf.distribute.Strategy:
         tf.tpu.experimental.initialize_tpu_system(resolver)
         return tf.distribute.TPUStrategy(resolver)
     except (tf.errors.OpError, ValueError, RuntimeError, ImportError, OSError) as error:
-        cause = str(error).strip().partition("\n")[0]
+        cause = first_line(error)
         raise UserError(f"Found no TPU named {name!r} ({cause}). Check --tpu.") from error
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from zoo import files, models
 from zoo.engine import keras_hooks
 from zoo.engine.names import named_layers, named_variables, own_variables
-from zoo.errors import UserError
+from zoo.errors import UserError, first_line
 from zoo.training.checkpoints import Checkpoint
 
 WEIGHTS_SUFFIX = ".weights.h5"
@@ -99,7 +99,7 @@ def _reading(source: object) -> Iterator[None]:
     except UserError:
         raise
     except (OSError, ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
-        cause = str(error).strip().partition("\n")[0][:200]
+        cause = first_line(error)
         raise UserError(
             f"Cannot load {source} ({cause}). Use another file; a model of your own must be "
             "imported and registered first."

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo import models, serving
-from zoo.config import RecipeConfig
+from zoo.config import GanConfig, RecipeConfig
 from zoo.config.resolving import Config
 from zoo.data import Dataset
 from zoo.data.own_sources import is_own
@@ -161,7 +161,11 @@ def _example_images(config: RecipeConfig, output_dir: Path) -> list[np.ndarray]:
         pictures = input_files(config.input, output_dir, IMAGE_SUFFIXES)[1]
     elif config.data.dir or config.data.dataset == "demo" or is_own(config.data):
         with contextlib.suppress(UserError, OSError):
-            pictures = [each.source or each.image for each in open_data(config, val=False).train]
+            records = open_data(config, val=False).train
+            is_reversed = isinstance(config, GanConfig) and config.prediction.reverse
+            pictures = [
+                each.image if is_reversed else each.source or each.image for each in records
+            ]
     count = _CALIBRATION_IMAGES if config.export.precision == "int8" else _COMPARED_IMAGES
     images = []
     for picture in pictures[:: max(len(pictures) // count, 1)][:count]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from zoo.config import RecipeConfig
 from zoo.config.flags import label
-from zoo.config.resolving import flatten
+from zoo.config.resolving import Config, flatten
 from zoo.errors import UserError
 from zoo.training.checkpoints import Checkpoint
 
@@ -19,7 +19,7 @@ _FIXED = (
 )
 
 
-def with_original_start(config: RecipeConfig, checkpoint: Checkpoint) -> RecipeConfig:
+def with_original_start(config: Config, checkpoint: Checkpoint) -> Config:
     """Puts back the initial weights that the run really had, so that its config stays true."""
     stored = _stored_config(config, checkpoint)
     model = config.model.model_copy(update=stored.model.model_dump(include={"backbone_weights"}))

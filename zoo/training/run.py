@@ -5,7 +5,7 @@ import functools
 import logging
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Generic, Self
 
 import keras
 import tensorflow as tf
@@ -13,6 +13,7 @@ import tensorflow as tf
 from zoo import data, files, models
 from zoo.config import RecipeConfig
 from zoo.config.recipes import BackboneRecipeConfig
+from zoo.config.resolving import Config
 from zoo.config.sections import BackboneModelConfig
 from zoo.engine import keras_hooks
 from zoo.engine.runner import check_xla
@@ -45,7 +46,7 @@ MakeBatches = Callable[[data.Dataset, Any, Any, int, tf.distribute.InputContext]
 """Takes the data set, the model, the config, the first step and a worker's context."""
 
 
-class Run:
+class Run(Generic[Config]):
     """A context that holds `--model_dir`. Call `open_dataset`, `restore` and `distribute`.
 
     Attributes:
@@ -54,7 +55,7 @@ class Run:
         class_counts: Likewise: how many training pixels or objects each class has.
     """
 
-    def __init__(self, config: RecipeConfig, kind: type = models.Model) -> None:
+    def __init__(self, config: Config, kind: type = models.Model) -> None:
         """`kind` is the base class of the models that the recipe can train."""
         import_modules(config.model)
         find(config.model.name, kind)
@@ -104,7 +105,9 @@ class Run:
     @property
     def backbone_weights(self) -> str | None:
         """None where a checkpoint is about to replace them, so that nothing is fetched in vain."""
-        is_fresh = self.resumed is None and self.config.initial.checkpoint is None
+        initial = self.config.initial
+        is_replaced = initial.checkpoint is not None and initial.only in (None, "backbone")
+        is_fresh = self.resumed is None and not is_replaced
         return getattr(self.config.model, "backbone_weights", None) if is_fresh else None
 
     def open_dataset(self) -> data.Dataset:

@@ -12,7 +12,7 @@ from unittest import mock
 from zoo.data.readers import example_objects
 from zoo.data.readers.tfrecords import ExampleImage, scan
 from zoo.data.records import Listing, Record
-from zoo.errors import UserError, suggestion
+from zoo.errors import UserError, first_line, suggestion
 
 _log = logging.getLogger(__name__)
 
@@ -163,5 +163,5 @@ def _tfds(failure: str) -> Iterator[Any]:
             except UserError:
                 raise
             except Exception as error:  # Its downloads and parsers each fail in their own way.
-                cause = str(error).strip().partition("\n")[0][:300]
+                cause = first_line(error)
                 raise UserError(f"{failure} ({cause}). Check --dataset or --data_dir.") from error

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import safetensors.numpy
 
-from zoo.errors import UserError
+from zoo.errors import UserError, first_line
 
 _log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def locate_weights(weights: str | os.PathLike[str], repository: str | None, mode
     try:
         return Path(hf_hub_download(repository, _FILE_NAME))
     except Exception as error:  # The hub's errors, and its HTTP client's, share no base class.
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        cause = first_line(error.__cause__ or error)
         raise UserError(
             f"Could not download {_FILE_NAME} from https://huggingface.co/{repository} ({cause}). "
             f"Check the connection and try again, {_WAYS_OUT}."

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import keras
 
 from zoo import layers
-from zoo.errors import UserError, suggestion
+from zoo.errors import UserError, refuse_taken_name, suggestion
 from zoo.layers.norm import normalize
 from zoo.layers.resampling import DownConv, UpConv
 
@@ -24,11 +24,7 @@ _builders: dict[str, Callable[..., keras.Model]] = {}
 
 def register_network(builder: Builder) -> Builder:
     """Makes a function known by its name, for `model.generator` and `model.discriminator`."""
-    known = _builders.get(builder.__name__, builder)
-    if known.__module__ != builder.__module__:
-        raise UserError(
-            f"{known.__module__} has registered {builder.__name__}. Choose another name."
-        )
+    refuse_taken_name(_builders.get(builder.__name__), builder)
     _builders[builder.__name__] = builder
     return builder
 

@@ -18,7 +18,7 @@ _REFUSED = {
 }
 
 
-class _EarlyStopping(keras.callbacks.EarlyStopping):
+class StopOnPlateau(keras.callbacks.EarlyStopping):
     """Counts evaluations, and passes in silence over the epochs between them."""
 
     def get_monitor_value(self, logs: dict[str, Any]) -> Any:
@@ -38,7 +38,7 @@ def from_config(run: Run, evaluation: Evaluation) -> list[keras.callbacks.Callba
     if settings.early_stopping_patience:
         monitor = f"val_{evaluation.main_score}"
         callbacks.append(
-            _EarlyStopping(
+            StopOnPlateau(
                 monitor, mode=better_is(monitor), patience=settings.early_stopping_patience
             )
         )

@@ -44,7 +44,10 @@ def restore(
 
 
 def _keyed(callbacks: Sequence[keras.callbacks.Callback]) -> Iterator[tuple[str, Any]]:
-    """By class and count, so that adding or removing a callback does not disturb the others."""
+    """By class and count, so that adding or removing a callback does not disturb the others.
+
+    The names of our callbacks are thus part of the checkpoint's format.
+    """
     seen: collections.Counter[str] = collections.Counter()
     for callback in callbacks:
         seen[name := type(callback).__name__] += 1
