@@ -243,3 +243,31 @@ def test_a_validation_folder_that_goes_unused_is_warned_of(tmp_path, caplog):
     (tmp_path / "val/masks").rename(tmp_path / "val/drawings")
     opened(tmp_path)
     assert "val is not used" in caplog.text
+
+
+def test_scoring_a_folder_in_one_piece_says_how_to_score_all_of_it(tmp_path, caplog):
+    write(tmp_path, images="images/{name}.jpg", masks="masks/{name}.png", names="abcde")
+    assert len(data.open_dataset(SegmentationData(dir=tmp_path), train=False).val) < 5
+    assert "data.val_split=all scores every image" in caplog.text
+    everything = SegmentationData(dir=tmp_path, val_split="all")
+    assert len(data.open_dataset(everything, train=False).val) == 5
+
+
+def test_a_test_split_passes_neither_for_train_nor_for_val(tmp_path):
+    with pytest.raises(UserError, match="0 matches for the split 'train'"):
+        opened(write(tmp_path, splits=["test"]))
+    with pytest.raises(UserError, match=r"data.val_split=test to score it"):
+        opened(write(tmp_path) / "images" / "test")
+
+
+def test_class_ids_are_not_erased_as_a_dark_binary_mask(tmp_path):
+    with pytest.raises(UserError, match="reaches only 2"):
+        opened(write(tmp_path), mask_format="binary").val[0].read()
+
+
+def test_an_extra_sets_void_does_not_become_a_class(tmp_path):
+    main, extra = write(tmp_path / "main"), [{"dir": write(tmp_path / "extra", 255 * BINARY)}]
+    with pytest.raises(UserError, match="black and white, and the main set has 3"):
+        opened(main, extra_train=extra)
+    mask = opened(main, extra_train=extra, mask_format="index").train[-1].read()["mask"]
+    np.testing.assert_array_equal(mask, 255 * BINARY)

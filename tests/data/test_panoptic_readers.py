@@ -12,6 +12,7 @@ from zoo import data
 from zoo.config.sections import PanopticData, SegmentationData, VideoData
 from zoo.data import clips, transforms
 from zoo.data.check import check_dataset
+from zoo.data.descriptions import describe
 from zoo.errors import UserError
 
 # Cityscapes' road, two cars, a crowd of persons, and void.
@@ -339,3 +340,11 @@ def test_gaps_are_found_in_the_number_that_varies():
     names = [f"city_{frame}_leftImg8bit" for frame in (1, 2, 3, 90)]
     assert list(clips.gaps("clip", names)) == names[-1:]
     assert clips.gaps("clip", ["t100", "t133", "t167", "t202", "t300"]) == {}
+
+
+def test_stating_the_known_number_of_classes_keeps_their_meaning(tmp_path):
+    plain, stated = (
+        describe(PanopticData(dir=tmp_path, description="cityscapes", **more), tmp_path, {})
+        for more in ({}, {"num_classes": 19})
+    )
+    assert stated == plain and stated.class_names[0] == "road"

@@ -200,3 +200,10 @@ def test_what_could_pair_labels_with_the_wrong_class_or_image_is_refused(tmp_pat
     assert "which is missing" in problems(tmp_path / "3")
     edit(DIVIDED["LabelMe"](tmp_path / "4") / "val/a.json", '"rectangle"', '"blob"')
     assert "shapes[0].shape_type" in problems(tmp_path / "4")
+
+
+def test_a_typo_in_reordered_names_does_not_swap_yolos_classes(tmp_path):
+    next(write for tool, write in DIVIDED.items() if "yolo" in tool.lower())(tmp_path)
+    first, second = exports.NAMES
+    with pytest.raises(UserError, match="the data's name for class 1"):
+        opened(tmp_path, class_names=[second, first.upper()])

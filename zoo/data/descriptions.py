@@ -81,7 +81,8 @@ def describe(config: PanopticData, root: Path, usual: Mapping[str, Any]) -> Mean
 
     facts: dict[str, Any] = {}
     for layer in layers:
-        if count := _class_count(layer):
+        count = _class_count(layer)
+        if count and (layer.get("class_names") or count != _class_count(facts)):
             # Other classes make what was said of the former ones void.
             about_ids = ("things", "ignore_label") * (count != _class_count(facts) > 0)
             stale = "class_names", "num_classes", *about_ids

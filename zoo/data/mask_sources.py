@@ -54,7 +54,13 @@ def open_masks(config: SegmentationData, place: Path, *, train: bool, val: bool)
             )
         more = other.listing(stored_name(extra.split, other.splits(), other.root))
         named = config.model_copy(update={"class_names": class_names})
-        records["train"] += _encoded(more, _meaning(named, other, more.records)[0]) * extra.repeat
+        own, _ = _meaning(named, other, more.records)
+        if own.kind == "binary" != encoding.kind and len(class_names) > 2:
+            raise UserError(
+                f"The masks in {other.root} are black and white, and the main set has "
+                f"{len(class_names)} classes. If white is void, --set data.mask_format=index."
+            )
+        records["train"] += _encoded(more, own) * extra.repeat
         roots, notes = [*roots, other.root], [*notes, *more.notes]
     return Dataset(
         f"{source.name} layout in {source.root}",

@@ -27,6 +27,13 @@ class Splits:
 
     def stored_names(self, *, train: bool, val: bool) -> dict[str, str]:
         roles = ["train"] * train + ["val"] * val
+        if self._holds_out and roles == ["val"]:
+            _log.warning(
+                "%s has no validation split, so only the fifth that training holds out is scored. "
+                "--set data.val_split=%s scores every image.",
+                self._root,
+                "all" if len(self._names) == 1 else self._asked["train"],
+            )
         return {role: stored_name(self._asked[role], self._names, self._root) for role in roles}
 
     def present(self) -> list[str]:
@@ -60,16 +67,15 @@ class Splits:
 
 
 def stored_name(split: str, names: Collection[str], root: Path) -> str:
-    """Data in one piece is "train" and "all", whatever it is called, unless that is "val"."""
+    """Data in one piece is "train" and "all", but what is called "val" or "test" is no "train"."""
     if (
         split == "train"
         and "trainval" in names
         and not spellings("train", names) + spellings("val", names)
     ):
         return "trainval"
-    is_whole = len(names) == 1 and (
-        split == "all" or (split == "train" and not spellings("val", names))
-    )
+    is_for_scores = spellings("val", names) or spellings("test", names)
+    is_whole = len(names) == 1 and (split == "all" or (split == "train" and not is_for_scores))
     return next(iter(names)) if is_whole else full_split_name(split, names, root)
 
 

@@ -42,7 +42,12 @@ def read_mask(path: Path | PackedFile, encoding: MaskEncoding = INDEX) -> np.nda
                 if is_deep(picture) or picture.mode == "F"
                 else colors_of(picture).max(axis=-1)
             )
-            return (levels > (127 if levels.max() > 1 else 0)).astype(np.int32)
+            if 1 < (brightest := levels.max()) < 128 and picture.format not in ("JPEG", "WEBP"):
+                raise UserError(
+                    f"{path} reaches only {brightest}, so data.mask_format=binary would erase it. "
+                    "That setting is for masks of 0 and 1, or of 0 to 255."
+                )
+            return (levels > (127 if brightest > 1 else 0)).astype(np.int32)
         if picture.format == "JPEG" or picture.mode == "F":
             raise UserError(
                 f"{path} is a {picture.format} in mode {picture.mode}, which cannot hold class ids "

@@ -189,6 +189,12 @@ class YoloObjects:
             )
         names = [str(each) for each in own]
         if self.given_names and not (names and set(names) <= set(self.given_names)):
+            for label, name in enumerate(self.given_names):
+                if name in names and names.index(name) != label:
+                    raise UserError(
+                        f"--class_names would call class {label} {name}, the data's name for class "
+                        f"{names.index(name)}. To reorder the classes, give all of {names}."
+                    )
             names = self.given_names
         if len(set(names)) < len(names):
             raise UserError(f"The classes of {self.root} must all differ. Got {names}.")
