@@ -50,10 +50,10 @@ def find_dataset(
         ]
 
     if whole := _found_above(directory, recognise):
-        for name in spellings("test", directory.absolute().relative_to(whole.root).parts):
+        if tests := spellings("test", directory.absolute().relative_to(whole.root).parts):
             raise UserError(
                 f"{directory} is one split of a data set. Point --data_dir at {whole.root}, and "
-                f"--set data.val_split={name} to score it."
+                f"--set data.val_split={tests[0]} to score it."
             )
         return whole
     raise UserError(f"Found no data set in {directory}. Expected {expected} in it or below it.")
