@@ -40,8 +40,9 @@ def weights_by_name(weights: Any, names: list[str]) -> dict[str, float]:
 
 def takes_logits(loss: Any) -> bool:
     """From Keras 3.16, a stock loss says so in its config alone."""
-    config = loss.get_config() if isinstance(loss, keras.losses.Loss) else {}
-    return getattr(loss, "from_logits", config.get("from_logits", False))
+    if hasattr(loss, "from_logits"):
+        return loss.from_logits
+    return isinstance(loss, keras.losses.Loss) and loss.get_config().get("from_logits", False)
 
 
 def loss_term(loss: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
