@@ -27,7 +27,7 @@ def blocks(page, language):
 
 def test_python_examples_train(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    pages = [ROOT / "docs" / f"{name}.md" for name in ("models", "runs", "gan")]
+    pages = [ROOT / "docs" / f"{name}.md" for name in ("models", "runs", "gan", "export")]
     for example in (block for page in pages for block in blocks(page, "python")):
         exec(example, names := {"__name__": "example"})
         assert int(names["model"].optimizer.iterations) > 0

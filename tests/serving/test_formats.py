@@ -162,7 +162,7 @@ def test_what_is_not_supported_is_refused_before_anything_is_written(tmp_path):
         (serving.PanopticPredictor(panoptic.model("PanopticDeepLab")), "onnx", {}, "not to onnx"),
         (plain, "onnx", {"precision": "int8"}, "for litert also"),
         (plain, "litert", {}, "images of one size"),
-        (plain, "saved_model", {"for_cpu": True, "input_size": SIZE}, "for_cpu is for onnx"),
+        (plain, "saved_model", {"for_cpu": True, "input_size": SIZE}, "export_format=onnx"),
         (plain, "onnx", {"for_cpu": True}, "one image of export.input_size"),
         (plain, "litert", {"precision": "int8", "input_size": SIZE}, "calibrated on your images"),
     ]:

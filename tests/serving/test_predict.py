@@ -4,7 +4,7 @@ from PIL import Image
 
 from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven
-from zoo import serving
+from zoo import models, serving
 from zoo.errors import UserError
 
 
@@ -50,3 +50,16 @@ def test_the_users_files_are_never_replaced(predictor, tmp_path):
         serving.predict_files(predictor, tmp_path / "a.png", tmp_path / "masks")
     with pytest.raises(UserError, match="something other than an export"):
         serving.export_model(predictor, tmp_path)
+
+
+def test_labels_under_the_name_of_our_summary_are_kept(tmp_path):
+    model = models.RetinaNet(2, models.ResNetMini(), filters=8, depth=1, image_size=32)
+    predictor, labels = serving.DetectionPredictor(model), tmp_path / "out" / "detections.json"
+    save_photo(tmp_path / "in" / "deep" / "a.png")
+    for _ in range(2):  # Our own is replaced.
+        serving.predict_files(predictor, tmp_path / "in", labels.parent)
+    (labels.parent / "deep" / "a_overlay.jpg").unlink()
+    labels.write_text("mine")
+    with pytest.raises(UserError, match=r"detections.json exists, and is not a prediction"):
+        serving.predict_files(predictor, tmp_path / "in", labels.parent)
+    assert labels.read_text() == "mine"

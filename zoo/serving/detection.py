@@ -37,6 +37,7 @@ class DetectionPredictor(Predictor):
     """
 
     suffixes: tuple[str, ...] = ("_overlay.jpg",)
+    summary: str = "detections.json"
 
     def __init__(
         self,
@@ -88,7 +89,7 @@ class DetectionPredictor(Predictor):
 
     def finish(self, output_dir: Path) -> None:
         lines = ",\n".join(json.dumps(entry, ensure_ascii=False) for entry in self._entries)
-        files.write_text(output_dir / "detections.json", f"[\n{lines}\n]\n")
+        files.write_text(output_dir / self.summary, f"[\n{lines}\n]\n")
         self._entries = []
 
     def signatures(self) -> dict[str, Signature]:

@@ -46,9 +46,9 @@ def export_model(
             The first few serve the comparison, for which generated scenes can stand in.
         for_cpu: For ONNX: a larger file that does less arithmetic, on one image of `input_size`.
     """
-    require_support(predictor, format, precision)
-    if for_cpu and (format != "onnx" or input_size is None):
-        raise UserError("export.for_cpu is for onnx, and for one image of export.input_size.")
+    require_support(predictor, format, precision, for_cpu)
+    if for_cpu and input_size is None:
+        raise UserError("export.for_cpu is for models that take one image of export.input_size.")
     module = FORMATS[format]
     if path.is_file() or (entries(path) and not (path / module.MARKER).is_file()):
         raise UserError(f"{path} holds something other than an export. Use another --output_dir.")
@@ -90,7 +90,7 @@ def export_model(
     return {**facts, "agreement": agreement}
 
 
-def require_support(predictor: Exportable, format: str, precision: str) -> None:
+def require_support(predictor: Exportable, format: str, precision: str, for_cpu: bool) -> None:
     if format not in predictor.formats:
         raise UserError(
             f"This model, with these settings, exports to {' and '.join(predictor.formats)}, and "
@@ -98,6 +98,8 @@ def require_support(predictor: Exportable, format: str, precision: str) -> None:
         )
     if precision not in _DEMANDS or (precision != "float32" and format != "litert"):
         raise UserError("export.precision is float32, or for litert also float16 or int8.")
+    if for_cpu and format != "onnx":
+        raise UserError("export.for_cpu is for --export_format=onnx. Leave it out.")
     for module in FORMATS[format].NEEDS:
         import_extra(module, format)
 

@@ -20,6 +20,7 @@ class PanopticPredictor(Predictor):
     """A `Predictor` for a `PanopticDeepLab`. `divisor` replaces the model's."""
 
     suffixes: tuple[str, ...] = (".png", "_overlay.jpg")
+    summary: str = "panoptic.json"
 
     def __init__(
         self, model: PanopticModel, grouping: Grouping | None = None, divisor: int | None = None
@@ -66,7 +67,7 @@ class PanopticPredictor(Predictor):
             "annotations": self._annotations,
             "categories": categories,
         }
-        files.write_text(output_dir / "panoptic.json", json.dumps(document, ensure_ascii=False))
+        files.write_text(output_dir / self.summary, json.dumps(document, ensure_ascii=False))
         self._images, self._annotations = [], []
 
     def signatures(self) -> dict[str, Signature]:

@@ -3,7 +3,7 @@
 import collections
 import contextlib
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -26,9 +26,8 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
         path: [stem.with_name(stem.name + suffix) for suffix in predictor.suffixes]
         for path, stem in stems.items()
     }
-    for own in targets.values():
-        if own[0].exists() and not own[-1].exists():  # Ours always has its overlay beside it.
-            raise UserError(f"{own[0]} exists, and is not a prediction. Use another --output_dir.")
+    for path in _of_others(predictor, targets.values(), output_dir):
+        raise UserError(f"{path} exists, and is not a prediction. Use another --output_dir.")
 
     answer = answerer(predictor)
     failures = []
@@ -43,7 +42,8 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
             drafts = [stack.enter_context(files.atomic(each)) for each in targets[path]]
             name = stems[path].with_name(path.name).relative_to(output_dir.resolve()).as_posix()
             predictor.write(name, drafts, image, outputs)
-    predictor.finish(output_dir)
+    if len(failures) < len(stems):
+        predictor.finish(output_dir)
     if failures:
         summary = (
             f"Predicted {len(stems) - len(failures)} of {len(stems)} images into {output_dir}."
@@ -82,6 +82,16 @@ def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tupl
     if not paths:
         raise UserError(f"There is no image ({' '.join(suffixes)}) in {source}. Check --input.")
     return root, paths
+
+
+def _of_others(
+    predictor: Predictor, targets: Iterable[list[Path]], output_dir: Path
+) -> Iterator[Path]:
+    """Files in the way that no prediction wrote: ours always come with overlays."""
+    yield from (own[0] for own in targets if own[0].exists() and not own[-1].exists())
+    overlays = output_dir.rglob(f"*{predictor.suffixes[-1]}")
+    if predictor.summary and (output_dir / predictor.summary).exists() and not any(overlays):
+        yield output_dir / predictor.summary
 
 
 def _output_stems(source: Path, output_dir: Path) -> dict[Path, Path]:

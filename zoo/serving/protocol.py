@@ -52,9 +52,11 @@ class Predictor(Exportable, Protocol):
     Attributes:
         suffixes: What follows an image's stem in the name of each file written for it; the
             overlay's comes last.
+        summary: The name of any file that `finish` writes.
     """
 
     suffixes: tuple[str, ...]
+    summary: str | None = None
 
     def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         """From uint8 RGB `[B, H, W, 3]` to named outputs in the images' own pixels."""

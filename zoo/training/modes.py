@@ -33,7 +33,7 @@ from zoo.training.run import MakeBatches
 from zoo.training.run_directory import RunDirectory
 from zoo.training.validation import MakeEvaluator, scorer_for, scoring_session
 
-__all__ = ["check_data", "continuous_eval", "dispatch", "evaluate", "export", "predict"]
+__all__ = ["dispatch"]
 
 _log = logging.getLogger(__name__)
 
@@ -123,7 +123,7 @@ def predict(config: RecipeConfig, make_predictor: MakePredictor) -> None:
 
 def export(config: RecipeConfig, make_predictor: MakePredictor) -> None:
     predictor, settings = make_predictor(load_model(config)), config.export
-    require_support(predictor, config.export_format, settings.precision)
+    require_support(predictor, config.export_format, settings.precision, settings.for_cpu)
     path = (config.output_dir or config.output.model_dir / "export") / config.export_format
     takes_images = not isinstance(predictor, serving.SamplingPredictor)
     needs_size = takes_images and (config.export_format == "litert" or settings.for_cpu)

@@ -50,6 +50,7 @@ class Run(Generic[Config]):
     """A context that holds `--model_dir`. Call `open_dataset`, `restore` and `distribute`.
 
     Attributes:
+        config: The one given, but with the initial weights that a resumed run began with.
         strategy: The `tf.distribute` strategy. `scope()` is its scope, at the chosen precision.
         steps_per_epoch: Known once the data set is open.
         class_counts: Likewise: how many training pixels or objects each class has.
