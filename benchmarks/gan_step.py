@@ -1,7 +1,7 @@
 """One step of DCGAN on 64 images of 64x64, and of pix2pix on one pair of 256x256, beside PyTorch.
 
 PyTorch has the same networks and a fused Adam, and takes the step as its own example does: the
-discriminator, and then the generator on the same fakes. Our DCGAN draws new ones for its generator.
+discriminator, and then the generator on the same fakes. Ours does too.
 """
 
 from typing import Any

@@ -69,6 +69,7 @@ class DCGAN(Sampler):
     """Radford et al., 2016. See `GAN` for the arguments."""
 
     default_networks = "dcgan_generator", "dcgan_discriminator"
+    shares_fakes = True
 
 
 @register
