@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 from tests.contracts import cases
-from zoo import models
+from zoo import models, ops
 from zoo.errors import UserError
 
 
@@ -25,6 +25,7 @@ def test_recomputing_changes_no_update_and_no_statistic(replicas):
         np.testing.assert_allclose(recomputed[name], kept[name], rtol=1e-3, atol=1e-5)
 
 
+@ops.stock_kernels()  # The tuned ones add convolutions to the graph that are never run.
 def test_the_backward_pass_runs_each_convolution_again():
     def convolutions(backbone):
         @tf.function(autograph=False)

@@ -71,6 +71,11 @@ def variable_key(optimizer: keras.optimizers.Optimizer, variable: Any) -> Hashab
     return optimizer._var_key(variable)
 
 
+def variable_index(optimizer: keras.optimizers.Optimizer, variable: Any) -> int:
+    """Its place in the optimizer's lists of slots."""
+    return optimizer._get_variable_index(variable)
+
+
 def allows_decay(optimizer: keras.optimizers.Optimizer, variable: keras.Variable) -> bool:
     """False for what the user passed to `exclude_from_weight_decay`."""
     return type(optimizer)._use_weight_decay(optimizer, variable)

@@ -8,6 +8,7 @@ import tensorflow as tf
 
 from zoo.engine import keras_hooks
 from zoo.engine.loss_scale import LossScale
+from zoo.engine.momentum import update_step_of
 from zoo.engine.options import CompileOptions
 from zoo.engine.phase import Phase
 from zoo.errors import UserError
@@ -84,7 +85,9 @@ class Updater:
             is_due = tf.logical_and(is_due, is_finite)
 
         def update(gradients: list[tf.Tensor]) -> None:
-            self.optimizer.apply(gradients, [self.variables[index] for index in used])
+            # Or what needs no gradient would be made first, and held all through the step.
+            with tf.control_dependencies([tf.group(gradients)]):
+                self.optimizer.apply(gradients, [self.variables[index] for index in used])
             for latest, average in self._statistics:
                 average.assign_add((1 - self.optimizer.ema_momentum) * (latest - average))
 
@@ -132,7 +135,7 @@ class Updater:
                     variable.assign_sub(variable * learning_rate * optimizer.weight_decay)
             if decays and l2:
                 gradient += l2 * variable
-            type(optimizer).update_step(optimizer, gradient, variable, learning_rate)
+            update_step_of(optimizer)(optimizer, gradient, variable, learning_rate)
 
         optimizer.update_step = update_step
         keras_hooks.limit_decay(optimizer, lambda variable: rule(variable) == (1, True))

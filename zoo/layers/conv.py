@@ -9,6 +9,7 @@ from keras import ops
 from zoo.layers.norm import normalize
 from zoo.ops.atrous import atrous_conv, is_mostly_padding
 from zoo.ops.kernels import use_frugal_kernels, use_portable_kernels, use_tuned_kernels
+from zoo.ops.lean import lean
 from zoo.ops.unfolded import is_worth_unfolding, pointwise_conv
 from zoo.ops.winograd import is_worth_transforming, winograd_conv
 
@@ -33,7 +34,7 @@ class CenteredConv2D(keras.layers.Conv2D):
     def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
         rate, margin = self.dilation_rate[0], self.kernel_size[0] // 2
         if max(self.strides) > 1 and margin:
-            return ops.conv(_pad(inputs, margin, 0.0), kernel, self.strides, "valid")
+            return lean(self._strided, inputs, kernel)
         if use_frugal_kernels() and max(self.strides) == 1:
             kernel = ops.convert_to_tensor(kernel)
             is_pointwise = not margin and is_worth_unfolding(inputs, min(kernel.shape[2:]))
@@ -43,16 +44,21 @@ class CenteredConv2D(keras.layers.Conv2D):
                 return atrous_conv(inputs, kernel, rate)
             if margin == 1 and is_worth_transforming(inputs, self.filters):
                 if rate == 1:
-                    return winograd_conv(inputs, kernel)
+                    return lean(winograd_conv, inputs, kernel)
                 if inputs.shape[1] % rate == inputs.shape[2] % rate == 0:
-                    blocks = [rate, rate], [(0, 0), (0, 0)]
-                    outputs = winograd_conv(tf.space_to_batch(inputs, *blocks), kernel)
-                    return tf.batch_to_space(outputs, *blocks)
+                    return lean(self._dilated_winograd, inputs, kernel)
         if rate > 1 and use_portable_kernels():  # Keras would fold the map into the batch.
             return tf.nn.conv2d(
                 _pad(inputs, rate * margin, 0.0), kernel, 1, "VALID", dilations=rate
             )
         return super().convolution_op(inputs, kernel)
+
+    def _strided(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        return ops.conv(_pad(inputs, kernel.shape[0] // 2, 0.0), kernel, self.strides, "valid")
+
+    def _dilated_winograd(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+        blocks = self.dilation_rate, [(0, 0), (0, 0)]
+        return tf.batch_to_space(winograd_conv(tf.space_to_batch(inputs, *blocks), kernel), *blocks)
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -63,7 +69,7 @@ class CenteredMaxPool(keras.layers.Layer):
         if use_portable_kernels():  # The lowest float would stretch the range that int8 must cover.
             margins = [(0, 0), (1, 1), (1, 1), (0, 0)]
             return ops.max_pool(tf.pad(inputs, margins, "REFLECT"), 3, strides=2)
-        return ops.max_pool(_pad(inputs, 1, inputs.dtype.min), 3, strides=2)
+        return lean(lambda each: ops.max_pool(_pad(each, 1, each.dtype.min), 3, strides=2), inputs)
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return (shape[0], *(side and (side + 1) // 2 for side in shape[1:3]), shape[3])

@@ -29,27 +29,32 @@ def atrous_conv(features: tf.Tensor, kernel: tf.Tensor, rate: int) -> tf.Tensor:
     @tf.custom_gradient
     def convolve(features: tf.Tensor, kernel: tf.Tensor) -> tuple[tf.Tensor, Any]:
         def gradients(upstream: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-            mirrored = tf.transpose(tf.reverse(kernel, (0, 1)), (0, 1, 3, 2))
             of_kernel = _kernel_gradient(features, upstream, kernel.shape[0], rate)
-            return _sum_of_taps(upstream, mirrored, rate), of_kernel
+            return _sum_of_taps(upstream, kernel, rate, backward=True), of_kernel
 
         return _sum_of_taps(features, kernel, rate), gradients
 
     return convolve(features, tf.convert_to_tensor(kernel))
 
 
-def _sum_of_taps(features: tf.Tensor, kernel: tf.Tensor, rate: int) -> tf.Tensor:
-    taps = tf.unstack(tf.reshape(kernel, [-1, *kernel.shape[2:]]))
+def _sum_of_taps(
+    features: tf.Tensor, kernel: tf.Tensor, rate: int, *, backward: bool = False
+) -> tf.Tensor:
+    """`backward` mirrors the kernel and transposes its taps, without a copy of it."""
+    taps = tf.unstack(tf.reshape(kernel, [-1, *kernel.shape[2:]]))[:: -1 if backward else 1]
+    channels, filters = kernel.shape[2:][:: -1 if backward else 1]
     total = None
     for tap, overlap in zip(taps, _overlaps(features, kernel.shape[0], rate), strict=True):
         if overlap is None:
             continue
         with tf.control_dependencies([] if total is None else [total]):  # One part at a time.
-            # Not conv2d, which leaves uninitialised memory when the slice is empty.
-            part = tf.tensordot(tf.slice(features, overlap.source, overlap.size), tap, axes=1)
+            part = tf.slice(features, overlap.source, overlap.size)
+        # Not conv2d, which leaves uninitialised memory when the slice is empty.
+        rows = tf.matmul(tf.reshape(part, (-1, channels)), tap, transpose_b=backward)
+        part = tf.reshape(rows, (*ops.shape(part)[:3], filters))
         part = tf.pad(part, list(zip(overlap.target, overlap.source, strict=True)))
         total = part if total is None else total + part
-    return tf.ensure_shape(total, [*features.shape[:3], kernel.shape[-1]])
+    return tf.ensure_shape(total, [*features.shape[:3], filters])
 
 
 def _kernel_gradient(features: tf.Tensor, upstream: tf.Tensor, size: int, rate: int) -> tf.Tensor:
