@@ -36,14 +36,14 @@ _TINY = [
 
 
 def public_api():
-    """Each public name and each of our own public methods, with its parameters."""
+    """Each public name and each of our own public methods and properties, with its parameters."""
     api = {}
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
             value = getattr(module, name)
             api[f"{module.__name__}.{name}"] = _parameters(value)
             if inspect.isclass(value):
-                for key, method in inspect.getmembers(value, inspect.isfunction):
+                for key, method in inspect.getmembers(value, _function_of):
                     if _is_listed_here(value, key, method, module):
                         api[f"{module.__name__}.{name}.{key}"] = _parameters(method)
     return api
@@ -80,13 +80,22 @@ def _with_shapes(shapes):
 def _is_listed_here(owner, key, method, module):
     """An inherited method is listed once, with the first public class that has it."""
     bases = [each for each in owner.__mro__[1:] if each.__name__ in module.__all__]
-    is_inherited = any(getattr(each, key, None) is method for each in bases)
-    return method.__module__.startswith("zoo") and not key.startswith("_") and not is_inherited
+    is_inherited = any(
+        _function_of(getattr(each, key, None)) is _function_of(method) for each in bases
+    )
+    is_ours = _function_of(method).__module__.startswith("zoo")
+    return is_ours and not key.startswith("_") and not is_inherited
+
+
+def _function_of(member):
+    """What lies behind a method, a class method or a property."""
+    function = getattr(member, "fget", None) or getattr(member, "__func__", member)
+    return function if inspect.isfunction(function) else None
 
 
 def _parameters(value):
     """As "name", "name=default" and, if it is by keyword alone, "*name=default"."""
-    function = value.__init__ if inspect.isclass(value) else value
+    function = value.__init__ if inspect.isclass(value) else _function_of(value)
     if not inspect.isfunction(function) or not function.__module__.startswith("zoo"):
         return []
     described = []
