@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
 
@@ -16,8 +17,8 @@ def batch() -> tuple[np.ndarray, np.ndarray]:
     return images, random.choice([*range(CLASSES), 255], (BATCH, SIZE, SIZE))
 
 
-def keras_step(*, stock: bool = False, recompute: bool = False) -> Step:
-    """Both get the recipes' start-up, allocator included, so that only the layers differ."""
+def keras_step(*, stock: bool = False, recompute: bool = False, policy: str = "float32") -> Step:
+    """All get the recipes' start-up, allocator included, so that only the layers differ."""
     from zoo.config.command_line import import_tensorflow
 
     import_tensorflow(verbose=False)
@@ -25,6 +26,7 @@ def keras_step(*, stock: bool = False, recompute: bool = False) -> Step:
 
     from zoo import models, ops
 
+    keras.mixed_precision.set_global_policy(policy)
     model = models.DeepLabV3(CLASSES, models.ResNet50(output_stride=16, recompute=recompute))
     assert sum(np.prod(weight.shape) for weight in model.trainable_weights) == PARAMETERS
     model.compile(keras.optimizers.SGD(0.01, momentum=0.9))
@@ -65,4 +67,7 @@ if __name__ == "__main__":
         "stock": functools.partial(keras_step, stock=True),
         "torchvision": torchvision_step,
     }
+    cpu = Path("/proc/cpuinfo")
+    if cpu.exists() and "avx512_bf16" in cpu.read_text():  # Other CPUs only emulate it.
+        contenders["bfloat16"] = functools.partial(keras_step, policy="mixed_bfloat16")
     compare("benchmarks.segmentation_step", {"DeepLabV3": contenders})
