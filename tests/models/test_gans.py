@@ -35,10 +35,36 @@ def test_a_phase_changes_nothing_of_the_other_network(name, side):
     model = gans.model(name)
     model.compile(run_eagerly=True)
     judging, generating = model.phases()
-    judging = dataclasses.replace(judging, parts=generating.ahead)
+    judging = dataclasses.replace(judging, parts=model._parts)  # So it makes its own fakes.
     model.phases = lambda: [generating if side == "generator" else judging]
     changed = changed_by_training(model, name)
     assert np.mean(changed.pop(side)) > 0.5 and not any(*changed.values())
+
+
+@pytest.mark.parametrize(("name", "shared"), [("DCGAN", True), ("SNGAN", False)])
+def test_a_step_counts_only_a_networks_own_passes_in_its_statistics(name, shared):
+    seen = []
+
+    def network(shape, *rest):
+        ones = keras.layers.Dense(1, kernel_initializer="zeros", bias_initializer="ones")
+        norm = keras.layers.BatchNormalization(momentum=0.5, name="norm")
+        return keras.Sequential([keras.Input(shape), keras.layers.Flatten(), ones, norm, *rest])
+
+    def note(noise):
+        if tf.executing_eagerly():
+            seen.append(noise.numpy())
+        return noise
+
+    maker = network((2,), keras.layers.Dense(4), keras.layers.Reshape((2, 2, 1)))
+    generator = keras.Sequential([keras.Input((2,)), keras.layers.Lambda(note, (2,)), maker])
+    judge = network((2, 2, 1))
+    model = getattr(models, name)(generator, judge, discriminator_steps=1)
+    model.compile(keras.optimizers.SGD(0.0), keras.optimizers.SGD(0.0), run_eagerly=True)
+    model.train_on_batch(np.zeros((4, 2, 2, 1), np.uint8))
+    # Each pass halves the way from 0 to 1: one for the generator, two for real and fake images.
+    means = [each.get_layer("norm").moving_mean.numpy().item() for each in (maker, judge)]
+    assert means == [0.5, 0.75]
+    assert len({noise.tobytes() for noise in seen}) == (1 if shared else 2)
 
 
 @pytest.mark.parametrize(
