@@ -4,6 +4,7 @@ import pytest
 import tensorflow as tf
 
 from tests.contracts import cases
+from tests.support.tensors import mirrored
 from zoo import models, ops
 from zoo.errors import UserError
 
@@ -18,8 +19,7 @@ def deeplab(recompute):
 
 @pytest.mark.parametrize("replicas", [1, pytest.param(2, marks=pytest.mark.slow)])
 def test_recomputing_changes_no_update_and_no_statistic(replicas):
-    devices = [f"CPU:{number}" for number in range(replicas)]
-    strategy = tf.distribute.MirroredStrategy(devices) if replicas > 1 else None
+    strategy = mirrored(replicas) if replicas > 1 else None
     kept, recomputed = (cases.outcome(deeplab(each), strategy) for each in (False, True))
     for name in kept:
         np.testing.assert_allclose(recomputed[name], kept[name], rtol=1e-3, atol=1e-5)
