@@ -51,8 +51,7 @@ def test_a_step_counts_only_a_networks_own_passes_in_its_statistics(name, shared
         return keras.Sequential([keras.Input(shape), keras.layers.Flatten(), ones, norm, *rest])
 
     def note(noise):
-        if tf.executing_eagerly():
-            seen.append(noise.numpy())
+        seen.append(noise.numpy())
         return noise
 
     maker = network((2,), keras.layers.Dense(4), keras.layers.Reshape((2, 2, 1)))
