@@ -5,7 +5,7 @@
     python recipes/gan.py --config_file=my.yml
     python recipes/gan.py --mode=predict --model_dir=runs/...
 
-Copy this file and edit it: its functions are all that is particular to the task.
+Copy this file and edit it: it holds the pipeline, the model, `compile` and `fit`.
 """
 
 from importlib import resources
@@ -20,7 +20,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo import data, evaluation, models, training
+from zoo import data, models, tasks, training
 from zoo.data import transforms
 from zoo.training import callbacks, modes
 
@@ -70,18 +70,10 @@ def training_batches(
     )
 
 
-def evaluator(config: GanConfig, model: models.GAN) -> evaluation.Evaluator:
-    settings = config.evaluation
-    name = "random" if config.mode == "train" else settings.features  # Nothing to fetch in vain.
-    return evaluation.GanEvaluator(
-        model, evaluation.FeatureNetwork.named(name, settings.feature_size)
-    )
-
-
 def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
     """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
-    with training.Run(config, models.GAN) as run:
-        dataset = run.open_dataset()
+    with training.Run(config) as run:
+        dataset = run.dataset
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
             model = build_model(run.config, dataset, run.backbone_weights)
@@ -97,7 +89,7 @@ def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
 
         start = run.restore(model)
         batches = run.distribute(model, training_batches)
-        scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
+        scoring = callbacks.Evaluation(run, run.task.evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
             callbacks.Samples(run, dataset.val or dataset.train),
@@ -121,7 +113,7 @@ def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
 
 
 def main(config: GanConfig) -> None:
-    modes.dispatch(config, train, build_model, training_batches, evaluator)
+    modes.dispatch(config, train, build_model, training_batches, tasks.of(config).evaluator)
 
 
 if __name__ == "__main__":

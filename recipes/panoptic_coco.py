@@ -4,7 +4,7 @@
     python recipes/panoptic_coco.py --data_dir=coco
     python recipes/panoptic_coco.py --mode=predict --model_dir=runs/... --input=photos
 
-Copy this file and edit it: its functions are all that is particular to the task.
+Copy this file and edit it: it holds the pipeline, the model, `compile` and `fit`.
 """
 
 from importlib import resources
@@ -19,7 +19,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo import data, evaluation, models, training
+from zoo import data, models, tasks, training
 from zoo.data import transforms
 from zoo.training import callbacks, modes
 
@@ -80,14 +80,10 @@ def training_batches(
     )
 
 
-def evaluator(config: PanopticConfig, model: models.PanopticDeepLab) -> evaluation.Evaluator:
-    return evaluation.PanopticEvaluator(model, training.grouping(config))
-
-
 def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any] | None]:
     """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
-    with training.Run(config, models.PanopticDeepLab) as run:
-        dataset = run.open_dataset()
+    with training.Run(config) as run:
+        dataset = run.dataset
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
             model = build_model(run.config, dataset, run.backbone_weights)
@@ -100,7 +96,7 @@ def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any
 
         start = run.restore(model)
         batches = run.distribute(model, training_batches)
-        scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
+        scoring = callbacks.Evaluation(run, run.task.evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
             callbacks.Progress(run, scoring),
@@ -123,7 +119,7 @@ def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any
 
 
 def main(config: PanopticConfig) -> None:
-    modes.dispatch(config, train, build_model, training_batches, evaluator)
+    modes.dispatch(config, train, build_model, training_batches, tasks.of(config).evaluator)
 
 
 if __name__ == "__main__":

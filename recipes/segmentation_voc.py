@@ -4,7 +4,7 @@
     python recipes/segmentation_voc.py --data_dir=VOCdevkit
     python recipes/segmentation_voc.py --mode=predict --model_dir=runs/... --input=photos
 
-Copy this file and edit it: its functions are all that is particular to the task.
+Copy this file and edit it: it holds the pipeline, the model, `compile` and `fit`.
 """
 
 from importlib import resources
@@ -19,7 +19,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo import data, evaluation, losses, models, training
+from zoo import data, losses, models, tasks, training
 from zoo.data import transforms
 from zoo.training import callbacks, modes
 
@@ -82,17 +82,10 @@ def named_losses(
     return named
 
 
-def evaluator(config: SegmentationConfig, model: models.Segmenter) -> evaluation.Evaluator:
-    views = config.inference
-    return evaluation.SegmentationEvaluator(
-        model, config.data.ignore_label, views.scales, views.flip
-    )
-
-
 def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] | None]:
     """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
-    with training.Run(config, models.Segmenter) as run:
-        dataset = run.open_dataset()
+    with training.Run(config) as run:
+        dataset = run.dataset
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
             model = build_model(run.config, dataset, run.backbone_weights)
@@ -105,7 +98,7 @@ def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] 
 
         start = run.restore(model)
         batches = run.distribute(model, training_batches)
-        scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
+        scoring = callbacks.Evaluation(run, run.task.evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
             callbacks.Progress(run, scoring),
@@ -128,7 +121,7 @@ def train(config: SegmentationConfig) -> tuple[models.Segmenter, dict[str, Any] 
 
 
 def main(config: SegmentationConfig) -> None:
-    modes.dispatch(config, train, build_model, training_batches, evaluator)
+    modes.dispatch(config, train, build_model, training_batches, tasks.of(config).evaluator)
 
 
 if __name__ == "__main__":

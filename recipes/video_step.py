@@ -4,7 +4,7 @@
     python recipes/video_step.py --data_dir=KITTI-STEP --initial_checkpoint=runs/panoptic-...
     python recipes/video_step.py --mode=predict --model_dir=runs/... --input=street.mp4
 
-Copy this file and edit it: its functions are all that is particular to the task.
+Copy this file and edit it: it holds the pipeline, the model, `compile` and `fit`.
 """
 
 from importlib import resources
@@ -19,7 +19,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo import data, evaluation, models, training
+from zoo import data, models, tasks, training
 from zoo.data import transforms
 from zoo.training import callbacks, modes
 
@@ -75,14 +75,10 @@ def training_batches(
     )
 
 
-def evaluator(config: VideoConfig, model: models.Tracker) -> evaluation.Evaluator:
-    return evaluation.VideoEvaluator(model, training.grouping(config), config.data.vpq_windows)
-
-
 def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
     """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
-    with training.Run(config, models.Tracker) as run:
-        dataset = run.open_dataset()
+    with training.Run(config) as run:
+        dataset = run.dataset
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
             model = build_model(run.config, dataset, run.backbone_weights)
@@ -95,7 +91,7 @@ def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
 
         start = run.restore(model)
         batches = run.distribute(model, training_batches)
-        scoring = callbacks.Evaluation(run, evaluator(config, model), dataset.val)
+        scoring = callbacks.Evaluation(run, run.task.evaluator(config, model), dataset.val)
         each_epoch = [
             scoring,
             callbacks.Progress(run, scoring),
@@ -118,7 +114,7 @@ def train(config: VideoConfig) -> tuple[models.Tracker, dict[str, Any] | None]:
 
 
 def main(config: VideoConfig) -> None:
-    modes.dispatch(config, train, build_model, training_batches, evaluator)
+    modes.dispatch(config, train, build_model, training_batches, tasks.of(config).evaluator)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,8 @@
 """Vision models for Keras 3 on TensorFlow. Start with `from zoo import models`."""
 
-__version__ = "0.1.0"
+from zoo import aliases
 
+__version__ = "0.1.0"
 __all__ = ["__version__"]
+
+aliases.install()

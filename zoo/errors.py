@@ -2,7 +2,6 @@
 
 import difflib
 from collections.abc import Iterable
-from typing import Any
 
 __all__ = ["UserError"]
 
@@ -37,11 +36,3 @@ def first_few(items: Iterable[str], limit: int = 5) -> str:
 def first_line(error: BaseException) -> str:
     """The gist of another library's error, for a message."""
     return str(error).strip().partition("\n")[0][:300]
-
-
-def refuse_taken_name(known: Any, new: Any) -> None:
-    """For registries. A module may replace its own entry, as a notebook's cell that runs again."""
-    if known is not None and known.__module__ != new.__module__:
-        raise UserError(
-            f"{known.__module__} has registered {new.__name__} already. Choose another name."
-        )

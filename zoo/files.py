@@ -1,6 +1,5 @@
 """Writing files whole or not at all, and reading text as people save it."""
 
-import codecs
 import contextlib
 import json
 import os
@@ -102,13 +101,12 @@ def require_known_format(version: Any, source: object) -> None:
         )
 
 
-def read_text(path: Path, most_bytes: int = limits.TEXT_BYTES) -> str:
-    """Reads UTF-8, or UTF-16 with a byte order mark, with any line ending."""
+def read_text(path: Path, most_bytes: int = limits.TEXT_BYTES, errors: str = "strict") -> str:
+    """Reads UTF-8 or UTF-16, with or without a byte order mark, and with any line ending."""
     try:
         limits.require_size(path, most_bytes)
         raw = path.read_bytes()
-        is_utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = raw.decode("utf-16" if is_utf16 else "utf-8-sig")
+        text = raw.decode(json.detect_encoding(raw), errors)
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except UnicodeDecodeError as error:

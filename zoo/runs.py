@@ -9,26 +9,22 @@ import numpy as np
 from PIL import Image
 
 from zoo import config as configs
-from zoo import serving
+from zoo import tasks
 from zoo.config import yaml_files
 from zoo.config.flags import Arguments
-from zoo.config.resolving import resolve
-from zoo.config.sections import DevicesConfig
+from zoo.config.resolving import flatten, resolve
+from zoo.config.sections import DevicesConfig, ModelConfig
+from zoo.config.validation import validate
 from zoo.data.readers.images import pixels_of, read_image
 from zoo.errors import UserError
-from zoo.serving.predict import answerer
-from zoo.training.imports import import_modules
-from zoo.training.predictors import create_predictor, load_model
+from zoo.training.commands.loading import load_model
+from zoo.training.setup.imports import import_modules
 
 __all__ = ["TrainedModel", "load"]
 
 AnyImage = str | os.PathLike[str] | np.ndarray | Image.Image
 Answer = dict[str, np.ndarray]
 
-_SCHEMAS = (
-    *(configs.SegmentationConfig, configs.DetectionConfig, configs.PanopticConfig),
-    *(configs.VideoConfig, configs.GanConfig),
-)
 _PER_OBJECT = ("boxes", "scores", "classes", "instance_masks", "ids")
 
 
@@ -43,8 +39,8 @@ class TrainedModel:
             )
         self.model = load_model(config)
         self.class_names = list(self.model.class_names)
-        self._predictor = create_predictor(config, self.model)
-        self._answer: Any = None
+        self._task = tasks.of(config)
+        self._predictor = self._task.predictor(config, self.model)
 
     def predict(self, images: AnyImage | Iterable[AnyImage]) -> Any:
         """The answer for an image, or a list of them for several. A tracker takes them as a clip.
@@ -53,20 +49,15 @@ class TrainedModel:
             images: Paths, PIL images, or uint8 arrays `[H, W]` or `[H, W, 3 or 4]` in RGB order.
 
         Returns:
-            NumPy arrays by name: one image's part of what the model's `segment`, `detect` or
-            `translate` returns, without the padding.
+            NumPy arrays by name: one image's part of what the model's `classify`, `segment`,
+            `detect` or `translate` returns, without the padding.
         """
-        if isinstance(self._predictor, serving.SamplingPredictor):
-            raise UserError("This model samples: call `.model.generate(.model.noise(count))`.")
-        if isinstance(self._predictor, serving.VideoPredictor):
-            self._answer = self._predictor.follower()
-        else:
-            self._answer = self._answer or answerer(self._predictor)
+        answer = self._task.answerer(self._predictor)
         is_one = (
             isinstance(images, str | os.PathLike | Image.Image) or getattr(images, "ndim", 4) < 4
         )
         listed: Any = [images] if is_one else images
-        answers = [_trimmed(self._answer(_pixels(each))) for each in listed]
+        answers = [_trimmed(answer(_pixels(each))) for each in listed]
         return answers[0] if is_one else answers
 
 
@@ -77,6 +68,11 @@ def load(
 ) -> TrainedModel:
     """Opens a run of any recipe. As the command does, it imports the run's `model.imports`.
 
+    >>> flags = ["--epochs=1", "--steps_per_epoch=1", "--model_dir=mine", "--mode=train"]
+    >>> _ = classification_imagenet.train(classification_imagenet.command_line.parse(flags))
+    >>> runs.load("mine").predict(photos[0])["probabilities"].shape
+    (4,)
+
     Args:
         checkpoint: As `--checkpoint`. By default the best model.
         settings: As `--set`: `{"inference.score_threshold": 0.5}`.
@@ -85,9 +81,12 @@ def load(
     if not path.is_file():
         raise UserError(f"There is no {path}. Name the folder of a run.")
     stored = yaml_files.read(path)
-    recipe = stored.get("recipe") if isinstance(stored, dict) else None
-    if (schema := next((each for each in _SCHEMAS if each.recipe == recipe), None)) is None:
+    if not (isinstance(stored, dict) and "recipe" in stored):
         raise UserError(f"{path} is not the config of a run. Name the folder of one.")
+    if (name := str(stored["recipe"])) not in tasks.list_tasks():  # Its own modules may add it.
+        imports = flatten(stored).get("model.imports", [])
+        import_modules(validate(ModelConfig, {"name": name, "imports": imports}))
+    schema = tasks.find(name).config
     flags = {"mode": "predict", "output.model_dir": path.parent, "checkpoint": checkpoint}
     config = resolve(schema, {}, Arguments(str(path), flags, list((settings or {}).items())))
     import_modules(config.model)

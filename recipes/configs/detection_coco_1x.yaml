@@ -1,4 +1,5 @@
 # The published 1x schedule: ResNet-50, 12 epochs of COCO with a short side of 800.
+extends: null
 model:
   name: FasterRCNN
   kwargs: {short_side: 800}

@@ -1,4 +1,5 @@
 # A small network from scratch on generated scenes: offline, in about three minutes.
+extends: null
 model:
   name: RetinaNet
   kwargs: {filters: 32}
@@ -22,6 +23,6 @@ per_model:
   RetinaNet:
     model:
       kwargs: {depth: 2, norm: group}
-  RCNN:
+  FasterRCNN, MaskRCNN, CascadeRCNN, CascadeMaskRCNN:
     model:
       kwargs: {proposals: 100, sampled_regions: 32}

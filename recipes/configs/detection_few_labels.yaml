@@ -1,4 +1,5 @@
 # A frozen DINOv2 and a narrow Faster R-CNN: for up to a few hundred images, in minutes on a CPU.
+extends: null
 model:
   name: FasterRCNN
   kwargs: {filters: 64}
@@ -30,6 +31,6 @@ per_model:
   RetinaNet:
     model:
       kwargs: {filters: 96, depth: 1, anchor_ratios: [1], anchors_per_object: 9, norm: group}
-  RCNN:
+  FasterRCNN, MaskRCNN, CascadeRCNN, CascadeMaskRCNN:
     model:
       kwargs: {proposals: 300, sampled_regions: 64}

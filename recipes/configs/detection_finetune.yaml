@@ -1,4 +1,5 @@
 # An ImageNet backbone on a few hundred images of your own.
+extends: null
 model:
   name: RetinaNet
   backbone: ResNet50
@@ -23,6 +24,6 @@ per_model:
       # Smaller anchors than the paper's, which were made for images of 800 pixels.
       kwargs: {anchor_scale: 3, anchors_per_object: 9, norm: group}
     optimizer: {learning_rate: 1e-3, backbone_rate_scale: 0.3}
-  RCNN:
+  FasterRCNN, MaskRCNN, CascadeRCNN, CascadeMaskRCNN:
     model:
       kwargs: {proposals: 500, sampled_regions: 128}

@@ -1,4 +1,5 @@
 # The authors' CycleGAN: 256 px, 100 epochs and 100 of decay.
+extends: null
 model:
   name: CycleGAN
 data:

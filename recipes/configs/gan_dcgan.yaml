@@ -1,4 +1,5 @@
 # PyTorch's DCGAN example: 64 px, 25 epochs.
+extends: null
 model:
   name: DCGAN
 data:

@@ -1,4 +1,5 @@
 # Small networks on generated pictures: offline, in about three minutes.
+extends: null
 model:
   name: DCGAN
   generator: {kwargs: {filters: 24}}

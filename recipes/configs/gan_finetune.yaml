@@ -1,4 +1,5 @@
 # From scratch or --initial_checkpoint, on a few hundred or thousand images of your own.
+extends: null
 model:
   name: DCGAN
 data:

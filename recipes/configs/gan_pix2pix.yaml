@@ -1,4 +1,5 @@
 # The authors' pix2pix: 256 px, 100 epochs and 100 of decay.
+extends: null
 model:
   name: Pix2Pix
 data:

@@ -1,4 +1,5 @@
 # Mimicry's SNGAN for CIFAR-10: 100,000 steps.
+extends: null
 model:
   name: SNGAN
 data:

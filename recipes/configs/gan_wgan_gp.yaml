@@ -1,4 +1,5 @@
 # WGAN-GP's conv nets for CIFAR-10: 200,000 steps.
+extends: null
 model:
   name: WGANGP
   generator: {kwargs: {filters: 128, noise_size: 128}}

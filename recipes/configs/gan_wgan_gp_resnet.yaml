@@ -1,4 +1,5 @@
 # WGAN-GP's residual nets for CIFAR-10: 100,000 steps.
+extends: null
 model:
   name: WGANGP
   generator: {name: residual_generator, kwargs: {filters: 128}}

@@ -1,4 +1,5 @@
 # DeepLab2's schedule for Cityscapes: 60,000 steps.
+extends: null
 model:
   name: PanopticDeepLab
   backbone: ResNet50

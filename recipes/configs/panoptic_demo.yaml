@@ -1,4 +1,5 @@
 # A small network from scratch on generated scenes: offline, in about four minutes.
+extends: null
 model:
   name: PanopticDeepLab
   kwargs: {filters: 64, sigma: 5, small_area: 256}

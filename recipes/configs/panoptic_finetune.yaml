@@ -1,4 +1,5 @@
 # An ImageNet backbone on a few hundred images of your own.
+extends: null
 model:
   name: PanopticDeepLab
   backbone: ResNet50

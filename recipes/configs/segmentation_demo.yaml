@@ -1,7 +1,7 @@
 # A small network from scratch on generated scenes: offline, in about three minutes.
+extends: null
 model:
   name: DeepLabV3
-  kwargs: {filters: 64}
   backbone: ResNetMini
   backbone_weights: none
 data:
@@ -18,3 +18,7 @@ optimizer:
 schedule:
   name: poly
   warmup_steps: 10
+per_model:
+  DeepLabV3, DeepLabV3Plus:
+    model:
+      kwargs: {filters: 64}

@@ -1,4 +1,5 @@
 # A frozen DINOv2 and a light head: for up to a few hundred images, in minutes on a CPU.
+extends: null
 model:
   name: LightSegmenter
   backbone: DINOv2Small

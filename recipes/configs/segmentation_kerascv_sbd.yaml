@@ -1,5 +1,6 @@
 # KerasCV's published schedule: ResNet50V2, 100 epochs of SBD train, scored on SBD val.
 # Unlike KerasCV's script, it keeps void ignored and the aspect ratio, and jitters the scale.
+extends: null
 model:
   name: DeepLabV3
   backbone: ResNet50V2

@@ -1,4 +1,5 @@
 # The standard schedule: ResNet-101, 30,000 steps on trainaug, scored on VOC 2012 val.
+extends: null
 model:
   name: DeepLabV3
   backbone: ResNet101

@@ -1,4 +1,5 @@
 # DeepLab2's schedule for Cityscapes-DVPS: 120,000 steps, from a Cityscapes run.
+extends: null
 model:
   name: ViPDeepLab
   backbone: ResNet50

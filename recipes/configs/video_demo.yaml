@@ -1,4 +1,5 @@
 # A small network from scratch on generated clips: offline, in about ten minutes.
+extends: null
 model:
   name: MotionDeepLab
   kwargs: {filters: 64, sigma: 5, small_area: 256}

@@ -1,4 +1,5 @@
 # An ImageNet backbone on a few hundred frames of your own.
+extends: null
 model:
   name: MotionDeepLab
   backbone: ResNet50

@@ -1,4 +1,5 @@
 # DeepLab2's schedule for MOTChallenge-STEP: 10,000 steps, from a Cityscapes run.
+extends: null
 model:
   name: MotionDeepLab
   backbone: ResNet50

@@ -71,7 +71,8 @@ def release(tmp_path_factory):
     """The release's files, with its tiny runs, their answers, and their second epochs."""
     folder = tmp_path_factory.mktemp("release")
     archive = subprocess.check_output(["git", "archive", RELEASE], cwd=processes.ROOT)
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
     shutil.copytree(folder / "recipes", folder / "zoo_recipes")
     shutil.copy(layouts.__file__, folder)
     Image.fromarray(Scene(1, 70, 90).frame().image).save(folder / "photo.png")

@@ -52,6 +52,15 @@ def light_segmenter(**options):
     return compiled(models.LightSegmenter(3, Seedling(output_stride=16, filters=16)), **options)
 
 
+def classifier(**options):
+    model = models.Classifier(3, detectors.Twig(), dropout=0.2, norm="batch", label_smoothing=0.1)
+    return compiled(model, **options)
+
+
+def classified_images():
+    return labelled_images(BATCH_SIZE)[0], np.arange(BATCH_SIZE, dtype=np.int32) % 3
+
+
 def toy(optimizer=dict, **fixed):
     """`optimizer` makes SGD's further arguments."""
     defaults = {"loss": losses.PixelCrossEntropy(), **fixed}
@@ -98,6 +107,7 @@ def gan(name):
 
 
 TASK_MODELS = {
+    "Classifier": Case(classifier, classified_images),
     "DeepLabV3": Case(deeplab_v3),
     "DeepLabV3Plus": Case(deeplab_v3_plus),
     "LightSegmenter": Case(light_segmenter),

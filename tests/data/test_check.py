@@ -8,7 +8,7 @@ from zoo import data
 from zoo.config.sections import SegmentationData
 from zoo.data.check import check_dataset
 from zoo.data.check import report as checking
-from zoo.data.readers.masks import write_mask
+from zoo.data.writers.masks import write_mask
 
 
 def check(folder, **settings):

@@ -11,7 +11,7 @@ from tests.support.layouts import write_sbd
 from zoo import data
 from zoo.config.sections import SegmentationData
 from zoo.data import sources
-from zoo.data.downloads import Archive, fetch
+from zoo.data.sources.downloads import Archive, fetch
 from zoo.errors import UserError
 
 NOISE = np.random.default_rng(0).bytes(300_000)

@@ -10,9 +10,9 @@ from tests.data.test_check import check, messages
 from tests.support.exports import put
 from zoo import data
 from zoo.config.sections import SegmentationData
-from zoo.data.readers.masks import write_mask
+from zoo.data.palette import PALETTE
+from zoo.data.writers.masks import write_mask
 from zoo.errors import UserError
-from zoo.ops.palette import PALETTE
 
 LABELS = np.uint8([[0, 0, 1, 2], [0, 1, 1, 2], [0, 0, 0, 0]])
 BINARY = np.minimum(LABELS, 1)

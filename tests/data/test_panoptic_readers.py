@@ -12,7 +12,7 @@ from zoo import data
 from zoo.config.sections import PanopticData, SegmentationData, VideoData
 from zoo.data import clips, transforms
 from zoo.data.check import check_dataset
-from zoo.data.descriptions import describe
+from zoo.data.sources.descriptions import describe
 from zoo.errors import UserError
 
 # Cityscapes' road, two cars, a crowd of persons, and void.

@@ -7,7 +7,7 @@ from zoo import layers, models
 from zoo.engine import keras_hooks
 from zoo.engine.names import named_variables
 from zoo.errors import UserError
-from zoo.ops.kerascv import import_kerascv
+from zoo.models.backbones.kerascv_adapter import import_kerascv
 
 FAMILIES = ["MobileNetV3Small", "EfficientNetV2B0", "CSPDarkNetTiny", "DenseNet121"]
 LARGER = ["MobileNetV3Large", *(f"EfficientNetV2{size}" for size in ("B1", "B2", "S"))]

@@ -112,7 +112,7 @@ def test_grouping_keeps_the_highest_centres_and_voids_what_is_left_over():
         return layer(maps, tf.constant([False, True, True, False]), void=9)
 
     found = group(heights, max_instances=2)
-    assert found.owners.numpy().tolist() == [[0, 0, 0, 0, 2, 2, 2, 1, 1, 1]]
+    assert found.instance_map.numpy().tolist() == [[0, 0, 0, 0, 2, 2, 2, 1, 1, 1]]
     assert found.labels.numpy().tolist() == [[0, 0, 0, 9, 1, 1, 1, 2, 2, 2]]
     assert group(0 * heights).labels.numpy().tolist() == [[0, 0, 0, *[9] * 7]]
 

@@ -9,7 +9,7 @@ from zoo import ops
 from zoo.losses.detection import focal_loss
 from zoo.ops import boxes, matching, random
 from zoo.ops.anchors import anchor_grid
-from zoo.ops.nms import suppress
+from zoo.ops.nms import batched_nms
 from zoo.ops.roi_align import roi_align
 
 
@@ -72,7 +72,7 @@ def test_suppression_is_the_greedy_algorithm(sigma, xla):
     corners, scores = random_boxes((2, 60), 60), generator.uniform(size=(2, 60)).astype("f4")
     groups = generator.integers(0, 2, (2, 60))
     options = {"iou_threshold": 0.3, "score_threshold": 0.2, "soft_sigma": sigma}
-    run = tf.function(lambda *inputs: suppress(*inputs, 50, **options), jit_compile=xla)
+    run = tf.function(lambda *inputs: batched_nms(*inputs, 50, **options), jit_compile=xla)
     indices, kept_scores = run(corners, scores, groups)
     for image, left in enumerate(scores.copy()):
         overlaps = boxes.iou(corners[image], corners[image]).numpy()

@@ -1,8 +1,9 @@
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
 
-from zoo.ops.palette import PALETTE
+from zoo.data.palette import PALETTE
 from zoo.ops.resizing import resized_argmax, size_at_scale
 
 
@@ -17,7 +18,11 @@ from zoo.ops.resizing import resized_argmax, size_at_scale
     ],
 )
 def test_training_scale(size, training_size, multiple, expected):
-    assert tuple(size_at_scale(size, training_size, multiple=multiple).numpy()) == expected
+    assert size_at_scale(size, training_size, multiple=multiple) == expected
+    unknown_while_tracing = keras.ops.array(size)
+    assert (
+        tuple(size_at_scale(unknown_while_tracing, training_size, 1, multiple).numpy()) == expected
+    )
 
 
 def test_palette_has_vocs_published_colours():

@@ -9,7 +9,7 @@ from tests.support.tensors import random_boxes, relative_gap
 from zoo import ops
 from zoo.losses.detection import focal_loss
 from zoo.ops import boxes
-from zoo.ops.nms import suppress
+from zoo.ops.nms import batched_nms
 from zoo.ops.roi_align import roi_align
 
 pytestmark = pytest.mark.peers
@@ -83,7 +83,7 @@ def test_roi_align(case, kernels):
 def test_suppression(case):
     given, answers = case
     inputs = tf.nn.relu(given["boxes"][:1]), given["scores"][None], given["groups"][None]
-    indices, scores = suppress(*inputs, 512, iou_threshold=0.5)
+    indices, scores = batched_nms(*inputs, 512, iou_threshold=0.5)
     assert 50 < len(answers["kept"]) < 450
     np.testing.assert_array_equal(indices[scores > 0], answers["kept"])
 

@@ -11,7 +11,7 @@ from PIL import Image
 from zoo_recipes import segmentation_voc
 
 from tests.support import processes, runs
-from zoo.data.readers.masks import write_mask
+from zoo.data.writers.masks import write_mask
 
 OFFLINE = """
 import runpy, sys

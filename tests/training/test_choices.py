@@ -6,8 +6,8 @@ import pytest
 from zoo.config.sections import BackboneModelConfig, DevicesConfig, ScheduleConfig
 from zoo.errors import UserError
 from zoo.training import create_backbone
-from zoo.training.devices import precision_policy, strategy_kind
-from zoo.training.schedules import create_schedule
+from zoo.training.setup.devices import precision_policy, strategy_kind
+from zoo.training.setup.schedules import create_schedule
 
 
 @pytest.mark.parametrize(

@@ -13,8 +13,8 @@ from tests.support.tensors import labelled_images, liven
 from zoo import data, models
 from zoo.config.sections import SegmentationData
 from zoo.errors import UserError
-from zoo.training.building import freeze
-from zoo.training.feature_cache import FeatureCache
+from zoo.training.setup.building import freeze
+from zoo.training.setup.feature_cache import FeatureCache
 
 IMAGES, MASKS = labelled_images(4)
 CACHED = "cache.views=2", "model.freeze=[^backbone/]"

@@ -21,6 +21,10 @@ _log = logging.getLogger(__name__)
 class CommandLine(Generic[Config]):
     """The command line of the recipe whose settings are `schema`.
 
+    >>> command_line = CommandLine(SegmentationConfig, resources.files("zoo_recipes") / "configs")
+    >>> command_line.parse(["--epochs=5", "--set=augment.flip=false"]).train.epochs
+    5
+
     Args:
         presets: A folder of `<recipe>_<preset>.yaml` files, with a `demo` and a `finetune`.
     """
@@ -59,7 +63,7 @@ class CommandLine(Generic[Config]):
 
 
 def _check_paths(config: Config) -> None:
-    if config.mode == "predict" and config.input is None and config.recipe != "gan":
+    if config.mode == "predict" and config.input is None and config.predicts_from_input:
         raise UserError("--mode=predict needs --input, an image or a folder of images.")
     reads_data = config.mode not in ("predict", "export")
     needed = {"--data_dir": config.data.dir if reads_data else None, "--input": config.input}

@@ -84,6 +84,7 @@ class GanConfig(RecipeConfig):
     """Generative adversarial networks."""
 
     recipe: ClassVar[str] = "gan"
+    predicts_from_input: ClassVar[bool] = False
 
     model: GanModel
     data: sections.GanData

@@ -18,6 +18,8 @@ class RecipeConfig(Section):
     """The settings that every recipe has."""
 
     recipe: ClassVar[str]
+    predicts_from_input: ClassVar[bool] = True
+    """Whether `--mode=predict` always needs `--input`."""
 
     mode: Mode = "train_and_eval"
     checkpoint: str | None = None
@@ -60,14 +62,7 @@ class BackboneRecipeConfig(RecipeConfig):
     """Those of the recipes whose models are heads on a backbone."""
 
     model: sections.BackboneModelConfig
-    augment: sections.AugmentConfig = sections.AugmentConfig()
     cache: sections.CacheConfig = sections.CacheConfig()
-
-    @model_validator(mode="after")
-    def _has_fixed_views(self) -> Self:
-        if self.cache.views and self.augment.rand_augment:
-            raise ValueError("augment.rand_augment never repeats a view, so leave cache.views out")
-        return self
 
 
 class PixelLoss(Section):
@@ -101,6 +96,7 @@ class SegmentationConfig(BackboneRecipeConfig):
     recipe: ClassVar[str] = "segmentation"
 
     data: sections.SegmentationData
+    augment: sections.AugmentConfig = sections.AugmentConfig()
     loss: SegmentationLoss = SegmentationLoss()
     inference: SegmentationInference = SegmentationInference()
     prediction: TiledPrediction = TiledPrediction()
@@ -116,7 +112,7 @@ class DetectionInference(Section):
     soft_nms_sigma: Positive | None = None
 
     @model_validator(mode="after")
-    def _one_suppression(self) -> Self:
+    def _one_kind_of_nms(self) -> Self:
         if self.soft_nms_sigma and self.iou_threshold != 0.5:
             raise ValueError("soft-NMS has no iou_threshold; leave one of the two out")
         return self
@@ -133,6 +129,7 @@ class DetectionConfig(BackboneRecipeConfig):
     recipe: ClassVar[str] = "detection"
 
     data: sections.DetectionData
+    augment: sections.AugmentConfig = sections.AugmentConfig()
     loss: DetectionLoss = DetectionLoss()
     inference: DetectionInference = DetectionInference()
     export: DetectionExport = DetectionExport()

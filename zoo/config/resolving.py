@@ -1,5 +1,6 @@
 """Layers a preset, `--config`, flags and `--set` into one config."""
 
+import copy
 import functools
 import logging
 import re
@@ -67,7 +68,7 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
 
     if config.mode != "check_data":
         base = _settings_of_run(config, schema)
-        own = _without_machine(own) if "versions" in own else own
+        own = _without_machine(own) if "versions" in own else _for_model(own, config.model.name)
         layers, given = [own, *layers], flatten(own) | given
     stored = flatten(_build(schema, [base]).model_dump())
     config = _build(schema, [base, *layers, _nest({"output.model_dir": config.output.model_dir})])
@@ -117,20 +118,24 @@ def _base_settings(
     own: Settings,
     layers: list[Settings],
 ) -> Settings:
-    """The preset, which the data chooses unless `--config` does, under any `--config` file.
-
-    A preset's `per_model` adds settings for the models whose names contain its keys.
-    """
+    """The preset that `--config` names, or under its file one that the file or data chooses."""
     if "versions" in own:  # A run wrote it: it is whole, and no preset may add to it.
         return {key: value for key, value in own.items() if key != "versions"}
     named = flatten(_merge_all([own, *layers]))
-    if choice is None or choice not in presets:
+    if "extends" in own:
+        if (choice := own["extends"]) not in (None, *presets):
+            raise UserError(f"extends must be null or a preset. {suggestion(str(choice), presets)}")
+    elif choice is None or choice not in presets:
         is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
         choice = "demo" if is_demo else "finetune"
-    preset = read_settings(presets[choice], recipe)
+    if choice is None:  # The file stands in a preset's place, as a copy of one does.
+        preset, own, named = copy.deepcopy(own), {}, flatten(_merge_all(layers))
+    else:
+        preset = read_settings(presets[choice], recipe)
     model = str(named.get("model.name", flatten(preset).get("model.name")))
-    for_model = [settings for key, settings in preset.pop("per_model", {}).items() if key in model]
-    preset = _merge_all([{"data": {"dataset": "demo"}}, preset, *for_model])
+    preset = _merge({"data": {"dataset": "demo"}}, _for_model(preset, model))
+    own = _for_model(own, model)
+    named |= flatten(_merge_all([own, *layers]))
     for setting, keys in _OF_ONE_KIND.items():
         *place, name = setting.split(".")
         section = functools.reduce(lambda outer, key: outer.get(key, {}), place, preset)
@@ -139,6 +144,20 @@ def _base_settings(
             for key in keys:
                 section.pop(key, None)
     return _merge(preset, own)
+
+
+def _for_model(settings: Settings, model: str) -> Settings:
+    """Applies `per_model`: further settings, under the names of the models that they are for."""
+    sections = settings.get("per_model") or {}
+    if not (isinstance(sections, dict) and all(isinstance(v, dict) for v in sections.values())):
+        raise UserError("per_model must hold settings by model, as `RetinaNet: {train: {...}}`.")
+    layers = [{key: each for key, each in settings.items() if key not in ("extends", "per_model")}]
+    for key, section in sections.items():
+        if model in (names := [name.strip() for name in str(key).split(",")]):
+            layers.append(section)
+        elif any(name.lower() in model.lower() for name in names):
+            _log.warning("per_model's %s is not applied to %s. It takes whole names.", key, model)
+    return _merge_all(layers)
 
 
 def _settings_of_run(config: RecipeConfig, schema: type[Config]) -> Settings:

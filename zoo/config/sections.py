@@ -17,7 +17,7 @@ def _refuse_bool(value: Any) -> Any:
     return value
 
 
-def _image_size(value: Any) -> Any:
+def parse_size(value: Any) -> Any:
     if isinstance(value, str | int):
         if not (match := re.fullmatch(r"(\d+)(?:\s*[xX]\s*(\d+))?", str(value))):
             raise ValueError("expected N or HEIGHTxWIDTH, such as 512 or 240x320")
@@ -40,7 +40,7 @@ def _color(value: Any) -> Any:
     return (value,) * 3 if isinstance(value, int) else value
 
 
-def _dataset_among(*names: str) -> AfterValidator:
+def dataset_among(*names: str) -> AfterValidator:
     """Any task also takes the demo's data, and a registered data set."""
     forms = [*names, "demo", "own:NAME"]
 
@@ -98,7 +98,7 @@ Positive = Annotated[float, Field(gt=0), BeforeValidator(_refuse_bool)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(_refuse_bool)]
 Side = Annotated[int, Field(ge=32)]
 SmallSide = Annotated[int, Field(ge=8)]
-Size = Annotated[tuple[Side, Side], BeforeValidator(_image_size)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(parse_size)]
 Level = Annotated[Count, Field(le=255)]
 Color = Annotated[tuple[Level, Level, Level], BeforeValidator(_color)]
 Name = Annotated[str, Field(min_length=1)]
@@ -172,7 +172,7 @@ class DataConfig(Section):
 
 
 class SegmentationData(DataConfig):
-    dataset: Annotated[str, _dataset_among("voc2012", "sbd", "voc_trainaug")] | None = None
+    dataset: Annotated[str, dataset_among("voc2012", "sbd", "voc_trainaug")] | None = None
     num_classes: PositiveCount | None = None
     ignore_label: int = 255
     mask_format: Literal["auto", "index", "binary"] = "auto"
@@ -186,7 +186,7 @@ class SegmentationData(DataConfig):
 
 
 class DetectionData(DataConfig):
-    dataset: Annotated[str, _dataset_among("voc2012", "tfds:NAME")] | None = None
+    dataset: Annotated[str, dataset_among("voc2012", "tfds:NAME")] | None = None
     max_objects: PositiveCount = 100
     crowds_as_objects: bool = False
 
@@ -205,18 +205,18 @@ class Description(Section):
 
 
 class PanopticData(Description, DataConfig):
-    dataset: Annotated[str, _dataset_among("voc2012")] | None = None
+    dataset: Annotated[str, dataset_among("voc2012")] | None = None
     description: NameOrFile | None = None
     crowds_as_objects: bool = False
 
 
 class VideoData(PanopticData):
-    dataset: Annotated[str, _dataset_among()] | None = None
+    dataset: Annotated[str, dataset_among()] | None = None
 
 
 class GanData(DataConfig):
-    dataset: Annotated[str, _dataset_among("tfds:NAME")] | None = None
-    image_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(_image_size)] = (64, 64)
+    dataset: Annotated[str, dataset_among("tfds:NAME")] | None = None
+    image_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(parse_size)] = (64, 64)
     channels: Literal[1, 3] = 3
     conditional: bool = False
     reverse: bool = False
@@ -228,11 +228,14 @@ class GanData(DataConfig):
         return self
 
 
-class AugmentConfig(Section):
-    scales: tuple[Positive, Positive] = (0.5, 2.0)
+class ImageAugment(Section):
     flip: bool = True
     color: Fraction = 0.0
     rand_augment: Fraction = 0.0
+
+
+class AugmentConfig(ImageAugment):
+    scales: tuple[Positive, Positive] = (0.5, 2.0)
 
 
 class PanopticAugment(AugmentConfig):
@@ -252,7 +255,7 @@ class CacheConfig(Section):
 
 class ExportConfig(Section):
     precision: Literal["float32", "float16", "int8"] = "float32"
-    input_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(_image_size)] | None = None
+    input_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(parse_size)] | None = None
     for_cpu: bool = False
 
 

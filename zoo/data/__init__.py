@@ -3,10 +3,10 @@
 from zoo.data import transforms
 from zoo.data.clips import frame_pairs
 from zoo.data.objects import Entry, Objects
-from zoo.data.own_sources import register_dataset
 from zoo.data.pipelines import training_samples, validation_samples
 from zoo.data.records import Dataset, Record
 from zoo.data.sources import open_dataset
+from zoo.data.sources.registered import register_dataset
 
 __all__ = [
     "Dataset",

@@ -58,6 +58,8 @@ class Objects:
         size: tuple[int, int] | None = None,
         masks: Callable[[], Sequence[rle.Rle]] | None = None,
     ) -> "Objects":
+        """From one `Entry` for each object. The other arguments are the attributes."""
+
         def column(field: str, dtype: type) -> np.ndarray:
             return np.array([getattr(entry, field) for entry in entries], dtype)
 

@@ -18,6 +18,7 @@ _SPECS = {
     "image": tf.TensorSpec([None, None, 3], tf.uint8),
     "source": tf.TensorSpec([None, None, 3], tf.uint8),
     "label": tf.TensorSpec([], tf.int32),
+    "labels": tf.TensorSpec([None], tf.int32),
     "mask": tf.TensorSpec([None, None], tf.int32),
     "instances": tf.TensorSpec([None, None], tf.int32),
     "depth": tf.TensorSpec([None, None], tf.float32),
@@ -42,6 +43,10 @@ def training_samples(
     A sample and its seed depend only on `seed` and its position in the stream. So a run can begin
     at any step, and a worker can read just its own part of each batch.
 
+    >>> samples = data.training_samples([data.Record("a", photos[0], label=1)], batch_size=2)
+    >>> sorted(next(iter(samples)))
+    ['image', 'label', 'seed']
+
     Args:
         batch_size: The global one.
         context: From `strategy.distribute_datasets_from_function`; says which worker this is.
@@ -62,14 +67,16 @@ def training_samples(
     @tf.autograph.experimental.do_not_convert
     def sample_at(read_so_far: tf.Tensor) -> Sample:
         step = first_step + read_so_far // share
-        lot = position = step * batch_size + context.input_pipeline_id * share + read_so_far % share
+        view = position = (
+            step * batch_size + context.input_pipeline_id * share + read_so_far % share
+        )
         if views:
             index = tf.reshape(
                 tf.numpy_function(index_at, [position], tf.int64, stateful=False), []
             )
-            lot = position // len(records) % views * len(records) + index
+            view = position // len(records) % views * len(records) + index
         sample = _read(lambda each: records[int(index_at(each))], records[0].keys, position)
-        return {**sample, "seed": tf.stack([seed, lot])}
+        return {**sample, "seed": tf.stack([seed, view])}
 
     # `repeat` marks the stream as endless, which spares replicas a check for its end at each step.
     return tf.data.Dataset.counter().repeat().map(sample_at, tf.data.AUTOTUNE)

@@ -35,6 +35,7 @@ class Record:
         frame: Its place in that clip, from 0.
         other: A second frame to read with it. See `frame_pairs`.
         label: The class of the whole image.
+        labels: Its classes, in a data set whose images may each have any number.
         source: The image that is to be translated into it.
         encoding: Of the `mask`.
     """
@@ -51,11 +52,18 @@ class Record:
     frame: int = 0
     other: "Record | None" = None
     label: int | None = None
+    labels: tuple[int, ...] | None = None
     source: Picture | None = None
     encoding: MaskEncoding = INDEX
 
     @property
+    def image_labels(self) -> tuple[int, ...]:
+        """`label` or `labels`, whichever it has."""
+        return self.labels or () if self.label is None else (self.label,)
+
+    @property
     def all_maps(self) -> tuple[Maps, ...]:
+        """`maps`, with the `mask` first."""
         if (path := self.mask) is None:
             return self.maps
         return Maps(path, ("mask",), lambda: [read_mask(path, self.encoding)]), *self.maps
@@ -64,7 +72,7 @@ class Record:
     def keys(self) -> list[str]:
         """Those of `read`."""
         keys = ["image", *(key for each in self.all_maps for key in each.keys)]
-        keys += [key for key in ("label", "source") if getattr(self, key) is not None]
+        keys += [key for key in ("label", "labels", "source") if getattr(self, key) is not None]
         if self.objects is not None:
             keys += ["boxes", "classes", *["instance_masks"] * (self.objects.masks is not None)]
         return keys + [f"other_{key}" for key in _OF_THE_OTHER_FRAME if self.other]
@@ -80,13 +88,16 @@ class Record:
         pixels; "classes", int32 `[N]`; and any "instance_masks", `[N, 56, 56]` in 0..1, each
         spanning its box.
 
-        A "label" is an int32 scalar, and a "source" is an image of any size.
+        A "label" is an int32 scalar, "labels" are int32 `[N]`, and a "source" is an
+        image of any size.
         """
         if self.errors:
             raise UserError(self.errors[0])
         sample = {"image": read_image(self.image)}
         if self.label is not None:
             sample["label"] = np.array(self.label, np.int32)
+        if self.labels is not None:
+            sample["labels"] = np.array(self.labels, np.int32)
         if self.source is not None:
             sample["source"] = read_image(self.source)
         for each in self.all_maps:
@@ -99,6 +110,7 @@ class Record:
         return sample
 
     def with_error(self, message: str) -> "Record":
+        """A copy with one more of `errors`."""
         return dataclasses.replace(self, errors=(*self.errors, message))
 
 
@@ -130,6 +142,7 @@ class Dataset:
         vpq_windows: The lengths, in frames, over which VPQ is averaged.
         roots: The folders that hold its files.
         notes: The readers' warnings.
+        allows_overlap: Validation images may be training images, as for a GAN that samples.
     """
 
     description: str
@@ -146,10 +159,17 @@ class Dataset:
     vpq_windows: Sequence[int] = (1, 2, 3, 4)
     roots: Sequence[Path] = ()
     notes: Sequence[str] = ()
+    allows_overlap: bool = False
 
     @property
     def num_classes(self) -> int:
+        """The length of `class_names`."""
         return len(self.class_names)
+
+    @property
+    def multi_label(self) -> bool:
+        """Whether its images have `labels`, and not one `label` each."""
+        return any(record.labels is not None for record in (*self.train[:1], *self.val[:1]))
 
     @property
     def objects_per_image(self) -> int:

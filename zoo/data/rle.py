@@ -42,7 +42,7 @@ def from_runs(lengths: Sequence[int], size: tuple[int, int]) -> Rle:
 def paste(mask: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> Rle:
     """Stretches probabilities `[M, M]` over `box` in an image of `size`, and cuts them at 0.5.
 
-    It touches only the pixels of the box.
+    It finds the runs within the box alone. Encoding a whole image for each mask took @RLE@.
     """
     left, top, right, bottom = box
     rows, row_weights = _stretch(top, bottom, size[0], len(mask))

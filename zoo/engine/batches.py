@@ -1,12 +1,14 @@
 """Whatever `fit` and `evaluate` accept, as a distributed stream of batches."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from zoo.engine import keras_hooks
 from zoo.errors import UserError
+from zoo.ops.backend import tf
 
 
 class Batches:

@@ -1,13 +1,15 @@
 """Lets the worker processes of a strategy talk between steps. A lone process is a cluster too."""
 
+from __future__ import annotations
+
 import json
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import numpy as np
-import tensorflow as tf
 
 from zoo.errors import UserError
+from zoo.ops.backend import tf
 
 Result = TypeVar("Result")
 

@@ -1,13 +1,16 @@
 """Every use of Keras' and TensorFlow's private names, so that an upgrade breaks one file only."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras.src.backend.common.masking import get_keras_mask
 from keras.src.trainers.data_adapters import array_slicing, get_data_adapter
+
+from zoo.ops.backend import tf
 
 mask_of = get_keras_mask
 split_off_validation = array_slicing.train_validation_split
@@ -96,3 +99,14 @@ def replicas_meet_in_merge_calls() -> bool:
         isinstance(tf.distribute.get_strategy(), mirrored)
         and not tf.__internal__.distribute.strategy_supports_no_merge_call()
     )
+
+
+def outputs_by_name(model: keras.Model) -> dict[str, keras.KerasTensor]:
+    """What each layer and op makes in this model's graph, in order. A layer may be in others."""
+    graph = getattr(model, "_functional", model)  # A `Sequential` keeps it apart.
+    return {
+        node.operation.name: node.outputs[0]
+        for depth in sorted(graph._nodes_by_depth, reverse=True)
+        for node in graph._nodes_by_depth[depth]
+        if len(node.outputs) == 1
+    }

@@ -1,6 +1,8 @@
 """Dynamic loss scaling, which keeps float16 gradients from underflowing."""
 
-import tensorflow as tf
+from __future__ import annotations
+
+from zoo.ops.backend import tf
 
 
 class LossScale:

@@ -8,16 +8,18 @@ from typing import Any, ClassVar
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from zoo.engine import keras_hooks, loops, stock_losses
 from zoo.engine.batches import Batches, untuned
+from zoo.engine.label_check import LabelCheck
 from zoo.engine.options import CompileOptions
 from zoo.engine.phase import Losses, Phase
 from zoo.engine.runner import check_xla
 from zoo.engine.trainer import Trainer
 from zoo.errors import UserError
 from zoo.ops import stock_kernels
+from zoo.ops.backend import ON_TENSORFLOW, require_tensorflow, tf
+from zoo.ops.kernels import portable_kernels
 
 
 class Model(keras.Model):
@@ -64,6 +66,27 @@ class Model(keras.Model):
         """Figures of the model's own state, to log beside the losses."""
         return {}
 
+    def label_check(self) -> LabelCheck | None:
+        """What is to see the first batches of `fit`, for labels that would be misread."""
+        return None
+
+    def input_signature(self) -> list[Any] | None:
+        """The arguments of a call, for `export`. By default those of an earlier call."""
+        return None
+
+    def export(
+        self,
+        filepath: Any,
+        format: str = "tf_saved_model",
+        verbose: bool | None = None,
+        input_signature: Any = None,
+        **kwargs: Any,
+    ) -> None:
+        """As in Keras, but it needs no `input_signature`, and no call before it."""
+        with stock_kernels() if format == "tf_saved_model" else portable_kernels():
+            signature = input_signature or self.input_signature()
+            super().export(filepath, format, verbose, signature, **kwargs)
+
     def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
         """Splits a batch into inputs, targets and sample weights."""
         return keras.utils.unpack_x_y_sample_weight(batch)
@@ -99,9 +122,13 @@ class Model(keras.Model):
             learning_rate_scales: Factors on the learning rate, by regular expression on weight
                 names: `{"^backbone/": 0.1}`.
         """
+        if not ON_TENSORFLOW:  # Only `predict` is left to use it.
+            options = {"run_eagerly": run_eagerly, "steps_per_execution": steps_per_execution}
+            super().compile(None, jit_compile=jit_compile, **options)
+            return
         if jit_compile is True:
             check_xla(self.distribute_strategy, steps_per_execution)
-        with self.distribute_strategy.scope():
+        with self._variable_scope():
             for_keras = {
                 "optimizer": keras.optimizers.get(optimizer),
                 "metrics": metrics,
@@ -155,6 +182,7 @@ class Model(keras.Model):
         Args:
             initial_batch: How many steps of `initial_epoch` are done. `x` must begin after them.
         """
+        require_tensorflow("fit")
         if validation_split and validation_data is None:
             (x, y, sample_weight), validation_data = keras_hooks.split_off_validation(
                 (x, y, sample_weight), validation_split
@@ -185,7 +213,9 @@ class Model(keras.Model):
         self.stop_training = False
         hooks.on_train_begin()
         remaining = range(keras_hooks.restored_epoch(self) or initial_epoch, epochs)
+        self.trainer.begin_label_check()
         logs = loops.fit(self, batches, hooks, remaining, initial_batch, validate)
+        self.trainer.end_label_check()
         for updater in updaters:
             updater.optimizer.finalize_variable_values(updater.variables)
             for variable, average in updater.averages():
@@ -228,17 +258,18 @@ class Model(keras.Model):
         self.trainer.test(batches)
         return self._results(return_dict)
 
-    def predict_step(self, data: Any) -> Any:
+    def predict_step(self, data: Any, *more: Any) -> Any:
         with stock_kernels() if self.jit_compile else contextlib.nullcontext():
-            return super().predict_step(data)
+            return super().predict_step(data, *more)  # On JAX, the state comes first.
 
     def loss_weight(self, name: str) -> float:
+        """The factor on the loss `name`: that given to `compile`, or else the model's default."""
         return self.compile_options.loss_weights.get(name, self.default_loss_weights.get(name, 1.0))
 
     @contextlib.contextmanager
     def averaged_weights(self) -> Iterator[None]:
         """Inside the block, the weights are their moving averages if an optimizer has `use_ema`."""
-        updaters = self.trainer.updaters if self.compiled else []
+        updaters = self.trainer.updaters if self._can_train else []
         pairs = [pair for updater in updaters for pair in updater.averages()]
         originals = [variable.numpy() for variable, _ in pairs]
         for variable, average in pairs:
@@ -251,20 +282,27 @@ class Model(keras.Model):
 
     def reset_metrics(self) -> None:
         super().reset_metrics()
-        if self.compiled:
+        if self._can_train:
             self.trainer.sums = {}
 
     def get_metrics_result(self) -> dict[str, Any]:
         return self.trainer.loss_logs(self.trainer.sums) | self.gauges() | self._stock_metrics()
 
     def get_compile_config(self) -> dict[str, Any]:
-        return self.compile_options.serialized if self.compiled else {}
+        return self.compile_options.serialized if self._can_train else {}
 
     def compile_from_config(self, config: dict[str, Any]) -> None:
-        if config:
+        if config and ON_TENSORFLOW:
             self.compile(**keras.saving.deserialize_keras_object(config))
             if self.built and self.trainable_variables:
                 _ = self.trainer.updaters  # Builds the optimizer, for its stored state to go into.
+
+    @property
+    def _can_train(self) -> bool:
+        return self.compiled and ON_TENSORFLOW
+
+    def _variable_scope(self) -> contextlib.AbstractContextManager[Any]:
+        return self.distribute_strategy.scope() if ON_TENSORFLOW else contextlib.nullcontext()
 
     def _stock_metrics(self) -> dict[str, Any]:
         results = {name: np.asarray(v) for name, v in super().get_metrics_result().items()}
@@ -278,6 +316,7 @@ class Model(keras.Model):
         return [logs["loss"], *metrics.values()] if metrics else logs["loss"]
 
     def _batches(self, *data: Any, **options: Any) -> Batches:
+        require_tensorflow("evaluate")
         if not self.compiled:
             raise UserError("Call `compile` before training or evaluating the model.")
         batches = Batches(self.distribute_strategy, *data, **options)
@@ -285,6 +324,7 @@ class Model(keras.Model):
         return batches
 
     def _one_batch(self, *data: Any, **options: Any) -> Batches:
+        require_tensorflow("A step on one batch")
         batch = tf.data.Dataset.from_tensors(keras.utils.pack_x_y_sample_weight(*data))
         batches = self._batches(untuned(batch), **options)
         batches.begin_epoch()

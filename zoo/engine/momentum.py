@@ -1,12 +1,14 @@
 """SGD with momentum as one kernel for each variable, which updates in place."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from zoo.engine import keras_hooks
+from zoo.ops.backend import tf
 from zoo.ops.kernels import use_tuned_kernels
 
 

@@ -1,17 +1,17 @@
 """Runs a replica step on every replica: traced, compiled, and several times per call."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
-from zoo.engine.empty_shares import shield_convs
+from zoo.engine.empty_shares import guard_empty_batches
 from zoo.engine.step import Sums
 from zoo.errors import UserError
 from zoo.ops import stock_kernels
-
-_INTEGER = tf.TensorSpec([], tf.int64)
+from zoo.ops.backend import tf
 
 
 def check_xla(strategy: tf.distribute.Strategy, steps_per_call: int) -> None:
@@ -35,7 +35,7 @@ class StepRunner:
     def __init__(self, model: Any, replica_step: Callable[..., Sums]) -> None:
         strategy = self._strategy = model.distribute_strategy
         if strategy.num_replicas_in_sync > 1:
-            shield_convs(model)
+            guard_empty_batches(model)
         self._seed = tf.constant(model.compile_options.seed, tf.int64)
         self._is_eager = model.run_eagerly
         self.steps_per_call = 1 if self._is_eager else model.steps_per_execution
@@ -53,16 +53,24 @@ class StepRunner:
         self._traced: tuple[Any, Any] = (None, None)
         self._loss_names: list[str] = []
 
-    def __call__(self, batches: Any, first: int, limit: int) -> tuple[int, dict[str, np.ndarray]]:
-        """Runs up to `limit` steps. Returns how many had data, and their summed `Sums`."""
-        number = tf.constant(first, tf.int64)
-        if self.steps_per_call > 1:
-            done, table = self._steps(batches, number, tf.constant(limit, tf.int64))
-        elif (batch := next(batches, None)) is None:
-            done = 0
+    def __call__(
+        self, batches: Any, first: int, limit: int, watch: Callable[[Any], None] | None = None
+    ) -> tuple[int, dict[str, np.ndarray]]:
+        """Runs up to `limit` steps. Returns how many had data, and their summed `Sums`.
+
+        Args:
+            watch: Is shown each replica's part of each batch, so the loop is then Python's.
+        """
+        if self.steps_per_call > 1 and watch is None:
+            done, table = self._steps(batches, *(tf.constant(n, tf.int64) for n in (first, limit)))
         else:
-            step = self._run if self._is_eager else self._step_for(batches.element_spec)
-            done, table = 1, step(batch, number)
+            done, table = 0, None
+            while done < limit and (batch := next(batches, None)) is not None:
+                for part in self._strategy.experimental_local_results(batch) if watch else ():
+                    watch(part)  # type: ignore[misc]
+                step = self._run if self._is_eager else self._step_for(batches.element_spec)
+                sums = step(batch, tf.constant(first + done, tf.int64))
+                done, table = done + 1, sums if table is None else table + sums
         if not done:
             return 0, {}
         return int(done), dict(zip(self._loss_names, table.numpy().astype(np.float64), strict=True))
@@ -70,7 +78,7 @@ class StepRunner:
     def _step_for(self, spec: Any) -> Any:
         """One trace serves a whole data set, its smaller last batch included."""
         if self._traced[0] != spec:
-            self._traced = spec, self._step.get_concrete_function(spec, _INTEGER)
+            self._traced = spec, self._step.get_concrete_function(spec, tf.TensorSpec([], tf.int64))
         return self._traced[1]
 
     def _run(self, batch: Any, number: tf.Tensor) -> tf.Tensor:

@@ -1,11 +1,12 @@
 """What one replica does with its part of a batch."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from zoo.engine import keras_hooks
 from zoo.engine.phase import Losses
@@ -13,9 +14,10 @@ from zoo.engine.updater import Updater
 from zoo.errors import UserError, suggestion
 from zoo.losses import LossTerm
 from zoo.ops import random, replicas
+from zoo.ops.backend import Tensors, tf
 from zoo.ops.precision import at_least_float32
 
-Sums = dict[str, tf.Tensor]
+Sums = Tensors
 """For each loss, its total and its count over the global batch: `[2]`."""
 
 REGULARIZATION = "reg"
@@ -104,7 +106,7 @@ def _randomness(batch: Any, number: tf.Tensor, seed: tf.Tensor) -> Iterator[None
 
 
 def _first_tensor(batch: Any) -> tf.Tensor:
-    return next(part for part in tf.nest.flatten(batch) if part is not None)
+    return next(part for part in tf.nest.flatten(batch) if isinstance(part, tf.Tensor))
 
 
 def _terms(

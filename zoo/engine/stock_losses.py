@@ -1,17 +1,19 @@
 """Turns any Keras loss into a sum and a count, which can be averaged over replicas exactly."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Mapping
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from zoo.engine import keras_hooks
 from zoo.errors import UserError
 from zoo.losses.term import LossTerm, TermLoss
 from zoo.ops import replicas
+from zoo.ops.backend import tf
 from zoo.ops.precision import at_least_float32
 
 

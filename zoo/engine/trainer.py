@@ -11,6 +11,8 @@ import numpy as np
 from zoo import layers
 from zoo.engine import keras_hooks, step
 from zoo.engine.batches import Batches
+from zoo.engine.cluster import Cluster
+from zoo.engine.label_check import CHECKED_BATCHES, LabelCheck
 from zoo.engine.names import matching, named_variables
 from zoo.engine.runner import StepRunner
 from zoo.engine.updater import Updater
@@ -32,6 +34,8 @@ class Trainer:
         self.sums: dict[str, np.ndarray] = {}
         self.latest_sums: dict[str, np.ndarray] = {}
         self._metrics_to_restore: dict[str, np.ndarray] = {}
+        self._label_check: LabelCheck | None = None
+        self._checked_batches = 0
 
     @functools.cached_property
     def updaters(self) -> list[Updater]:
@@ -62,9 +66,25 @@ class Trainer:
 
     def train(self, batches: Batches, limit: int | None = None) -> int:
         """Runs one call's steps, at most `limit`, and returns how many there were data for."""
-        ran = self._run(self._train_runner, batches, self.step, limit)
+        watch = self._check_labels if self._label_check else None
+        ran = self._run(self._train_runner, batches, self.step, limit, watch)
         self.step += ran
+        self._checked_batches += ran
+        if self._checked_batches >= CHECKED_BATCHES:
+            self.end_label_check()
         return ran
+
+    def begin_label_check(self) -> None:
+        # Workers must all take one path through a step, and each sees only its own labels.
+        is_alone = Cluster(self._model.distribute_strategy).size == 1
+        is_possible = is_alone or self._model.steps_per_execution == 1
+        self._label_check = self._model.label_check() if is_possible else None
+        self._checked_batches = 0
+
+    def end_label_check(self) -> None:
+        check, self._label_check = self._label_check, None
+        if check and (problem := check.problem()):
+            warnings.warn(problem, stacklevel=2)
 
     def test(self, batches: Batches, first: int = 0, limit: int | None = None) -> int:
         return self._run(self._test_runner, batches, first, limit)
@@ -107,9 +127,15 @@ class Trainer:
         self.sums = {n.removeprefix("sums/"): v for n, v in state.items() if n.startswith("sums/")}
         self._metrics_to_restore = {n: v for n, v in state.items() if n.startswith("metrics/")}
 
-    def _run(self, runner: StepRunner, batches: Batches, first: int, limit: int | None) -> int:
+    def _check_labels(self, batch: Any) -> None:
+        if self._label_check and not self._label_check.update(batch):
+            self.end_label_check()
+
+    def _run(
+        self, runner: StepRunner, batches: Batches, first: int, limit: int | None, watch: Any = None
+    ) -> int:
         limit = min(runner.steps_per_call, limit or runner.steps_per_call)
-        ran, sums = runner(batches.iterator, first, limit)
+        ran, sums = runner(batches.iterator, first, limit, watch)
         if ran:
             self.latest_sums = sums
             self.sums = {name: self.sums.get(name, 0) + pair for name, pair in sums.items()}

@@ -1,10 +1,11 @@
 """From one replica's gradients to an update that every replica applies alike."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from zoo.engine import keras_hooks
 from zoo.engine.loss_scale import LossScale
@@ -13,6 +14,7 @@ from zoo.engine.options import CompileOptions
 from zoo.engine.phase import Phase
 from zoo.errors import UserError
 from zoo.ops import replicas
+from zoo.ops.backend import tf
 
 
 class Updater:

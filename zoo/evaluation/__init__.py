@@ -1,5 +1,6 @@
 """Scores that count each validation image once, at its original size."""
 
+from zoo.evaluation.classification import ClassificationEvaluator
 from zoo.evaluation.detection import DetectionEvaluator
 from zoo.evaluation.features import FeatureNetwork
 from zoo.evaluation.gan import GanEvaluator
@@ -10,6 +11,7 @@ from zoo.evaluation.segmentation import SegmentationEvaluator
 from zoo.evaluation.video import VideoEvaluator
 
 __all__ = [
+    "ClassificationEvaluator",
     "DetectionEvaluator",
     "Evaluator",
     "FeatureNetwork",

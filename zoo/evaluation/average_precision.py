@@ -15,7 +15,7 @@ _AT_50, _AT_75 = 0, 5  # Among the overlaps 0.50, 0.55 and so on.
 Document = dict[str, Any]
 
 
-class Ledger:
+class CocoAccumulator:
     """The true and the found objects of each image, as entries of COCO's documents."""
 
     def __init__(self) -> None:

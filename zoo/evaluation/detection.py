@@ -1,6 +1,6 @@
 """Average precision of boxes and masks, in each image's own pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -8,10 +8,10 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo.data import Record, rle
-from zoo.evaluation.average_precision import Document, Ledger, coco_scores, f1_score
+from zoo.evaluation.average_precision import CocoAccumulator, Document, coco_scores, f1_score
 from zoo.evaluation.protocol import Scores
 from zoo.models import Detector, Selection
-from zoo.reporting.detections import Found, draw_objects, found_objects
+from zoo.reporting.detections import Instance, draw_objects, found_objects
 from zoo.reporting.overlays import LONGEST_PICTURE_SIDE, with_legend
 
 _KINDS = {"": "bbox", "mask_": "segmentation"}
@@ -21,10 +21,11 @@ class DetectionEvaluator:
     """An `Evaluator` for a `Detector`. With masks, their AP is the main score."""
 
     image_score = "F1"
+    directions: Mapping[str, str] = dict.fromkeys(["ap", "ap50", "mask_ap", "mask_ap50"], "max")
 
     def __init__(self, model: Detector, selection: Selection | None = None) -> None:
         self._model = model
-        self._selection = selection or Selection()
+        self._selection = selection or model.selection
         self._prefixes = list(_KINDS)[: 1 + model.predicts_instance_masks]
         self.main_score = f"{self._prefixes[-1]}ap"
         self.headlines: Sequence[str] = [
@@ -37,7 +38,7 @@ class DetectionEvaluator:
         return {name: each[0] for name, each in detections.items()}
 
     def reset(self) -> None:
-        self._ledger = Ledger()
+        self._coco = CocoAccumulator()
         self._precision: dict[str, list[float]] = {}
 
     def update(
@@ -45,14 +46,14 @@ class DetectionEvaluator:
     ) -> float | None:
         size = sample["image"].shape[:2]
         found, truth = found_objects(measured, size), self._truth(record, size)
-        self._ledger.add(record, size, truth, [self._entry(each) for each in found])
+        self._coco.add(record, size, truth, [self._entry(each) for each in found])
         return f1_score(truth, [self._entry(each) for each in found if each.is_confident])
 
     def state(self) -> Any:
-        return self._ledger.images
+        return self._coco.images
 
     def merge(self, state: Any) -> None:
-        self._ledger.images += state
+        self._coco.images += state
 
     def result(self) -> Scores:
         names = dict(zip(self._model.category_ids, self._model.class_names, strict=True))
@@ -72,7 +73,7 @@ class DetectionEvaluator:
         return scores | {"never_predicted": [names[each] for each in names if each in missed]}
 
     def details(self) -> dict[str, Any]:
-        return {"precision": self._precision}
+        return {"unit": "objects", "precision": self._precision}
 
     def documents(self) -> dict[str, Any]:
         truth, results = self._documents(own_ids=True)
@@ -94,7 +95,7 @@ class DetectionEvaluator:
         shown = sorted({each.label + 1 for each in truth + found})
         return with_legend(panels, shown, ["background", *names])
 
-    def _entry(self, found: Found) -> Document:
+    def _entry(self, found: Instance) -> Document:
         left, top, right, bottom = found.box.tolist()
         return {
             "category_id": self._model.category_ids[found.label],
@@ -117,7 +118,7 @@ class DetectionEvaluator:
     def _documents(self, *, own_ids: bool) -> tuple[Document, dict[str, list[Document]]]:
         """The truth, and the results of each kind. Images are numbered unless `own_ids`."""
         names = dict(zip(self._model.category_ids, self._model.class_names, strict=True))
-        truth, found = self._ledger.documents(names, own_ids=own_ids)
+        truth, found = self._coco.documents(names, own_ids=own_ids)
         # Given both, COCO's scorer would take a mask's size from its box.
         others = {"": "segmentation", "mask_": "bbox"}
         return truth, {
@@ -126,12 +127,12 @@ class DetectionEvaluator:
         }
 
 
-def _true_objects(record: Record, size: tuple[int, int]) -> dict[int, Found]:
+def _true_objects(record: Record, size: tuple[int, int]) -> dict[int, Instance]:
     """Each sound object, by its index."""
     objects = record.objects
     assert objects is not None
     masks = objects.masks_at(size) if objects.masks else [None] * len(objects.names)
     return {
-        index: Found(objects.boxes[index], int(objects.classes[index]), None, masks[index])
+        index: Instance(objects.boxes[index], int(objects.classes[index]), None, masks[index])
         for index in np.flatnonzero(objects.is_sound(size)).tolist()
     }

@@ -12,15 +12,16 @@ _EACH_END = 4
 Entry = dict[str, Any]
 
 
-class Extremes:
-    """Draws only those that remain at the end."""
+class BestAndWorst:
+    """Draws only those that remain at the end: the `worst` so many, and the best few."""
 
-    def __init__(self) -> None:
+    def __init__(self, worst: int | None = None) -> None:
+        self._worst = worst or _EACH_END
         self._kept: list[tuple[float, str, Callable[[], Image.Image]]] = []
 
     def offer(self, name: str, score: float, draw: Callable[[], Image.Image]) -> None:
         bisect.insort(self._kept, (score, name, draw), key=lambda each: each[:2])
-        del self._kept[_EACH_END:-_EACH_END]
+        del self._kept[self._worst : -_EACH_END]
 
     def entries(self) -> list[Entry]:
         return [
@@ -28,9 +29,8 @@ class Extremes:
             for score, n, draw in self._kept
         ]
 
-
-def both_ends(shares: Iterable[list[Entry]]) -> dict[str, list[Entry]]:
-    """From each worker's entries. No image is at both ends."""
-    rising = sorted((e for each in shares for e in each), key=lambda e: (e["score"], e["name"]))
-    count = min(_EACH_END, len(rising) // 2)
-    return {"worst": rising[:count], "best": rising[count:][::-1][:_EACH_END]}
+    def both_ends(self, shares: Iterable[list[Entry]]) -> dict[str, list[Entry]]:
+        """From each worker's entries. No image is at both ends."""
+        rising = sorted((e for each in shares for e in each), key=lambda e: (e["score"], e["name"]))
+        count = min(self._worst, len(rising) // 2)
+        return {"worst": rising[:count], "best": rising[count:][::-1][:_EACH_END]}

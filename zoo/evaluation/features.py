@@ -12,7 +12,7 @@ import tensorflow as tf
 from zoo import models
 from zoo.errors import UserError, first_line
 from zoo.models.registry import find
-from zoo.ops.resizing import stretch
+from zoo.ops.resizing import resize_antialiased
 
 _RANDOM_WIDTHS = (3, 32, 64, 128)
 
@@ -27,7 +27,7 @@ class FeatureNetwork:
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
         """From uint8 `[B, H, W, 1 or 3]` to `[B, D]`."""
-        images = stretch(images, (self.size, self.size)) * tf.ones(3)
+        images = resize_antialiased(images, (self.size, self.size)) * tf.ones(3)
         features = tf.cast(self.extract(images), tf.float32)
         return tf.reduce_mean(features, (1, 2)) if features.shape.rank == 4 else features
 
@@ -45,7 +45,7 @@ class FeatureNetwork:
             if inputs := getattr(network, "inputs", None):
                 size = inputs[0].shape[1] or size
             return cls(f"{Path(name).name} at {size} px", network, size)
-        backbone = find(name, models.Backbone)(weights="imagenet")
+        backbone = find(name, models.Backbone, "backbone")(weights="imagenet")
         return cls(f"pretrained {name} at {size} px", backbone.embed, size)
 
 

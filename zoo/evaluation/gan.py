@@ -1,6 +1,6 @@
 """KID and the Frechet distance between real images and as many generated ones."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from zoo.errors import UserError
 from zoo.evaluation.distances import frechet_distance, kernel_distance
 from zoo.evaluation.features import FeatureNetwork
 from zoo.evaluation.protocol import Scores
-from zoo.models import GAN, Sampler
+from zoo.models import GAN
 from zoo.ops.resizing import LUMA
 from zoo.reporting.grids import grid
 
@@ -29,6 +29,7 @@ class GanEvaluator:
     """
 
     main_score = "kid"
+    directions: Mapping[str, str] = dict.fromkeys(["kid", "frechet_distance", "l1"], "min")
     image_score = "1 - L1"
 
     def __init__(self, model: GAN, features: FeatureNetwork) -> None:
@@ -43,7 +44,7 @@ class GanEvaluator:
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         model = self._model
         fitted = transforms.fit_to(sample, model.image_shape[:2])
-        if isinstance(model, Sampler):
+        if model.learns_from == "images":
             digest = tf.bitcast(tf.fingerprint(sample["image"][None])[0], tf.int64)
             noise = tf.random.stateless_normal([1, model.noise_size], [digest, 0])
             generated = model.generate(noise, sample["label"][None] if model.class_names else None)

@@ -1,6 +1,6 @@
 """PQ, SQ and RQ, mean IoU, mask AP and the errors of depth, in each image's own pixels."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,12 +9,13 @@ from PIL import Image
 
 from zoo.data import Record, rle
 from zoo.evaluation import depth
-from zoo.evaluation.average_precision import Document, Ledger, coco_scores
+from zoo.evaluation.average_precision import CocoAccumulator, Document, coco_scores
 from zoo.evaluation.confusion import ConfusionMatrix
 from zoo.evaluation.overlaps import Overlaps, Segment, areas, count_overlaps
 from zoo.evaluation.protocol import Scores
 from zoo.evaluation.quality import Classes, match_segments, mean_of_known, qualities
-from zoo.models import Grouping, PanopticModel
+from zoo.models import Grouping
+from zoo.models.panoptic.base import PanopticTaskModel
 from zoo.reporting.overlays import LONGEST_PICTURE_SIDE, with_legend
 from zoo.reporting.segments import depth_colors, overlay_segments
 
@@ -25,10 +26,14 @@ class PanopticEvaluator:
     """An `Evaluator` for a `PanopticDeepLab`."""
 
     main_score = "pq"
+    directions: Mapping[str, str] = {
+        **dict.fromkeys(["pq", "mean_iou", "stq", "vpq", "dvpq", "depth_inliers"], "max"),
+        **dict.fromkeys(["abs_rel", "sq_rel", "silog"], "min"),
+    }
     headlines: Sequence[str] = ("pq", "mean_iou")
     image_score = "PQ"
 
-    def __init__(self, model: PanopticModel, grouping: Grouping | None = None) -> None:
+    def __init__(self, model: PanopticTaskModel, grouping: Grouping | None = None) -> None:
         self._model = model
         self._grouping = grouping
         self._classes = Classes(model.num_classes, frozenset(model.things), model.ignore_label)
@@ -40,7 +45,7 @@ class PanopticEvaluator:
 
     def reset(self) -> None:
         count = self._classes.count
-        self._ledger = Ledger()
+        self._coco = CocoAccumulator()
         self._sums: Arrays = {
             "segments": np.zeros((count, 3)),
             "pixels": np.zeros((count + 1, count + 1), np.int64),  # The last class is void.
@@ -58,10 +63,10 @@ class PanopticEvaluator:
 
     def state(self) -> Any:
         sums = {name: each.tolist() for name, each in self._sums.items()}
-        return {"sums": sums, "objects": self._ledger.images}
+        return {"sums": sums, "objects": self._coco.images}
 
     def merge(self, state: Any) -> None:
-        self._ledger.images += state["objects"]
+        self._coco.images += state["objects"]
         for name, each in state["sums"].items():
             self._sums[name] += each
 
@@ -75,7 +80,7 @@ class PanopticEvaluator:
                 scores[name + suffix] = mean_of_known(own)
         scores |= {"pq": scores["pq"] or 0.0, "mean_iou": mean_of_known(by_class["iou"]) or 0.0}
 
-        truth, found = self._ledger.documents(dict(enumerate(names)))
+        truth, found = self._coco.documents(dict(enumerate(names)))
         figures, *_ = coco_scores(truth, found, "segm")
         pixels = self._sums["pixels"][:-1, :-1]
         missed = np.flatnonzero(self._sums["pixels"][:-1].any(1) & ~pixels.any(0))
@@ -138,7 +143,7 @@ class PanopticEvaluator:
             | {"score": score}
             for label, number, score in zip(*listed, strict=True)
         ]
-        self._ledger.add(record, sample["mask"].shape, true_objects, found_objects)
+        self._coco.add(record, sample["mask"].shape, true_objects, found_objects)
 
     def _ious(self) -> list[float | None]:
         """Of each class, and last of void, which is 0 if it was predicted on any class."""

@@ -1,6 +1,8 @@
 """What a task supplies in order to be scored."""
 
-from collections.abc import Sequence
+import logging
+import re
+from collections.abc import Mapping, Sequence
 from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
@@ -8,34 +10,60 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo.data import Record
+from zoo.errors import UserError
 
 Scores = dict[str, Any]
 
-_ERRORS = ("abs_rel", "frechet_distance", "kid", "l1", "silog", "sq_rel")
+_ERROR_WORDS = (
+    r"error|distance|entropy|perplexity|hausdorff|silog|"
+    r"(^|_)(err|mae|mape|r?msl?e|nll|epe|[ckw]er|[fk]id|lpips|l[12]|rel|hd\d*)(_|$)"
+)
+_log = logging.getLogger(__name__)
 
 
-def better_is(score: str) -> str:
-    """Either "min" or "max", for a key of the scores or of the logs."""
-    return "min" if "loss" in score or score.removeprefix("val_") in _ERRORS else "max"
+def better_is(score: str, evaluator: object = None) -> str:
+    """Either "min" or "max", for a key of the scores or of the logs.
+
+    A score that the evaluator's `directions` lack goes by its name, with a warning.
+    """
+    name = score.removeprefix("val_")
+    if direction := getattr(evaluator, "directions", {}).get(name):
+        if direction not in ("min", "max"):
+            raise UserError(f"The direction of {name} must be 'min' or 'max', not {direction!r}.")
+        return direction
+    if "loss" in name:
+        return "min"
+    direction = "min" if re.search(_ERROR_WORDS, name.lower()) else "max"
+    _log.warning(
+        "Taking a %s %s for better, by its name. Say so in the evaluator, as directions = %s, or "
+        "in a callback's mode.",
+        "lower" if direction == "min" else "higher",
+        name,
+        {name: direction},
+    )
+    return direction
 
 
 class Evaluator(Protocol):
     """Measures samples on a device, and adds the measurements up on the host.
 
     Attributes:
-        main_score: The key of `result` by which the best model is chosen. See `better_is`.
+        main_score: The key of `result` by which the best model is chosen.
+        directions: "min" or "max", whichever is better, for the main score and any others.
         headlines: The keys that each epoch's line shows, and that `--weights_path` may use.
         image_score: What `update` returns, in words.
     """
 
     main_score: str
+    directions: Mapping[str, str]
     headlines: Sequence[str]
     image_score: str
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Runs the model on one unbatched sample. This is traced, once per device."""
 
-    def reset(self) -> None: ...
+    def reset(self) -> None:
+        """Forgets what has been added up."""
 
     def update(
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
@@ -45,9 +73,11 @@ class Evaluator(Protocol):
     def state(self) -> Any:
         """What has been added up so far, in a form that JSON can carry to other workers."""
 
-    def merge(self, state: Any) -> None: ...
+    def merge(self, state: Any) -> None:
+        """Adds a `state`, which may be another worker's."""
 
-    def result(self) -> Scores: ...
+    def result(self) -> Scores:
+        """The scores by name, with one for each class name under "per_class"."""
 
     def details(self) -> dict[str, Any]:
         """For the report: a "confusion" matrix, or each class's "precision" by recall."""

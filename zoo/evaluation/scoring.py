@@ -15,7 +15,7 @@ from zoo import console
 from zoo.data import Record, validation_samples
 from zoo.engine.cluster import Cluster
 from zoo.errors import Interrupted
-from zoo.evaluation.extremes import Extremes, both_ends
+from zoo.evaluation.extremes import BestAndWorst
 from zoo.evaluation.protocol import ClipEvaluator, Evaluator, Scores
 from zoo.reporting.tables import per_class_score
 
@@ -27,6 +27,11 @@ class Scorer:
 
     Each device takes whole images or clips in turn. So no batch is padded or dropped, and the
     images need not share a size.
+
+    >>> model = models.Classifier(2, models.ResNetMini(), image_size=32)
+    >>> records = [data.Record(path.stem, path, label=0) for path in photos[:3]]
+    >>> evaluation.Scorer(evaluation.ClassificationEvaluator(model), records)()["images"]
+    3
 
     Attributes:
         pictures: Of the first few images of the latest call, by name.
@@ -47,22 +52,27 @@ class Scorer:
         by_clip = isinstance(evaluator, ClipEvaluator)
         groups = _groups(records, by_clip)[self._cluster.index :: self._cluster.size]
         devices = _devices(strategy)[: len(groups)]  # A worker may be left no image.
-        shares = [itertools.chain(*groups[lane :: len(devices)]) for lane in range(len(devices))]
+        shares = [
+            itertools.chain(*groups[device_index :: len(devices)])
+            for device_index in range(len(devices))
+        ]
         turns = [
-            (lane, record)
+            (device_index, record)
             for row in itertools.zip_longest(*shares)
-            for lane, record in enumerate(row)
+            for device_index, record in enumerate(row)
             if record is not None
         ]
         self._records = [record for _, record in turns]
-        self._turns = [lane for lane, _ in turns]
+        self._turns = [device_index for device_index, _ in turns]
         self._samples = validation_samples(self._records)
-        self._lanes = [_Lane(evaluator, self._samples, each, strategy) for each in devices]
+        self._workers = [
+            _DeviceWorker(evaluator, self._samples, each, strategy) for each in devices
+        ]
 
     def __call__(self, pending_signal: Callable[[], int] = lambda: 0) -> Scores:
         """Raises `Interrupted` on all workers once `pending_signal` is not 0 on any of them."""
         self.evaluator.reset()
-        self.pictures, extremes = {}, Extremes()
+        self.pictures, extremes = {}, BestAndWorst(getattr(self.evaluator, "worst_shown", None))
         measured = console.track(self._measure_all(), "Evaluating", len(self._records))
         for (sample, measurement), record in zip(measured, self._records, strict=True):
             if pending_signal():
@@ -89,7 +99,7 @@ class Scorer:
             "image_score": self.evaluator.image_score,
             "per_class_score": per_class_score(scores, self.evaluator.main_score),
             **self.evaluator.details(),
-            **both_ends(entries),
+            **extremes.both_ends(entries),
         }
         return scores
 
@@ -97,18 +107,22 @@ class Scorer:
         """Keeps each device busy, and yields in the records' order."""
         waiting: collections.deque[Future[Any]] = collections.deque()
         with contextlib.ExitStack() as stack:
-            threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in self._lanes]
+            threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in self._workers]
             clips: dict[int, str | None] = {}
-            for sample, record, lane in zip(self._samples, self._records, self._turns, strict=True):
-                is_first = record.clip is None or clips.get(lane) != record.clip
-                clips[lane] = record.clip
-                waiting.append(threads[lane].submit(self._lanes[lane], sample, is_first))
-                if len(waiting) > len(self._lanes):
+            for sample, record, device_index in zip(
+                self._samples, self._records, self._turns, strict=True
+            ):
+                is_first = record.clip is None or clips.get(device_index) != record.clip
+                clips[device_index] = record.clip
+                waiting.append(
+                    threads[device_index].submit(self._workers[device_index], sample, is_first)
+                )
+                if len(waiting) > len(self._workers):
                     yield waiting.popleft().result()
             yield from (future.result() for future in waiting)
 
 
-class _Lane:
+class _DeviceWorker:
     """Measures on one device, and there carries a `ClipEvaluator`'s memory from frame to frame."""
 
     def __init__(

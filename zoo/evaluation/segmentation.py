@@ -1,6 +1,6 @@
 """Mean IoU, pixel accuracy and cross-entropy."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from zoo.evaluation.confusion import ConfusionMatrix
 from zoo.evaluation.protocol import Scores
 from zoo.losses import PixelCrossEntropy
 from zoo.models import Segmenter
+from zoo.models.segmentation.segmenter import OWN_FLIP, OWN_SCALES
 from zoo.reporting.overlays import LONGEST_PICTURE_SIDE, overlay, with_legend
 
 
@@ -19,6 +20,7 @@ class SegmentationEvaluator:
     """An `Evaluator` for a `Segmenter`. `scales` and `flip` are as in its `segment`."""
 
     main_score = "mean_iou"
+    directions: Mapping[str, str] = dict.fromkeys(["mean_iou", "pixel_accuracy"], "max")
     headlines: Sequence[str] = ("mean_iou", "pixel_accuracy", "loss")
     image_score = "mean IoU"
 
@@ -26,8 +28,8 @@ class SegmentationEvaluator:
         self,
         model: Segmenter,
         ignore_label: int = 255,
-        scales: Sequence[float] = (1.0,),
-        flip: bool = False,
+        scales: Sequence[float] = OWN_SCALES,
+        flip: bool = OWN_FLIP,
     ) -> None:
         self._model = model
         self._ignore_label = ignore_label

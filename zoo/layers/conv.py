@@ -3,15 +3,17 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
+import ml_dtypes
 from keras import ops
 
 from zoo.layers.norm import normalize
-from zoo.ops.atrous import atrous_conv, is_mostly_padding
-from zoo.ops.kernels import use_frugal_kernels, use_portable_kernels, use_tuned_kernels
-from zoo.ops.lean import lean
-from zoo.ops.unfolded import is_worth_unfolding, pointwise_conv
-from zoo.ops.winograd import is_worth_transforming, winograd_conv
+from zoo.ops.backend import Tensor, tf
+from zoo.ops.cpu.atrous import atrous_conv, is_mostly_padding
+from zoo.ops.cpu.rematerialization import rematerialized
+from zoo.ops.cpu.unfolded import is_worth_unfolding, pointwise_conv
+from zoo.ops.cpu.winograd import is_worth_transforming, winograd_conv
+from zoo.ops.kernels import use_low_flop_kernels, use_portable_kernels, use_tuned_kernels
+from zoo.ops.precision import dtype_of
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -31,32 +33,32 @@ class CenteredConv2D(keras.layers.Conv2D):
                 "no groups. Use keras.layers.Conv2D for anything else."
             )
 
-    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
         rate, margin = self.dilation_rate[0], self.kernel_size[0] // 2
         if max(self.strides) > 1 and margin:
-            return lean(self._strided, inputs, kernel)
-        if use_frugal_kernels() and max(self.strides) == 1:
+            return rematerialized(self._strided, inputs, kernel)
+        if use_low_flop_kernels() and max(self.strides) == 1:
             kernel = ops.convert_to_tensor(kernel)
             is_pointwise = not margin and is_worth_unfolding(inputs, min(kernel.shape[2:]))
             if is_pointwise and use_tuned_kernels():
-                return pointwise_conv(inputs, tf.squeeze(kernel, (0, 1)))
+                return pointwise_conv(inputs, ops.squeeze(kernel, (0, 1)))
             if rate > 1 and is_mostly_padding(rate, *inputs.shape[1:3]):
                 return atrous_conv(inputs, kernel, rate)
             if margin == 1 and is_worth_transforming(inputs, self.filters):
                 if rate == 1:
-                    return lean(winograd_conv, inputs, kernel)
+                    return rematerialized(winograd_conv, inputs, kernel)
                 if inputs.shape[1] % rate == inputs.shape[2] % rate == 0:
-                    return lean(self._dilated_winograd, inputs, kernel)
+                    return rematerialized(self._dilated_winograd, inputs, kernel)
         if rate > 1 and use_portable_kernels():  # Keras would fold the map into the batch.
             return tf.nn.conv2d(
                 _pad(inputs, rate * margin, 0.0), kernel, 1, "VALID", dilations=rate
             )
         return super().convolution_op(inputs, kernel)
 
-    def _strided(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def _strided(self, inputs: Tensor, kernel: Tensor) -> Tensor:
         return ops.conv(_pad(inputs, kernel.shape[0] // 2, 0.0), kernel, self.strides, "valid")
 
-    def _dilated_winograd(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def _dilated_winograd(self, inputs: Tensor, kernel: Tensor) -> Tensor:
         blocks = self.dilation_rate, [(0, 0), (0, 0)]
         return tf.batch_to_space(winograd_conv(tf.space_to_batch(inputs, *blocks), kernel), *blocks)
 
@@ -65,17 +67,23 @@ class CenteredConv2D(keras.layers.Conv2D):
 class CenteredMaxPool(keras.layers.Layer):
     """Halves a map with 3x3 windows, padding both sides alike."""
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: Tensor) -> Tensor:
         if use_portable_kernels():  # The lowest float would stretch the range that int8 must cover.
             margins = [(0, 0), (1, 1), (1, 1), (0, 0)]
-            return ops.max_pool(tf.pad(inputs, margins, "REFLECT"), 3, strides=2)
-        return lean(lambda each: ops.max_pool(_pad(each, 1, each.dtype.min), 3, strides=2), inputs)
+            return ops.max_pool(ops.pad(inputs, margins, "REFLECT"), 3, strides=2)
+        return rematerialized(
+            lambda each: ops.max_pool(_pad(each, 1, _lowest(each)), 3, strides=2), inputs
+        )
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return (shape[0], *(side and (side + 1) // 2 for side in shape[1:3]), shape[3])
 
 
-def _pad(features: tf.Tensor, margin: int, value: float) -> tf.Tensor:
+def _lowest(features: Tensor) -> float:
+    return float(ml_dtypes.finfo(dtype_of(features)).min)
+
+
+def _pad(features: Tensor, margin: int, value: float) -> Tensor:
     margins = [(0, 0), (margin, margin), (margin, margin), (0, 0)]
     return ops.pad(features, margins, constant_values=value)
 

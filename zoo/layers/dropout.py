@@ -1,10 +1,10 @@
 """Dropout that does not depend on how a batch is shared out."""
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from zoo.ops import random
+from zoo.ops.backend import Tensor
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -14,7 +14,7 @@ class Dropout(keras.layers.Dropout):
     There each sample has a mask of its own, whatever the first entry of `noise_shape`.
     """
 
-    def call(self, inputs: tf.Tensor, training: bool = False) -> tf.Tensor:
+    def call(self, inputs: Tensor, training: bool = False) -> Tensor:
         if not (training and self.rate > 0 and random.in_step()):
             return super().call(inputs, training=training)
         shape = list(ops.shape(inputs))

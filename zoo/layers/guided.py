@@ -5,8 +5,10 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
+
+from zoo.ops.backend import Tensor
+from zoo.ops.precision import dtype_of
 
 _OFFSETS = list(itertools.product(range(3), repeat=2))
 _REACH = 0.55  # In cells: at first, about as wide as bilinear weights.
@@ -27,27 +29,27 @@ class GuidedUpsampling(keras.Layer):
         squares = (gaps[:, None, :, None] + gaps[None, :, None, :]).reshape(zoom**2, 9)
         self._nearness = -squares / (2 * _REACH**2)
 
-    def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
+    def call(self, inputs: list[Tensor]) -> Tensor:
         coarse, guide = inputs
         batch, height, width, channels = ops.shape(coarse)
         cells, pixels, depth = batch * height * width, self.zoom**2, guide.shape[-1]
 
-        def around(maps: tf.Tensor) -> tf.Tensor:
-            # Not `tf.pad`, whose symmetric mode tf2onnx turns into a reflection.
-            padded = tf.concat([maps[:, :1], maps, maps[:, -1:]], axis=1)
-            padded = tf.concat([padded[:, :, :1], padded, padded[:, :, -1:]], axis=2)
+        def around(maps: Tensor) -> Tensor:
+            # Not a `pad`, whose symmetric mode tf2onnx turns into a reflection.
+            padded = ops.concatenate([maps[:, :1], maps, maps[:, -1:]], axis=1)
+            padded = ops.concatenate([padded[:, :, :1], padded, padded[:, :, -1:]], axis=2)
             shifted = [padded[:, y : y - 2 or None, x : x - 2 or None] for y, x in _OFFSETS]
-            return tf.reshape(tf.concat(shifted, axis=-1), (cells, 9, maps.shape[-1]))
+            return ops.reshape(ops.concatenate(shifted, axis=-1), (cells, 9, maps.shape[-1]))
 
-        own = tf.reshape(tf.nn.space_to_depth(guide, self.zoom), (cells, pixels, depth))
-        means = around(tf.reshape(tf.reduce_mean(own, axis=1), (batch, height, width, depth)))
+        own = ops.reshape(ops.space_to_depth(guide, self.zoom), (cells, pixels, depth))
+        means = around(ops.reshape(ops.mean(own, axis=1), (batch, height, width, depth)))
         # Minus half the squared distance, without the pixel's own term, which the softmax drops.
-        likeness = (
-            tf.matmul(own, means, transpose_b=True) - tf.reduce_sum(means**2, -1)[:, None] / 2
+        similarity = own @ ops.transpose(means, (0, 2, 1)) - ops.sum(means**2, -1)[:, None] / 2
+        mixed = ops.softmax(similarity + ops.array(self._nearness, dtype_of(similarity))) @ around(
+            coarse
         )
-        mixed = tf.nn.softmax(likeness + self._nearness) @ around(coarse)
-        return tf.nn.depth_to_space(
-            tf.reshape(mixed, (batch, height, width, pixels * channels)), self.zoom
+        return ops.depth_to_space(
+            ops.reshape(mixed, (batch, height, width, pixels * channels)), self.zoom
         )
 
     def compute_output_shape(self, shapes: list[tuple[Any, ...]]) -> tuple[Any, ...]:

@@ -4,13 +4,14 @@ import math
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from zoo.errors import UserError, suggestion
 from zoo.ops import replicas
-from zoo.ops.batch_norm import fused_batch_norm, global_moments
+from zoo.ops.backend import ON_TENSORFLOW, Tensor
+from zoo.ops.cpu.batch_norm import fused_batch_norm
 from zoo.ops.kernels import use_tuned_kernels
-from zoo.ops.precision import at_least_float32
+from zoo.ops.precision import at_least_float32, dtype_of
 
 _EPSILON = 1e-5
 # Averages about ten steps, so the moving statistics are usable after even a short run.
@@ -21,10 +22,22 @@ _MOMENTUM = 0.9
 class BatchNormalization(keras.layers.BatchNormalization):
     """Keras' layer, synchronised over replicas by default, and one fused kernel on a CPU."""
 
-    def __init__(self, *, synchronized: bool = True, **kwargs: Any) -> None:
-        super().__init__(synchronized=synchronized, **kwargs)
+    is_frozen = False
 
-    def call(self, inputs: tf.Tensor, training: bool | None = None, mask: Any = None) -> tf.Tensor:
+    def __init__(self, *, synchronized: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.synchronized = synchronized  # Keras' constructor refuses it on other back ends.
+
+    @property
+    def trainable(self) -> bool:
+        """As in Keras, but always False once the norm is frozen."""
+        return super().trainable
+
+    @trainable.setter
+    def trainable(self, value: bool) -> None:
+        keras.Layer.trainable.fset(self, value and not self.is_frozen)
+
+    def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Tensor:
         rank = len(inputs.shape)
         is_plain = self.axis in (-1, rank - 1) and self.scale and self.center and not self.renorm
         if mask is not None or not is_plain:
@@ -34,16 +47,23 @@ class BatchNormalization(keras.layers.BatchNormalization):
         gamma, beta = self.gamma.value, self.beta.value
         learning = training and self.trainable
         if learning and self.synchronized and replicas.count() > 1:
-            mean, variance = global_moments(features)
-            outputs = tf.nn.batch_normalization(features, mean, variance, beta, gamma, self.epsilon)
-        elif learning and rank == 4 and features.dtype == tf.float32 and use_tuned_kernels():
+            mean, variance = replicas.moments(features)
+            outputs = ops.batch_normalization(
+                features, mean, variance, -1, beta, gamma, self.epsilon
+            )
+        elif learning and rank == 4 and dtype_of(features) == "float32" and use_tuned_kernels():
             outputs, mean, variance = fused_batch_norm(features, gamma, beta, self.epsilon)
+        elif learning and not ON_TENSORFLOW:  # Keras would refuse to synchronise.
+            mean, variance = ops.moments(features, list(range(rank - 1)))
+            outputs = ops.batch_normalization(
+                features, mean, variance, -1, beta, gamma, self.epsilon
+            )
         else:
             return super().call(inputs, training=training)
 
         for moving, latest in (self.moving_mean, mean), (self.moving_variance, variance):
             moving.assign(moving * self.momentum + latest * (1 - self.momentum))
-        return tf.cast(outputs, self.compute_dtype)
+        return ops.cast(outputs, self.compute_dtype)
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -51,15 +71,14 @@ class FrozenBatchNormalization(BatchNormalization):
     """Batch norm whose statistics, scale and offset stay fixed, even in a trainable model."""
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(**{**kwargs, "trainable": False})
+        super().__init__(**kwargs)
+        freeze_norm(self)
 
-    @property
-    def trainable(self) -> bool:
-        return False
 
-    @trainable.setter
-    def trainable(self, _: bool) -> None:
-        keras.layers.Layer.trainable.fset(self, False)
+def freeze_norm(layer: keras.Layer) -> None:
+    """Fixes a batch norm's statistics, scale and offset. Ours then ignore `trainable = True`."""
+    if isinstance(layer, keras.layers.BatchNormalization):
+        layer.is_frozen, layer.trainable = True, False
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -70,12 +89,12 @@ class InstanceNormalization(keras.Layer):
         self.gamma = self.add_weight(input_shape[-1:], "ones", autocast=False, name="gamma")
         self.beta = self.add_weight(input_shape[-1:], "zeros", autocast=False, name="beta")
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: Tensor) -> Tensor:
         features = at_least_float32(inputs)
-        centered = features - tf.reduce_mean(features, (1, 2), keepdims=True)
-        variance = tf.reduce_mean(tf.square(centered), (1, 2), keepdims=True)
-        scale = self.gamma.value * tf.math.rsqrt(variance + _EPSILON)
-        return tf.cast(centered * scale + self.beta.value, self.compute_dtype)
+        centered = features - ops.mean(features, (1, 2), keepdims=True)
+        variance = ops.mean(ops.square(centered), (1, 2), keepdims=True)
+        scale = self.gamma.value * ops.rsqrt(variance + _EPSILON)
+        return ops.cast(centered * scale + self.beta.value, self.compute_dtype)
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return shape

@@ -1,11 +1,14 @@
 """Running a network a second time, without a trace in its statistics."""
 
+from __future__ import annotations
+
 import contextlib
 import itertools
 from collections.abc import Iterable, Iterator
 
 import keras
-import tensorflow as tf
+
+from zoo.ops.backend import tf
 
 
 @contextlib.contextmanager

@@ -3,19 +3,19 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras import ops
 
+from zoo.ops.backend import Tensor
+from zoo.ops.cpu.unfolded import folded_conv, is_worth_unfolding, unfolded_conv
+from zoo.ops.cpu.winograd import is_worth_transforming, winograd_conv, winograd_transposed_conv
 from zoo.ops.kernels import use_tuned_kernels
-from zoo.ops.unfolded import folded_conv, is_worth_unfolding, unfolded_conv
-from zoo.ops.winograd import is_worth_transforming, winograd_conv, winograd_transposed_conv
 
 
 @keras.saving.register_keras_serializable("zoo")
 class DownConv(keras.layers.Conv2D):
     """Keras' `Conv2D`."""
 
-    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
         if not (_is_tuned(self) and is_worth_unfolding(inputs, inputs.shape[-1])):
             return super().convolution_op(inputs, kernel)
         is_large = is_worth_transforming(inputs, self.filters, self.strides[0])
@@ -27,7 +27,7 @@ class DownConv(keras.layers.Conv2D):
 class UpConv(keras.layers.Conv2DTranspose):
     """Keras' `Conv2DTranspose`."""
 
-    def call(self, inputs: tf.Tensor) -> tf.Tensor:
+    def call(self, inputs: Tensor) -> Tensor:
         if not (_is_tuned(self) and is_worth_unfolding(inputs, self.filters)):
             return super().call(inputs)
         is_large = is_worth_transforming(inputs, self.filters * self.strides[0] ** 2)

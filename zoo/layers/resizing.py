@@ -4,18 +4,28 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from zoo.errors import UserError
-from zoo.ops.resizing import pad, pad_to_multiple, resize, round_size, size_at_scale, size_within
+from zoo.ops.backend import Tensor
+from zoo.ops.indexing import ensure_shape
+from zoo.ops.resizing import (
+    pad,
+    pad_to_multiple,
+    resize,
+    resize_antialiased,
+    size_at_scale,
+    size_of,
+    size_within,
+    zoomed_size,
+)
 
 
 @keras.saving.register_keras_serializable("zoo")
 class ResizeLike(keras.layers.Layer):
     """Resizes the first of two `[B, H, W, C]` maps bilinearly to the size of the second."""
 
-    def call(self, inputs: list[tf.Tensor]) -> tf.Tensor:
+    def call(self, inputs: list[Tensor]) -> Tensor:
         features, reference = inputs
         size = ops.shape(reference)[1:3]
         if tuple(features.shape[1:3]) == (1, 1):
@@ -30,8 +40,8 @@ class ResizeLike(keras.layers.Layer):
 class DoubleSize(keras.layers.Layer):
     """Repeats each pixel of `[B, H, W, C]` 2x2 times. XLA has no gradient for a nearest resize."""
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        return tf.nn.depth_to_space(tf.concat([features] * 4, axis=-1), 2)
+    def call(self, features: Tensor) -> Tensor:
+        return ops.depth_to_space(ops.concatenate([features] * 4, axis=-1), 2)
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return (shape[0], *(side and 2 * side for side in shape[1:3]), shape[3])
@@ -51,29 +61,38 @@ class ToTrainingScale(keras.layers.Layer):
         self.image_size = None if image_size is None else (image_size[0], image_size[1])
         self.stride = stride
 
-    def call(self, images: tf.Tensor, *, zoom: float = 1.0) -> tf.Tensor:
-        if None in images.shape[1:3]:
-            size = self._scaled(tf.shape(images)[1:3], zoom)
+    def call(self, images: Tensor, *, zoom: float = 1.0) -> Tensor:
+        if self.image_size is None:
+            size = zoomed_size(size_of(images), zoom, self.stride)
         else:
-            with tf.init_scope():  # Kernels are chosen by shape, so a known one must stay known.
-                size = self._scaled(images.shape[1:3], zoom).numpy().tolist()
+            size = size_at_scale(size_of(images), self.image_size, zoom, self.stride)
         return resize(ops.cast(images, "float32"), size)
 
-    def _scaled(self, size: Any, zoom: float) -> tf.Tensor:
+
+class ToCenterCrop(ToTrainingScale):
+    """For classifiers: the middle of each image, at `image_size`. `zoom` cuts closer."""
+
+    def call(self, images: Tensor, *, zoom: float = 1.0) -> Tensor:
         if self.image_size is None:
-            return round_size(tf.cast(size, tf.float32) * zoom, self.stride)
-        return size_at_scale(size, self.image_size, zoom, self.stride)
+            return ops.cast(images, "float32")
+        whole = size_of(images)
+        kept = size_within(self.image_size, whole, 1 / zoom)
+        top, left = ((whole[axis] - kept[axis]) // 2 for axis in (0, 1))
+        middle = images[:, top : top + kept[0], left : left + kept[1]]
+        return ensure_shape(
+            resize_antialiased(middle, self.image_size), (None, *self.image_size, 3)
+        )
 
 
 class Canvas(NamedTuple):
     """Images at the top left of a padded `[B, H, W, 3]`. Sizes are (height, width), `[B, 2]`."""
 
-    images: tf.Tensor
-    scaled_size: tf.Tensor
-    original_size: tf.Tensor
+    images: Tensor
+    scaled_size: Tensor
+    original_size: Tensor
 
     @property
-    def scale(self) -> tf.Tensor:
+    def scale(self) -> Tensor:
         return self.scaled_size / self.original_size
 
 
@@ -91,13 +110,15 @@ class ToTrainingCanvas(ToTrainingScale):
             raise UserError("short_side is a limit within image_size. Give both.")
         self.short_side = short_side
 
-    def call(self, images: tf.Tensor) -> Canvas:  # type: ignore[override]
+    def call(self, images: Tensor) -> Canvas:  # type: ignore[override]
         images = ops.cast(images, "float32")
-        size = original_size = tf.shape(images)[1:3]
+        size = original_size = size_of(images)
         if self.image_size is not None:
             size = size_within(size, self.image_size, short_side=self.short_side)
-            images = pad(resize(images, size), *tf.unstack(self.image_size - size))
-            images = tf.ensure_shape(images, (None, *self.image_size, 3))
-        per_image = tf.ones((ops.shape(images)[0], 1))
-        sizes = (per_image * tf.cast(each, tf.float32) for each in (size, original_size))
+            images = pad(
+                resize(images, size), self.image_size[0] - size[0], self.image_size[1] - size[1]
+            )
+            images = ensure_shape(images, (None, *self.image_size, 3))
+        per_image = ops.ones((ops.shape(images)[0], 1), "float32")
+        sizes = (per_image * ops.cast(ops.array(each), "float32") for each in (size, original_size))
         return Canvas(pad_to_multiple(images, self.stride), *sizes)

@@ -6,9 +6,10 @@ Keras' `SpectralNormalization` overwrites the kernel instead, so no gradient pas
 from typing import Any
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from zoo.layers.conv import CenteredConv2D
+from zoo.ops.backend import Tensor
 from zoo.ops.precision import at_least_float32
 
 
@@ -24,35 +25,43 @@ class _Spectral(keras.Layer):
             (self.kernel.shape[-1], 1), "normal", trainable=False, autocast=False, name="direction"
         )
 
-    def _normalized_kernel(self, training: bool | None) -> tf.Tensor:
-        kernel = at_least_float32(keras.ops.convert_to_tensor(self.kernel))
-        matrix = tf.reshape(kernel, (-1, kernel.shape[-1]))
-        fixed = tf.stop_gradient(matrix)
-        inward = tf.math.l2_normalize(fixed @ self.direction.value)
-        outward = tf.math.l2_normalize(tf.matmul(fixed, inward, transpose_a=True))
+    def _normalized_kernel(self, training: bool | None) -> Tensor:
+        kernel = at_least_float32(ops.convert_to_tensor(self.kernel))
+        matrix = ops.reshape(kernel, (-1, kernel.shape[-1]))
+        fixed = ops.stop_gradient(matrix)
+        inward = _unit_length(fixed @ self.direction.value)
+        outward = _unit_length(ops.transpose(ops.transpose(inward) @ fixed))
         if training:
             self.direction.assign(outward)
-        return tf.cast(kernel / tf.reduce_sum(inward * (matrix @ outward)), self.compute_dtype)
+        return ops.cast(kernel / ops.sum(inward * (matrix @ outward)), self.compute_dtype)
 
-    def _finish(self, outputs: tf.Tensor) -> tf.Tensor:
-        return self.activation(keras.ops.add(outputs, self.bias) if self.use_bias else outputs)
+    def _finish(self, outputs: Tensor) -> Tensor:
+        return self.activation(ops.add(outputs, self.bias) if self.use_bias else outputs)
 
 
 @keras.saving.register_keras_serializable("zoo")
 class SpectralConv2D(_Spectral, CenteredConv2D):
+    """`CenteredConv2D` with spectral normalisation of its kernel."""
+
     def build(self, input_shape: Any) -> None:
         super().build(input_shape)
         self._add_direction()
 
-    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         return self._finish(self.convolution_op(inputs, self._normalized_kernel(training)))
 
 
 @keras.saving.register_keras_serializable("zoo")
 class SpectralDense(_Spectral, keras.layers.Dense):
+    """Keras' `Dense` with spectral normalisation of its kernel."""
+
     def build(self, input_shape: Any) -> None:
         super().build(input_shape)
         self._add_direction()
 
-    def call(self, inputs: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+    def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
         return self._finish(inputs @ self._normalized_kernel(training))
+
+
+def _unit_length(vector: Tensor) -> Tensor:
+    return vector * ops.rsqrt(ops.maximum(ops.sum(ops.square(vector)), 1e-12))

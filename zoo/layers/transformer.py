@@ -3,12 +3,12 @@
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras import ops
 
+from zoo.ops.backend import Tensor
+from zoo.ops.cpu.unfolded import pointwise_conv
 from zoo.ops.kernels import use_tuned_kernels
 from zoo.ops.resizing import bicubic_weights
-from zoo.ops.unfolded import pointwise_conv
 
 _EPSILON = 1e-6
 _HEAD_WIDTH = 64
@@ -28,11 +28,11 @@ class Patches(keras.layers.Conv2D):
     def __init__(self, width: int, side: int, **kwargs: Any) -> None:
         super().__init__(width, side, side, **kwargs)
 
-    def convolution_op(self, inputs: tf.Tensor, kernel: tf.Tensor) -> tf.Tensor:
+    def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
         if not use_tuned_kernels():
             return super().convolution_op(inputs, kernel)
         # oneDNN has no fast convolution of this size for some CPUs.
-        squares = tf.nn.space_to_depth(inputs, self.strides[0])
+        squares = ops.space_to_depth(inputs, self.strides[0])
         return pointwise_conv(squares, ops.reshape(kernel, (-1, self.filters)))
 
 
@@ -50,16 +50,18 @@ class Positions(keras.Layer):
         self.table = self.add_weight((1, 1 + grid**2, width), _start(), name="table")
         self.built = True
 
-    def call(self, patches: tf.Tensor) -> tf.Tensor:
+    def call(self, patches: Tensor) -> Tensor:
         batch, height, width, channels = ops.shape(patches)
         table = ops.convert_to_tensor(self.table)
         down, across = (
-            tf.cast(bicubic_weights(self.grid, side), table.dtype) for side in (height, width)
+            ops.cast(bicubic_weights(self.grid, side), table.dtype) for side in (height, width)
         )
-        rows = down @ tf.reshape(table[0, 1:], (self.grid, self.grid * channels))
-        patches += across[None] @ tf.reshape(rows, (height, self.grid, channels))
-        first = tf.tile(self.class_token + table[:, :1], (batch, 1, 1))
-        return tf.concat([first, tf.reshape(patches, (batch, height * width, channels))], axis=1)
+        rows = down @ ops.reshape(table[0, 1:], (self.grid, self.grid * channels))
+        patches = patches + across[None] @ ops.reshape(rows, (height, self.grid, channels))
+        first = ops.tile(ops.add(self.class_token, table[:, :1]), (batch, 1, 1))
+        return ops.concatenate(
+            [first, ops.reshape(patches, (batch, height * width, channels))], axis=1
+        )
 
 
 class TransformerBlock(keras.Layer):
@@ -80,25 +82,25 @@ class TransformerBlock(keras.Layer):
         self.narrow.build((None, 4 * width))
         self.built = True
 
-    def call(self, tokens: tf.Tensor) -> tf.Tensor:
+    def call(self, tokens: Tensor) -> Tensor:
         batch, count, width = ops.shape(tokens)
 
-        def by_head(rows: tf.Tensor) -> tf.Tensor:
-            heads = tf.reshape(rows, (batch, count, width // _HEAD_WIDTH, _HEAD_WIDTH))
-            return tf.transpose(heads, (0, 2, 1, 3))
+        def by_head(rows: Tensor) -> Tensor:
+            heads = ops.reshape(rows, (batch, count, width // _HEAD_WIDTH, _HEAD_WIDTH))
+            return ops.transpose(heads, (0, 2, 1, 3))
 
         # As a matrix, each dense layer is one fused product.
-        rows = tf.reshape(tokens, (batch * count, width))
+        rows = ops.reshape(tokens, (batch * count, width))
         normed = self.attention_norm(rows)
         queries = by_head(self.query(normed) * _HEAD_WIDTH**-0.5)
-        attention = tf.nn.softmax(tf.matmul(queries, by_head(self.key(normed)), transpose_b=True))
-        attended = tf.transpose(attention @ by_head(self.value(normed)), (0, 2, 1, 3))
-        rows += self.mix(tf.reshape(attended, (batch * count, width))) * self.attention_scale
+        attention = ops.softmax(queries @ ops.swapaxes(by_head(self.key(normed)), 2, 3))
+        attended = ops.transpose(attention @ by_head(self.value(normed)), (0, 2, 1, 3))
+        rows = rows + self.mix(ops.reshape(attended, (batch * count, width))) * self.attention_scale
         hidden = self.widen(self.mlp_norm(rows))
-        rows += self.narrow(_gelu(hidden)) * self.mlp_scale
-        return tf.reshape(rows, (batch, count, width))
+        rows = rows + self.narrow(_gelu(hidden)) * self.mlp_scale
+        return ops.reshape(rows, (batch, count, width))
 
 
-def _gelu(values: tf.Tensor) -> tf.Tensor:
+def _gelu(values: Tensor) -> Tensor:
     """In the form that TensorFlow and the converters recognise and fuse."""
-    return 0.5 * values * (1 + tf.math.erf(values * 0.7071067811865476))
+    return 0.5 * values * (1 + ops.erf(values * 0.7071067811865476))

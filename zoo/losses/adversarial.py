@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-import tensorflow as tf
 from keras import ops
 
-from zoo.errors import UserError, suggestion
+from zoo.ops.backend import Tensor, tf
 from zoo.ops.precision import at_least_float32
+from zoo.registry import Registry
 
-Function = Callable[[tf.Tensor], tf.Tensor]
+Function = Callable[[Tensor], Tensor]
 
 _TINY = 1e-12  # A root has no gradient at 0.
 
@@ -28,41 +28,37 @@ class AdversarialLoss(NamedTuple):
     generator: Function
 
 
-_losses = {
-    "non_saturating": AdversarialLoss(
-        lambda x: ops.softplus(-x), ops.softplus, lambda x: ops.softplus(-x)
-    ),
-    "least_squares": AdversarialLoss(lambda x: (x - 1) ** 2, ops.square, lambda x: (x - 1) ** 2),
-    "hinge": AdversarialLoss(lambda x: ops.relu(1 - x), lambda x: ops.relu(1 + x), ops.negative),
-    "wasserstein": AdversarialLoss(ops.negative, lambda x: x, ops.negative),
-}
+_losses: Registry[AdversarialLoss] = Registry("adversarial loss")
+find_adversarial_loss = _losses.find
 
 
 def register_adversarial_loss(name: str, loss: AdversarialLoss) -> None:
-    if name in _losses:
-        raise UserError(f"There is an adversarial loss {name!r} already. Choose another name.")
-    _losses[name] = loss
+    """Makes `loss` known as a GAN's `adversarial_loss`, and to the setting `loss.adversarial`."""
+    _losses.add(name, loss)
 
 
-def find_adversarial_loss(name: str) -> AdversarialLoss:
-    if name not in _losses:
-        raise UserError(f"Unknown adversarial loss {name!r}. {suggestion(name, _losses)}")
-    return _losses[name]
+for _name, _functions in {
+    "non_saturating": (lambda x: ops.softplus(-x), ops.softplus, lambda x: ops.softplus(-x)),
+    "least_squares": (lambda x: (x - 1) ** 2, ops.square, lambda x: (x - 1) ** 2),
+    "hinge": (lambda x: ops.relu(1 - x), lambda x: ops.relu(1 + x), ops.negative),
+    "wasserstein": (ops.negative, lambda x: x, ops.negative),
+}.items():
+    register_adversarial_loss(_name, AdversarialLoss(*_functions))
 
 
-def gradient_penalty(judge: Function, images: tf.Tensor) -> tf.Tensor:
-    """WGAN-GP's, for each of `[B, H, W, C]`: how far the slope of `judge` is from 1, squared."""
-    return (ops.sqrt(_squared_slopes(judge, images) + _TINY) - 1) ** 2
+def gradient_penalty(discriminator: Function, images: Tensor) -> Tensor:
+    """WGAN-GP's, for each of `[B, H, W, C]`: how far the gradient's norm is from 1, squared."""
+    return (ops.sqrt(_squared_gradient_norms(discriminator, images) + _TINY) - 1) ** 2
 
 
-def r1_penalty(judge: Function, images: tf.Tensor) -> tf.Tensor:
-    """Half the squared slope, so that its weight is the paper's gamma."""
-    return _squared_slopes(judge, images) / 2
+def r1_penalty(discriminator: Function, images: Tensor) -> Tensor:
+    """Half the squared norm of the gradient, so that its weight is the paper's gamma."""
+    return _squared_gradient_norms(discriminator, images) / 2
 
 
-def _squared_slopes(judge: Function, images: tf.Tensor) -> tf.Tensor:
+def _squared_gradient_norms(discriminator: Function, images: Tensor) -> Tensor:
     with tf.GradientTape(watch_accessed_variables=False) as tape:
         tape.watch(images)
-        logits = judge(images)
-        verdicts = ops.mean(logits, axis=tuple(range(1, len(logits.shape))))  # Over any patches.
-    return ops.sum(at_least_float32(tape.gradient(verdicts, images)) ** 2, axis=(1, 2, 3))
+        logits = discriminator(images)
+        scores = ops.mean(logits, axis=tuple(range(1, len(logits.shape))))  # Over any patches.
+    return ops.sum(at_least_float32(tape.gradient(scores, images)) ** 2, axis=(1, 2, 3))

@@ -1,24 +1,24 @@
 """Losses on per-pixel values: heatmaps, offsets and depth."""
 
-import tensorflow as tf
 from keras import ops
 
 from zoo.losses.term import LossTerm
+from zoo.ops.backend import Tensor
 
 _TINY = 1e-8
 
 
-def squared_error(truth: tf.Tensor, predicted: tf.Tensor, weights: tf.Tensor) -> LossTerm:
+def squared_error(truth: Tensor, predicted: Tensor, weights: Tensor) -> LossTerm:
     """Between `[B, H, W, C]` maps, averaged over channels and pixels by `[B, H, W]` weights."""
     return _weighted(ops.square(predicted - ops.cast(truth, predicted.dtype)), weights)
 
 
-def absolute_error(truth: tf.Tensor, predicted: tf.Tensor, weights: tf.Tensor) -> LossTerm:
+def absolute_error(truth: Tensor, predicted: Tensor, weights: Tensor) -> LossTerm:
     """As `squared_error`."""
     return _weighted(ops.abs(predicted - ops.cast(truth, predicted.dtype)), weights)
 
 
-def depth_error(truth: tf.Tensor, predicted: tf.Tensor) -> LossTerm:
+def depth_error(truth: Tensor, predicted: Tensor) -> LossTerm:
     """The variance of the log error plus the root mean square relative error, of `[B, H, W]`.
 
     A true depth of 0 is unknown. The mean is over the images that have any other.
@@ -28,7 +28,7 @@ def depth_error(truth: tf.Tensor, predicted: tf.Tensor) -> LossTerm:
     pixels = ops.sum(ops.cast(is_known, predicted.dtype), axis=(1, 2))
     ratio = ops.where(is_known, predicted / ops.where(is_known, truth, 1), 1)
 
-    def mean(values: tf.Tensor) -> tf.Tensor:
+    def mean(values: Tensor) -> Tensor:
         return ops.sum(values, axis=(1, 2)) / ops.maximum(pixels, 1)
 
     log_error = ops.log(ops.maximum(ratio, _TINY))
@@ -38,6 +38,6 @@ def depth_error(truth: tf.Tensor, predicted: tf.Tensor) -> LossTerm:
     return LossTerm(ops.sum(errors * counts), ops.sum(counts))
 
 
-def _weighted(errors: tf.Tensor, weights: tf.Tensor) -> LossTerm:
+def _weighted(errors: Tensor, weights: Tensor) -> LossTerm:
     weights = ops.cast(weights, errors.dtype)
     return LossTerm(ops.sum(ops.mean(errors, axis=-1) * weights), ops.sum(weights))

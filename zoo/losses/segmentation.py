@@ -8,11 +8,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from zoo.errors import UserError
 from zoo.losses.term import LossTerm, TermLoss
+from zoo.ops.backend import Tensor
+from zoo.ops.indexing import gather, top_k
 from zoo.ops.precision import at_least_float32
 
 
@@ -74,7 +75,7 @@ class PixelCrossEntropy(_PixelLoss):
 
     def term(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
         labels, logits, shares, weights = self._flatten(y_true, y_pred, sample_weight)
-        losses = weights * tf.nn.sparse_softmax_cross_entropy_with_logits(labels, logits)
+        losses = weights * ops.sparse_categorical_crossentropy(labels, logits, from_logits=True)
         if self.hard_fraction < 1:
             kept = self._hardest(losses, shares)
             losses, shares = losses * kept, shares * kept
@@ -84,15 +85,15 @@ class PixelCrossEntropy(_PixelLoss):
                     f"There are {len(self.class_weights)} class weights for {logits.shape[-1]} "
                     "classes. Give one for each class."
                 )
-            by_class = tf.gather(tf.constant(self.class_weights, logits.dtype), labels)
+            by_class = gather(ops.array(self.class_weights, logits.dtype), labels)
             losses, shares = losses * by_class, shares * by_class
         return LossTerm(ops.sum(losses), ops.sum(shares))
 
-    def _hardest(self, losses: tf.Tensor, valid: tf.Tensor) -> tf.Tensor:
+    def _hardest(self, losses: Tensor, valid: Tensor) -> Tensor:
         """Marks with 1, in `[B, P]`, the pixels at or above their image's loss threshold."""
         wanted = ops.cast(ops.ceil(self.hard_fraction * ops.sum(valid, axis=1)), "int32")
-        ranked = tf.sort(tf.stop_gradient(losses), axis=1, direction="DESCENDING")
-        threshold = tf.gather(ranked, ops.maximum(wanted - 1, 0), batch_dims=1)
+        ranked = top_k(ops.stop_gradient(losses), ops.shape(losses)[1])[0]
+        threshold = gather(ranked, ops.maximum(wanted - 1, 0), batch_dims=1)
         return ops.cast(losses >= threshold[:, None], losses.dtype)
 
     def get_config(self) -> dict[str, Any]:
@@ -109,7 +110,7 @@ class Dice(_PixelLoss):
 
     def term(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
         labels, logits, _, weights = self._flatten(y_true, y_pred, sample_weight)
-        truth = tf.one_hot(labels, logits.shape[-1], dtype=logits.dtype) * weights[..., None]
+        truth = ops.one_hot(labels, logits.shape[-1], dtype=logits.dtype) * weights[..., None]
         probabilities = ops.softmax(logits)
         overlap = ops.sum(truth * probabilities, axis=1)
         true_area = ops.sum(truth, axis=1)

@@ -3,9 +3,10 @@
 from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from zoo.ops import replicas
+from zoo.ops.backend import Tensor
 
 
 class LossTerm(NamedTuple):
@@ -27,9 +28,9 @@ class TermLoss(keras.losses.Loss):
     def term(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
         raise NotImplementedError
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> tf.Tensor:
+    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
         total, count = self.term(y_true, y_pred, sample_weight)
-        return tf.math.divide_no_nan(total, replicas.total(count))
+        return ops.divide_no_nan(total, replicas.total(count))
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name}

@@ -3,6 +3,7 @@
 from zoo.engine import Model, Phase
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.backbones.dinov2 import DINOv2Base, DINOv2Large, DINOv2Small
+from zoo.models.backbones.functional import KerasBackbone
 from zoo.models.backbones.kerascv import (
     CSPDarkNetL,
     CSPDarkNetM,
@@ -28,6 +29,7 @@ from zoo.models.backbones.resnet import (
     ResNet152,
     ResNetMini,
 )
+from zoo.models.classification import Classifier
 from zoo.models.detection.detector import Detector, Selection
 from zoo.models.detection.rcnn import CascadeMaskRCNN, CascadeRCNN, FasterRCNN, MaskRCNN
 from zoo.models.detection.retinanet import RetinaNet
@@ -42,10 +44,10 @@ from zoo.models.gan.translation_networks import (
     unet_generator,
 )
 from zoo.models.gan.translators import CycleGAN, Pix2Pix, Translator
-from zoo.models.panoptic.base import PanopticModel
+from zoo.models.panoptic.base import Tracker
 from zoo.models.panoptic.grouping import Grouping
 from zoo.models.panoptic.panoptic_deeplab import PanopticDeepLab
-from zoo.models.panoptic.video import MotionDeepLab, Tracker, ViPDeepLab
+from zoo.models.panoptic.video import MotionDeepLab, ViPDeepLab
 from zoo.models.registry import create, list_models, register
 from zoo.models.segmentation.deeplab import DeepLabV3, DeepLabV3Plus
 from zoo.models.segmentation.light import LightSegmenter
@@ -63,6 +65,7 @@ __all__ = [
     "CSPDarkNetTiny",
     "CascadeMaskRCNN",
     "CascadeRCNN",
+    "Classifier",
     "CycleGAN",
     "DINOv2Base",
     "DINOv2Large",
@@ -79,6 +82,7 @@ __all__ = [
     "EfficientNetV2S",
     "FasterRCNN",
     "Grouping",
+    "KerasBackbone",
     "LightSegmenter",
     "MaskRCNN",
     "MobileNetV3Large",
@@ -86,7 +90,7 @@ __all__ = [
     "Model",
     "MotionDeepLab",
     "PanopticDeepLab",
-    "PanopticModel",
+    "PanopticModel",  # From `zoo.aliases`.
     "Phase",
     "Pix2Pix",
     "ResNet18",

@@ -5,35 +5,40 @@ from typing import Any, TypeVar
 
 import keras
 
-from zoo.errors import UserError, refuse_taken_name, suggestion
+from zoo.errors import UserError, suggestion
+from zoo.registry import Registry
 
 ModelClass = TypeVar("ModelClass", bound=type)
 
-_classes: dict[str, type] = {}
+_classes: Registry[type] = Registry("model")
 
 
 def register(model_class: ModelClass) -> ModelClass:
     """Makes a class known by its name to `create`, to the recipes' flags and to `load_model`."""
-    name = model_class.__name__
-    refuse_taken_name(_classes.get(name), model_class)
-    _classes[name] = model_class
+    _classes.add(model_class.__name__, model_class, model_class.__module__)
     return keras.saving.register_keras_serializable("zoo")(model_class)
 
 
 def list_models(kind: type = object) -> list[str]:
-    """The registered names; with a `kind` such as `Backbone` or `Segmenter`, of that kind only."""
+    """The registered names; with a `kind` such as `Backbone` or `Segmenter`, of that kind only.
+
+    >>> "RetinaNet" in models.list_models(models.Detector)
+    True
+    """
     return sorted(name for name, known in _classes.items() if issubclass(known, kind))
 
 
-def find(name: str, kind: type = object) -> Any:
-    if name not in (names := list_models(kind)):
-        what = "backbone" if kind.__name__ == "Backbone" else "model"
-        raise UserError(f"Unknown {what} {name!r}. {suggestion(name, names)}")
-    return _classes[name]
+def find(name: str, base: type = object, kind: str = "model") -> Any:
+    """The class of that name among the subclasses of `base`, which messages call a `kind`."""
+    return _classes.find(name, lambda each: issubclass(each, base), kind)
 
 
 def create(name: str, /, **kwargs: Any) -> Any:
-    """Builds the backbone or task model that is registered as `name`."""
+    """Builds the backbone or task model that is registered as `name`.
+
+    >>> models.create("DeepLabV3", num_classes=3, backbone=models.create("ResNetMini")).class_names
+    ['class_0', 'class_1', 'class_2']
+    """
     model_class = find(name)
     if (accepted := _arguments(model_class)) is not None:
         for unknown in kwargs.keys() - accepted:

@@ -1,15 +1,17 @@
 """What every model of a backbone and a class list shares: its description, saved and loaded."""
 
+import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import keras
-import tensorflow as tf
 
 from zoo.engine.stored import StoredModel
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
+from zoo.models.backbones.functional import KerasBackbone
+from zoo.ops.backend import Tensor
 from zoo.ops.precision import at_least_float32
 from zoo.ops.resizing import pad_to_multiple
 
@@ -24,6 +26,8 @@ class TaskModel(StoredModel):
 
     predicts_instance_masks: ClassVar[bool] = False
     predicts_depth: ClassVar[bool] = False
+    inference_settings: ClassVar[tuple[str, ...]] = ()
+    """The attributes, each a dataclass, that steer inference. A `.keras` file holds them."""
     to_training_scale: ToTrainingScale
 
     def __init__(
@@ -51,14 +55,12 @@ class TaskModel(StoredModel):
         """Those of the backbone that the model reads."""
         return list(self.head.input)
 
-    def encode(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+    def encode(self, images: Tensor) -> dict[str, Tensor]:
         """For a frozen backbone: what a batch may bring as "encoded", in place of its work."""
         encoded = self.backbone.encode(self._padded(images), self.levels)
         return {name: at_least_float32(each) for name, each in encoded.items()}
 
-    def _features(
-        self, images: Any, training: bool | None, batch: Any = None
-    ) -> dict[str, tf.Tensor]:
+    def _features(self, images: Any, training: bool | None, batch: Any = None) -> dict[str, Tensor]:
         """The model's `levels`, of images that are padded to the stride."""
         encoded = batch.get("encoded") if isinstance(batch, Mapping) else None
         features = self.backbone.features(images, training=training, encoded=encoded)
@@ -68,7 +70,13 @@ class TaskModel(StoredModel):
         """Training images, padded to the stride, which keeps the outputs aligned with them."""
         return pad_to_multiple(at_least_float32(images), self.to_training_scale.stride)
 
+    def input_signature(self) -> list[Any]:
+        """RGB images of any size, in 0..255."""
+        return [keras.InputSpec("float32", (None, None, None, 3), name="images")]
+
     def get_config(self) -> dict[str, Any]:
+        settings = {name: getattr(self, name) for name in self.inference_settings}
+        changed = {k: dataclasses.asdict(v) for k, v in settings.items() if v != type(v)()}
         return {
             **super().get_config(),
             "num_classes": self.num_classes,
@@ -76,10 +84,26 @@ class TaskModel(StoredModel):
             "class_names": list(self.class_names),
             "image_size": self.to_training_scale.image_size,
             **self._arguments(),
+            **({"inference": changed} if changed else {}),
         }
+
+    @classmethod
+    def from_config(cls, config: dict[str, Any]) -> Self:
+        # Apart from the constructor, whose arguments a user's subclass decides.
+        model = super().from_config({k: v for k, v in config.items() if k != "inference"})
+        for name, values in keras.saving.deserialize_keras_object(
+            config.get("inference", {})
+        ).items():
+            setattr(model, name, dataclasses.replace(getattr(model, name), **values))
+        return model
 
 
 def require_backbone(backbone: Any) -> Backbone:
-    if not isinstance(backbone, Backbone):
-        raise UserError(f"backbone must be one of zoo.models' backbones, not {backbone!r}.")
-    return backbone
+    """One of ours as it is, and a functional Keras model as a `KerasBackbone`."""
+    if isinstance(backbone, Backbone):
+        return backbone
+    if not isinstance(backbone, keras.Model):
+        raise UserError(
+            f"backbone must be one of zoo.models' backbones or a Keras model, not {backbone!r}."
+        )
+    return KerasBackbone(backbone)

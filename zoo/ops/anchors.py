@@ -3,13 +3,14 @@
 import itertools
 from collections.abc import Sequence
 
-import tensorflow as tf
 from keras import ops
+
+from zoo.ops.backend import Tensor
 
 
 def anchor_grid(
-    features: tf.Tensor, stride: int, sizes: Sequence[float], ratios: Sequence[float]
-) -> tf.Tensor:
+    features: Tensor, stride: int, sizes: Sequence[float], ratios: Sequence[float]
+) -> Tensor:
     """Float32 anchors `[H x W x sizes x ratios, 4]`, centred on the cells of `[B, H, W, C]`.
 
     Args:
@@ -17,10 +18,10 @@ def anchor_grid(
         ratios: Height over width.
     """
     reaches = [(s / r**0.5 / 2, s * r**0.5 / 2) for s, r in itertools.product(sizes, ratios)]
-    shapes = tf.constant([(-x, -y, x, y) for x, y in reaches], tf.float32)
+    shapes = ops.array([(-x, -y, x, y) for x, y in reaches], "float32")
     _, height, width, _ = ops.shape(features)
-    x, y = tf.meshgrid(
-        *((tf.cast(tf.range(n), tf.float32) + 0.5) * stride for n in (width, height))
+    x, y = ops.meshgrid(
+        *((ops.cast(ops.arange(n), "float32") + 0.5) * stride for n in (width, height))
     )
-    cells = tf.reshape(tf.stack([x, y, x, y], axis=-1), (height * width, 1, 4))
-    return tf.reshape(cells + shapes, (height * width * len(reaches), 4))
+    cells = ops.reshape(ops.stack([x, y, x, y], axis=-1), (height * width, 1, 4))
+    return ops.reshape(cells + shapes, (height * width * len(reaches), 4))

@@ -7,68 +7,70 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import tensorflow as tf
+from keras import ops
+
+from zoo.ops.backend import Tensor
 
 _SMALLEST_SIDE = 1e-3  # Keeps the targets of padding finite, so that a zero weight removes them.
 _LARGEST_LOG_GROWTH = math.log(1000 / 16)
 
 
-def sides(boxes: tf.Tensor) -> tf.Tensor:
+def sides(boxes: Tensor) -> Tensor:
     """Width and height, `[..., 2]`."""
     return boxes[..., 2:] - boxes[..., :2]
 
 
-def centres(boxes: tf.Tensor) -> tf.Tensor:
+def centres(boxes: Tensor) -> Tensor:
     """x and y, `[..., 2]`."""
     return (boxes[..., :2] + boxes[..., 2:]) / 2
 
 
-def area(boxes: tf.Tensor) -> tf.Tensor:
-    width, height = tf.unstack(sides(boxes), axis=-1)
+def area(boxes: Tensor) -> Tensor:
+    width, height = ops.unstack(sides(boxes), axis=-1)
     return width * height
 
 
-def has_area(boxes: tf.Tensor) -> tf.Tensor:
-    return tf.reduce_all(sides(boxes) > 0, axis=-1)
+def has_area(boxes: Tensor) -> Tensor:
+    return ops.all(sides(boxes) > 0, axis=-1)
 
 
-def per_corner(size: Any, dtype: tf.DType) -> tf.Tensor:
+def per_corner(size: Any, dtype: Any) -> Tensor:
     """From (height, width), `[..., 2]`, to the order of a box's coordinates, `[..., 4]`."""
-    height, width = tf.unstack(tf.cast(size, dtype), 2, axis=-1)
-    return tf.stack([width, height, width, height], axis=-1)
+    height, width = ops.unstack(ops.cast(ops.array(size), dtype), 2, axis=-1)
+    return ops.stack([width, height, width, height], axis=-1)
 
 
-def clip(boxes: tf.Tensor, size: Any) -> tf.Tensor:
+def clip(boxes: Tensor, size: Any) -> Tensor:
     """Cuts boxes down to an image of `size`, (height, width) as `[..., 2]`."""
-    return tf.minimum(tf.maximum(boxes, 0), per_corner(size, boxes.dtype))
+    return ops.minimum(ops.maximum(boxes, 0), per_corner(size, boxes.dtype))
 
 
-def iou(first: tf.Tensor, second: tf.Tensor) -> tf.Tensor:
+def iou(first: Tensor, second: Tensor) -> Tensor:
     """Intersection over union of each pair: `[..., N, 4]` and `[..., M, 4]` to `[..., N, M]`."""
     left, top, right, bottom = zip(
-        tf.unstack(first[..., :, None, :], axis=-1),
-        tf.unstack(second[..., None, :, :], axis=-1),
+        ops.unstack(first[..., :, None, :], axis=-1),
+        ops.unstack(second[..., None, :, :], axis=-1),
         strict=True,
     )
-    width = tf.nn.relu(tf.minimum(*right) - tf.maximum(*left))
-    height = tf.nn.relu(tf.minimum(*bottom) - tf.maximum(*top))
+    width = ops.relu(ops.minimum(*right) - ops.maximum(*left))
+    height = ops.relu(ops.minimum(*bottom) - ops.maximum(*top))
     shared = width * height
-    return tf.math.divide_no_nan(
+    return ops.divide_no_nan(
         shared, area(first)[..., :, None] + area(second)[..., None, :] - shared
     )
 
 
-def encode(boxes: tf.Tensor, anchors: tf.Tensor, weights: Sequence[float]) -> tf.Tensor:
+def encode(boxes: Tensor, anchors: Tensor, weights: Sequence[float]) -> Tensor:
     """The steps from `anchors` to `boxes`: x and y in anchor sides, and log growth of the sides."""
-    box_sides, anchor_sides = (tf.maximum(sides(b), _SMALLEST_SIDE) for b in (boxes, anchors))
+    box_sides, anchor_sides = (ops.maximum(sides(b), _SMALLEST_SIDE) for b in (boxes, anchors))
     shift = (centres(boxes) - centres(anchors)) / anchor_sides
-    growth = tf.math.log(box_sides / anchor_sides)
-    return tf.concat([shift, growth], axis=-1) * tf.constant(weights, boxes.dtype)
+    growth = ops.log(box_sides / anchor_sides)
+    return ops.concatenate([shift, growth], axis=-1) * ops.array(weights, boxes.dtype)
 
 
-def decode(deltas: tf.Tensor, anchors: tf.Tensor, weights: Sequence[float]) -> tf.Tensor:
+def decode(deltas: Tensor, anchors: Tensor, weights: Sequence[float]) -> Tensor:
     """The inverse of `encode`."""
-    shift, growth = tf.split(deltas / tf.constant(weights, deltas.dtype), 2, axis=-1)
+    shift, growth = ops.split(deltas / ops.array(weights, deltas.dtype), 2, axis=-1)
     centre = centres(anchors) + shift * sides(anchors)
-    reach = sides(anchors) * tf.exp(tf.minimum(growth, _LARGEST_LOG_GROWTH)) / 2
-    return tf.concat([centre - reach, centre + reach], axis=-1)
+    reach = sides(anchors) * ops.exp(ops.minimum(growth, _LARGEST_LOG_GROWTH)) / 2
+    return ops.concatenate([centre - reach, centre + reach], axis=-1)

@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from typing import Any
 
-import tensorflow as tf
+from zoo.ops.backend import ON_TENSORFLOW, tf
 
 # Not thread-local: replicas are traced in threads of their own.
 _requested: str | None = None
@@ -15,25 +15,27 @@ def stock_kernels() -> Any:
     return _requesting("stock")
 
 
-def portable_kernels(*, frugal: bool = False) -> Any:
+def portable_kernels(*, low_flop: bool = False) -> Any:
     """As `stock_kernels`, in the forms that the converters to ONNX and LiteRT handle well."""
-    return _requesting("frugal" if frugal else "portable")
+    return _requesting("low_flop" if low_flop else "portable")
 
 
 def use_tuned_kernels() -> bool:
-    """True on a machine without accelerators, the only kind on which they were measured."""
-    return _requested is None and all(
-        device.device_type == "CPU" for device in tf.config.list_logical_devices()
+    """True for TensorFlow on a machine without accelerators, the only place they were measured."""
+    return (
+        ON_TENSORFLOW
+        and _requested is None
+        and all(device.device_type == "CPU" for device in tf.config.list_logical_devices())
     )
 
 
 def use_portable_kernels() -> bool:
-    return _requested in ("portable", "frugal")
+    return ON_TENSORFLOW and _requested in ("portable", "low_flop")
 
 
-def use_frugal_kernels() -> bool:
+def use_low_flop_kernels() -> bool:
     """Whether to use the tuned kernels that save arithmetic, which helps other CPU runtimes too."""
-    return _requested == "frugal" or use_tuned_kernels()
+    return _requested == "low_flop" or use_tuned_kernels()
 
 
 @contextlib.contextmanager

@@ -2,10 +2,12 @@
 
 from typing import NamedTuple
 
-import tensorflow as tf
+from keras import ops
 
 from zoo.ops import boxes as box_ops
 from zoo.ops import random
+from zoo.ops.backend import Tensor
+from zoo.ops.indexing import argmax, ensure_shape, gather, top_k
 
 _TIE = 1e-5  # Anchors that all enclose a small object overlap it equally, but for rounding.
 
@@ -13,14 +15,14 @@ _TIE = 1e-5  # Anchors that all enclose a small object overlap it equally, but f
 class Matches(NamedTuple):
     """Of each candidate, `[B, A]`. One that is neither positive nor negative is ignored."""
 
-    object_index: tf.Tensor
-    is_positive: tf.Tensor
-    is_negative: tf.Tensor
+    object_index: Tensor
+    is_positive: Tensor
+    is_negative: Tensor
 
 
 def match(
-    objects: tf.Tensor,
-    candidates: tf.Tensor,
+    objects: Tensor,
+    candidates: Tensor,
     positive_iou: float,
     negative_iou: float,
     *,
@@ -37,33 +39,27 @@ def match(
             long as they touch it.
     """
     overlaps = box_ops.iou(objects, candidates)
-    largest = tf.reduce_max(overlaps, axis=1)
+    largest = ops.max(overlaps, axis=1)
     is_positive = largest >= positive_iou
     if keep_best:
-        enough = top_k(overlaps, keep_best).values[..., -1:] * (1 - _TIE)
-        is_positive |= tf.reduce_any(overlaps > enough, axis=1)
+        enough = top_k(overlaps, keep_best)[0][..., -1:] * (1 - _TIE)
+        is_positive |= ops.any(overlaps > enough, axis=1)
     is_negative = (largest < negative_iou) & ~is_positive & box_ops.has_area(candidates)
-    return Matches(tf.argmax(overlaps, axis=1, output_type=tf.int32), is_positive, is_negative)
+    return Matches(argmax(overlaps, axis=1), is_positive, is_negative)
 
 
-def sample(matches: Matches, count: int, most_positives: int) -> tuple[tf.Tensor, Matches]:
+def sample(matches: Matches, count: int, most_positives: int) -> tuple[Tensor, Matches]:
     """Draws `count` candidates from each image at random: first positives, then negatives.
 
     Returns their indices, `[B, count]`, and their matches. Where too few are positive or
     negative, the last are ignored ones. With fewer than `count` candidates, all are returned.
     """
-    lots = tf.ensure_shape(random.uniform(tf.shape(matches.is_positive)), matches.is_positive.shape)
-    positive_lots = tf.where(matches.is_positive, lots, 0)
-    lowest_winner = top_k(positive_lots, most_positives).values[:, -1:]
-    is_drawn = matches.is_positive & (lots >= lowest_winner)
-    ranks, indices = top_k(tf.where(is_drawn, 2.0, tf.where(matches.is_negative, lots, 0)), count)
-    object_index = tf.gather(matches.object_index, indices, batch_dims=1)
-    return indices, Matches(object_index, ranks > 1, (ranks > 0) & (ranks < 1))
-
-
-def top_k(values: tf.Tensor, count: int) -> tf.Tensor:
-    """As `tf.math.top_k`, but `count` may exceed the length of the last axis."""
-    length = values.shape[-1]
-    return tf.math.top_k(
-        values, tf.minimum(count, tf.shape(values)[-1]) if length is None else min(count, length)
+    draws = ensure_shape(random.uniform(ops.shape(matches.is_positive)), matches.is_positive.shape)
+    positive_draws = ops.where(matches.is_positive, draws, 0)
+    lowest_drawn = top_k(positive_draws, most_positives)[0][:, -1:]
+    is_drawn = matches.is_positive & (draws >= lowest_drawn)
+    ranks, indices = top_k(
+        ops.where(is_drawn, 2.0, ops.where(matches.is_negative, draws, 0)), count
     )
+    object_index = gather(matches.object_index, indices, batch_dims=1)
+    return indices, Matches(object_index, ranks > 1, (ranks > 0) & (ranks < 1))

@@ -1,8 +1,17 @@
 """Leaves half precision for the arithmetic that needs more."""
 
-import tensorflow as tf
+import keras
+from keras import ops
+
+from zoo.ops.backend import ON_TENSORFLOW, Tensor
+
+WIDEST_FLOAT = "float64" if ON_TENSORFLOW else "float32"  # JAX has no float64 by default.
 
 
-def at_least_float32(tensor: tf.Tensor) -> tf.Tensor:
-    tensor = tf.convert_to_tensor(tensor)
-    return tensor if tensor.dtype == tf.float64 else tf.cast(tensor, tf.float32)
+def dtype_of(tensor: Tensor) -> str:
+    return keras.backend.standardize_dtype(tensor.dtype)
+
+
+def at_least_float32(tensor: Tensor) -> Tensor:
+    tensor = ops.convert_to_tensor(tensor)
+    return tensor if dtype_of(tensor) == "float64" else ops.cast(tensor, "float32")

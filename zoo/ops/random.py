@@ -4,13 +4,15 @@ A sample therefore gets the same dropout mask or noise on any number of replicas
 run has no generator state to restore. The engine opens `step_scope` around each step.
 """
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import Any
 
-import tensorflow as tf
+from zoo.ops.backend import tf
 
 __all__ = ["normal", "uniform"]
 

@@ -1,33 +1,33 @@
 """Sums over the replicas of a `tf.distribute` step. With one replica they do nothing."""
 
-from collections.abc import Callable
+from __future__ import annotations
+
 from typing import Any
 
-import tensorflow as tf
+import keras
+from keras import ops
+
+from zoo.ops.backend import ON_TENSORFLOW, tf
 
 
 def count() -> int:
-    context = tf.distribute.get_replica_context()
+    context = tf.distribute.get_replica_context() if ON_TENSORFLOW else None
     return 1 if context is None else context.num_replicas_in_sync
 
 
 def total(tensors: Any) -> Any:
     """Sums a nest of tensors over the replicas. No gradient flows through the sum."""
-    tensors = tf.nest.map_structure(tf.stop_gradient, tensors)
+    tensors = keras.tree.map_structure(lambda each: ops.stop_gradient(ops.array(each)), tensors)
     if count() == 1:
         return tensors
     return tf.distribute.get_replica_context().all_reduce(tf.distribute.ReduceOp.SUM, tensors)
 
 
-@tf.custom_gradient
-def _differentiable_total(tensor: tf.Tensor) -> tuple[tf.Tensor, Callable[..., tf.Tensor]]:
-    return total(tensor), total
-
-
 def stack(tensor: tf.Tensor) -> tf.Tensor:
     """Returns every replica's `tensor`, `[...]` to `[replicas, ...]`, with gradients."""
     own_row = tf.one_hot(_index(), count(), dtype=tensor.dtype)
-    return _differentiable_total(tf.reshape(own_row, [-1] + [1] * tensor.shape.rank) * tensor)
+    differentiable_total = tf.custom_gradient(lambda each: (total(each), total))
+    return differentiable_total(tf.reshape(own_row, [-1] + [1] * tensor.shape.rank) * tensor)
 
 
 def first_position(local: tf.Tensor) -> tf.Tensor:
@@ -40,3 +40,21 @@ def first_position(local: tf.Tensor) -> tf.Tensor:
 
 def _index() -> tf.Tensor:
     return tf.distribute.get_replica_context().replica_id_in_sync_group
+
+
+def moments(features: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """The mean and variance, `[C]`, of `[B, ..., C]` over all replicas, of which some may be empty.
+
+    Replicas exchange centred moments, in one message: E[x²] - E[x]² would cancel in float32.
+    """
+    axes = list(range(features.shape.rank - 1))
+    size = tf.cast(tf.reduce_prod(tf.shape(features)[:-1]), features.dtype)
+    mean = tf.reduce_sum(features, axes) / tf.maximum(size, 1)
+    scatter = tf.reduce_sum(tf.math.squared_difference(features, tf.stop_gradient(mean)), axes)
+
+    local = tf.stack([size * tf.ones_like(mean), mean, scatter])
+    counts, means, scatters = tf.unstack(stack(local), axis=1)
+    global_count = tf.reduce_sum(counts, 0)
+    global_mean = tf.reduce_sum(counts * means, 0) / global_count
+    global_scatter = tf.reduce_sum(scatters + counts * tf.square(means - global_mean), 0)
+    return global_mean, global_scatter / global_count

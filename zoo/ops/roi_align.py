@@ -6,18 +6,19 @@ cannot compile it, and on a CPU its gradient is wrong where boxes overlap.
 
 from collections.abc import Mapping
 
-import tensorflow as tf
 from keras import ops
 
+from zoo.ops.backend import Tensor
 from zoo.ops.boxes import area
+from zoo.ops.cpu.sparse import sparse_weighted_rows
+from zoo.ops.indexing import gather
 from zoo.ops.kernels import use_tuned_kernels
-from zoo.ops.precision import at_least_float32
 
 _SAMPLES = 2  # Along each side of an output cell.
 _CANONICAL_SIDE, _CANONICAL_STRIDE = 224, 16
 
 
-def roi_align(maps: Mapping[int, tf.Tensor], boxes: tf.Tensor, size: int) -> tf.Tensor:
+def roi_align(maps: Mapping[int, Tensor], boxes: Tensor, size: int) -> Tensor:
     """Resamples each box from the level that suits its area, to `[B, R, size, size, C]`.
 
     Equals torchvision's with `aligned=True` and `sampling_ratio=2`. Boxes get no gradient.
@@ -26,19 +27,21 @@ def roi_align(maps: Mapping[int, tf.Tensor], boxes: tf.Tensor, size: int) -> tf.
         maps: `[B, H, W, C]` by stride, finest first.
         boxes: `[B, R, 4]`, in pixels of the image.
     """
-    levels, boxes = list(maps.values()), tf.stop_gradient(boxes)
+    levels, boxes = list(maps.values()), ops.stop_gradient(boxes)
     batch, count, _ = ops.shape(boxes)
     channels = levels[0].shape[-1]
-    table = tf.concat([tf.reshape(each, (-1, channels)) for each in levels], axis=0)
+    table = ops.concatenate([ops.reshape(each, (-1, channels)) for each in levels], axis=0)
 
     level = _level_of(boxes, list(maps))
-    heights, widths = tf.unstack(tf.stack([tf.shape(each)[1:3] for each in levels]), axis=1)
-    first_rows = tf.cumsum(batch * heights * widths, exclusive=True)
+    heights, widths = ops.unstack(ops.array([ops.shape(each)[1:3] for each in levels]), axis=1)
+    first_rows = batch * (ops.cumsum(heights * widths) - heights * widths)
     height, width, first_row, stride = (
-        tf.gather(each, level) for each in (heights, widths, first_rows, list(maps))
+        gather(each, level) for each in (heights, widths, first_rows, ops.array(list(maps)))
     )
-    first_row += tf.range(batch)[:, None] * height * width
-    left, top, right, bottom = tf.unstack(boxes / tf.cast(stride, boxes.dtype)[..., None], axis=-1)
+    first_row += ops.arange(batch)[:, None] * height * width
+    left, top, right, bottom = ops.unstack(
+        boxes / ops.cast(stride, boxes.dtype)[..., None], axis=-1
+    )
     rows, row_weights = _taps(top, bottom, height, size)
     columns, column_weights = _taps(left, right, width, size)
     rows = first_row[..., None, None] + rows * width[..., None, None]
@@ -46,48 +49,38 @@ def roi_align(maps: Mapping[int, tf.Tensor], boxes: tf.Tensor, size: int) -> tf.
     # Each tap of a cell's row with each of its column: [B x R, size, size, taps, taps].
     taps = 2 * _SAMPLES
     down, across = (-1, size, 1, taps, 1), (-1, 1, size, 1, taps)
-    indices = tf.reshape(rows, down) + tf.reshape(columns, across)
-    weights = tf.reshape(row_weights, down) * tf.reshape(column_weights, across)
-    cells = _weighted_rows(table, *(tf.reshape(each, (-1, taps**2)) for each in (indices, weights)))
-    return tf.reshape(cells, (batch, count, size, size, channels))
+    indices = ops.reshape(rows, down) + ops.reshape(columns, across)
+    weights = ops.reshape(row_weights, down) * ops.reshape(column_weights, across)
+    cells = _weighted_rows(
+        table, *(ops.reshape(each, (-1, taps**2)) for each in (indices, weights))
+    )
+    return ops.reshape(cells, (batch, count, size, size, channels))
 
 
-def _level_of(boxes: tf.Tensor, strides: list[int]) -> tf.Tensor:
+def _level_of(boxes: Tensor, strides: list[int]) -> Tensor:
     """A box of 224 pixels reads stride 16, one of half that side stride 8, and so on."""
     smallest_sides = [_CANONICAL_SIDE * stride / _CANONICAL_STRIDE for stride in strides[1:]]
-    reaches = area(boxes)[..., None] >= tf.constant(smallest_sides, boxes.dtype) ** 2
-    return tf.reduce_sum(tf.cast(reaches, tf.int32), axis=-1)
+    reaches = area(boxes)[..., None] >= ops.array(smallest_sides, boxes.dtype) ** 2
+    return ops.sum(ops.cast(reaches, "int32"), axis=-1)
 
 
-def _taps(
-    start: tf.Tensor, end: tf.Tensor, length: tf.Tensor, size: int
-) -> tuple[tf.Tensor, tf.Tensor]:
+def _taps(start: Tensor, end: Tensor, length: Tensor, size: int) -> tuple[Tensor, Tensor]:
     """Along one axis, the pixels that each cell reads and their weights: `[B, R, size, taps]`."""
-    fractions = (tf.range(size * _SAMPLES, dtype=start.dtype) + 0.5) / (size * _SAMPLES)
+    fractions = (ops.arange(size * _SAMPLES, dtype=start.dtype) + 0.5) / (size * _SAMPLES)
     points = start[..., None] + fractions * (end - start)[..., None] - 0.5
-    last = tf.cast(length - 1, start.dtype)[..., None]
+    last = ops.cast(length - 1, start.dtype)[..., None]
     is_near = (points >= -1) & (points <= last + 1)
-    points = tf.where(is_near, tf.minimum(tf.maximum(points, 0), last), 0)
-    before = tf.floor(points)
-    pixels = tf.cast(tf.stack([before, tf.minimum(before + 1, last)], axis=-1), tf.int32)
-    weights = tf.stack([1 - (points - before), points - before], axis=-1)
-    weights *= tf.cast(is_near, start.dtype)[..., None] / _SAMPLES
+    points = ops.where(is_near, ops.minimum(ops.maximum(points, 0), last), 0)
+    before = ops.floor(points)
+    pixels = ops.cast(ops.stack([before, ops.minimum(before + 1, last)], axis=-1), "int32")
+    weights = ops.stack([1 - (points - before), points - before], axis=-1)
+    weights *= ops.cast(is_near, start.dtype)[..., None] / _SAMPLES
     shape = (*ops.shape(start), size, 2 * _SAMPLES)
-    return tf.reshape(pixels, shape), tf.reshape(weights, shape)
+    return ops.reshape(pixels, shape), ops.reshape(weights, shape)
 
 
-def _weighted_rows(table: tf.Tensor, indices: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
+def _weighted_rows(table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     """From `[P, C]` to `[N, C]`, each row a sum over `indices` and `weights`, both `[N, K]`."""
-    if not use_tuned_kernels():
-        return tf.einsum("nk,nkc->nc", tf.cast(weights, table.dtype), tf.gather(table, indices))
-    # A sparse product never holds the gathered rows, which are K times the size of the result.
-    count, taps = ops.shape(indices)
-    places = tf.stack([tf.range(count * taps) // taps, tf.reshape(indices, [-1])], axis=1)
-    precise = at_least_float32(table)
-    product = tf.raw_ops.SparseTensorDenseMatMul(
-        a_indices=places,
-        a_values=tf.cast(tf.reshape(weights, [-1]), precise.dtype),
-        a_shape=tf.cast(tf.stack([count, tf.shape(table)[0]]), tf.int64),
-        b=precise,
-    )
-    return tf.cast(product, table.dtype)
+    if use_tuned_kernels():
+        return sparse_weighted_rows(table, indices, weights)
+    return ops.einsum("nk,nkc->nc", ops.cast(weights, table.dtype), gather(table, indices))

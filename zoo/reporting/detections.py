@@ -12,7 +12,7 @@ from zoo.reporting.overlays import class_colors, paint_instance
 _LEAST_DRAWN_SCORE = 0.3
 
 
-class Found(NamedTuple):
+class Instance(NamedTuple):
     """One object on the host. A true one has no score."""
 
     box: np.ndarray
@@ -25,11 +25,11 @@ class Found(NamedTuple):
         return self.score is None or self.score >= _LEAST_DRAWN_SCORE
 
 
-def found_objects(detections: Mapping[str, np.ndarray], size: tuple[int, int]) -> list[Found]:
+def found_objects(detections: Mapping[str, np.ndarray], size: tuple[int, int]) -> list[Instance]:
     """From one image's part of what `Detector.detect` returns, in an image of `size`."""
     masks = detections.get("instance_masks")
     return [
-        Found(
+        Instance(
             box,
             int(detections["classes"][index]),
             float(detections["scores"][index]) if "scores" in detections else None,
@@ -40,7 +40,7 @@ def found_objects(detections: Mapping[str, np.ndarray], size: tuple[int, int]) -
 
 
 def draw_objects(
-    image: np.ndarray, objects: Sequence[Found], class_names: Sequence[str], every: int = 1
+    image: np.ndarray, objects: Sequence[Instance], class_names: Sequence[str], every: int = 1
 ) -> np.ndarray:
     """Draws on a copy of uint8 `[H, W, 3]`, of which it keeps each `every`th pixel."""
     pixels = image[::every, ::every].copy()

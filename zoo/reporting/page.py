@@ -8,6 +8,7 @@ import jinja2
 import numpy as np
 
 from zoo.reporting import curves
+from zoo.reporting.tables import more_columns
 
 _MOST_CONFUSED_CLASSES = 40
 _NOT_PLOTTED = ("epoch", "step")
@@ -37,7 +38,10 @@ class Page:
         loader = jinja2.PackageLoader("zoo.reporting")
         environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
         return environment.get_template("report.html").render(
-            vars(self), plots=self._plots(), confusion=self._confusion()
+            vars(self),
+            plots=self._plots(),
+            confusion=self._confusion(),
+            columns=more_columns(self.scores),
         )
 
     def _plots(self) -> dict[str, str]:
@@ -55,7 +59,7 @@ class Page:
         return {title: curves.plot(self.history, names) for title, names in groups.items() if names}
 
     def _confusion(self) -> dict[str, Any] | None:
-        """Each row's shares. Of many classes, those with the most wrong pixels."""
+        """Each row's shares. Of many classes, those with the most mistakes."""
         if "confusion" not in self.details:
             return None
         counts, names = np.array(self.details["confusion"]), list(self.scores["per_class"])

@@ -1,44 +1,37 @@
-"""Draws training samples of any task with their labels."""
+"""A sheet of training samples."""
 
 from collections.abc import Mapping, Sequence
 
 import numpy as np
 from PIL import Image
 
-from zoo.reporting.detections import draw_objects, found_objects
 from zoo.reporting.grids import grid
-from zoo.reporting.overlays import overlay, with_legend
-from zoo.reporting.segments import overlay_segments
+from zoo.reporting.overlays import with_legend
 
+Sample = Mapping[str, np.ndarray]
 _COLUMNS = 4
 _LONGEST_SIDE = 512
 
 
 def sample_sheet(
-    samples: Sequence[Mapping[str, np.ndarray]], class_names: Sequence[str], ignore_label: int
+    pictures: Sequence[np.ndarray], labels: Sequence[int], class_names: Sequence[str]
 ) -> Image.Image:
-    pictures = [picture for each in samples for picture in _drawn(each, class_names, ignore_label)]
-    sheet = np.asarray(grid(pictures, _COLUMNS))
-    in_masks = {label for each in samples for label in np.unique(each.get("mask", [])).tolist()}
-    return with_legend({"training samples": sheet}, sorted(in_masks - {ignore_label}), class_names)
+    """Of uint8 `[H, W, 3]` pictures of one size, above a legend of `labels`."""
+    return with_legend(
+        {"training samples": np.asarray(grid(pictures, _COLUMNS))}, labels, class_names
+    )
 
 
-def _drawn(sample: Mapping[str, np.ndarray], names: Sequence[str], void: int) -> list[np.ndarray]:
-    """A GAN's sample has an axis of steps first, of which one is shown."""
-    images = [
-        sample[key].reshape(-1, *sample[key].shape[-3:])[0].clip(0, 255).astype(np.uint8)
-        for key in ("source", "image")
-        if key in sample
-    ]
-    image, every = images[-1], -(-max(images[-1].shape) // _LONGEST_SIDE)
-    thinned = np.s_[::every, ::every]
-    if "boxes" in sample:
-        count = np.array(np.sum(sample["classes"] >= 0))
-        objects = found_objects({**sample, "count": count}, image.shape[:2])
-        return [draw_objects(image, objects, names, every)]
-    if "instances" in sample:
-        maps = sample["mask"][thinned], sample["instances"][thinned]
-        return [image[thinned], overlay_segments(image[thinned], *maps, names, void)]
-    if "mask" in sample:
-        return [image[thinned], overlay(image[thinned], sample["mask"][thinned], void)]
-    return [each[thinned] for each in images]
+def as_bytes(image: np.ndarray) -> np.ndarray:
+    return image.clip(0, 255).astype(np.uint8)
+
+
+def drawing_step(image: np.ndarray) -> int:
+    """Only every so manyth pixel of a large image is drawn."""
+    return -(-max(image.shape[-3:-1]) // _LONGEST_SIDE)
+
+
+def subsampled(sample: Sample, *keys: str) -> list[np.ndarray]:
+    """The image as uint8, and the maps of `keys`, at the size to draw them at."""
+    step = drawing_step(sample["image"])
+    return [as_bytes(sample["image"][::step, ::step]), *(sample[k][::step, ::step] for k in keys)]

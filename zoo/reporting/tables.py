@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 _BAR_LENGTH = 25
@@ -13,15 +13,31 @@ def per_class_score(scores: Mapping[str, Any], main_score: str) -> str:
     return scores.get("per_class_score", main_score.removeprefix("mean_"))
 
 
-def per_class_csv(scores: Mapping[str, Any], main_score: str) -> str:
-    """A name that a spreadsheet would take for a formula gets an apostrophe in front."""
+def more_columns(scores: Mapping[str, Any]) -> dict[str, Mapping[str, float | None]]:
+    """The tables that "per_class_columns" asks to have shown beside "per_class"."""
+    return {name: scores[f"{name}_per_class"] for name in scores.get("per_class_columns", ())}
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """A text that a spreadsheet would take for a formula gets an apostrophe in front."""
+
+    def guarded(cell: Any) -> Any:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell
+
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(["class", per_class_score(scores, main_score), "never_predicted"])
-    for name, value in scores["per_class"].items():
-        cell = "'" * name.lstrip().startswith(("=", "+", "-", "@")) + name
-        writer.writerow([cell, value, int(name in scores.get("never_predicted", ()))])
+    writer.writerows(map(guarded, row) for row in rows)
     return text.getvalue()
+
+
+def per_class_csv(scores: Mapping[str, Any], main_score: str) -> str:
+    more, missed = more_columns(scores), scores.get("never_predicted", ())
+    rows = [
+        [name, value, int(name in missed), *(table[name] for table in more.values())]
+        for name, value in scores["per_class"].items()
+    ]
+    return as_csv([["class", per_class_score(scores, main_score), "never_predicted", *more], *rows])
 
 
 def count_table(splits: Mapping[str, Any], unit: str) -> str:
@@ -42,13 +58,17 @@ def score_table(scores: Mapping[str, Any], main_score: str) -> str:
     }
     width = max(map(len, [*per_class, *overall]))
     heading = per_class_score(scores, main_score)
-    lines = [f"{'class':<{width}}  {heading:>6}"] * bool(per_class)
+    more = more_columns(scores)
+    titles = "".join(f"  {title:>9}" for title in more)
+    lines = [f"{'class':<{width}}{titles}  {heading:>6}"] * bool(per_class)
     for name, value in per_class.items():
         figure = (
             f"{'-':>6}" if value is None else f"{value:6.3f}  {'#' * round(value * _BAR_LENGTH)}"
         )
         note = "never predicted" if name in scores.get("never_predicted", ()) else ""
-        lines.append(f"{name:<{width}}  {figure}{note}".rstrip())
+        cells = ("-" if each[name] is None else f"{each[name]:.3f}" for each in more.values())
+        before = "".join(f"  {cell:>9}" for cell in cells)
+        lines.append(f"{name:<{width}}{before}  {figure}{note}".rstrip())
     lines += ["", *[f"{'':<{width}}  {'box':>6}  {'mask':>6}"] * bool(masks)]
     for name, value in overall.items():
         beside = f"  {masks[name]:6.3f}" if name in masks else ""

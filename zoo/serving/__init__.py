@@ -1,5 +1,6 @@
 """Prediction on files, and export."""
 
+from zoo.serving.classification import ClassificationPredictor
 from zoo.serving.detection import DetectionPredictor
 from zoo.serving.export import export_model
 from zoo.serving.gan import SamplingPredictor, TranslationPredictor
@@ -11,6 +12,7 @@ from zoo.serving.tiles import Tiling
 from zoo.serving.video import VideoPredictor
 
 __all__ = [
+    "ClassificationPredictor",
     "DetectionPredictor",
     "PanopticPredictor",
     "SamplingPredictor",

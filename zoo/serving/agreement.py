@@ -29,19 +29,19 @@ def of_pictures(expected: np.ndarray, found: np.ndarray, slack: float) -> float:
 
 
 def of_detections(expected: Arrays, found: Arrays, slack: float) -> float | None:
-    """The share of both sides' detections, weighed by score, that have a twin on the other.
+    """The share of both sides' detections, weighed by score, that have a match on the other.
 
     None if neither has any.
     """
-    twins, total = 0.0, 0.0
+    matched, total = 0.0, 0.0
     for one, other in (expected, found), (found, expected):
         scores = one["detection_scores"]
-        is_twin = iou(one["original_boxes"], other["original_boxes"]).numpy() > 1 - 0.03 * slack
-        is_twin &= one["detection_classes"][..., None] == other["detection_classes"][:, None]
-        is_twin &= np.abs(scores[..., None] - other["detection_scores"][:, None]) < 0.01 * slack
+        is_match = iou(one["original_boxes"], other["original_boxes"]).numpy() > 1 - 0.03 * slack
+        is_match &= one["detection_classes"][..., None] == other["detection_classes"][:, None]
+        is_match &= np.abs(scores[..., None] - other["detection_scores"][:, None]) < 0.01 * slack
         if "detection_masks" in one:
-            for image, row, column in np.argwhere(is_twin):
+            for image, row, column in np.argwhere(is_match):
                 gap = one["detection_masks"][image, row] - other["detection_masks"][image, column]
-                is_twin[image, row, column] = np.abs(gap).mean() < 0.01 * slack
-        twins, total = twins + (scores * is_twin.any(axis=-1)).sum(), total + scores.sum()
-    return float(twins / total) if total else None
+                is_match[image, row, column] = np.abs(gap).mean() < 0.01 * slack
+        matched, total = matched + (scores * is_match.any(axis=-1)).sum(), total + scores.sum()
+    return float(matched / total) if total else None

@@ -12,12 +12,12 @@ from PIL import Image
 from zoo import files
 from zoo.errors import UserError
 from zoo.layers.resizing import Canvas
-from zoo.models import Detector, RetinaNet, Selection
+from zoo.models import Detector, Selection
 from zoo.ops import boxes as box_ops
 from zoo.reporting.detections import draw_objects, found_objects
 from zoo.serving import agreement, encoded
 from zoo.serving.complexity import multiply_adds
-from zoo.serving.protocol import ALL_FORMATS, IMAGES_IN_WORDS, Arrays, Predictor, Signature
+from zoo.serving.protocol import IMAGES_IN_WORDS, Arrays, Predictor, Signature
 from zoo.serving.tiles import Answer, Tiling
 
 _INPUTS = {
@@ -52,9 +52,9 @@ class DetectionPredictor(Predictor):
         if input_type != "image_tensor" and model.to_training_scale.image_size is None:
             raise UserError(f"To batch {input_type} of any size, give the model an image_size.")
         self.model = model
-        self._selection, self._tiling = selection or Selection(), tiling
+        self._selection, self._tiling = selection or model.selection, tiling
         is_plain = input_type == "image_tensor" and self._selection.soft_nms_sigma is None
-        self.formats = ALL_FORMATS[: (3 if isinstance(model, RetinaNet) else 2) if is_plain else 1]
+        self.formats = model.export_formats if is_plain else ("saved_model",)
         self._input_type, self._batch_size = input_type, batch_size
         # Model Garden's clients take the class 0 for the background.
         shift = int(0 in model.category_ids)
@@ -103,6 +103,17 @@ class DetectionPredictor(Predictor):
         if self._input_type != "image_tensor":
             inputs = [encoded.encode(each, self._input_type == "tf_example") for each in images]
         return [[np.stack([each] * (self._batch_size or 1))] for each in inputs]
+
+    def predicted(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
+        found = self.answer_one(image)
+        outputs = {
+            "original_boxes": found["boxes"][:, _Y_FIRST],
+            "detection_scores": found["scores"],
+            "detection_classes": np.array([*self._exported_classes, 0])[found["classes"]],
+        }
+        if "instance_masks" in found:
+            outputs["detection_masks"] = found["instance_masks"]
+        return {name: np.stack([each] * len(call[0])) for name, each in outputs.items()}
 
     def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float | None:
         return agreement.of_detections(expected, found, slack)

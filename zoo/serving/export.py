@@ -13,6 +13,7 @@ from zoo import files
 from zoo.data.demo.scenes import Scene
 from zoo.data.readers.finding import entries
 from zoo.errors import UserError, first_line
+from zoo.ops.backend import require_tensorflow
 from zoo.serving.formats import litert, onnx, saved_model
 from zoo.serving.formats.job import Job, import_extra
 from zoo.serving.protocol import Exportable, Signature
@@ -38,6 +39,10 @@ def export_model(
 
     That is None where neither found anything to compare.
 
+    >>> model = models.Classifier(2, models.ResNetMini(), image_size=32)
+    >>> serving.export_model(serving.ClassificationPredictor(model), Path("exported"))["agreement"]
+    1.0
+
     Args:
         format: "saved_model", "onnx" or "litert".
         precision: For LiteRT: "float32", "float16" or "int8".
@@ -46,6 +51,7 @@ def export_model(
             The first few serve the comparison, for which generated scenes can stand in.
         for_cpu: For ONNX: a larger file that does less arithmetic, on one image of `input_size`.
     """
+    require_tensorflow("export_model")
     require_support(predictor, format, precision, for_cpu)
     if for_cpu and input_size is None:
         raise UserError("export.for_cpu is for models that take one image of export.input_size.")
@@ -73,13 +79,12 @@ def export_model(
     }
 
     least, slack = _DEMANDS[precision]
-    predict = tf.function(default.function, default.inputs, autograph=False)
     with files.atomic(path) as draft, _explained(format):
         job = Job(predictor.model, signatures, files.as_json(facts), precision, calls, for_cpu)
         module.write(job, draft)
         run, shares = module.load(draft), []
-        for call in calls[:_COMPARED]:
-            expected = {name: each.numpy() for name, each in predict(*call.values()).items()}
+        for image, call in zip(sized[:_COMPARED], calls, strict=False):
+            expected = predictor.predicted(image, list(call.values()))
             shares.append(predictor.agreement(expected, run(call), slack))
         if (agreement := _mean_of_known(shares)) is not None and not agreement >= least:
             advice = "Use another --export_format" if slack == 1 else "Raise export.precision"

@@ -70,6 +70,9 @@ class SamplingPredictor(Exportable):
         inputs = [noise, np.resize(labels, _BATCH_SIZE)] if self._labels else [noise]
         return [[each[row : row + 1] for each in inputs] for row in range(_BATCH_SIZE)]
 
+    def predicted(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
+        return {"images": self._gan.generate(*call).numpy()}
+
     def signatures(self) -> dict[str, Signature]:
         inputs = [tf.TensorSpec([None, self._gan.noise_size], tf.float32, "noise")]
         inputs += [tf.TensorSpec([None], tf.int32, "labels")] * bool(self._labels)

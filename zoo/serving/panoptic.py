@@ -1,6 +1,7 @@
 """Each image's segments in COCO's panoptic format, and an overlay."""
 
 import json
+from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -8,12 +9,13 @@ import numpy as np
 import tensorflow as tf
 
 from zoo import files
-from zoo.data.readers.panoptic.coco import write_segments
+from zoo.data.writers.panoptic import write_segments
 from zoo.errors import UserError
-from zoo.models import Grouping, PanopticModel
+from zoo.models import Grouping
+from zoo.models.panoptic.base import PanopticTaskModel
 from zoo.reporting.overlays import with_legend
 from zoo.reporting.segments import overlay_segments
-from zoo.serving.protocol import IMAGES, IMAGES_IN_WORDS, Predictor, Signature
+from zoo.serving.protocol import IMAGES, IMAGES_IN_WORDS, Arrays, Predictor, Signature
 
 
 class PanopticPredictor(Predictor):
@@ -23,7 +25,7 @@ class PanopticPredictor(Predictor):
     summary: str = "panoptic.json"
 
     def __init__(
-        self, model: PanopticModel, grouping: Grouping | None = None, divisor: int | None = None
+        self, model: PanopticTaskModel, grouping: Grouping | None = None, divisor: int | None = None
     ) -> None:
         self.model = model
         self._grouping = grouping
@@ -76,6 +78,10 @@ class PanopticPredictor(Predictor):
 
         return {"serving_default": Signature(serve, [IMAGES])}
 
+    def predicted(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
+        answer = self.answer_one(image)
+        return {"panoptic": (answer["labels"] * self._divisor + answer["instances"])[None]}
+
     def facts(self) -> dict[str, Any]:
         return {"input": IMAGES_IN_WORDS, **label_facts(self.model, self._divisor)}
 
@@ -94,7 +100,7 @@ def past_the_divisor(divisor: int, where: object = "The input") -> UserError:
     )
 
 
-def label_facts(model: PanopticModel, divisor: int) -> dict[str, Any]:
+def label_facts(model: PanopticTaskModel, divisor: int) -> dict[str, Any]:
     return {
         "things": list(model.things),
         "ignore_label": model.ignore_label,

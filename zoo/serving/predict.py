@@ -7,19 +7,22 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
 
 from zoo import console, files
 from zoo.data.readers.finding import files_below
 from zoo.data.readers.images import IMAGE_SUFFIXES, is_image, read_image
 from zoo.errors import UserError
-from zoo.serving.protocol import IMAGES, Arrays, Predictor
+from zoo.serving.protocol import Arrays, Predictor
 
 
 def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
     """Predicts an image, or every image below a folder, and returns how many there were.
 
     Subfolders are repeated in `output_dir`. Unreadable files are reported after all the rest.
+
+    >>> model = models.Classifier(2, models.ResNetMini(), image_size=32)
+    >>> serving.predict_files(serving.ClassificationPredictor(model), photos[0], Path("out"))
+    1
     """
     stems = _output_stems(source, output_dir)
     targets = {
@@ -54,12 +57,7 @@ def predict_files(predictor: Predictor, source: Path, output_dir: Path) -> int:
 
 def answerer(predictor: Predictor) -> Callable[[np.ndarray], Arrays]:
     """A function from one uint8 RGB `[H, W, 3]` to its answer, without the batch's axis."""
-    traced = tf.function(predictor.answer, [IMAGES], autograph=False)
-
-    def answer(image: np.ndarray) -> Arrays:
-        return {name: value[0].numpy() for name, value in traced(image[None]).items()}
-
-    return functools.partial(predictor.answer_whole, answer)
+    return functools.partial(predictor.answer_whole, predictor.answer_one)
 
 
 def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tuple[Path, list[Path]]:
@@ -88,10 +86,10 @@ def _of_others(
     predictor: Predictor, targets: Iterable[list[Path]], output_dir: Path
 ) -> Iterator[Path]:
     """Files in the way that no prediction wrote: ours always come with overlays."""
-    yield from (own[0] for own in targets if own[0].exists() and not own[-1].exists())
-    overlays = output_dir.rglob(f"*{predictor.suffixes[-1]}")
-    if predictor.summary and (output_dir / predictor.summary).exists() and not any(overlays):
-        yield output_dir / predictor.summary
+    yield from (own[0] for own in targets if own and own[0].exists() and not own[-1].exists())
+    summary = output_dir / predictor.summary if predictor.summary else None
+    if summary and summary.exists() and not predictor.is_own_summary(summary):
+        yield summary
 
 
 def _output_stems(source: Path, output_dir: Path) -> dict[Path, Path]:

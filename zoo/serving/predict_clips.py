@@ -15,8 +15,8 @@ from zoo.data.clips import gaps, in_natural_order, size_change
 from zoo.data.readers.finding import entries
 from zoo.data.readers.images import IMAGE_SUFFIXES, is_image, read_image
 from zoo.data.readers.panoptic import dvps
-from zoo.data.readers.panoptic.encodings import write_depth
 from zoo.data.readers.panoptic.layout import by_stem
+from zoo.data.writers.panoptic import write_depth
 from zoo.errors import UserError
 from zoo.serving import video_files
 from zoo.serving.predict import input_files

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from zoo.data.readers.masks import write_mask
+from zoo.data.writers.masks import write_mask
 from zoo.models import Segmenter
+from zoo.models.segmentation.segmenter import OWN_FLIP, OWN_SCALES
 from zoo.reporting.overlays import overlay, with_legend
 from zoo.serving.protocol import ALL_FORMATS, IMAGES, IMAGES_IN_WORDS, Arrays, Predictor, Signature
 from zoo.serving.tiles import Answer, Tiling
@@ -23,8 +24,8 @@ class SegmentationPredictor(Predictor):
     def __init__(
         self,
         model: Segmenter,
-        scales: Sequence[float] = (1.0,),
-        flip: bool = False,
+        scales: Sequence[float] = OWN_SCALES,
+        flip: bool = OWN_FLIP,
         tiling: Tiling | None = None,
     ) -> None:
         self.model = model

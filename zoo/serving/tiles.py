@@ -5,10 +5,11 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+import keras
 import numpy as np
 
 from zoo.errors import UserError
-from zoo.ops.nms import suppress
+from zoo.ops.nms import batched_nms
 from zoo.ops.resizing import MEAN_COLOR
 from zoo.serving.protocol import Arrays
 
@@ -61,8 +62,9 @@ class Tiling:
         joined = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
         if total := len(joined["scores"]):
             boxes, scores, classes = (joined[name][None] for name in ("boxes", "scores", "classes"))
-            order, scores = suppress(boxes, scores, classes, total, iou_threshold=iou_threshold)
-            joined = {name: each[order[scores > 0].numpy()] for name, each in joined.items()}
+            kept = batched_nms(boxes, scores, classes, total, iou_threshold=iou_threshold)
+            order, scores = map(keras.ops.convert_to_numpy, kept)
+            joined = {name: each[order[scores > 0]] for name, each in joined.items()}
         joined["boxes"] = np.minimum(joined["boxes"], np.array(image.shape[1::-1] * 2, "f4"))
         return joined | {"count": np.array(len(joined["scores"]))}
 

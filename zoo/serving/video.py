@@ -1,19 +1,20 @@
 """Tracks through frames, and exports a tracker whose caller holds the state."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 
-from zoo.data.readers.masks import write_mask
-from zoo.data.readers.panoptic.encodings import write_step
+from zoo.data.writers.masks import write_mask
+from zoo.data.writers.panoptic import write_step
 from zoo.errors import UserError
 from zoo.models import Grouping, Tracker
 from zoo.reporting.segments import depth_colors, overlay_segments
 from zoo.serving.panoptic import label_facts, past_the_divisor, with_panoptic_ids
-from zoo.serving.protocol import IMAGES, Arrays, Exportable, Signature
+from zoo.serving.protocol import IMAGES, Arrays, Exportable, Signature, traced
 
 Tensors = dict[str, tf.Tensor]
 
@@ -41,10 +42,8 @@ class VideoPredictor(Exportable):
         self.model = model
         self._grouping, self._format = grouping, format
         self._divisor = divisor or model.divisor
-        self._track = tf.function(
-            lambda frame, state: model.track(frame, state, grouping),
-            [_FRAME, model.state_spec()],
-            autograph=False,
+        self._track = traced(
+            lambda frame, state: model.track(frame, state, grouping), [_FRAME, model.state_spec()]
         )
 
     def follower(self) -> Callable[[np.ndarray], Arrays]:
@@ -54,11 +53,12 @@ class VideoPredictor(Exportable):
         def follow(frame: np.ndarray) -> Arrays:
             nonlocal state
             answer, state = self._track(frame, state)
-            return {name: each.numpy() for name, each in answer.items()}
+            return {name: keras.ops.convert_to_numpy(each) for name, each in answer.items()}
 
         return follow
 
     def write_map(self, path: Path, answer: Arrays, clip: object) -> None:
+        """Saves one frame's answer in the chosen format. `clip` is for messages."""
         highest = answer["ids"].max()
         if self._format == "davis":
             if highest > 254:
@@ -102,6 +102,12 @@ class VideoPredictor(Exportable):
             "serving_default": Signature(whole_clip, [IMAGES]),
             "first_frame": Signature(first_frame, [_FRAME]),
             "next_frame": Signature(next_frame, [_FRAME, *state_inputs]),
+        }
+
+    def predicted(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
+        answers = map(self.follower(), call[0])
+        return {
+            "panoptic": np.stack([a["labels"] * self._divisor + a["instances"] for a in answers])
         }
 
     def facts(self) -> dict[str, Any]:

@@ -1,10 +1,11 @@
 """What every recipe needs around `compile` and `fit`."""
 
+from zoo.tasks.detection import selection
+from zoo.tasks.panoptic import grouping
 from zoo.training import callbacks, modes
-from zoo.training.building import create_backbone, create_model, cross_entropy
-from zoo.training.optimizers import create_optimizer, optimization_options
-from zoo.training.predictors import grouping, selection
 from zoo.training.run import Run
+from zoo.training.setup.building import create_backbone, create_model, cross_entropy
+from zoo.training.setup.optimizers import create_optimizer, optimization_options
 
 __all__ = [
     "Run",

@@ -10,28 +10,32 @@ from typing import Any, Generic, Self
 import keras
 import tensorflow as tf
 
-from zoo import data, files, models
-from zoo.config import RecipeConfig
+from zoo import data, files, models, tasks
 from zoo.config.recipes import BackboneRecipeConfig
 from zoo.config.resolving import Config
 from zoo.config.sections import BackboneModelConfig
-from zoo.engine import keras_hooks
 from zoo.engine.runner import check_xla
 from zoo.errors import UserError
 from zoo.models.registry import find
 from zoo.training import failures
-from zoo.training.checkpoints import Checkpoint, Position
-from zoo.training.data_check import open_data, require_usable
-from zoo.training.devices import Devices
-from zoo.training.feature_cache import FeatureCache
-from zoo.training.imports import import_modules
-from zoo.training.initial_weights import load_initial_weights
-from zoo.training.optimizers import find_optimizer
-from zoo.training.preview import preview
-from zoo.training.resuming import changed_settings, with_original_start
-from zoo.training.run_directory import RunDirectory
+from zoo.training.directory.checkpoints import Checkpoint, Position
+from zoo.training.directory.resuming import (
+    changed_settings,
+    choose_checkpoint,
+    log_resumption,
+    starting_point,
+    with_original_start,
+)
+from zoo.training.directory.run_directory import RunDirectory
+from zoo.training.directory.summaries import Summaries
+from zoo.training.setup.data_check import require_usable
+from zoo.training.setup.devices import Devices
+from zoo.training.setup.feature_cache import FeatureCache
+from zoo.training.setup.imports import import_modules
+from zoo.training.setup.initial_weights import load_initial_weights
+from zoo.training.setup.optimizers import find_optimizer
+from zoo.training.setup.preview import preview
 from zoo.training.signals import Signals
-from zoo.training.summaries import Summaries
 
 _log = logging.getLogger(__name__)
 
@@ -47,22 +51,34 @@ MakeBatches = Callable[[data.Dataset, Any, Any, int, tf.distribute.InputContext]
 
 
 class Run(Generic[Config]):
-    """A context that holds `--model_dir`. Call `open_dataset`, `restore` and `distribute`.
+    """Takes `--model_dir`, opens and checks the data, and finds where to resume.
+
+    Like a file, it is open once made, and a `with` block closes it.
+
+    >>> flags = [f"--data_dir={scenes}", "--batch_size=4", "--model_dir=run"]
+    >>> with training.Run(segmentation_voc.command_line.parse(flags)) as run:
+    ...     run.dataset.num_classes, run.steps_per_epoch, run.start.step
+    (5, 4, 0)
 
     Attributes:
         config: The one given, but with the initial weights that a resumed run began with.
         strategy: The `tf.distribute` strategy. `scope()` is its scope, at the chosen precision.
-        steps_per_epoch: Known once the data set is open.
-        class_counts: Likewise: how many training pixels or objects each class has.
+        task: The `tasks.Task` that the config is for.
+        dataset: The checked data.
+        steps_per_epoch: As set, or else one pass over the data.
+        class_counts: How many training pixels, objects or images each class has.
+        start: The `epoch`, `batch` and `step` at which training goes on.
     """
 
     def __init__(self, config: Config, kind: type = models.Model) -> None:
-        """`kind` is the base class of the models that the recipe can train."""
+        """`kind` narrows the models that the recipe can train. By default, all of the task's."""
         import_modules(config.model)
-        find(config.model.name, kind)
+        self.task = tasks.of(config)
+        find(config.model.name, self.task.model if kind is models.Model else kind)
         if isinstance(config.model, BackboneModelConfig):
-            find(config.model.backbone, models.Backbone)
+            find(config.model.backbone, models.Backbone, "backbone")
         find_optimizer(config.optimizer.name)
+
         self.config = config
         self.devices = Devices(config.devices)
         self.strategy, self.scope = self.devices.strategy, self.devices.scope
@@ -74,30 +90,39 @@ class Run(Generic[Config]):
                 f"{replicas} replicas cannot share a batch of {config.train.batch_size}. "
                 f"Make --batch_size a multiple of {replicas}."
             )
+
         self.directory = RunDirectory(config.output.model_dir)
         self.signals = Signals()
         self.exits = contextlib.ExitStack()
-        self.resumed: Checkpoint | None = None
-        self.start = Position()
         self._summaries: dict[str, Summaries] = {}
-
-    def __enter__(self) -> Self:
         with contextlib.ExitStack() as on_failure:
             on_failure.push(self.exits)
             self.on_chief(self._take_directory)
             self.exits.enter_context(failures.explained(self.cluster.size))
             _log.info("Devices: %s", self.devices.description)
-            path = self.cluster.from_chief(self._choose_checkpoint)
-            if path is not None and not self.cluster.is_chief:
-                if not Path(path).is_file():
-                    raise UserError(
-                        f"This worker cannot see {path}. Put --model_dir on a shared disk."
-                    )
-                self.resumed = Checkpoint.read(Path(path))
+
+            self.resumed = self._checkpoint_to_resume()
             if self.resumed is not None:
-                self.config = with_original_start(self.config, self.resumed)
-            keras.utils.set_random_seed(self.config.seed)
+                self.config = config = with_original_start(config, self.resumed)
+            keras.utils.set_random_seed(config.seed)
+
+            self.dataset = dataset = self.task.open_dataset(config, val=config.mode != "train")
+            self.class_names = list(dataset.class_names)
+            one_pass = max(len(dataset.train) // config.train.batch_size, 1)
+            self.steps_per_epoch = config.train.steps_per_epoch or one_pass
+            self._changes, self.start = {}, Position()
+            if self.resumed is not None:
+                self._changes = changed_settings(
+                    self.resumed, config, self.class_names, self.steps_per_epoch
+                )
+                self.start = starting_point(self.resumed, config, self._changes)
+
+            report = self.directory.data_report
+            splits = self.cluster.from_chief(lambda: require_usable(dataset, config, report))
+            self.class_counts: list[int] = list(splits["train"]["classes"].values())
             on_failure.pop_all()
+
+    def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *error: Any) -> None:
@@ -112,24 +137,13 @@ class Run(Generic[Config]):
         return getattr(self.config.model, "backbone_weights", None) if is_fresh else None
 
     def open_dataset(self) -> data.Dataset:
-        """Finds and checks the data, and refuses settings that do not fit the run so far."""
-        config = self.config
-        dataset = open_data(config, val=config.mode != "train")
-        self.class_names = list(dataset.class_names)
-        one_pass = max(len(dataset.train) // config.train.batch_size, 1)
-        self.steps_per_epoch = config.train.steps_per_epoch or one_pass
-        if self.resumed is not None:
-            self._changes = changed_settings(
-                self.resumed, config, self.class_names, self.steps_per_epoch
-            )
-        report, self._dataset = self.directory.data_report, dataset
-        splits = self.cluster.from_chief(lambda: require_usable(dataset, config, report))
-        self.class_counts: list[int] = list(splits["train"]["classes"].values())
-        return dataset
+        """Returns `dataset`."""
+        return self.dataset
 
     def restore(self, model: models.Model) -> Position:
-        """Loads stored state or initial weights into the compiled model. Returns where to start."""
-        _refuse_batch_norm_on_one_image(model, self.config)
+        """Gives the compiled model the run's state, or its initial weights. Returns `start`."""
+        self.task.check_model(model, self.config)
+        self.task.configure(model, self.config)
         if self.resumed is not None:
             self._resume(model, self.resumed)
         elif self.config.initial.checkpoint is not None:
@@ -144,10 +158,10 @@ class Run(Generic[Config]):
 
         It first draws a sheet of them. With `cache.views`, it adds the backbone's features.
         """
-        config, dataset = self.config, self._dataset
+        config, dataset = self.config, self.dataset
         batches = functools.partial(make_batches, dataset, model, config)
         whole = tf.distribute.InputContext()
-        self.on_chief(lambda: preview(batches(0, whole), model, dataset, self.directory))
+        self.on_chief(lambda: preview(self.task, batches(0, whole), model, dataset, self.directory))
         cache = self._feature_cache(model)
 
         def of_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
@@ -177,7 +191,7 @@ class Run(Generic[Config]):
             return None
         _log.info("Caching the backbone's features in %s; the first passes are slower.", folder)
         drawn = config.train.epochs * self.steps_per_epoch * config.train.batch_size
-        if drawn <= (views := config.cache.views * len(self._dataset.train)):
+        if drawn <= (views := config.cache.views * len(self.dataset.train)):
             _log.warning(
                 "This run draws %d samples from %d views, so none is read twice. Raise --epochs, "
                 "or lower cache.views.",
@@ -191,29 +205,21 @@ class Run(Generic[Config]):
         self.exits.enter_context(self.directory.logging())
         files.remove_unfinished(self.directory.path)
 
-    def _choose_checkpoint(self) -> str | None:
-        directory = self.directory
-        if self.config.checkpoint is not None:
-            path = directory.checkpoints.find(self.config.checkpoint)
-            if path.suffix != ".npz":
-                raise UserError(
-                    f"{path} holds no training state, as the files in checkpoints/ do. "
-                    "To start a new run from its weights, use --initial_checkpoint."
-                )
-            self.resumed = Checkpoint.read(path)
-            return str(path.absolute())
-        if newest := directory.checkpoints.newest_readable():
-            path, checkpoint = newest
-            # A run that saved no step has nothing to lose, so new settings simply replace it.
-            if checkpoint.position.step or checkpoint.settings == self.config.stored():
-                self.resumed = checkpoint
-                return str(path)
-        if directory.best_model.exists() or directory.last_model.exists():
-            raise UserError(
-                f"{directory.path} holds a trained model, but no checkpoint to resume from. Use "
-                f"another --model_dir, with --initial_checkpoint={directory.path} to build on it."
-            )
-        return None
+    def _checkpoint_to_resume(self) -> Checkpoint | None:
+        """The chief chooses it, and the other workers read the same file."""
+        chosen: list[Checkpoint] = []
+
+        def choose() -> str | None:
+            if (found := choose_checkpoint(self.directory, self.config)) is None:
+                return None
+            chosen.append(found[1])
+            return str(found[0].absolute())
+
+        if (path := self.cluster.from_chief(choose)) is None:
+            return None
+        if not Path(path).is_file():
+            raise UserError(f"This worker cannot see {path}. Put --model_dir on a shared disk.")
+        return chosen[0] if chosen else Checkpoint.read(Path(path))
 
     def _resume(self, model: models.Model, checkpoint: Checkpoint) -> None:
         if checkpoint.trained != model.trainer.trained_names():
@@ -228,32 +234,4 @@ class Run(Generic[Config]):
         model.trainer.restore(state)
         for name in state:  # The model has its own copy now.
             del checkpoint.arrays[name]
-
-        epochs, self.start = self.config.train.epochs, checkpoint.position
-        may_go_on = any(key.startswith("train.") for key in self._changes)
-        if self.start.epoch >= epochs or (checkpoint.finished and not may_go_on):
-            _log.info("This run finished at epoch %d. Raise --epochs to go on.", self.start.epoch)
-            self.start = Position(self.start.step, max(epochs, self.start.epoch))
-            for change in self._changes.values():
-                _log.warning("Not applied, as no training is left: %s.", change)
-        else:
-            _log.info("Resuming from step %d", self.start.step)
-            for change in self._changes.values():
-                _log.info("  %s", change)
-
-
-def _refuse_batch_norm_on_one_image(model: models.Model, config: RecipeConfig) -> None:
-    # Its trouble is the pooled 1x1 maps of heads, which GANs do not have.
-    if (
-        config.train.batch_size == 1
-        and not isinstance(model, models.GAN)
-        and any(
-            isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
-            for layer in keras_hooks.sublayers(model, recursive=True)
-        )
-    ):
-        raise UserError(
-            "Batch norm cannot learn from a batch of one image. Raise --batch_size, or --set "
-            "model.norm=group; to keep pretrained statistics, model.norm=frozen with "
-            "model.kwargs.norm=group."
-        )
+        log_resumption(checkpoint, self.start.epoch >= self.config.train.epochs, self._changes)

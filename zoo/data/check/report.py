@@ -13,7 +13,7 @@ from typing import Any
 from zoo import console
 from zoo.data import memo
 from zoo.data.check import masks, objects
-from zoo.data.check.findings import Findings, Problem, summed
+from zoo.data.check.findings import Findings, Problem, absent_classes, summed
 from zoo.data.clips import size_change
 from zoo.data.readers.finding import files_below
 from zoo.data.readers.images import read_image
@@ -61,6 +61,10 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
         has_labels = has_objects or records[0].all_maps
         if has_labels and not any(problem.severity == "error" for problem in problems):
             problems += (objects if has_objects else masks).split_problems(split, whole, dataset)
+        elif not has_labels and whole.counts:
+            problems += absent_classes(
+                split, [name for name, count in classes.items() if not count]
+            )
         if has_objects:
             own = {record: findings[record] for record in records}
             splits[split]["bad_boxes"] = summed(own.values()).entries.get("bad", [])
@@ -83,8 +87,7 @@ def _inspect(record: Record, dataset: Dataset) -> Findings:
         image = read_image(record.image)
         found.size, found.digest = image.shape[:2], hashlib.sha256(image.tobytes()).digest()
         found.is_dark = bool(image.max() < _DARK)
-    if record.label is not None:
-        found.counts[record.label] = 1
+    found.counts.update(record.image_labels)
     if record.source is not None and not found.problems:
         with found.blaming(record.source):
             read_image(record.source)
@@ -124,8 +127,8 @@ def _repeats(records: Sequence[Record]) -> list[Problem]:
 
 
 def _overlap(dataset: Dataset, findings: dict[Record, Findings]) -> list[Problem]:
-    if dataset.val and not {*dataset.val[0].keys} - {"image", "label"}:
-        return []  # A model that samples is meant to be compared with what it learnt from.
+    if dataset.allows_overlap:
+        return []
     trained_on = {findings[record].digest for record in dataset.train} - {None}
     shared = [record.name for record in dataset.val if findings[record].digest in trained_on]
     message = (

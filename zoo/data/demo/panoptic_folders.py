@@ -8,8 +8,8 @@ import yaml
 from PIL import Image
 
 from zoo.data.demo.scenes import THING_NAMES, Frame, Scene
-from zoo.data.descriptions import DESCRIPTION_FILE
-from zoo.data.readers.panoptic import coco, encodings
+from zoo.data.sources.descriptions import DESCRIPTION_FILE
+from zoo.data.writers.panoptic import write_depth, write_segments, write_step
 
 _CLASS_NAMES = ("land", *THING_NAMES, "sky")
 _TIME_PER_FRAME = 2.0
@@ -29,7 +29,7 @@ def write_panoptic_scenes(root: Path, *, train: int, val: int, size: tuple[int, 
         for seed in seeds:
             frame, name = Scene(seed, *size).frame(), f"scene_{seed:04d}"
             Image.fromarray(frame.image).save(root / split / f"{name}.jpg", quality=92)
-            segments = coco.write_segments(maps / f"{name}.png", _labels(frame), frame.instances)
+            segments = write_segments(maps / f"{name}.png", _labels(frame), frame.instances)
             infos = [each.info(category_id=each.label + 1) for each in segments]
             images.append({"id": seed, "file_name": f"{name}.jpg"})
             annotations.append(
@@ -50,8 +50,8 @@ def write_clips(root: Path, *, train: int, val: int, size: tuple[int, int]) -> N
             stem = root / split / f"{seed:06d}_{number:06d}"
             Image.fromarray(frame.image).save(f"{stem}_leftImg8bit.jpg", quality=92)
             labels = Path(f"{stem}_gtFine_instanceTrainIds.png")
-            encodings.write_step(labels, _labels(frame), frame.instances)
-            encodings.write_depth(Path(f"{stem}_depth.png"), np.where(frame.is_sky, 0, frame.depth))
+            write_step(labels, _labels(frame), frame.instances)
+            write_depth(Path(f"{stem}_depth.png"), np.where(frame.is_sky, 0, frame.depth))
     description = {
         "class_names": list(_CLASS_NAMES),
         "things": list(THING_NAMES),

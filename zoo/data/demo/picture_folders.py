@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from zoo.data.demo.scenes import THING_NAMES, Scene, portrait
-from zoo.ops.palette import PALETTE
+from zoo.data.palette import PALETTE
 
 _SUNSET_GAMMAS = (0.6, 1.4, 2.5)
 

@@ -60,8 +60,8 @@ class Scene:
 
     def frame(self, time: float = 0.0) -> Frame:
         picture = self._landscape.copy()
-        owners = Image.new("L", picture.size)
-        brush, marker = ImageDraw.Draw(picture), ImageDraw.Draw(owners)
+        instance_map = Image.new("L", picture.size)
+        brush, marker = ImageDraw.Draw(picture), ImageDraw.Draw(instance_map)
         for instance, thing in sorted(enumerate(self.things, 1), key=lambda pair: -pair[1].depth):
             centre = np.add(thing.centre, (thing.velocity * time, 0))
             for paint, outline in FIGURES[THING_NAMES[thing.label - 1]]:
@@ -70,7 +70,7 @@ class Scene:
                 marker.polygon(points, instance)
 
         middle = slice(_OVERSAMPLING // 2, None, _OVERSAMPLING)
-        instances = np.asarray(owners)[middle, middle]
+        instances = np.asarray(instance_map)[middle, middle]
         ground = self._depth_at(np.arange(self._size[0]) + 0.5)[:, None]
         depths = np.array([0, *(thing.depth for thing in self.things)])
         return Frame(

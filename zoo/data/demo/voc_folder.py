@@ -8,8 +8,8 @@ from PIL import Image
 
 from zoo.data.demo.scenes import THING_NAMES, Scene
 from zoo.data.readers.class_lists import CLASS_NAMES_FILE
-from zoo.data.readers.masks import write_mask
 from zoo.data.readers.voc import VOC
+from zoo.data.writers.masks import write_mask
 
 _VOID = 255
 

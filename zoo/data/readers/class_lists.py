@@ -1,6 +1,5 @@
 """The files in which labelling tools list their classes, some with a colour for each."""
 
-import csv
 import dataclasses
 import os
 import re
@@ -8,6 +7,7 @@ from collections.abc import Iterable
 from pathlib import Path
 
 from zoo.data.objects import BACKGROUND_NAMES
+from zoo.data.readers.tables import read_rows
 from zoo.errors import UserError, first_few
 from zoo.files import read_text
 
@@ -61,7 +61,7 @@ def _read(path: Path) -> ClassList:
     lines = [line.strip() for line in read_text(path).split("\n")]
     lines = [line for line in lines if line not in ("", "__ignore__")]
     if path.suffix == ".csv":
-        return _from_table(path, lines) if lines else ClassList([])
+        return _from_table(path) if lines else ClassList([])
     if path.name != "labelmap.txt":
         return ClassList(lines)
     rows = [line.rsplit(":", 3) for line in lines if not line.startswith("#")]
@@ -78,13 +78,9 @@ def _read(path: Path) -> ClassList:
     return ClassList([row[0] for row in rows], colors if len(colors) == len(rows) else None)
 
 
-def _from_table(path: Path, lines: list[str]) -> ClassList:
+def _from_table(path: Path) -> ClassList:
     """CamVid's `name,r,g,b`, or Roboflow's `Pixel Value, Class`."""
-    try:
-        table = csv.reader(lines, delimiter=max(",;\t", key=lines[0].count), skipinitialspace=True)
-        heading, *cells = ([cell.strip() for cell in row] for row in table if any(row))
-    except (csv.Error, ValueError) as error:
-        raise UserError(f"{path} is not a table ({error}). Correct it.") from None
+    heading, *cells = [row for _, row in read_rows(path)] or [[]]
     keys = [_COLUMNS.get(each.lower(), each.lower()) for each in heading]
     rows = [dict(zip(keys, row, strict=False)) for row in cells]
     names = [row.get("name", "") for row in rows]

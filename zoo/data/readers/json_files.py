@@ -2,7 +2,7 @@
 
 import collections
 import json
-import mmap
+import os
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,14 +22,7 @@ Kind = TypeVar("Kind", bound=Document)
 
 def mentions(path: Path, key: str) -> bool:
     """Whether the file has `key` in quotes: a way to tell formats apart without parsing them."""
-    try:
-        limits.require_size(path, limits.COCO_BYTES)
-        with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as text:
-            return any(text.find(f'"{key}"'.encode(code)) >= 0 for code in ("utf-8", "utf-16-le"))
-    except UserError:
-        raise
-    except (OSError, ValueError):
-        return False
+    return os.access(path, os.R_OK) and f'"{key}"' in read_text(path, limits.COCO_BYTES, "replace")
 
 
 def read_document(path: Path, kind: type[Kind], most_bytes: int = limits.COCO_BYTES) -> Kind:

@@ -15,10 +15,10 @@ from PIL import Image
 
 from zoo import console
 from zoo.data import memo
+from zoo.data.palette import PALETTE
 from zoo.data.readers.class_lists import Color
 from zoo.data.readers.masks import INDEX, MaskEncoding, colors_of, is_deep, open_mask
 from zoo.errors import UserError
-from zoo.ops.palette import PALETTE
 
 _log = logging.getLogger(__name__)
 

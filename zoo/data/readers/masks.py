@@ -1,4 +1,4 @@
-"""Reads class ids from mask images and SBD's MATLAB files, and writes them as palette PNGs."""
+"""Reads class ids from mask images and SBD's MATLAB files."""
 
 import contextlib
 import dataclasses
@@ -12,7 +12,6 @@ from PIL import Image, ImageOps
 from zoo.data.readers.class_lists import Color
 from zoo.data.readers.images import PackedFile, damaged_file, missing_file, open_picture
 from zoo.errors import UserError, first_few
-from zoo.ops.palette import PALETTE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -86,16 +85,6 @@ def colors_of(picture: Image.Image) -> np.ndarray:
     colors, alpha = channels[..., :3], channels[..., 3:]
     is_stencil = not (colors.any() or alpha.all())  # Black ink on nothing.
     return alpha.repeat(3, axis=-1) if is_stencil else colors * (alpha > 0)
-
-
-def write_mask(path: Path, labels: np.ndarray) -> None:
-    """Writes `[H, W]` ids with VOC's palette; past 255, as 16-bit grey."""
-    if labels.max(initial=0) > 255:
-        picture = Image.fromarray(labels.astype(np.uint16))
-    else:
-        picture = Image.fromarray(labels.astype(np.uint8))
-        picture.putpalette(PALETTE.tobytes())
-    picture.save(path, "PNG")
 
 
 def _by_color(colors: np.ndarray, encoding: MaskEncoding, path: object) -> np.ndarray:

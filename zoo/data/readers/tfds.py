@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 from zoo.data.readers import example_objects
 from zoo.data.readers.tfrecords import ExampleImage, scan
@@ -66,6 +65,8 @@ class TfdsImages:
     """A prepared data set with an `image` in each example, and perhaps a `label`."""
 
     root: Path
+    name = "TFDS"
+    parts = ()
 
     @classmethod
     def recognise(cls, root: Path) -> "TfdsImages | None":
@@ -76,7 +77,9 @@ class TfdsImages:
 
     def class_names(self) -> list[str]:
         if not (names := image_classes(_info(self.root))):
-            raise UserError(f"{self.root} has no labels. Leave data.conditional out.")
+            raise UserError(
+                f"{self.root} has no class labels. Use another set, or leave data.conditional out."
+            )
         return names
 
     def records(self, split: str, with_labels: bool) -> list[Record]:
@@ -154,14 +157,22 @@ def _categories(info: Any) -> dict[str, int | None]:
 @contextlib.contextmanager
 def _tfds(failure: str) -> Iterator[Any]:
     """Left to itself, TFDS looks up even a local data set in Google's bucket."""
-    with mock.patch.dict(os.environ, {"NO_GCE_CHECK": "true"}):
-        import tensorflow_datasets as tfds
+    # Only for the block: a later connection to a TPU needs the check.
+    was_set = "NO_GCE_CHECK" in os.environ
+    os.environ.setdefault("NO_GCE_CHECK", "true")
+    import tensorflow_datasets as tfds
 
-        with mock.patch.object(tfds.core.utils.gcs_utils, "_is_gcs_disabled", True):
-            try:
-                yield tfds
-            except UserError:
-                raise
-            except Exception as error:  # Its downloads and parsers each fail in their own way.
-                cause = first_line(error)
-                raise UserError(f"{failure} ({cause}). Check --dataset or --data_dir.") from error
+    bucket = tfds.core.utils.gcs_utils
+    was_disabled, bucket._is_gcs_disabled = bucket._is_gcs_disabled, True
+    try:
+        yield tfds
+    except UserError:
+        raise
+    except Exception as error:  # Its downloads and parsers each fail in their own way.
+        raise UserError(
+            f"{failure} ({first_line(error)}). Check --dataset or --data_dir."
+        ) from error
+    finally:
+        bucket._is_gcs_disabled = was_disabled
+        if not was_set:
+            del os.environ["NO_GCE_CHECK"]

@@ -7,18 +7,19 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ClassVar
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from zoo.errors import UserError
 from zoo.layers.recomputing import recomputed
+from zoo.ops.backend import Tensor, Tensors
 
-Tensors = dict[str, tf.Tensor]
 
-
+@keras.saving.register_keras_serializable("zoo")
 class Backbone(keras.Model):
     """A functional model on RGB `[B, H, W, 3]` in 0..255 that exposes its feature maps by level.
 
-    A subclass wires its layers and passes the result to this constructor.
+    A subclass wires its layers and passes the result to this constructor. Made directly, a backbone
+    is saved as its graph of layers. `KerasBackbone` finds the levels of an existing model.
 
     Args:
         images: The symbolic input. Its size is a hint for the task model; other sizes still work.
@@ -39,6 +40,8 @@ class Backbone(keras.Model):
     """The output stride that recipes ask for when they predict each pixel."""
     pretrained_norm: ClassVar[str] = "frozen"
     """The default with pretrained weights, whose statistics beat those of small batches."""
+    can_widen: ClassVar[bool] = True
+    """Whether its first conv can be given further input channels."""
     is_pretrained = False
 
     def __init__(
@@ -65,10 +68,14 @@ class Backbone(keras.Model):
         self._arguments = dict(arguments).copy
         self.channels = {level: features.shape[-1] for level, features in pyramid.items()}
         self.strides = {level: min(2 ** int(level[1:]), output_stride) for level in pyramid}
-        self.trainable = trainable
+        if self._is_saved_as_graph():  # A level may lie on a branch that no plain call runs.
+            self.branches = [each for each in extractor.layers if each not in self.layers]
+        # Setting it would undo what was frozen in layers that come from another model.
+        if not trainable:
+            self.trainable = False
 
     def features(
-        self, images: tf.Tensor, training: bool | None = None, encoded: Tensors | None = None
+        self, images: Tensor, training: bool | None = None, encoded: Tensors | None = None
     ) -> Tensors:
         """From `[B, H, W, 3]` to each level's `[B, H / stride, W / stride, channels]`.
 
@@ -81,17 +88,27 @@ class Backbone(keras.Model):
             return self._recompute(images)
         return self._extract(images, training=training)
 
-    def encode(self, images: tf.Tensor, levels: Iterable[str]) -> Tensors:
+    def encode(self, images: Tensor, levels: Iterable[str]) -> Tensors:
         """The part of the work for `levels` that `encoder_weights` do. Without a neck, all."""
         features = self.features(images, training=False)
         return {level: features[level] for level in levels}
 
-    def embed(self, images: tf.Tensor) -> tf.Tensor:
+    def embed(self, images: Tensor) -> Tensor:
         """One vector for each image, `[B, D]`, from pretrained weights alone."""
-        return tf.reduce_mean(self.features(images, training=False)["P5"], axis=(1, 2))
+        return ops.mean(self.features(images, training=False)[max(self.channels)], axis=(1, 2))
+
+    def pool(self, images: Tensor, training: bool | None = None) -> Tensor:
+        """What a classifier reads, `[B, pooled_channels]`: the mean of the deepest level."""
+        return ops.mean(self.features(images, training=training)[max(self.channels)], axis=(1, 2))
+
+    @property
+    def pooled_channels(self) -> int:
+        """The width of `pool`'s result."""
+        return self.channels[max(self.channels)]
 
     @property
     def encoder_weights(self) -> list[keras.Variable]:
+        """Those that `encode` and `pool` use, which must be frozen for their work to be cached."""
         return self.weights
 
     def cut_at(self, inner: keras.KerasTensor) -> tuple[Callable[..., Any], Callable[..., Any]]:
@@ -132,14 +149,32 @@ class Backbone(keras.Model):
 
     @property
     def norm(self) -> str:
+        """The kind of its norms: "batch", "frozen" or "group"."""
         return self._arguments().get("norm", "batch")
 
     def get_config(self) -> dict[str, Any]:
-        return {**self._arguments(), "name": self.name, "trainable": self.trainable}
+        config = {**self._arguments(), "name": self.name, "trainable": self.trainable}
+        if not self._is_saved_as_graph():
+            return config
+        graph = keras.Model(self.input, {**self._pyramid(), "outputs": self.output})
+        return config | {
+            "graph": keras.saving.serialize_keras_object(graph),
+            "output_stride": max(self.strides.values()),
+        }
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> "Backbone":
-        return cls(**config)
+        if "graph" not in config:
+            return cls(**config)
+        arguments = dict(config)
+        graph = keras.saving.deserialize_keras_object(arguments.pop("graph"))
+        options = {key: arguments.pop(key) for key in ("output_stride", "name", "trainable")}
+        pyramid = dict(graph.output)
+        outputs = pyramid.pop("outputs")
+        return Backbone(graph.inputs[0], pyramid, arguments, outputs=outputs, **options)
+
+    def _is_saved_as_graph(self) -> bool:
+        return type(self) is Backbone
 
 
 def _between(start: keras.KerasTensor, end: Any) -> keras.Model:
@@ -152,10 +187,10 @@ def _in_segments(
     images: keras.KerasTensor,
     cuts: Sequence[keras.KerasTensor],
     pyramid: Mapping[str, keras.KerasTensor],
-) -> Callable[[tf.Tensor], Tensors] | None:
+) -> Callable[[Tensor], Tensors] | None:
     segments = {id(end): _between(start, end) for start, end in itertools.pairwise([images, *cuts])}
 
-    def extract(features: tf.Tensor) -> Tensors:
+    def extract(features: Tensor) -> Tensors:
         maps = {}
         for end, segment in segments.items():
             features = maps[end] = recomputed(segment, features)

@@ -5,17 +5,17 @@ from collections.abc import Iterable, Sequence
 from typing import Any, ClassVar
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from zoo import layers
 from zoo.errors import UserError
 from zoo.layers.norm import normalize
 from zoo.layers.resizing import ResizeLike
-from zoo.models.backbones.backbone import Backbone, Tensors, image_input
+from zoo.models.backbones.backbone import Backbone, image_input
 from zoo.models.backbones.vit import PATCH, VisionTransformer
 from zoo.models.backbones.weight_files import locate_weights
 from zoo.models.registry import register
+from zoo.ops.backend import Tensor, Tensors
 from zoo.ops.resizing import MEAN_COLOR, resize
 
 _STRIDE = 16
@@ -24,7 +24,7 @@ _STRIDE = 16
 class _ToPatchGrid(keras.Layer):
     """Shrinks images by 14/16, so that a patch stands for 16 of their own pixels."""
 
-    def call(self, images: tf.Tensor) -> tf.Tensor:
+    def call(self, images: Tensor) -> Tensor:
         size = [(side + _STRIDE - 1) // _STRIDE * PATCH for side in ops.shape(images)[1:3]]
         return resize(ops.cast(images, self.variable_dtype), size)
 
@@ -49,6 +49,7 @@ class DINOv2(Backbone):
     depth: ClassVar[int]
     repository: ClassVar[str | None] = None
     dense_output_stride = 16
+    can_widen = False
     pretrained_norm = "batch"  # Only the neck has norms with statistics, and they are new.
 
     def __init__(
@@ -92,6 +93,7 @@ class DINOv2(Backbone):
 
     @property
     def encoder(self) -> VisionTransformer:
+        """The transformer, without the neck."""
         return self.get_layer("encoder")
 
     @property
@@ -99,20 +101,30 @@ class DINOv2(Backbone):
         return self.encoder.weights
 
     def features(
-        self, images: tf.Tensor, training: bool | None = None, encoded: Tensors | None = None
+        self, images: Tensor, training: bool | None = None, encoded: Tensors | None = None
     ) -> Tensors:
         if encoded is None:
             return super().features(images, training)
         return self.get_layer("neck")([images, encoded["patches"]], training=training)
 
-    def encode(self, images: tf.Tensor, levels: Iterable[str]) -> Tensors:
+    def encode(self, images: Tensor, levels: Iterable[str]) -> Tensors:
         return {"patches": self._encode(images)["patches"]}
 
-    def embed(self, images: tf.Tensor) -> tf.Tensor:
+    def embed(self, images: Tensor) -> Tensor:
         """The last block's class token."""
         return self._encode(images)["summary"][:, -self.width :]
 
-    def _encode(self, images: tf.Tensor) -> Tensors:
+    def pool(self, images: Tensor, training: bool | None = None) -> Tensor:
+        """The class tokens of two late blocks, and the mean of the last one's patches."""
+        encoded = self._encode(images)
+        patches = ops.mean(encoded["patches"][..., -self.width :], axis=(1, 2))
+        return ops.concatenate([encoded["summary"], patches], axis=-1)
+
+    @property
+    def pooled_channels(self) -> int:
+        return self.encoder.channels + self.width
+
+    def _encode(self, images: Tensor) -> Tensors:
         return self.encoder(self.get_layer("to_patch_grid")(images))
 
 
@@ -151,8 +163,8 @@ class _Unfold(keras.Layer):
         super().__init__()
         self.zoom = zoom
 
-    def call(self, features: tf.Tensor) -> tf.Tensor:
-        return tf.nn.depth_to_space(features, self.zoom)
+    def call(self, features: Tensor) -> Tensor:
+        return ops.depth_to_space(features, self.zoom)
 
     def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
         sides = (side and side * self.zoom for side in shape[1:3])
@@ -161,14 +173,20 @@ class _Unfold(keras.Layer):
 
 @register
 class DINOv2Small(DINOv2):
+    """DINOv2's ViT-S/14 (Oquab et al., 2023). `DINOv2` has the arguments."""
+
     width, depth, repository = 384, 12, "facebook/dinov2-small"
 
 
 @register
 class DINOv2Base(DINOv2):
+    """DINOv2's ViT-B/14 (Oquab et al., 2023). `DINOv2` has the arguments."""
+
     width, depth, repository = 768, 12, "facebook/dinov2-base"
 
 
 @register
 class DINOv2Large(DINOv2):
+    """DINOv2's ViT-L/14 (Oquab et al., 2023). `DINOv2` has the arguments."""
+
     width, depth, repository = 1024, 24, "facebook/dinov2-large"

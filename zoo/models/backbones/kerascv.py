@@ -74,6 +74,8 @@ _EFFICIENTNET_B = (32, 16, 32, 48, 96, 112, 192), (1, 2, 2, 3, 5, 8)
 
 @register
 class MobileNetV3Small(KerasCVBackbone):
+    """MobileNetV3-Small (Howard et al., 2019). `KerasCVBackbone` has the arguments."""
+
     family, preset = "MobileNetV3Backbone", "mobilenet_v3_small"
     settings = _mobilenet(
         (3, 16, 16, True, False, 2),
@@ -90,6 +92,8 @@ class MobileNetV3Small(KerasCVBackbone):
 
 @register
 class MobileNetV3Large(KerasCVBackbone):
+    """MobileNetV3-Large (Howard et al., 2019). `KerasCVBackbone` has the arguments."""
+
     family, preset = "MobileNetV3Backbone", "mobilenet_v3_large"
     settings = _mobilenet(
         (3, 16, 16, False, False, 1),
@@ -109,65 +113,87 @@ class MobileNetV3Large(KerasCVBackbone):
 
 @register
 class EfficientNetV2B0(KerasCVBackbone):
+    """EfficientNetV2-B0 (Tan and Le, 2021). `KerasCVBackbone` has the arguments."""
+
     family, preset = "EfficientNetV2Backbone", "efficientnetv2_b0"
     settings = _efficientnet(*_EFFICIENTNET_B)
 
 
 @register
 class EfficientNetV2B1(KerasCVBackbone):
+    """EfficientNetV2-B1 (Tan and Le, 2021). `KerasCVBackbone` has the arguments."""
+
     family, preset = "EfficientNetV2Backbone", "efficientnetv2_b1"
     settings = _efficientnet(*_EFFICIENTNET_B, depth=1.1)
 
 
 @register
 class EfficientNetV2B2(KerasCVBackbone):
+    """EfficientNetV2-B2 (Tan and Le, 2021). `KerasCVBackbone` has the arguments."""
+
     family, preset = "EfficientNetV2Backbone", "efficientnetv2_b2"
     settings = _efficientnet(*_EFFICIENTNET_B, width=1.1, depth=1.2)
 
 
 @register
 class EfficientNetV2S(KerasCVBackbone):
+    """EfficientNetV2-S (Tan and Le, 2021). `KerasCVBackbone` has the arguments."""
+
     family, preset = "EfficientNetV2Backbone", "efficientnetv2_s"
     settings = _efficientnet((24, 24, 48, 64, 128, 160, 256), (2, 4, 4, 6, 9, 15))
 
 
 @register
 class CSPDarkNetTiny(KerasCVBackbone):
+    """CSPDarkNet-Tiny (Ge et al., 2021). `KerasCVBackbone` has the arguments."""
+
     family, preset = "CSPDarkNetBackbone", "csp_darknet_tiny"
     settings = _darknet(48, 1)
 
 
 @register
 class CSPDarkNetS(KerasCVBackbone):
+    """CSPDarkNet-S (Ge et al., 2021). `KerasCVBackbone` has the arguments."""
+
     family, preset = "CSPDarkNetBackbone", "csp_darknet_s"
     settings = _darknet(64, 1)
 
 
 @register
 class CSPDarkNetM(KerasCVBackbone):
+    """CSPDarkNet-M (Ge et al., 2021). `KerasCVBackbone` has the arguments."""
+
     family, preset = "CSPDarkNetBackbone", "csp_darknet_m"
     settings = _darknet(96, 2)
 
 
 @register
 class CSPDarkNetL(KerasCVBackbone):
+    """CSPDarkNet-L (Ge et al., 2021). `KerasCVBackbone` has the arguments."""
+
     family, preset = "CSPDarkNetBackbone", "csp_darknet_l"
     settings = _darknet(128, 3)
 
 
 @register
 class DenseNet121(KerasCVBackbone):
+    """DenseNet-121 (Huang et al., 2017). `KerasCVBackbone` has the arguments."""
+
     family, preset = "DenseNetBackbone", "densenet121"
     settings = _densenet(24, 16)
 
 
 @register
 class DenseNet169(KerasCVBackbone):
+    """DenseNet-169 (Huang et al., 2017). `KerasCVBackbone` has the arguments."""
+
     family, preset = "DenseNetBackbone", "densenet169"
     settings = _densenet(32, 32)
 
 
 @register
 class DenseNet201(KerasCVBackbone):
+    """DenseNet-201 (Huang et al., 2017). `KerasCVBackbone` has the arguments."""
+
     family, preset = "DenseNetBackbone", "densenet201"
     settings = _densenet(48, 32)

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from types import ModuleType
 from typing import Any, ClassVar
 
 import keras
@@ -10,7 +11,7 @@ from zoo import layers
 from zoo.engine import keras_hooks
 from zoo.errors import UserError
 from zoo.models.backbones.backbone import Backbone, image_input
-from zoo.ops.kerascv import import_kerascv
+from zoo.models.backbones.functional import adopt_layers
 
 _PROBE_SIZE = 64
 
@@ -50,7 +51,8 @@ class KerasCVBackbone(Backbone):
         network = family(include_rescaling=True, input_shape=shape, **self.settings)
         if weights == "imagenet":
             network.set_weights(_preset_weights(family, f"{self.preset}_imagenet", variant))
-        _adopt_layers(network, frozen=norm == "frozen")
+        adopt_layers(network, frozen=norm == "frozen")
+        _fix_names(network, frozen=norm == "frozen")
 
         super().__init__(
             network.input,
@@ -76,21 +78,23 @@ def _preset_weights(family: Any, preset: str, variant: str) -> list[Any]:
         raise UserError(f"Could not fetch {preset} from Kaggle ({error}). {way_out}") from error
 
 
-def _adopt_layers(network: keras.Model, *, frozen: bool) -> None:
-    """Turns stock norm and dropout into ours, which are subclasses with no state of their own.
+def import_kerascv() -> ModuleType:
+    """The one import of KerasCV: it is slow and holds Keras below 3.16, so it is deferred."""
+    try:
+        import keras_cv
+    except ImportError as error:
+        raise UserError(
+            f"KerasCV's backbones need keras-cv, which failed to import ({error}). "
+            "Install keras-cv 0.9.0 with Keras 3.15, or use a ResNet."
+        ) from error
+    return keras_cv
 
-    `clone_model` would not reach those inside KerasCV's composite layers.
-    """
+
+def _fix_names(network: keras.Model, *, frozen: bool) -> None:
+    """Those under which checkpoints and model files know the layers."""
     for layer in keras_hooks.sublayers(network, recursive=True):
-        if type(layer) is keras.layers.BatchNormalization:
-            layer.trainable = not frozen
-            layer.__class__ = (
-                layers.FrozenBatchNormalization if frozen else layers.BatchNormalization
-            )
-            layer.synchronized = True
-            layer.momentum = min(layer.momentum, 0.9)
-        elif type(layer) is keras.layers.Dropout:
-            layer.__class__ = layers.Dropout
+        if frozen and type(layer) is layers.BatchNormalization:
+            layer.__class__ = layers.FrozenBatchNormalization
         elif isinstance(layer, keras.Sequential):
             # KerasCV numbers these across the process, so names would differ from run to run.
             for index, step in enumerate(layer.layers):

@@ -34,6 +34,10 @@ class Layout:
 class ResNet(Backbone):
     """A residual network with the levels P2 to P5.
 
+    >>> backbone = models.ResNetMini(output_stride=16)
+    >>> tuple(backbone.features(np.zeros((1, 64, 96, 3), "float32"))["P5"].shape)
+    (1, 4, 6, 128)
+
     Args:
         weights: None, "imagenet" (downloaded once), or the path of a timm safetensors file or a
             Keras `.weights.h5` file.
@@ -47,7 +51,8 @@ class ResNet(Backbone):
         include_rescaling: False for images in 0..1 instead of 0..255.
         stackwise_dilations: KerasCV's way to say `output_stride`: [1, 1, 1, 2] is 16.
         include_top: Makes a plain call return `num_classes` scores, through
-            `classifier_activation`. Otherwise it returns P5, after any `pooling` ("avg", "max").
+            `classifier_activation`; with other classes than timm's file has, the top starts at
+            random. Otherwise it returns P5, after any `pooling` ("avg", "max").
     """
 
     layout: ClassVar[Layout]
@@ -195,16 +200,22 @@ class ResNetMini(ResNet):
 
 @register
 class ResNet18(ResNet):
+    """ResNet-18 (He et al., 2015). `ResNet` has the arguments."""
+
     layout = Layout(blocks.basic, (2, 2, 2, 2), "timm/resnet18.a1_in1k")
 
 
 @register
 class ResNet34(ResNet):
+    """ResNet-34 (He et al., 2015). `ResNet` has the arguments."""
+
     layout = Layout(blocks.basic, (3, 4, 6, 3), "timm/resnet34.a1_in1k")
 
 
 @register
 class ResNet50(ResNet):
+    """ResNet-50 (He et al., 2015). `ResNet` has the arguments."""
+
     layout = Layout(
         blocks.bottleneck, (3, 4, 6, 3), "timm/resnet50.a1_in1k", "timm/resnet50c.gluon_in1k"
     )
@@ -212,6 +223,8 @@ class ResNet50(ResNet):
 
 @register
 class ResNet101(ResNet):
+    """ResNet-101 (He et al., 2015). `ResNet` has the arguments."""
+
     layout = Layout(
         blocks.bottleneck, (3, 4, 23, 3), "timm/resnet101.a1_in1k", "timm/resnet101c.gluon_in1k"
     )
@@ -219,6 +232,8 @@ class ResNet101(ResNet):
 
 @register
 class ResNet152(ResNet):
+    """ResNet-152 (He et al., 2015). `ResNet` has the arguments."""
+
     layout = Layout(
         blocks.bottleneck, (3, 8, 36, 3), "timm/resnet152.a1_in1k", "timm/resnet152c.gluon_in1k"
     )
@@ -226,9 +241,13 @@ class ResNet152(ResNet):
 
 @register
 class ResNet50V2(ResNet):
+    """Pre-activation ResNet-50 (He et al., 2016). `ResNet` has the arguments."""
+
     layout = Layout(blocks.preactivated_bottleneck, (3, 4, 6, 3), "timm/resnetv2_50.a1h_in1k")
 
 
 @register
 class ResNet101V2(ResNet):
+    """Pre-activation ResNet-101 (He et al., 2016). `ResNet` has the arguments."""
+
     layout = Layout(blocks.preactivated_bottleneck, (3, 4, 23, 3), "timm/resnetv2_101.a1h_in1k")

@@ -22,23 +22,28 @@ _PARAMETERS = {
 def load_timm_weights(
     backbone: keras.Model, path: Path, *, preactivation: bool, deep_stem: bool
 ) -> None:
-    """Fills every weight of `backbone`, or fails. Group norm takes a norm's scale and offset."""
+    """Fills every weight of `backbone` but a top for other classes, or fails.
+
+    Group norm takes a norm's scale and offset.
+    """
     tensors = read_tensors(path)
     module_name = _v2_module if preactivation else _v1_module
-    values, misfits, used_modules = [], [], set()
+    values, mismatched, used_modules = [], [], set()
     for layer in backbone.layers:
         for weight in layer.weights:
             used_modules.add(module := module_name(layer.name, deep_stem))
             key = f"{module}.{_PARAMETERS[weight.name]}"
             value = _to_keras_layout(tensors[key], weight.ndim) if key in tensors else None
+            if value is not None and layer.name == "classifier" and value.shape[-1] != layer.units:
+                continue  # Other classes get a new head.
             if value is None or value.shape != weight.shape:
-                misfits.append(key)
+                mismatched.append(key)
             values.append((weight, value))
     unused = {key.rpartition(".")[0] for key in tensors} - used_modules - {"fc", "head.fc"}
-    if misfits or unused:
+    if mismatched or unused:
         raise UserError(
             f"{path} is not for this {type(backbone).__name__}: it differs in "
-            f"{first_few(misfits + sorted(unused))}. Use the file of the same timm model."
+            f"{first_few(mismatched + sorted(unused))}. Use the file of the same timm model."
         )
     for weight, value in values:
         weight.assign(value)

@@ -7,13 +7,13 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from zoo.engine.names import named_variables
 from zoo.errors import UserError, first_few
 from zoo.layers.transformer import Patches, Positions, TransformerBlock, layer_norm
 from zoo.models.backbones.weight_files import read_tensors
+from zoo.ops.backend import Tensor
 
 PATCH = 14
 _LEARNT_GRID = 37
@@ -56,15 +56,16 @@ class VisionTransformer(keras.Layer):
         self.final_norm.build((None, None, width))
         self.built = True
 
-    def call(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        patches = self.patches((ops.cast(images, self.variable_dtype) - _MEAN) / _DEVIATION)
+    def call(self, images: Tensor) -> dict[str, Tensor]:
+        mean, deviation = (ops.array(each, self.variable_dtype) for each in (_MEAN, _DEVIATION))
+        patches = self.patches((ops.cast(images, self.variable_dtype) - mean) / deviation)
         tokens, taken = self.positions(patches), []
         for number, block in enumerate(self.blocks):
             tokens = block(tokens)
             if number in self._taken:
                 taken.append(self.final_norm(tokens))
-        tokens = tf.concat(taken, axis=-1)
-        grid = tf.reshape(tokens[:, 1:], (*ops.shape(patches)[:3], self.channels))
+        tokens = ops.concatenate(taken, axis=-1)
+        grid = ops.reshape(tokens[:, 1:], (*ops.shape(patches)[:3], self.channels))
         return {"patches": grid, "summary": tokens[:, 0]}
 
     def compute_output_spec(self, images: keras.KerasTensor) -> dict[str, keras.KerasTensor]:
@@ -85,9 +86,9 @@ class VisionTransformer(keras.Layer):
         variables = {_their_name(name): each for name, each in named_variables(self).items()}
         values = {name: _to_keras_layout(each) for name, each in tensors.items()}
         ours, theirs = ({k: tuple(v.shape) for k, v in d.items()} for d in (variables, values))
-        if misfits := sorted({name for name, _ in ours.items() ^ theirs.items()}):
+        if mismatched := sorted({name for name, _ in ours.items() ^ theirs.items()}):
             raise UserError(
-                f"{path} is not for this size of DINOv2: it differs in {first_few(misfits, 3)}. "
+                f"{path} is not for this size of DINOv2: it differs in {first_few(mismatched, 3)}. "
                 "Use the model.safetensors of the same model, without registers."
             )
         for name, variable in variables.items():

@@ -1,13 +1,12 @@
 """Lets any backbone take more channels than an image's three."""
 
 import keras
-import tensorflow as tf
 
 from zoo.engine import keras_hooks
 from zoo.errors import UserError
 from zoo.layers import CenteredConv2D
 from zoo.models.backbones.backbone import Backbone
-from zoo.models.backbones.dinov2 import DINOv2
+from zoo.ops.backend import Tensor
 
 _PROBE_SIDE = 224
 
@@ -23,7 +22,9 @@ class WidenedFirstConv(keras.layers.Layer):
     def __init__(self, backbone: Backbone, further_channels: int) -> None:
         super().__init__(name="widening", autocast=False)
         stem, conv = _first_conv(backbone)
-        self._before, self._after = backbone.cut_at(stem.output)
+        self._before, self._after = backbone.cut_at(
+            keras_hooks.outputs_by_name(backbone)[stem.name]
+        )
         _, side, _, filters = self._before(
             keras.KerasTensor((1, _PROBE_SIDE, _PROBE_SIDE, 3))
         ).shape
@@ -39,8 +40,8 @@ class WidenedFirstConv(keras.layers.Layer):
         self.built = True
 
     def call(
-        self, images: tf.Tensor, further: tf.Tensor, training: bool | None = None
-    ) -> dict[str, tf.Tensor]:
+        self, images: Tensor, further: Tensor, training: bool | None = None
+    ) -> dict[str, Tensor]:
         """From `[B, H, W, 3]` and `[B, H, W, further_channels]` to the backbone's levels."""
         joined = self._before(images, training=training) + self.conv(further)
         return self._after(joined, training=training)
@@ -50,6 +51,6 @@ def _first_conv(backbone: Backbone) -> tuple[keras.Layer, keras.layers.Conv2D]:
     """The backbone's own layer that is or holds its first conv, and that conv."""
     for layer in backbone.layers:
         for each in layer, *keras_hooks.sublayers(layer, recursive=True):
-            if isinstance(each, keras.layers.Conv2D) and not isinstance(backbone, DINOv2):
+            if isinstance(each, keras.layers.Conv2D) and backbone.can_widen:
                 return layer, each
     raise UserError(f"{type(backbone).__name__} has no first conv to widen. Use another backbone.")

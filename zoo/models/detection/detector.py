@@ -1,34 +1,29 @@
-"""What all detectors share: the pyramid, the batch format, and the way from scores to objects."""
+"""What all detectors share: the batch format, the answer's keys, and the training scale."""
 
 import dataclasses
-import functools
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from zoo.engine import keras_hooks
 from zoo.engine.phase import Losses
 from zoo.errors import UserError
+from zoo.layers import norm
 from zoo.layers.resizing import Canvas, ToTrainingCanvas
 from zoo.models.backbones.backbone import Backbone
-from zoo.models.task import TaskModel
+from zoo.models.task import TaskModel, require_backbone
 from zoo.ops import boxes as box_ops
-from zoo.ops.matching import top_k
-from zoo.ops.nms import suppress
+from zoo.ops.backend import Tensor, Tensors, tf
+from zoo.ops.indexing import ensure_shape, gather
 from zoo.ops.precision import at_least_float32
+from zoo.ops.resizing import size_of
 
-Maps = dict[int, tf.Tensor]
-"""The pyramid's `[B, H, W, filters]` by stride, finest first."""
-
-Detections = dict[str, tf.Tensor]
-
-_CANDIDATES = 5000  # The pairs of a box and a class that reach suppression.
+_KERAS_KEYS = {"images": "image", "labels": "classes"}
 
 
-class Truth(NamedTuple):
+class GroundTruth(NamedTuple):
     """A batch's objects. Padding has the class -1 and a box without area.
 
     Attributes:
@@ -37,14 +32,15 @@ class Truth(NamedTuple):
         masks: `[B, N, M, M]` in 0..1, each spanning its box.
     """
 
-    boxes: tf.Tensor
-    classes: tf.Tensor
-    masks: tf.Tensor | None = None
+    boxes: Tensor
+    classes: Tensor
+    masks: Tensor | None = None
 
-    def of(self, object_index: tf.Tensor) -> "Truth":
+    def of(self, object_index: Tensor) -> "GroundTruth":
         """The objects that `[B, R]` indices name."""
-        gather = functools.partial(tf.gather, indices=object_index, batch_dims=1)
-        return Truth(*(None if each is None else gather(each) for each in self))
+        return GroundTruth(
+            *(None if each is None else gather(each, object_index, 1) for each in self)
+        )
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,29 +61,42 @@ class Selection:
 
 
 class Detector(TaskModel):
-    """A backbone, a feature pyramid and heads. A plain call is `detect`.
+    """A backbone, and whatever finds objects in its features. A plain call is `detect`.
+
+    >>> model = models.RetinaNet(2, models.ResNetMini(), filters=8, depth=1, image_size=64)
+    >>> model.selection = models.Selection(score_threshold=0.5, max_detections=10)
+    >>> tuple(model.detect(np.zeros((1, 40, 60, 3), "uint8"))["boxes"].shape)
+    (1, 10, 4)
 
     A batch for `fit` is a dict of "image", RGB `[B, H, W, 3]` in 0..255; "boxes", `[B, N, 4]` as
     left, top, right, bottom in pixels; and "classes", `[B, N]` from 0, with -1 for padding. A
     model with masks needs "instance_masks" too, `[B, N, M, M]` in 0..1, each spanning its box.
-    `(images, dict of the rest)` works as well.
+    `(images, dict of the rest)` works as well, and so does Keras' dict of "images" and
+    "bounding_boxes", in its format "xyxy".
 
     Args:
         num_classes: Without the background.
-        pyramid: From `heads.fpn.feature_pyramid`.
+        pyramid: A neck, which is a functional model on a dict of the backbone's levels, or None.
         arguments: The subclass's further constructor arguments, for saving.
         category_ids: The number by which the data knows each class. By default from 1.
         image_size: The side or (height, width) that `detect` fits images into. By default the
             backbone's `input_shape`; without one, images keep their scale.
         short_side: Keeps an image's shorter side from growing past this within `image_size`.
         freeze_norm: Fixes the backbone's batch norm. By default, if its weights are pretrained.
+
+    Attributes:
+        selection: Used where a call names no other, and saved with the model.
     """
+
+    export_formats: ClassVar[tuple[str, ...]] = ("saved_model", "onnx")
+    inference_settings = ("selection",)
+    selection = Selection()
 
     def __init__(
         self,
         num_classes: int,
         backbone: Backbone,
-        pyramid: keras.Model,
+        pyramid: keras.Model | None,
         arguments: Mapping[str, Any],
         /,
         *,
@@ -103,6 +112,7 @@ class Detector(TaskModel):
         ids = [int(each) for each in category_ids or range(1, num_classes + 1)]
         if not len(ids) == len(set(ids)) == num_classes:
             raise UserError(f"category_ids must be {num_classes} different numbers, not {ids}.")
+        backbone = require_backbone(backbone)
         if freeze_norm is None:
             freeze_norm = backbone.is_pretrained and backbone.pretrained_norm == "frozen"
         own = {"category_ids": ids, "short_side": short_side, "freeze_norm": freeze_norm}
@@ -112,14 +122,13 @@ class Detector(TaskModel):
         self.to_training_scale: ToTrainingCanvas = ToTrainingCanvas(
             image_size or backbone.image_size, max(backbone.strides.values()), short_side
         )
-        for layer in keras_hooks.sublayers(backbone, recursive=True):
-            if freeze_norm and isinstance(layer, keras.layers.BatchNormalization):
-                layer.trainable = False
+        for layer in keras_hooks.sublayers(backbone, recursive=True) if freeze_norm else ():
+            norm.freeze_norm(layer)
 
-    def call(self, images: tf.Tensor) -> Detections:
+    def call(self, images: Tensor) -> Tensors:
         return self.detect(images)
 
-    def detect(self, images: tf.Tensor | Canvas, selection: Selection | None = None) -> Detections:
+    def detect(self, images: Tensor | Canvas, selection: Selection | None = None) -> Tensors:
         """Finds objects in images of any size. Evaluation, prediction and export all use this.
 
         Args:
@@ -132,24 +141,22 @@ class Detector(TaskModel):
             `[B, D, 28, 28]` that span the boxes.
         """
         canvas = images if isinstance(images, Canvas) else self.to_training_scale(images)
-        maps = self._maps(canvas.images, training=False)
-        size = canvas.scaled_size[:, None]
-        found = _select(*self._candidates(maps, size), size, selection or Selection())
-        found |= self._describe(maps, found)
-        boxes = found["boxes"] / box_ops.per_corner(canvas.scale[:, None], tf.float32)
+        features = self._features(canvas.images, training=False)
+        found = self._detect(features, canvas.scaled_size[:, None], selection or self.selection)
+        boxes = found["boxes"] / box_ops.per_corner(canvas.scale[:, None], "float32")
         return found | {"boxes": box_ops.clip(boxes, canvas.original_size[:, None])}
 
     @property
     def levels(self) -> list[str]:
-        return list(self.pyramid.input)
+        """Those of the backbone that the model reads: its neck's, or else the deepest."""
+        return [max(self.backbone.channels)] if self.pyramid is None else list(self.pyramid.input)
 
-    def anchor_boxes(self, size: Sequence[int]) -> tf.Tensor:
-        """All anchors, `[A, 4]`, in an image of `size`, (height, width)."""
-        strides = [2 ** int(level[1:]) for level in self.pyramid.output]
-        maps = {each: tf.zeros([1, *(-(-side // each) for side in size), 1]) for each in strides}
-        return tf.concat([self.anchors.on(maps[each], each) for each in strides], axis=0)
+    def anchor_boxes(self, size: Sequence[int]) -> Tensor:
+        """The `[A, 4]` boxes that it starts from in an image of `size`. It may have none."""
+        return ops.zeros((0, 4), "float32")
 
     def compile(self, optimizer: Any = "rmsprop", loss: Any = None, **options: Any) -> None:  # type: ignore[override]
+        """As `Model.compile`, without `loss` and `metrics`."""
         if loss is not None or options.get("metrics") or options.get("weighted_metrics"):
             raise UserError(
                 "A detector has its own losses, which loss_weights can weigh, and is scored by "
@@ -158,84 +165,66 @@ class Detector(TaskModel):
         super().compile(optimizer, **options)
 
     def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
+        """Takes our dict, Keras' with "bounding_boxes", or `(images, the rest of either)`."""
         images, labels, sample_weight = super().unpack(batch)
         parts = {"image": images, **labels} if isinstance(labels, Mapping) else images
+        if isinstance(parts, Mapping):
+            parts = {**parts, **parts.get("bounding_boxes", {})}
+            parts = {_KERAS_KEYS.get(key, key): each for key, each in parts.items()}
         keys = ["image", "boxes", "classes", *["instance_masks"] * self.predicts_instance_masks]
         if not (isinstance(parts, Mapping) and parts.keys() >= set(keys) and sample_weight is None):
             raise UserError(
                 f"A batch for {type(self).__name__} must be a dict of {', '.join(keys)}, or "
-                "(images, a dict of the rest), without sample weights."
+                "(images, a dict of the rest), without sample weights. Keras' dict of images and "
+                "bounding_boxes will do too."
             )
-        return parts["image"], Truth(*(parts[key] for key in keys[1:])), None
+        return parts["image"], GroundTruth(*(_dense(parts[key], key) for key in keys[1:])), None
 
     def compute_losses(self, batch: Any, training: bool) -> Losses:
-        images, truth, _ = self.unpack(batch)
+        """The subclass's own losses, by name."""
+        images, ground_truth, _ = self.unpack(batch)
         images = at_least_float32(images)
-        maps = self._maps(self._padded(images), training, batch)
-        return self._task_losses(maps, self._tidy(truth), tf.shape(images)[1:3])
+        features = self._features(self._padded(images), training, batch)
+        ground_truth = self._padded_ground_truth(ground_truth)
+        return self._losses(features, ground_truth, size_of(images), training)
 
-    def _task_losses(self, maps: Maps, truth: Truth, size: tf.Tensor) -> Losses:
-        """`size` is the images' (height, width)."""
+    def _losses(
+        self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
+    ) -> Losses:
+        """From the backbone's `levels`, for images of `size`, (height, width)."""
         raise NotImplementedError
 
-    def _candidates(self, maps: Maps, size: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        """Boxes, `[B, R, 1 or classes, 4]`, and their probabilities, `[B, R, classes]`."""
+    def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
+        """What `detect` returns, with boxes on the canvas. The images fill `sizes`, `[B, 1, 2]`."""
         raise NotImplementedError
 
-    def _describe(self, maps: Maps, found: Detections) -> Detections:
-        """Further outputs for the selected boxes."""
-        return {}
-
-    def _maps(self, images: tf.Tensor, training: bool, batch: Any = None) -> Maps:
-        levels = self.pyramid(self._features(images, training, batch))
-        return {2 ** int(level[1:]): levels[level] for level in sorted(levels)}
-
-    def _tidy(self, truth: Truth) -> Truth:
+    def _padded_ground_truth(self, ground_truth: GroundTruth) -> GroundTruth:
         """Empties the boxes of padding, and adds a row of it so that there is always one."""
-        dtype = tf.float64 if self.variable_dtype == "float64" else tf.float32
-        boxes, classes = tf.cast(truth.boxes, dtype), tf.cast(truth.classes, tf.int32)
+        dtype = "float64" if self.variable_dtype == "float64" else "float32"
+        boxes, classes = (
+            ops.cast(ground_truth.boxes, dtype),
+            ops.cast(ground_truth.classes, "int32"),
+        )
         tf.debugging.Assert(
-            tf.reduce_all(classes < self.num_classes),
+            ops.all(classes < self.num_classes),
             [f"Classes count from 0 and must be below {self.num_classes}, but are", classes],
         )
         is_object = (classes >= 0) & box_ops.has_area(boxes)
 
-        def extended(tensor: tf.Tensor, value: int = 0) -> tf.Tensor:
-            margins = [(0, 0), (0, 1), *[(0, 0)] * (tensor.shape.rank - 2)]
-            return tf.pad(tensor, margins, constant_values=value)
+        def extended(tensor: Tensor, value: int = 0) -> Tensor:
+            margins = [(0, 0), (0, 1), *[(0, 0)] * (len(tensor.shape) - 2)]
+            return ops.pad(tensor, margins, constant_values=value)
 
-        return Truth(
-            extended(tf.where(is_object[..., None], boxes, 0)),
-            extended(tf.where(is_object, classes, -1), -1),
-            None if truth.masks is None else extended(tf.cast(truth.masks, dtype)),
+        return GroundTruth(
+            extended(ops.where(is_object[..., None], boxes, 0)),
+            extended(ops.where(is_object, classes, -1), -1),
+            None if ground_truth.masks is None else extended(ops.cast(ground_truth.masks, dtype)),
         )
 
 
-def _select(
-    boxes: tf.Tensor, scores: tf.Tensor, size: tf.Tensor, selection: Selection
-) -> Detections:
-    batch, regions, classes = ops.shape(scores)
-    scores, pairs = top_k(
-        tf.reshape(scores, (batch, regions * classes)),
-        max(_CANDIDATES, 10 * selection.max_detections),
-    )
-    per_region = boxes.shape[2]
-    boxes = tf.reshape(boxes, (batch, regions * per_region, 4))
-    boxes = tf.gather(boxes, pairs // classes if per_region == 1 else pairs, batch_dims=1)
-    boxes, labels = box_ops.clip(tf.cast(boxes, tf.float32), size), pairs % classes
-    kept, scores = suppress(
-        boxes,
-        scores,
-        labels,
-        selection.max_detections,
-        iou_threshold=selection.iou_threshold,
-        score_threshold=selection.score_threshold,
-        soft_sigma=selection.soft_nms_sigma,
-    )
-    is_found = scores > 0
-    return {
-        "boxes": tf.where(is_found[..., None], tf.gather(boxes, kept, batch_dims=1), 0),
-        "scores": scores,
-        "classes": tf.where(is_found, tf.gather(labels, kept, batch_dims=1), -1),
-        "count": tf.reduce_sum(tf.cast(is_found, tf.int32), axis=1),
-    }
+def _dense(part: Any, key: str) -> Any:
+    """Keras' layers may give each image its own number of objects, as a ragged tensor."""
+    if not hasattr(part, "to_tensor"):
+        return part
+    dense = part.to_tensor(-1 if key == "classes" else 0)
+    return ensure_shape(dense, (None, None, 4)) if key == "boxes" else dense

@@ -3,29 +3,32 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import tensorflow as tf
+from keras import ops
 
 from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.models.backbones.backbone import Backbone
-from zoo.models.detection.anchored import AnchorShapes
-from zoo.models.detection.detector import Detections, Detector, Maps, Truth
-from zoo.models.detection.proposals import proposal_losses, propose
-from zoo.models.detection.regions import Stage, classify, mask_logits, mask_loss
+from zoo.models.detection.anchor_detector import AnchorDetector
+from zoo.models.detection.anchors import AnchorGenerator, Maps
+from zoo.models.detection.detector import GroundTruth
+from zoo.models.detection.roi_heads import Stage, classify, mask_logits, mask_loss
+from zoo.models.detection.rpn import generate_proposals, proposal_losses
 from zoo.models.heads.anchor_heads import proposal_head
 from zoo.models.heads.fpn import feature_pyramid
 from zoo.models.heads.region_heads import box_head, mask_head
 from zoo.models.registry import register
 from zoo.models.task import require_backbone
 from zoo.ops import boxes as box_ops
+from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.indexing import gather
 from zoo.ops.matching import Matches, sample
 
-_COARSEST_CROPPED_STRIDE = 32
+_COARSEST_ROI_STRIDE = 32
 _REGIONS_PER_POSITIVE = 4
 
 
 @register
-class FasterRCNN(Detector):
+class FasterRCNN(AnchorDetector):
     """Two stages: P2 to P6 propose regions, and a head on each region's features names it.
 
     `Detector` has more arguments.
@@ -65,11 +68,10 @@ class FasterRCNN(Detector):
             "proposals": proposals,
             "sampled_regions": sampled_regions,
         }
-        pyramid = feature_pyramid(
-            require_backbone(backbone), range(2, 7), filters, learns_extra_levels=False
-        )
+        backbone = require_backbone(backbone)
+        pyramid = feature_pyramid(backbone, range(2, 7), filters, learns_extra_levels=False)
         super().__init__(num_classes, backbone, pyramid, arguments, **shared)
-        self.anchors = AnchorShapes([anchor_scale], anchor_ratios)
+        self.anchors = AnchorGenerator([anchor_scale], anchor_ratios)
         self.proposal_head = proposal_head(filters, self.anchors.count)
         # A cascade hands one box on to its next stage, so it has one for all classes.
         boxes = num_classes if len(self.stages) == 1 else 1
@@ -78,52 +80,54 @@ class FasterRCNN(Detector):
         self._proposals, self._sampled_regions = proposals, sampled_regions
         self.build()
 
-    def _task_losses(self, maps: Maps, truth: Truth, size: tf.Tensor) -> Losses:
+    def _head_losses(self, maps: Maps, ground_truth: GroundTruth, size: Tensor) -> Losses:
         levels = self.anchors.run(self.proposal_head, maps)
-        losses = dict(proposal_losses(levels, truth.boxes))
+        losses = dict(proposal_losses(levels, ground_truth.boxes))
 
         # The objects' own boxes give the second stage positives from the first step on.
-        proposals = propose(levels, size, 2 * self._proposals, self._proposals)
-        regions = tf.concat([proposals, truth.boxes], axis=1)
+        proposals = generate_proposals(levels, size, 2 * self._proposals, self._proposals)
+        regions = ops.concatenate([proposals, ground_truth.boxes], axis=1)
         positives = self._sampled_regions // _REGIONS_PER_POSITIVE
         indices, matches = sample(
-            self.stages[0].match(truth, regions), self._sampled_regions, positives
+            self.stages[0].match(ground_truth, regions), self._sampled_regions, positives
         )
         is_sampled = matches.is_positive | matches.is_negative
-        regions = tf.where(is_sampled[..., None], tf.gather(regions, indices, batch_dims=1), 0)
+        regions = ops.where(is_sampled[..., None], gather(regions, indices, batch_dims=1), 0)
 
-        maps = _croppable(maps)
+        maps = _roi_levels(maps)
         if self.mask_head is not None:
             first = Matches(*(each[:, :positives] for each in matches))
             losses["rcnn_mask"] = mask_loss(
-                self.mask_head, maps, regions[:, :positives], first, truth
+                self.mask_head, maps, regions[:, :positives], first, ground_truth
             )
         if len(self.stages) > 1:  # Together, the stages pull on the pyramid as hard as one would.
             maps = {key: _scale_gradient(each, 1 / len(self.stages)) for key, each in maps.items()}
         for stage, head in zip(self.stages, self.box_heads, strict=True):
             logits, deltas = classify(head, maps, regions)
-            losses |= stage.losses(logits, deltas, regions, stage.match(truth, regions), truth)
+            losses |= stage.losses(
+                logits, deltas, regions, stage.match(ground_truth, regions), ground_truth
+            )
             regions = box_ops.clip(stage.refine(regions, deltas)[:, :, 0], size)
         return losses
 
-    def _candidates(self, maps: Maps, size: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _scored_boxes(self, maps: Maps, size: Tensor) -> tuple[Tensor, Tensor]:
         levels = self.anchors.run(self.proposal_head, maps)
-        regions = propose(levels, size, self._proposals, self._proposals)
+        regions = generate_proposals(levels, size, self._proposals, self._proposals)
         probabilities = []
         for stage, head in zip(self.stages, self.box_heads, strict=True):
-            logits, deltas = classify(head, _croppable(maps), regions)
-            probabilities.append(tf.nn.softmax(logits)[..., :-1])
+            logits, deltas = classify(head, _roi_levels(maps), regions)
+            probabilities.append(ops.softmax(logits)[..., :-1])
             is_region = box_ops.has_area(regions)
             boxes = stage.refine(regions, deltas)
             regions = box_ops.clip(boxes[:, :, 0], size)
-        return boxes, tf.where(is_region[..., None], tf.reduce_mean(probabilities, axis=0), 0)
+        return boxes, ops.where(is_region[..., None], ops.mean(ops.stack(probabilities), axis=0), 0)
 
-    def _describe(self, maps: Maps, found: Detections) -> Detections:
+    def _predict_masks(self, maps: Maps, found: Tensors) -> Tensors:
         if self.mask_head is None:
             return {}
-        logits = mask_logits(self.mask_head, _croppable(maps), found["boxes"], found["classes"])
+        logits = mask_logits(self.mask_head, _roi_levels(maps), found["boxes"], found["classes"])
         is_found = found["classes"][..., None, None] >= 0
-        return {"instance_masks": tf.where(is_found, tf.sigmoid(logits), 0)}
+        return {"instance_masks": ops.where(is_found, ops.sigmoid(logits), 0)}
 
 
 @register
@@ -151,10 +155,10 @@ class CascadeMaskRCNN(CascadeRCNN):
     predicts_instance_masks = True
 
 
-def _croppable(maps: Maps) -> Maps:
-    return {stride: each for stride, each in maps.items() if stride <= _COARSEST_CROPPED_STRIDE}
+def _roi_levels(maps: Maps) -> Maps:
+    return {stride: each for stride, each in maps.items() if stride <= _COARSEST_ROI_STRIDE}
 
 
-def _scale_gradient(tensor: tf.Tensor, factor: float) -> tf.Tensor:
-    constant = tf.stop_gradient(tensor)
+def _scale_gradient(tensor: Tensor, factor: float) -> Tensor:
+    constant = ops.stop_gradient(tensor)
     return constant + (tensor - constant) * factor

@@ -3,21 +3,24 @@
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
-import tensorflow as tf
+from keras import ops
 
 from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.losses import LossTerm
 from zoo.losses.detection import box_loss, focal_loss
 from zoo.models.backbones.backbone import Backbone
-from zoo.models.detection.anchored import CODING, AnchorShapes, joined
-from zoo.models.detection.detector import Detector, Maps, Truth
+from zoo.models.detection.anchor_detector import AnchorDetector
+from zoo.models.detection.anchors import BOX_WEIGHTS, AnchorGenerator, Maps, joined
+from zoo.models.detection.detector import GroundTruth
 from zoo.models.heads.anchor_heads import retinanet_head
 from zoo.models.heads.fpn import feature_pyramid
 from zoo.models.registry import register
 from zoo.models.task import require_backbone
 from zoo.ops import boxes as box_ops
 from zoo.ops import replicas
+from zoo.ops.backend import Tensor
+from zoo.ops.indexing import gather
 from zoo.ops.matching import match
 
 _OCTAVE = (1, 2 ** (1 / 3), 2 ** (2 / 3))
@@ -25,7 +28,7 @@ _POSITIVE_IOU, _NEGATIVE_IOU = 0.5, 0.4
 
 
 @register
-class RetinaNet(Detector):
+class RetinaNet(AnchorDetector):
     """One stage: each anchor of P3 to P7 gets classes and a box. `Detector` has more arguments.
 
     Args:
@@ -39,6 +42,7 @@ class RetinaNet(Detector):
         alpha, gamma: Of the focal loss.
     """
 
+    export_formats = (*AnchorDetector.export_formats, "litert")
     last_layers: ClassVar = {"semantic": r"^head/logits/", "instance": r"^head/deltas/"}
 
     def __init__(
@@ -68,57 +72,56 @@ class RetinaNet(Detector):
             "alpha": alpha,
             "gamma": gamma,
         }
-        pyramid = feature_pyramid(
-            require_backbone(backbone), range(3, 8), filters, learns_extra_levels=True
-        )
+        backbone = require_backbone(backbone)
+        pyramid = feature_pyramid(backbone, range(3, 8), filters, learns_extra_levels=True)
         super().__init__(num_classes, backbone, pyramid, arguments, **shared)
-        self.anchors = AnchorShapes([anchor_scale * step for step in _OCTAVE], anchor_ratios)
+        self.anchors = AnchorGenerator([anchor_scale * step for step in _OCTAVE], anchor_ratios)
         self.head = retinanet_head(filters, depth, norm, self.anchors.count, num_classes)
         self._anchors_per_object = anchors_per_object
         self._alpha, self._gamma = alpha, gamma
         self.build()
 
-    def _task_losses(self, maps: Maps, truth: Truth, size: tf.Tensor) -> Losses:
+    def _head_losses(self, maps: Maps, ground_truth: GroundTruth, size: Tensor) -> Losses:
         anchors, logits, deltas = joined(self.anchors.run(self.head, maps))
         object_index, is_positive, is_negative = match(
-            truth.boxes,
+            ground_truth.boxes,
             anchors,
             _POSITIVE_IOU,
             _NEGATIVE_IOU,
             keep_best=self._anchors_per_object or 1,
         )
-        objects = truth.of(object_index)
-        wanted = tf.one_hot(
-            tf.where(is_positive, objects.classes, -1), self.num_classes, dtype=logits.dtype
+        objects = ground_truth.of(object_index)
+        wanted = ops.one_hot(
+            ops.where(is_positive, objects.classes, -1), self.num_classes, dtype=logits.dtype
         )
-        positives = tf.cast(is_positive, logits.dtype)
+        positives = ops.cast(is_positive, logits.dtype)
         if self._anchors_per_object:
             positives *= self._anchors_per_object / _anchors_of_own_object(
-                positives, object_index, truth
+                positives, object_index, ground_truth
             )
-        by_anchor = tf.reduce_sum(focal_loss(wanted, logits, self._alpha, self._gamma), axis=-1)
-        misfit = box_loss(box_ops.encode(objects.boxes, anchors, CODING), deltas, is_positive)
+        by_anchor = ops.sum(focal_loss(wanted, logits, self._alpha, self._gamma), axis=-1)
+        distance = box_loss(
+            box_ops.encode(objects.boxes, anchors, BOX_WEIGHTS), deltas, is_positive
+        )
         # One more over all replicas, so that a batch without objects still teaches background.
-        count = tf.reduce_sum(positives) + 1 / replicas.count()
+        count = ops.sum(positives) + 1 / replicas.count()
         return {
             "class": LossTerm(
-                tf.reduce_sum(
-                    by_anchor * tf.where(is_negative, tf.ones_like(positives), positives)
-                ),
+                ops.sum(by_anchor * ops.where(is_negative, ops.ones_like(positives), positives)),
                 count,
             ),
-            "bbox": LossTerm(tf.reduce_sum(misfit * positives), count),
+            "bbox": LossTerm(ops.sum(distance * positives), count),
         }
 
-    def _candidates(self, maps: Maps, size: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _scored_boxes(self, maps: Maps, size: Tensor) -> tuple[Tensor, Tensor]:
         anchors, logits, deltas = joined(self.anchors.run(self.head, maps))
-        return box_ops.decode(deltas, anchors, CODING)[:, :, None], tf.sigmoid(logits)
+        return box_ops.decode(deltas, anchors, BOX_WEIGHTS)[:, :, None], ops.sigmoid(logits)
 
 
 def _anchors_of_own_object(
-    positives: tf.Tensor, object_index: tf.Tensor, truth: Truth
-) -> tf.Tensor:
+    positives: Tensor, object_index: Tensor, ground_truth: GroundTruth
+) -> Tensor:
     """For each anchor, `[B, A]`, how many positive ones its object has; at least 1."""
-    owners = tf.one_hot(object_index, tf.shape(truth.classes)[1], dtype=positives.dtype)
-    counts = tf.einsum("ba,ban->bn", positives, owners)
-    return tf.gather(tf.maximum(counts, 1), object_index, batch_dims=1)
+    is_own = ops.one_hot(object_index, ops.shape(ground_truth.classes)[1], dtype=positives.dtype)
+    counts = ops.einsum("ba,ban->bn", positives, is_own)
+    return gather(ops.maximum(counts, 1), object_index, batch_dims=1)

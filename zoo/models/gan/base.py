@@ -4,7 +4,6 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, TypeAlias
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from zoo.engine import Phase, keras_hooks
@@ -15,11 +14,11 @@ from zoo.losses import adversarial
 from zoo.models.gan.history import AdaptiveProbability
 from zoo.models.gan.networks import Shape, create_network
 from zoo.ops import random
+from zoo.ops.backend import ON_TENSORFLOW, Tensor, Tensors
 from zoo.ops.diffaugment import diff_augment
 from zoo.ops.precision import at_least_float32
 from zoo.ops.resizing import LUMA
 
-Tensors = dict[str, tf.Tensor]
 Network: TypeAlias = keras.Model | Mapping[str, Any] | None
 
 _PENALTIES = ("gradient_penalty", "r1")
@@ -84,7 +83,7 @@ class GAN(StoredModel):
 
         self.generator = self._network(generator, self.default_networks[0], shape)
         self.discriminator = self._network(
-            discriminator, self.default_networks[1], self._judged_shape()
+            discriminator, self.default_networks[1], self._discriminator_shape()
         )
         self._require_fit()
         self.built = True
@@ -102,7 +101,7 @@ class GAN(StoredModel):
             raise UserError(
                 "A GAN has its own losses. Choose with adversarial_loss and loss_weights."
             )
-        with self.distribute_strategy.scope():
+        with self._variable_scope():
             first, second = (
                 keras.optimizers.get(each or keras.optimizers.Adam(2e-4, 0.5, epsilon=1e-8))
                 for each in (generator_optimizer, discriminator_optimizer)
@@ -110,6 +109,8 @@ class GAN(StoredModel):
         if first is second:
             raise UserError("The generator and the discriminator each need their own optimizer.")
         super().compile(first, **options)
+        if not ON_TENSORFLOW:
+            return
         self.discriminator_optimizer = second
         adversarial.find_adversarial_loss(self.adversarial_loss)
         self.compile_options.serialized["discriminator_optimizer"] = keras.optimizers.serialize(
@@ -125,6 +126,8 @@ class GAN(StoredModel):
             )
 
     def phases(self) -> list[Phase]:
+        """The discriminator's updates, and then the generator's."""
+
         def variables(networks: list[keras.Model], trained: bool = True) -> list[keras.Variable]:
             return [w for each in networks for w in each.weights if w.trainable == trained]
 
@@ -162,6 +165,7 @@ class GAN(StoredModel):
         ]
 
     def compute_losses(self, batch: Any, training: bool) -> Tensors:
+        """Refuses, and so does `evaluate`."""
         raise UserError("A GAN's losses do not measure it. Use zoo.evaluation.GanEvaluator.")
 
     def gauges(self) -> dict[str, float]:
@@ -172,6 +176,7 @@ class GAN(StoredModel):
         )
 
     def infer_at(self, image_size: Sequence[int]) -> None:
+        """Refuses any size but the generator's own."""
         if tuple(image_size) != self.image_shape[:2]:
             height, width, _ = self.image_shape
             raise UserError(f"This generator works at {height}x{width}. Leave --image_size out.")
@@ -206,7 +211,7 @@ class GAN(StoredModel):
     def _discriminators(self) -> list[keras.Model]:
         return [self.discriminator]
 
-    def _judged_shape(self) -> Shape:
+    def _discriminator_shape(self) -> Shape:
         return self.image_shape
 
     def _network(self, given: Network, default: str, image_shape: Shape) -> keras.Model:
@@ -217,14 +222,15 @@ class GAN(StoredModel):
         return create_network(name, **{**kwargs, **classes, "image_shape": image_shape})
 
     def _require_fit(self) -> None:
-        made, judged = self.generator.outputs[0].shape[1:], self.discriminator.inputs[0].shape[1:]
-        is_taken = len(judged) == 3 and all(
-            side in (None, own) for side, own in zip(judged, self._judged_shape(), strict=True)
+        made, taken = self.generator.outputs[0].shape[1:], self.discriminator.inputs[0].shape[1:]
+        is_taken = len(taken) == 3 and all(
+            side in (None, own)
+            for side, own in zip(taken, self._discriminator_shape(), strict=True)
         )
         if made != self.image_shape or not is_taken:
             raise UserError(
-                f"The generator makes {made} and the discriminator takes {judged}, but "
-                f"{type(self).__name__} needs {self.image_shape} and {self._judged_shape()}."
+                f"The generator makes {made} and the discriminator takes {taken}, but "
+                f"{type(self).__name__} needs {self.image_shape} and {self._discriminator_shape()}."
             )
         for network in self.generator, self.discriminator:
             if len(network.inputs) != 1 + bool(self.class_names):
@@ -255,50 +261,50 @@ class GAN(StoredModel):
             {k: v[:, step] for k, v in batch.items()} for step in range(self.discriminator_steps)
         ]
 
-    def _named(self, inputs: tf.Tensor, targets: tf.Tensor | None) -> Tensors:
+    def _named(self, inputs: Tensor, targets: Tensor | None) -> Tensors:
         """What the two of `fit(x, y)` are."""
         raise NotImplementedError
 
-    def _to_unit(self, images: tf.Tensor) -> tf.Tensor:
+    def _to_unit(self, images: Tensor) -> Tensor:
         """From grey or RGB in 0..255 to the networks' channels and range."""
         if tuple(images.shape[-3:-1]) != self.image_shape[:2] or images.shape[-1] not in (1, 3):
             raise UserError(f"The networks are for {self.image_shape}, not {images.shape[1:]}.")
         images = ops.cast(images, self.variable_dtype) / 127.5 - 1
         if images.shape[-1] > self.image_shape[2]:
-            return tf.tensordot(images, tf.constant(LUMA, images.dtype), 1)[..., None]
+            return ops.tensordot(images, ops.array(LUMA, self.variable_dtype), 1)[..., None]
         return ops.repeat(images, 3, -1) if images.shape[-1] < self.image_shape[2] else images
 
-    def _judge(self, network: keras.Model, images: tf.Tensor, given: Tensors) -> tf.Tensor:
+    def _discriminate(self, network: keras.Model, images: Tensor, given: Tensors) -> Tensor:
         """The logits of `images`, seen with any "source" or "label" that is `given`."""
         views = [*([given["source"]] if "source" in given else []), at_least_float32(images)]
         if self.augment:
             views = diff_augment(views, self.adaptive.probability.value if self.adaptive else 1.0)
-        seen = tf.concat(views, axis=-1)
+        seen = ops.concatenate(views, axis=-1)
         inputs = [seen, given["label"]] if "label" in given else seen
         return at_least_float32(network(inputs, training=True))
 
-    def _verdict_losses(
-        self, network: keras.Model, real: tf.Tensor, fake: tf.Tensor, given: Tensors
+    def _adversarial_losses(
+        self, network: keras.Model, real: Tensor, fake: Tensor, given: Tensors
     ) -> Tensors:
         """A discriminator's losses on one batch."""
 
-        def judge(images: tf.Tensor) -> tf.Tensor:
-            return self._judge(network, images, given)
+        def discriminate(images: Tensor) -> Tensor:
+            return self._discriminate(network, images, given)
 
-        fake, of_real = tf.stop_gradient(at_least_float32(fake)), judge(real)
-        losses = {"real": self._loss.real(of_real), "fake": self._loss.fake(judge(fake))}
+        fake, of_real = ops.stop_gradient(at_least_float32(fake)), discriminate(real)
+        losses = {"real": self._loss.real(of_real), "fake": self._loss.fake(discriminate(fake))}
         if self.loss_weight("gradient_penalty"):
-            share = tf.cast(random.uniform([ops.shape(real)[0], 1, 1, 1]), real.dtype)
+            share = ops.cast(random.uniform([ops.shape(real)[0], 1, 1, 1]), real.dtype)
             mixed = fake + share * (real - fake)
-            losses["gradient_penalty"] = adversarial.gradient_penalty(judge, mixed)
+            losses["gradient_penalty"] = adversarial.gradient_penalty(discriminate, mixed)
         if self.loss_weight("r1"):
-            losses["r1"] = adversarial.r1_penalty(judge, real)
+            losses["r1"] = adversarial.r1_penalty(discriminate, real)
         if self.adaptive:  # Not the logits' sign: for least squares, the border is at a half.
             self.adaptive.adapt(self._loss.fake(of_real) - losses["real"])
         return losses
 
 
-def to_bytes(images: tf.Tensor) -> tf.Tensor:
+def to_bytes(images: Tensor) -> Tensor:
     """From -1..1 to uint8."""
-    levels = tf.round((tf.cast(images, tf.float32) + 1) * 127.5)
-    return tf.cast(tf.clip_by_value(levels, 0, 255), tf.uint8)
+    levels = ops.round((ops.cast(images, "float32") + 1) * 127.5)
+    return ops.cast(ops.clip(levels, 0, 255), "uint8")

@@ -5,7 +5,7 @@ import keras
 from zoo.models.gan.networks import (
     Shape,
     halvings,
-    narrow_start,
+    normal_initializer,
     normed,
     register_network,
     resample,
@@ -24,7 +24,7 @@ def dcgan_generator(
     height, width = (side >> steps for side in image_shape[:2])
     noise = keras.Input((noise_size,), name="noise")
     start = keras.layers.Dense(
-        height * width * widths[0], use_bias=False, name="start", **narrow_start()
+        height * width * widths[0], use_bias=False, name="start", **normal_initializer()
     )
     features = normed(keras.layers.Reshape((height, width, widths[0]))(start(noise)), norm, "start")
     for step, count in enumerate(widths[1:]):
@@ -37,10 +37,13 @@ def dcgan_generator(
 def dcgan_discriminator(
     image_shape: Shape, *, filters: int = 64, norm: str | None = "batch"
 ) -> keras.Model:
+    """Strided convs down to 4 pixels, the first with `filters`, and then one logit, `[B, 1]`."""
     images = features = keras.Input(image_shape, name="images")
     for step in range(halvings("dcgan_discriminator", image_shape, down_to=4)):
         count = filters * min(2**step, _WIDEST)
         features = resample(features, count, f"down{step}", norm if step else None)
         features = keras.layers.LeakyReLU(0.2)(features)
-    logits = keras.layers.Dense(1, name="logit", **narrow_start())(keras.layers.Flatten()(features))
+    logits = keras.layers.Dense(1, name="logit", **normal_initializer())(
+        keras.layers.Flatten()(features)
+    )
     return keras.Model(images, logits, name="dcgan_discriminator")

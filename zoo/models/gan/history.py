@@ -1,10 +1,12 @@
 """What a discriminator remembers between steps. Each is one state, shared by all replicas."""
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from zoo.models.gan.networks import Shape
 from zoo.ops import random, replicas
+from zoo.ops.backend import Tensor
+from zoo.ops.indexing import gather
 
 _TARGET_CONFIDENCE = 0.6
 
@@ -24,13 +26,13 @@ class AdaptiveProbability(keras.Layer):
         )
         self.built = True
 
-    def adapt(self, margins: tf.Tensor) -> None:
+    def adapt(self, margins: Tensor) -> None:
         """`margins`, `[b, ...]`, are positive where a real image was taken for real."""
-        signs = tf.cast(tf.sign(margins), tf.float32)
-        sizes = (tf.cast(each, tf.float32) for each in (tf.size(signs), tf.shape(signs)[0]))
-        total, logits, images = tf.unstack(replicas.total(tf.stack([tf.reduce_sum(signs), *sizes])))
-        change = tf.sign(total - _TARGET_CONFIDENCE * logits) * images / self.ramp_images
-        self.probability.assign(tf.clip_by_value(self.probability + change, 0, 1))
+        signs = ops.cast(ops.sign(margins), "float32")
+        sizes = (ops.cast(each, "float32") for each in (ops.size(signs), ops.shape(signs)[0]))
+        total, logits, images = ops.unstack(replicas.total(ops.stack([ops.sum(signs), *sizes])))
+        change = ops.sign(total - _TARGET_CONFIDENCE * logits) * images / self.ramp_images
+        self.probability.assign(ops.clip(self.probability + change, 0, 1))
 
 
 class FakePool(keras.Layer):
@@ -43,26 +45,28 @@ class FakePool(keras.Layer):
         self.filled = self.add_weight((), dtype="float32", name="filled", **state)
         self.built = True
 
-    def exchange(self, fakes: tf.Tensor) -> tf.Tensor:
+    def exchange(self, fakes: Tensor) -> Tensor:
         """Takes `[b, H, W, C]`, and returns as many for the discriminator."""
-        count, size, filled = tf.shape(fakes)[0], self.images.shape[0], self.filled.value
-        coins, lots = tf.unstack(random.uniform([count, 2]), axis=1)
-        places = tf.cast(replicas.first_position(fakes), tf.float32) + tf.range(
-            count, dtype=tf.float32
+        count, size, filled = ops.shape(fakes)[0], self.images.shape[0], self.filled.value
+        coins, picks = ops.unstack(random.uniform([count, 2]), axis=1)
+        places = ops.cast(replicas.first_position(fakes), "float32") + ops.arange(
+            count, dtype="float32"
         )
         has_room = filled + places < size
         swaps = ~has_room & (coins < 0.5) & (filled > 0)
-        slots = tf.cast(tf.where(has_room, filled + places, lots * filled), tf.int32)
-        shown = tf.where(swaps[:, None, None, None], tf.gather(self.images.value, slots), fakes)
+        slots = ops.cast(ops.where(has_room, filled + places, picks * filled), "int32")
+        shown = ops.where(swaps[:, None, None, None], gather(self.images.value, slots), fakes)
 
         # Of several that want one slot, the last in the global batch gets it.
-        claims = tf.one_hot(tf.where(has_room | swaps, slots, -1), size) * (places[:, None] + 1)
-        latest = tf.maximum(tf.reduce_max(claims, 0), 0)
-        latest = tf.reduce_max(replicas.stack(latest), 0) if replicas.count() > 1 else latest
-        wins = tf.cast((claims > 0) & (claims == latest), fakes.dtype)
-        arrivals, total = replicas.total(
-            [tf.tensordot(wins, fakes, (0, 0)), tf.cast(count, fakes.dtype)]
+        claims = ops.one_hot(ops.where(has_room | swaps, slots, -1), size, dtype="float32") * (
+            places[:, None] + 1
         )
-        self.images.assign(tf.where(latest[:, None, None, None] > 0, arrivals, self.images.value))
-        self.filled.assign(tf.minimum(filled + tf.cast(total, tf.float32), size))
+        latest = ops.maximum(ops.max(claims, 0), 0)
+        latest = ops.max(replicas.stack(latest), 0) if replicas.count() > 1 else latest
+        wins = ops.cast((claims > 0) & (claims == latest), fakes.dtype)
+        arrivals, total = replicas.total(
+            [ops.tensordot(wins, fakes, [[0], [0]]), ops.cast(count, fakes.dtype)]
+        )
+        self.images.assign(ops.where(latest[:, None, None, None] > 0, arrivals, self.images.value))
+        self.filled.assign(ops.minimum(filled + ops.cast(total, "float32"), size))
         return shown

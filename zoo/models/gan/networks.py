@@ -12,31 +12,30 @@ from typing import Any, TypeVar
 import keras
 
 from zoo import layers
-from zoo.errors import UserError, refuse_taken_name, suggestion
+from zoo.errors import UserError
 from zoo.layers.norm import normalize
 from zoo.layers.resampling import DownConv, UpConv
+from zoo.registry import Registry
 
 Shape = tuple[int, int, int]
 Builder = TypeVar("Builder", bound=Callable[..., keras.Model])
 
-_builders: dict[str, Callable[..., keras.Model]] = {}
+_builders: Registry[Callable[..., keras.Model]] = Registry("network")
 
 
 def register_network(builder: Builder) -> Builder:
     """Makes a function known by its name, for `model.generator` and `model.discriminator`."""
-    refuse_taken_name(_builders.get(builder.__name__), builder)
-    _builders[builder.__name__] = builder
+    _builders.add(builder.__name__, builder, builder.__module__)
     return builder
 
 
 def list_networks() -> list[str]:
+    """The names of the registered generators and discriminators."""
     return sorted(_builders)
 
 
 def create_network(name: str, /, **kwargs: Any) -> keras.Model:
-    if name not in _builders:
-        raise UserError(f"Unknown network {name!r}. {suggestion(name, _builders)}")
-    signature = inspect.signature(_builders[name])
+    signature = inspect.signature(_builders.find(name))
     try:
         signature.bind(**kwargs)
     except TypeError as error:
@@ -66,7 +65,7 @@ def halvings(name: str, image_shape: Shape, down_to: int) -> int:
     return count
 
 
-def narrow_start() -> dict[str, Any]:
+def normal_initializer() -> dict[str, Any]:
     """The initial weights that DCGAN, pix2pix and CycleGAN were tuned for."""
     return {"kernel_initializer": keras.initializers.RandomNormal(stddev=0.02)}
 
@@ -76,7 +75,9 @@ def resample(
 ) -> Any:
     """A 4x4 conv that halves the size, or a transposed one that doubles it, and a norm."""
     kind = UpConv if up else DownConv
-    conv = kind(filters, 4, stride, "same", use_bias=norm is None, name=name, **narrow_start())
+    conv = kind(
+        filters, 4, stride, "same", use_bias=norm is None, name=name, **normal_initializer()
+    )
     return normed(conv(features), norm, name)
 
 

@@ -4,29 +4,36 @@ from typing import Any, ClassVar
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from zoo.errors import UserError
-from zoo.models.gan.base import GAN, Network, Tensors, to_bytes
+from zoo.models.gan.base import GAN, Network, to_bytes
 from zoo.models.gan.networks import Shape
 from zoo.models.registry import register
 from zoo.ops import random
+from zoo.ops.backend import Tensor, Tensors
 
 
 class Sampler(GAN):
-    """Learns from images, or with `class_names` from `(images, labels)`. A call is `generate`."""
+    """Learns from images, or with `class_names` from `(images, labels)`. A call is `generate`.
+
+    >>> model = models.DCGAN(image_shape=(16, 16, 3))
+    >>> tuple(model.generate(model.noise(2)).shape)
+    (2, 16, 16, 3)
+    """
 
     learns_from = "images"
     shares_fakes = False
 
     @property
     def noise_size(self) -> int:
+        """The length of the generator's input."""
         return self.generator.inputs[0].shape[1]
 
-    def call(self, inputs: Any) -> tf.Tensor:
-        return self.generate(*tf.nest.flatten(inputs))
+    def call(self, inputs: Any) -> Tensor:
+        return self.generate(*keras.tree.flatten(inputs))
 
-    def generate(self, noise: tf.Tensor, labels: tf.Tensor | None = None) -> tf.Tensor:
+    def generate(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
         """From normal `[B, noise_size]`, and any class ids `[B]`, to uint8 `[B, H, W, C]`."""
         if (labels is None) == bool(self.class_names):
             raise UserError("A model with class_names needs labels, and one without takes none.")
@@ -38,6 +45,12 @@ class Sampler(GAN):
         """For `generate`. A larger `count` begins with the same rows."""
         return np.random.default_rng(seed).standard_normal((count, self.noise_size), np.float32)
 
+    def input_signature(self) -> list[Any]:
+        """Noise, and with `class_names` a list of noise and labels."""
+        noise = keras.InputSpec("float32", (None, self.noise_size), name="noise")
+        labels = keras.InputSpec("int32", (None,), name="labels")
+        return [[noise, labels] if self.class_names else noise]
+
     def _require_fit(self) -> None:
         super()._require_fit()
         if len(self.generator.inputs[0].shape) != 2:
@@ -46,21 +59,21 @@ class Sampler(GAN):
                 "takes images. Use Pix2Pix or CycleGAN for that."
             )
 
-    def _named(self, inputs: tf.Tensor, targets: tf.Tensor | None) -> Tensors:
+    def _named(self, inputs: Tensor, targets: Tensor | None) -> Tensors:
         if targets is not None and not self.class_names:
             raise UserError("To learn from labels, the model needs class_names.")
         is_column = targets is not None and len(targets.shape) == len(inputs.shape) - 2
-        return {"image": inputs, "label": tf.squeeze(targets, -1) if is_column else targets}
+        return {"image": inputs, "label": ops.squeeze(targets, -1) if is_column else targets}
 
     def _generator_losses(self, batch: Tensors) -> Tensors:
-        logits = self._judge(self.discriminator, batch["fakes"], batch)
+        logits = self._discriminate(self.discriminator, batch["fakes"], batch)
         return {"generator": self._loss.generator(logits)}
 
     def _discriminator_losses(self, batch: Tensors) -> Tensors:
-        return self._verdict_losses(self.discriminator, batch["image"], batch["fakes"], batch)
+        return self._adversarial_losses(self.discriminator, batch["image"], batch["fakes"], batch)
 
-    def _fakes(self, batch: Tensors) -> tf.Tensor:
-        noise = random.normal([keras.ops.shape(batch["image"])[0], self.noise_size])
+    def _fakes(self, batch: Tensors) -> Tensor:
+        noise = random.normal([ops.shape(batch["image"])[0], self.noise_size])
         return self.generator([noise, batch["label"]] if "label" in batch else noise, training=True)
 
 

@@ -6,7 +6,7 @@ import keras
 
 from zoo import layers
 from zoo.errors import UserError
-from zoo.models.gan.networks import Shape, narrow_start, normed, register_network, resample
+from zoo.models.gan.networks import Shape, normal_initializer, normed, register_network, resample
 
 _WIDEST = 8  # Times `filters`.
 _DEEPEST = 8
@@ -51,7 +51,9 @@ def resnet_generator(
     def conv(features: Any, count: int, side: int, name: str, stride: int = 1, **more: Any) -> Any:
         margins = [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)]
         padded = keras.ops.pad(features, margins, "reflect")
-        return keras.layers.Conv2D(count, side, stride, name=name, **narrow_start(), **more)(padded)
+        return keras.layers.Conv2D(count, side, stride, name=name, **normal_initializer(), **more)(
+            padded
+        )
 
     def activated(features: Any, name: str) -> Any:
         return keras.layers.ReLU()(normed(features, norm, name))
@@ -66,7 +68,7 @@ def resnet_generator(
         features = keras.layers.Add()([features, change])
     for name, factor in ("up0", 2), ("up1", 1):
         up = keras.layers.Conv2DTranspose(
-            factor * filters, 3, 2, "same", name=name, **narrow_start()
+            factor * filters, 3, 2, "same", name=name, **normal_initializer()
         )
         features = activated(up(features), name)
     outputs = conv(features, image_shape[2], 7, "image", activation="tanh")

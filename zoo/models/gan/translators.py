@@ -3,39 +3,49 @@
 from typing import Any, ClassVar
 
 import keras
-import tensorflow as tf
 from keras import ops
 
 from zoo.errors import UserError
-from zoo.models.gan.base import GAN, Network, Tensors, to_bytes
+from zoo.models.gan.base import GAN, Network, to_bytes
 from zoo.models.gan.history import FakePool
 from zoo.models.gan.networks import Shape
 from zoo.models.registry import register
+from zoo.ops.backend import Tensor, Tensors
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import stretch
+from zoo.ops.resizing import resize_antialiased, size_of
 
 _HALVED = {**GAN.default_loss_weights, "real": 0.5, "fake": 0.5}
 
 
 class Translator(GAN):
-    """Learns from `(sources, images)`, or dicts of "source" and "image". A call is `translate`."""
+    """Learns from `(sources, images)`, or dicts of "source" and "image". A call is `translate`.
+
+    >>> model = models.Pix2Pix({"kwargs": {"filters": 4}}, image_shape=(16, 16, 3))
+    >>> tuple(model.translate(np.zeros((1, 30, 20, 3), "uint8")).shape)
+    (1, 30, 20, 3)
+    """
 
     shares_fakes = True
 
-    def call(self, images: tf.Tensor) -> tf.Tensor:
+    def call(self, images: Tensor) -> Tensor:
         return self.translate(images)
 
-    def translate(self, images: tf.Tensor, reverse: bool = False) -> tf.Tensor:
+    def translate(self, images: Tensor, reverse: bool = False) -> Tensor:
         """From `[B, H, W, 3]` in 0..255 to uint8 of the same size, by way of the networks' size.
 
         Args:
             reverse: Uses a `CycleGAN`'s other generator.
         """
-        sources = self._to_unit(stretch(images, self.image_shape[:2]))
+        sources = self._to_unit(resize_antialiased(images, self.image_shape[:2]))
         results = at_least_float32(self.generator_for(reverse)(sources, training=False))
-        return to_bytes(stretch(results, tf.shape(images)[1:3]))
+        return to_bytes(resize_antialiased(results, size_of(images)))
+
+    def input_signature(self) -> list[Any]:
+        """RGB images of any size, in 0..255."""
+        return [keras.InputSpec("float32", (None, None, None, 3), name="images")]
 
     def generator_for(self, reverse: bool) -> keras.Model:
+        """The generator from source to target, or with `reverse` the one back."""
         if reverse >= len(self._generators()):
             raise UserError(f"{type(self).__name__} translates one way only. CycleGAN goes both.")
         return self._generators()[reverse]
@@ -48,7 +58,7 @@ class Translator(GAN):
                 f"and {self.generator.name} takes {self.generator.inputs[0].shape[1:]}."
             )
 
-    def _named(self, inputs: tf.Tensor, targets: tf.Tensor | None) -> Tensors:
+    def _named(self, inputs: Tensor, targets: Tensor | None) -> Tensors:
         return {"source": inputs, "image": targets}
 
 
@@ -60,20 +70,20 @@ class Pix2Pix(Translator):
     default_networks = "unet_generator", "patch_discriminator"
     default_loss_weights: ClassVar = {**_HALVED, "l1": 100.0}
 
-    def _judged_shape(self) -> Shape:
+    def _discriminator_shape(self) -> Shape:
         height, width, channels = self.image_shape
         return height, width, 2 * channels
 
-    def _fakes(self, batch: Tensors) -> tf.Tensor:
+    def _fakes(self, batch: Tensors) -> Tensor:
         return _through(self.generator, batch["source"])
 
     def _generator_losses(self, batch: Tensors) -> Tensors:
-        logits = self._judge(self.discriminator, batch["fakes"], batch)
-        misfit = ops.abs(batch["fakes"] - batch["image"])
-        return {"generator": self._loss.generator(logits), "l1": misfit}
+        logits = self._discriminate(self.discriminator, batch["fakes"], batch)
+        distance = ops.abs(batch["fakes"] - batch["image"])
+        return {"generator": self._loss.generator(logits), "l1": distance}
 
     def _discriminator_losses(self, batch: Tensors) -> Tensors:
-        return self._verdict_losses(self.discriminator, batch["image"], batch["fakes"], batch)
+        return self._adversarial_losses(self.discriminator, batch["image"], batch["fakes"], batch)
 
 
 @register
@@ -114,14 +124,14 @@ class CycleGAN(Translator):
     def _discriminators(self) -> list[keras.Model]:
         return [self.discriminator, self.discriminator_back]
 
-    def _fakes(self, batch: Tensors) -> list[tf.Tensor]:
+    def _fakes(self, batch: Tensors) -> list[Tensor]:
         return [*map(_through, self._generators(), (batch["source"], batch["image"]))]
 
     def _generator_losses(self, batch: Tensors) -> Tensors:
-        def one_way(way: int, sources: tf.Tensor, real: tf.Tensor) -> Tensors:
+        def one_way(way: int, sources: Tensor, real: Tensor) -> Tensors:
             there, back = self._generators()[way], self._generators()[1 - way]
             fakes = batch["fakes"][way]
-            logits = self._judge(self._discriminators()[way], fakes, {})
+            logits = self._discriminate(self._discriminators()[way], fakes, {})
             losses = {"generator": self._loss.generator(logits)}
             losses["cycle"] = ops.abs(_through(back, fakes) - sources)
             if self.loss_weight("identity"):
@@ -131,15 +141,15 @@ class CycleGAN(Translator):
         return _both_ways(one_way, batch)
 
     def _discriminator_losses(self, batch: Tensors) -> Tensors:
-        def one_way(way: int, sources: tf.Tensor, real: tf.Tensor) -> Tensors:
+        def one_way(way: int, sources: Tensor, real: Tensor) -> Tensors:
             fakes = batch["fakes"][way]
             shown = self.pools[way].exchange(fakes) if self.pools else fakes
-            return self._verdict_losses(self._discriminators()[way], real, shown, {})
+            return self._adversarial_losses(self._discriminators()[way], real, shown, {})
 
         return _both_ways(one_way, batch)
 
 
-def _through(generator: keras.Model, images: tf.Tensor) -> tf.Tensor:
+def _through(generator: keras.Model, images: Tensor) -> Tensor:
     return at_least_float32(generator(images, training=True))
 
 

@@ -16,7 +16,7 @@ _NEAR_LOGIT = -2.0
 
 
 @dataclasses.dataclass(frozen=True)
-class Parts:
+class DecoderBuilder:
     """Builds them at one set of sizes. At 256 `filters`, the widths are the paper's."""
 
     filters: int

@@ -1,35 +1,23 @@
-"""What the panoptic models share: the two branches, their targets, losses and decoding."""
+"""What all panoptic and video models share: what their labels mean, and their answer's keys."""
+
+from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-import keras
-import tensorflow as tf
 from keras import ops
 
-from zoo import losses
-from zoo.engine import keras_hooks
-from zoo.engine.phase import Losses
-from zoo.engine.stock_losses import loss_term, takes_logits
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
-from zoo.losses import regression
 from zoo.models.backbones.backbone import Backbone
-from zoo.models.heads import aspp
-from zoo.models.heads.panoptic_heads import Parts
-from zoo.models.panoptic import targets
-from zoo.models.panoptic.grouping import Grouping, Segments
-from zoo.models.panoptic.targets import Instances, Tensors
 from zoo.models.task import TaskModel
-from zoo.ops import instances, random
-from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import resize
-
-LEVELS = ("P2", "P3", "P5")
+from zoo.ops.backend import Tensor, Tensors, tf
+from zoo.ops.loops import scan
+from zoo.ops.precision import dtype_of
 
 
-class PanopticModel(TaskModel):
-    """A semantic branch and an instance branch on a backbone.
+class PanopticTaskModel(TaskModel):
+    """Gives each pixel a class and an instance. A subclass adds its heads, and calls `build`.
 
     Args:
         things: The ids of the classes that have instances. By default all but 0.
@@ -38,22 +26,8 @@ class PanopticModel(TaskModel):
         category_ids: The number by which the data knows each class. By default its id.
         max_depth: Adds a head for depths up to this many metres.
         image_size: The scale that inference resizes to: a short side, or (height, width).
-        grouping: Used where a call names no other.
-        filters: The width of ASPP and the semantic branch. The other widths follow it.
-        atrous_rates: By default 3, 6 and 9 at output stride 32, scaled for other strides.
-        norm: "batch" or "group". By default batch norm, unless the backbone has group norm.
-        sigma: The spread of a centre in the heatmap, in pixels.
-        small_area: In the semantic loss, an instance of fewer pixels weighs `small_weight`.
     """
 
-    default_loss_weights: ClassVar = {"center": 200.0, "depth": 0.1} | dict.fromkeys(
-        ["offset", "motion", "next_offset"], 0.01
-    )
-    last_layers: ClassVar = {
-        "semantic": r"^head/logits/",
-        "instance": r"head/(center|offset|motion|next_offset)/",
-    }
-    offset_heads: ClassVar[tuple[str, ...]] = ("offset",)
     label_keys: ClassVar[tuple[str, ...]] = ("mask", "instances")
 
     def __init__(
@@ -68,14 +42,6 @@ class PanopticModel(TaskModel):
         category_ids: Sequence[int] | None = None,
         max_depth: float | None = None,
         image_size: int | Sequence[int] | None = None,
-        grouping: Grouping | None = None,
-        filters: int = 256,
-        atrous_rates: Sequence[int] | None = None,
-        dropout: float = 0.1,
-        norm: str | None = None,
-        sigma: float = 8.0,
-        small_area: int = 4096,
-        small_weight: float = 3.0,
         name: str | None = None,
     ) -> None:
         super().__init__(num_classes, backbone, {}, class_names, name)
@@ -88,60 +54,13 @@ class PanopticModel(TaskModel):
             )
         self.category_ids = list(category_ids or range(num_classes))
         self.ignore_label, self.divisor, self.max_depth = ignore_label, divisor, max_depth
-        self.sigma, self.small_area, self.small_weight = sigma, small_area, small_weight
-        self.grouping = grouping or Grouping()
-        self.parts = parts = Parts(
-            filters,
-            list(atrous_rates or aspp.default_rates(max(backbone.strides.values()))),
-            dropout,
-            norm or ("group" if backbone.norm == "group" else "batch"),
-        )
-
-        levels = backbone.feature_inputs(LEVELS)
-        semantic = parts.branch(levels, "semantic")
-        instance = parts.branch(levels, "instance", narrow=True)
-        outputs = {
-            "logits": parts.head(semantic, num_classes, "logits", filters),
-            "center": parts.head(instance, 1, "center"),
-            **{name: parts.offset_head(instance, name) for name in self.offset_heads},
-            **({"depth": parts.depth_head(semantic)} if max_depth else {}),
-        }
-        self.head = keras.Model(levels, outputs, name="head")
         self.to_training_scale = ToTrainingScale(
-            image_size or backbone.image_size, max(backbone.strides.values())
+            image_size or self.backbone.image_size, max(self.backbone.strides.values())
         )
-        self._add_layers()
-        self.build()
 
-    def with_targets(self, sample: Mapping[str, tf.Tensor]) -> Tensors:
-        """Adds what the heads should predict to one augmented sample, for `Dataset.map`.
-
-        A batch that lacks this gets it inside the training step, where XLA cannot compile it.
-
-        Args:
-            sample: "image", `[H, W, 3]`; and int `[H, W]` maps "mask" and "instances", in which 0
-                is stuff or a crowd. Optionally "depth" in metres, with 0 where it is unknown.
-        """
-        if missing := [key for key in ("image", *self.label_keys) if key not in sample]:
-            raise UserError(f"{type(self).__name__} learns from samples with {', '.join(missing)}.")
-        size = sample["image"].shape[:2]
-        sample = {
-            key: value[..., 0] if key in self.label_keys and len(value.shape) == 3 else value
-            for key, value in sample.items()
-        }
-        own, *other = targets.find_instances(sample, self._is_thing())
-        is_void = tf.cast(sample["mask"], tf.int32) == self.ignore_label
-        is_small = instances.paint(own.areas < self.small_area, own.owners)
-        made = {
-            "mask_weights": tf.where(is_small, float(self.small_weight), 1.0),
-            "center": targets.heatmap(own, self.sigma)[..., None],
-            "center_weights": tf.cast(~(is_void | own.is_crowd), tf.float32),
-            **targets.offsets("offset", own, own),
-            **(self._pair_targets(own, other[0], sample.get("seed")) if other else {}),
-        }
-        for each in made.values():
-            each.set_shape([*size, *each.shape[2:]])
-        return sample | made
+    def with_targets(self, sample: Mapping[str, Tensor]) -> Tensors:
+        """Adds to one augmented sample what the model needs made of its labels, if anything."""
+        return dict(sample)
 
     def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
         """Takes one dict, or `(images, labels)` with the labels in a dict."""
@@ -156,102 +75,113 @@ class PanopticModel(TaskModel):
         inputs = images if isinstance(images, Mapping) else {"image": images}
         return {**inputs, **(labels or {})}, None, None
 
-    def compute_losses(self, batch: Any, training: bool) -> Losses:
-        """The compiled losses and metrics are the semantic ones."""
-        batch, _, _ = self.unpack(batch)
-        if "center" not in batch:
-            batch = self._batch_with_targets(batch)
-        _, height, width, _ = ops.shape(batch["image"])
-        padded_size = [side + -side % self.to_training_scale.stride for side in (height, width)]
-        maps = {
-            name: resize(at_least_float32(each), padded_size)[:, :height, :width]
-            for name, each in self._training_maps(batch, training).items()
-        }
-
-        logits, masks = maps.pop("logits"), batch["mask"]
-        if keras_hooks.compiled_metrics(self) is not None:
-            self.update_metrics(masks, ops.softmax(logits))
-        semantic = self.compile_options.losses or {
-            "semantic": losses.PixelCrossEntropy(self.ignore_label, hard_fraction=0.2)
-        }
-        terms = {}
-        for name, loss in semantic.items():
-            y_pred = logits if takes_logits(loss) else ops.softmax(logits)
-            terms[name] = loss_term(loss, masks, y_pred, batch["mask_weights"])
-        if self.max_depth:
-            depth = self._metres(maps.pop("depth"))
-            terms["depth"] = regression.depth_error(batch.get("depth", 0 * depth), depth)
-        for name, predicted in maps.items():
-            error = regression.squared_error if name == "center" else regression.absolute_error
-            terms[name] = error(batch[name], predicted, batch[f"{name}_weights"])
-        return terms
-
     def get_config(self) -> dict[str, Any]:
-        names = "ignore_label", "divisor", "max_depth", "sigma", "small_area", "small_weight"
         return {
             **super().get_config(),
-            **{name: getattr(self, name) for name in names},
-            **vars(self.parts),
+            **{name: getattr(self, name) for name in ("ignore_label", "divisor", "max_depth")},
             "things": list(self.things),
             "category_ids": list(self.category_ids),
-            "grouping": keras.saving.serialize_keras_object(self.grouping),
         }
 
-    def _add_layers(self) -> None:
-        """Creates what a model has beyond `head`."""
+    def _answer_types(self) -> dict[str, str]:
+        whole = dict.fromkeys(["labels", "instances", "ids", "classes", "count"], "int32")
+        return whole | dict.fromkeys(["scores", *["depth"] * bool(self.max_depth)], "float32")
 
-    def _pair_targets(self, own: Instances, other: Instances, seed: tf.Tensor | None) -> Tensors:
-        return {}
+    def _is_thing(self) -> Tensor:
+        return ops.array([label in self.things for label in range(self.num_classes)])
 
-    def _training_maps(self, batch: Tensors, training: bool) -> Tensors:
-        """The heads' outputs, each at its own stride, for images padded to the backbone's."""
+
+class PanopticSegmenter(PanopticTaskModel):
+    """Segments single images. A call is `segment`."""
+
+    def call(self, images: Tensor) -> Tensors:
+        return self.segment(images)
+
+    def segment(self, images: Tensor, grouping: Any = None) -> Tensors:
+        """Segments images of any size. Evaluation, prediction and export all come through here.
+
+        Args:
+            images: RGB `[B, H, W, 3]` in 0..255.
+            grouping: Replaces the model's own settings for making segments.
+
+        Returns:
+            "labels", int32 `[B, H, W]`; "instances", likewise, numbered from 1 with 0 for stuff and
+            void; and their "ids", "classes" and "scores", `[B, max_instances]`, of which the first
+            "count", `[B]`, are real. With a depth head, "depth" in metres, `[B, H, W]`.
+        """
         raise NotImplementedError
 
-    def _heads(self, features: Tensors, training: bool) -> Tensors:
-        return self.head({level: features[level] for level in LEVELS}, training=training)
 
-    def _batch_with_targets(self, batch: Tensors) -> Tensors:
-        seeds = random.uniform([ops.shape(batch["image"])[0], 2]) * 2**23
-        batch = {"seed": tf.cast(seeds, tf.int64), **tf.nest.map_structure(tf.identity, batch)}
-        one = {key: tf.TensorSpec(each.shape[1:], each.dtype) for key, each in batch.items()}
-        with_targets = tf.function(self.with_targets, autograph=False).get_concrete_function(one)
-        types = {key: each.dtype for key, each in with_targets.structured_outputs.items()}
-        return tf.map_fn(with_targets, batch, fn_output_signature=types)
+class Tracker(PanopticTaskModel):
+    """Segments a clip frame by frame, so that an object keeps its id. A call is `track_clip`.
 
-    def _decode(
-        self, coarse: Tensors, own_size: tf.Tensor, size: tf.Tensor, grouping: Grouping | None
-    ) -> tuple[Segments, Tensors]:
-        """Groups one image's `[h, w, C]` outputs. Also returns offsets and depth at `size`."""
-        maps = {name: tf.cast(each, tf.float32) for name, each in coarse.items()}
-        for name in maps.keys() - {"logits"}:
-            maps[name] = resize(maps[name], own_size if name == "center" else size)
-        maps["center"] = maps["center"][..., 0]
-        if self.max_depth:
-            maps["depth"] = self._metres(maps["depth"])
-        return (grouping or self.grouping)(maps, self._is_thing(), void=self.ignore_label), maps
+    It learns from pairs of frames: a sample also has "other_image", "other_mask" and
+    "other_instances", in which an object has the same class and number.
 
-    def _answer(
-        self, found: Segments, ids: tf.Tensor, maps: Tensors, grouping: Grouping | None
-    ) -> Tensors:
-        rows = (grouping or self.grouping).max_instances
-        listed = {"ids": ids, "classes": found.classes, "scores": found.scores}
+    >>> model = models.MotionDeepLab(3, models.ResNetMini(), filters=8)
+    >>> state = model.initial_state()
+    >>> for frame in np.zeros((2, 32, 64, 3), "uint8"):
+    ...     found, state = model.track(frame, state)
+    >>> tuple(found["instances"].shape)
+    (32, 64)
+
+    Args:
+        vpq_windows: The numbers of frames over which its data set averages VPQ.
+
+    Attributes:
+        other_frame: Which that is: -1 for the frame before, 1 for the one after.
+    """
+
+    other_frame: ClassVar[int]
+    label_keys = ("mask", "instances", "other_mask", "other_instances")
+
+    def __init__(
+        self,
+        num_classes: int,
+        backbone: Backbone,
+        *,
+        vpq_windows: Sequence[int] = (1, 2, 3, 4),
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(num_classes, backbone, **kwargs)
+        self.vpq_windows = list(vpq_windows)
+
+    def call(self, frames: Tensor) -> Tensors:
+        return self.track_clip(frames)
+
+    def initial_state(self) -> Tensors:
+        """The state for a clip's first frame. An axis that is going to grow has the length 0."""
+        raise NotImplementedError
+
+    def track(self, frame: Tensor, state: Tensors, grouping: Any = None) -> tuple[Tensors, Tensors]:
+        """Segments the next frame. Evaluation, prediction and export all come through here.
+
+        Args:
+            frame: RGB `[H, W, 3]` in 0..255.
+            state: `initial_state()`, or what the call on the frame before returned.
+            grouping: Replaces the model's own settings for making segments.
+
+        Returns:
+            One image's part of what `PanopticDeepLab.segment` returns, with track ids for
+            instance numbers, and the next state.
+        """
+        raise NotImplementedError
+
+    def track_clip(self, frames: Tensor, grouping: Any = None) -> Tensors:
+        """Tracks through a whole clip, `[T, H, W, 3]`. Each answer gains the axis T."""
+        return scan(
+            lambda frame, state: self.track(frame, state, grouping),
+            ops.convert_to_tensor(frames),
+            self.initial_state(),
+            self._answer_types(),
+        )
+
+    def state_spec(self) -> dict[str, Any]:
+        """The `tf.TensorSpec`s of a state, for tracing."""
         return {
-            "labels": found.labels,
-            "instances": instances.paint(ids, found.owners),
-            **({"depth": maps["depth"]} if self.max_depth else {}),
-            **{
-                name: tf.ensure_shape(tf.pad(each, [(0, rows - tf.size(ids))]), [rows])
-                for name, each in listed.items()
-            },
-            "count": tf.size(ids),
+            name: tf.TensorSpec([side or None for side in each.shape], dtype_of(each))
+            for name, each in self.initial_state().items()
         }
 
-    def _answer_types(self) -> dict[str, tf.DType]:
-        whole = dict.fromkeys(["labels", "instances", "ids", "classes", "count"], tf.int32)
-        return whole | dict.fromkeys(["scores", *["depth"] * bool(self.max_depth)], tf.float32)
-
-    def _is_thing(self) -> tf.Tensor:
-        return tf.constant([label in self.things for label in range(self.num_classes)])
-
-    def _metres(self, logits: tf.Tensor) -> tf.Tensor:
-        return self.max_depth * ops.sigmoid(logits[..., 0])
+    def get_config(self) -> dict[str, Any]:
+        return {**super().get_config(), "vpq_windows": list(self.vpq_windows)}

@@ -4,11 +4,14 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import keras
-import tensorflow as tf
+from keras import ops
 
 from zoo.errors import UserError
 from zoo.ops import instances
-from zoo.ops.resizing import resize, resized_argmax
+from zoo.ops.backend import Tensor
+from zoo.ops.indexing import argmax, gather
+from zoo.ops.precision import WIDEST_FLOAT
+from zoo.ops.resizing import resize, resized_argmax, size_of
 
 
 class Segments(NamedTuple):
@@ -16,17 +19,17 @@ class Segments(NamedTuple):
 
     Attributes:
         labels: int32 `[H, W]` class ids, or the ignored label.
-        owners: int32 `[H, W]`: 1 to N, or 0 for stuff and void.
+        instance_map: int32 `[H, W]`: 1 to N, or 0 for stuff and void.
         classes: int32 `[N]`.
         scores: `[N]`: the centre's height times the mean probability of the class.
         centers: `[N, 2]` as (y, x), in pixels of the heatmap.
     """
 
-    labels: tf.Tensor
-    owners: tf.Tensor
-    classes: tf.Tensor
-    scores: tf.Tensor
-    centers: tf.Tensor
+    labels: Tensor
+    instance_map: Tensor
+    classes: Tensor
+    scores: Tensor
+    centers: Tensor
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -54,7 +57,7 @@ class Grouping(keras.layers.Layer):
         self.max_instances, self.stuff_area = max_instances, stuff_area
         self.built = True
 
-    def call(self, maps: Mapping[str, tf.Tensor], is_thing: tf.Tensor, *, void: int) -> Segments:
+    def call(self, maps: Mapping[str, Tensor], is_thing: Tensor, *, void: int) -> Segments:
         """Groups one image.
 
         Args:
@@ -64,33 +67,35 @@ class Grouping(keras.layers.Layer):
             void: The label for pixels of a thing when there is no centre, and for small stuff.
         """
         logits, num_classes = maps["logits"], is_thing.shape[0]
-        size, own_size = tf.shape(maps["offset"])[:2], tf.shape(maps["center"])
+        size, own_size = size_of(maps["offset"]), size_of(maps["center"][..., None])
         labels = resized_argmax(logits, size)
-        on_thing = tf.gather(is_thing, labels)
+        on_thing = gather(is_thing, labels)
         centers, heights = instances.peaks(
             maps["center"], self.center_threshold, self.center_window, self.max_instances
         )
         points = instances.pixel_grid(size, own_size) + maps["offset"]
-        owners = instances.assign(points, on_thing, centers)
+        instance_map = instances.assign(points, on_thing, centers)
 
-        shape = tf.size(heights) + 1, num_classes
-        votes = instances.pair_sums(tf.ones_like(labels), owners, labels, shape)
-        certainty = tf.reduce_max(tf.nn.softmax(logits), -1, keepdims=True)
-        certainty = tf.cast(resize(certainty, size)[..., 0], tf.float64)
-        certainty = instances.pair_sums(certainty, owners, labels, shape)[1:]
-        classes = tf.argmax(votes[1:], 1, output_type=tf.int32)
-        areas = tf.reduce_sum(votes[1:], 1)
-        certainty = tf.gather(certainty, classes, batch_dims=1) / tf.cast(areas, tf.float64)
-        scores = tf.minimum(heights, 1) * tf.cast(certainty, tf.float32)
+        shape = ops.shape(heights)[0] + 1, num_classes
+        votes = instances.pair_sums(ops.ones_like(labels), instance_map, labels, shape)
+        certainty = ops.max(ops.softmax(logits), -1, keepdims=True)
+        certainty = ops.cast(resize(certainty, size)[..., 0], WIDEST_FLOAT)
+        certainty = instances.pair_sums(certainty, instance_map, labels, shape)[1:]
+        classes = argmax(votes[1:], 1)
+        areas = ops.sum(votes[1:], 1)
+        certainty = gather(certainty, classes, batch_dims=1) / ops.cast(areas, WIDEST_FLOAT)
+        scores = ops.minimum(heights, 1) * ops.cast(certainty, "float32")
 
-        pixel_area = tf.reduce_prod(own_size / size)
-        is_kept = ~is_thing & (tf.cast(votes[0], tf.float64) * pixel_area >= self.stuff_area)
-        labels = tf.gather(tf.where(is_kept, tf.range(num_classes), void), labels)
+        pixel_area = ops.prod(
+            ops.cast(ops.array(own_size), WIDEST_FLOAT) / ops.cast(ops.array(size), WIDEST_FLOAT)
+        )
+        is_kept = ~is_thing & (ops.cast(votes[0], WIDEST_FLOAT) * pixel_area >= self.stuff_area)
+        labels = gather(ops.where(is_kept, ops.arange(num_classes), void), labels)
         has_pixels = areas > 0
         return Segments(
-            tf.where(owners > 0, instances.paint(classes, owners), labels),
-            instances.paint(tf.cumsum(tf.cast(has_pixels, tf.int32)), owners),
-            *(tf.boolean_mask(each, has_pixels) for each in (classes, scores, centers)),
+            ops.where(instance_map > 0, instances.paint(classes, instance_map), labels),
+            instances.paint(ops.cumsum(ops.cast(has_pixels, "int32")), instance_map),
+            *(each[has_pixels] for each in (classes, scores, centers)),
         )
 
     def get_config(self) -> dict[str, Any]:

@@ -1,46 +1,38 @@
 """Panoptic-DeepLab (Cheng et al., 2020)."""
 
-import tensorflow as tf
+from keras import ops
 
-from zoo.models.panoptic.base import PanopticModel
+from zoo.models.panoptic.base import PanopticSegmenter
+from zoo.models.panoptic.deeplab_base import PanopticDeepLabBase
 from zoo.models.panoptic.grouping import Grouping
-from zoo.models.panoptic.targets import Tensors
 from zoo.models.registry import register
+from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.loops import map_batch
+from zoo.ops.resizing import size_of
 
 
 @register
-class PanopticDeepLab(PanopticModel):
+class PanopticDeepLab(PanopticDeepLabBase, PanopticSegmenter):
     """Predicts classes, a heatmap of centres, and each pixel's offset to its centre.
 
-    A call is `segment`. See `PanopticModel` for the arguments.
+    A call is `segment`. See `PanopticDeepLabBase` for the arguments.
+
+    >>> model = models.PanopticDeepLab(3, models.ResNetMini(), things=[2], filters=8)
+    >>> sorted(model.segment(np.zeros((1, 32, 64, 3), "uint8")))
+    ['classes', 'count', 'ids', 'instances', 'labels', 'scores']
     """
 
-    def call(self, images: tf.Tensor) -> Tensors:
-        return self.segment(images)
-
-    def segment(self, images: tf.Tensor, grouping: Grouping | None = None) -> Tensors:
-        """Segments images of any size. Evaluation, prediction and export all come through here.
-
-        Args:
-            images: RGB `[B, H, W, 3]` in 0..255.
-
-        Returns:
-            "labels", int32 `[B, H, W]`; "instances", likewise, numbered from 1 with 0 for stuff and
-            void; and their "ids", "classes" and "scores", `[B, max_instances]`, of which the first
-            "count", `[B]`, are real. With a depth head, "depth" in metres, `[B, H, W]`.
-        """
+    def segment(self, images: Tensor, grouping: Grouping | None = None) -> Tensors:
         scaled = self.to_training_scale(images)
-        sizes = tf.shape(scaled)[1:3], tf.shape(images)[1:3]
+        sizes = size_of(scaled), size_of(images)
 
-        @tf.autograph.experimental.do_not_convert
         def answer(coarse: Tensors) -> Tensors:
             found, maps = self._decode(coarse, *sizes, grouping)
-            return self._answer(found, tf.range(tf.size(found.classes)) + 1, maps, grouping)
+            ids = ops.arange(ops.shape(found.classes)[0], dtype="int32") + 1
+            return self._answer(found, ids, maps, grouping)
 
         coarse = self._heads(self.backbone.features(scaled, training=False), training=False)
-        return tf.map_fn(
-            answer, coarse, parallel_iterations=1, fn_output_signature=self._answer_types()
-        )
+        return map_batch(answer, coarse, self._answer_types())
 
     def _training_maps(self, batch: Tensors, training: bool) -> Tensors:
         features = self._features(self._padded(batch["image"]), training, batch)

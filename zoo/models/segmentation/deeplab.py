@@ -42,7 +42,7 @@ class DeepLab(Segmenter):
         activation: str | None = "softmax",
         name: str | None = None,
     ) -> None:
-        require_backbone(backbone)
+        backbone = require_backbone(backbone)
         levels = backbone.feature_inputs([*self.decoder_levels, *["P4"] * auxiliary_head, "P5"])
         norm = norm or ("group" if backbone.norm == "group" else "batch")
         rates = list(atrous_rates or aspp.default_rates(backbone.strides["P5"]))

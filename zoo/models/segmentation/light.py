@@ -28,7 +28,8 @@ class LightSegmenter(Segmenter):
     def __init__(
         self, num_classes: int, backbone: Backbone, *, guide_filters: int = 16, **shared: Any
     ) -> None:
-        levels = require_backbone(backbone).feature_inputs(["P2", "P5"])
+        backbone = require_backbone(backbone)
+        levels = backbone.feature_inputs(["P2", "P5"])
         coarse = CenteredConv2D(num_classes, 1, name="logits")(levels["P5"])
         guide = CenteredConv2D(guide_filters, 1, use_bias=False, name="guide")(levels["P2"])
         zoom = backbone.strides["P5"] // backbone.strides["P2"]

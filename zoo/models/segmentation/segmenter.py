@@ -1,27 +1,57 @@
 """What all semantic segmentation models share: losses and inference."""
 
+import dataclasses
 import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import keras
-import tensorflow as tf
+import numpy as np
 from keras import ops
 
 from zoo import losses
 from zoo.engine import keras_hooks
+from zoo.engine.label_check import LabelCheck
 from zoo.engine.phase import Losses
 from zoo.engine.stock_losses import loss_term, takes_logits
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.task import TaskModel
+from zoo.ops.backend import Tensor
+from zoo.ops.indexing import argmax
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import resize
+from zoo.ops.resizing import resize, size_of
+
+
+@dataclasses.dataclass(frozen=True)
+class TestTimeAugmentation:
+    """The views that `Segmenter.segment` averages. See there."""
+
+    scales: tuple[float, ...] = (1.0,)
+    flip: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class _Unset:
+    """Marks an argument that is left to the model. It shows what a new model has."""
+
+    usual: Any
+
+    def __repr__(self) -> str:
+        return repr(self.usual)
+
+
+OWN_SCALES: Any = _Unset((1.0,))
+OWN_FLIP: Any = _Unset(False)
 
 
 class Segmenter(TaskModel):
     """A backbone and a head. A call maps RGB `[B, H, W, 3]` in 0..255 to `[B, H, W, classes]`.
+
+    >>> model = models.DeepLabV3(3, models.ResNetMini(), filters=8)
+    >>> tuple(model.segment(np.zeros((1, 40, 60, 3), "uint8"))["labels"].shape)
+    (1, 40, 60)
 
     Args:
         head: A functional model from a dict of feature levels to a dict with "logits" and,
@@ -35,6 +65,8 @@ class Segmenter(TaskModel):
 
     default_loss_weights: ClassVar = {"auxiliary": 0.4}
     last_layers: ClassVar = {"semantic": r"^head/(auxiliary_)?logits/"}
+    inference_settings = ("test_time_augmentation",)
+    test_time_augmentation = TestTimeAugmentation()
     label_step: ClassVar[int] = 1
     """Losses and metrics see only one pixel in a square of this side, which is much quicker."""
 
@@ -61,29 +93,32 @@ class Segmenter(TaskModel):
         )
         self.build()
 
-    def call(self, images: tf.Tensor, training: bool | None = None) -> tf.Tensor:
+    def call(self, images: Tensor, training: bool | None = None) -> Tensor:
         return self.activation(self._logits(images, training)["logits"])
 
     def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
         return (*input_shape[:3], self.num_classes)
 
     def segment(
-        self, images: tf.Tensor, scales: Sequence[float] = (1.0,), flip: bool = False
-    ) -> dict[str, tf.Tensor]:
+        self, images: Tensor, scales: Sequence[float] = OWN_SCALES, flip: bool = OWN_FLIP
+    ) -> dict[str, Tensor]:
         """Labels images of any size. Evaluation, prediction and export all come through here.
 
         Args:
             images: RGB `[B, H, W, 3]` in 0..255.
             scales: Multiples of the training scale whose probabilities are averaged.
-            flip: Adds the mirror image of each scale.
+            flip: Adds the mirror image of each scale. Left out, both are those of the run that
+                saved the model.
 
         Returns:
             "labels", int32 `[B, H, W]`, and the "logits" behind them, `[B, H, W, classes]`.
         """
-        size = tf.shape(images)[1:3]
+        size = size_of(images)
+        scales = self.test_time_augmentation.scales if scales is OWN_SCALES else scales
+        flip = self.test_time_augmentation.flip if flip is OWN_FLIP else flip
 
-        def view(scaled: tf.Tensor, mirrored: bool) -> tf.Tensor:
-            mirror = functools.partial(ops.flip, axis=2) if mirrored else tf.identity
+        def view(scaled: Tensor, mirrored: bool) -> Tensor:
+            mirror = functools.partial(ops.flip, axis=2) if mirrored else ops.convert_to_tensor
             return resize(mirror(self._coarse_logits(mirror(scaled), False)["logits"]), size)
 
         views = [
@@ -95,7 +130,7 @@ class Segmenter(TaskModel):
         if len(views) > 1:
             mean = sum(ops.softmax(each) for each in views) / len(views)
             logits = ops.log(ops.maximum(mean, 1e-30))
-        return {"labels": tf.argmax(logits, -1, output_type=tf.int32), "logits": logits}
+        return {"labels": argmax(logits, -1), "logits": logits}
 
     def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
         """Takes `(images, masks[, weights])`, or a dict with our keys or KerasCV's."""
@@ -108,15 +143,21 @@ class Segmenter(TaskModel):
             raise UserError("A batch must be (images, masks), or a dict of 'image' and 'mask'.")
         return images, masks, sample_weight
 
+    def label_check(self) -> LabelCheck | None:
+        """With two classes, looks out for masks of 0 and 255."""
+        return _BinaryMaskCheck(self) if self.num_classes == 2 else None
+
     def compute_losses(self, batch: Any, training: bool) -> Losses:
         """Each compiled loss, or else cross-entropy; the first also trains an auxiliary head."""
         images, masks, sample_weight = self.unpack(batch)
         logits = self._logits(images, training, batch, self.label_step)
-        masks, sample_weight = (_thinned(each, self.label_step) for each in (masks, sample_weight))
+        masks, sample_weight = (
+            _subsampled(each, self.label_step) for each in (masks, sample_weight)
+        )
         if keras_hooks.compiled_metrics(self) is not None:
             self.update_metrics(masks, self.activation(logits["logits"]), sample_weight)
 
-        def term(loss: Any, logits: tf.Tensor) -> losses.LossTerm:
+        def term(loss: Any, logits: Tensor) -> losses.LossTerm:
             y_pred = logits if takes_logits(loss) else self.activation(logits)
             return loss_term(loss, masks, y_pred, sample_weight)
 
@@ -127,26 +168,44 @@ class Segmenter(TaskModel):
         return terms
 
     def _coarse_logits(
-        self, images: tf.Tensor, training: bool | None, batch: Any = None
-    ) -> dict[str, tf.Tensor]:
+        self, images: Tensor, training: bool | None, batch: Any = None
+    ) -> dict[str, Tensor]:
         outputs = self.head(self._features(images, training, batch), training=training)
         return {name: at_least_float32(logits) for name, logits in outputs.items()}
 
     def _logits(
         self, images: Any, training: bool | None, batch: Any = None, step: int = 1
-    ) -> dict[str, tf.Tensor]:
-        """Logits for the pixels that `_thinned` keeps."""
+    ) -> dict[str, Tensor]:
+        """Logits for the pixels that `_subsampled` keeps."""
         padded = self._padded(images)
         size = [side // step for side in ops.shape(padded)[1:3]]
         coarse = self._coarse_logits(padded, training, batch)
         logits = {name: resize(each, size) for name, each in coarse.items()}
-        if padded.shape[1:3].is_fully_defined() and padded.shape[1:3] == tuple(images.shape[1:3]):
+        if None not in (shape := tuple(images.shape[1:3])) and tuple(padded.shape[1:3]) == shape:
             return logits
         height, width = ((side + (step - 1) // 2) // step for side in ops.shape(images)[1:3])
         return {name: each[:, :height, :width] for name, each in logits.items()}
 
 
-def _thinned(maps: Any, step: int) -> Any:
+class _BinaryMaskCheck:
+    def __init__(self, model: Segmenter) -> None:
+        self._model = model
+        self._labels: set[int] = set()
+
+    def update(self, batch: Any) -> bool:
+        self._labels.update(np.unique(self._model.unpack(batch)[1]).tolist())
+        return self._labels <= {0, 255}
+
+    def problem(self) -> str | None:
+        if 255 in self._labels and self._labels <= {0, 255}:
+            return (
+                "The first masks hold 255 and no 1. The label 255 is ignored, so the model learns "
+                "nothing of class 1. If 255 marks your objects, pass `masks // 255`."
+            )
+        return None
+
+
+def _subsampled(maps: Any, step: int) -> Any:
     """The middle pixel of each square of `[B, H, W, ...]`. Anything else stays as it is."""
     is_map = step > 1 and maps is not None and len(maps.shape) > 2
     return maps[:, step // 2 :: step, step // 2 :: step] if is_map else maps

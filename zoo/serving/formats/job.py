@@ -30,10 +30,10 @@ class Job:
 
 
 def portable(
-    function: Callable[..., Any], inputs: Sequence[tf.TensorSpec], *, frugal: bool = False
+    function: Callable[..., Any], inputs: Sequence[tf.TensorSpec], *, low_flop: bool = False
 ) -> Any:
     """Traces it in the ops that converters know."""
-    return tf.function(portable_kernels(frugal=frugal)(function), inputs, autograph=False)
+    return tf.function(portable_kernels(low_flop=low_flop)(function), inputs, autograph=False)
 
 
 def import_extra(module: str, extra: str) -> ModuleType:

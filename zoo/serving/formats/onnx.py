@@ -26,7 +26,7 @@ def write(job: Job, folder: Path) -> None:
         """In ONNX, an output cannot be called as an input is."""
         return {_OUTPUT * (k in taken) + k: each for k, each in function(*arguments).items()}
 
-    model = _convert(portable(with_own_names, inputs, frugal=job.for_cpu).get_concrete_function())
+    model = _convert(portable(with_own_names, inputs, low_flop=job.for_cpu).get_concrete_function())
     names = json.dumps(json.loads(job.facts)["class_names"], ensure_ascii=False)
     onnx.helper.set_model_props(model, {"class_names": names, "model.json": job.facts})
     files.write_text(folder / "model.json", job.facts)

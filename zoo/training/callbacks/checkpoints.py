@@ -11,9 +11,9 @@ import numpy as np
 
 from zoo.engine.names import named_variables
 from zoo.errors import Interrupted, UserError, first_few
-from zoo.training import model_files
 from zoo.training.callbacks import state
-from zoo.training.checkpoints import Checkpoint, Position
+from zoo.training.directory import model_files
+from zoo.training.directory.checkpoints import Checkpoint, Position
 from zoo.training.run import Run
 
 _log = logging.getLogger(__name__)

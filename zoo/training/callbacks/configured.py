@@ -7,7 +7,6 @@ from typing import Any
 import keras
 
 from zoo.errors import UserError, suggestion
-from zoo.evaluation.protocol import better_is
 from zoo.training.callbacks.evaluation import Evaluation
 from zoo.training.run import Run
 
@@ -28,7 +27,7 @@ class StopOnPlateau(keras.callbacks.EarlyStopping):
 def from_config(run: Run, evaluation: Evaluation) -> list[keras.callbacks.Callback]:
     """Early stopping, and each entry of `train.callbacks`."""
     settings = run.config.train
-    callbacks = [_create(entry.name, entry.kwargs) for entry in settings.callbacks]
+    callbacks = [_create(entry.name, entry.kwargs, evaluation) for entry in settings.callbacks]
     has_schedule = run.config.schedule.name != "constant" or run.config.schedule.warmup_steps
     if has_schedule and any(isinstance(c, keras.callbacks.ReduceLROnPlateau) for c in callbacks):
         raise UserError(
@@ -39,13 +38,17 @@ def from_config(run: Run, evaluation: Evaluation) -> list[keras.callbacks.Callba
         monitor = f"val_{evaluation.main_score}"
         callbacks.append(
             StopOnPlateau(
-                monitor, mode=better_is(monitor), patience=settings.early_stopping_patience
+                monitor,
+                mode=evaluation.direction_of(monitor),
+                patience=settings.early_stopping_patience,
             )
         )
     return [each for each in callbacks if run.cluster.is_chief or not isinstance(each, _WRITERS)]
 
 
-def _create(name: str, arguments: dict[str, Any]) -> keras.callbacks.Callback:
+def _create(
+    name: str, arguments: dict[str, Any], evaluation: Evaluation
+) -> keras.callbacks.Callback:
     """Finds one of Keras' callbacks, or a subclass that the user's script has defined."""
     classes = {each.__name__: each for each in _subclasses(keras.callbacks.Callback)}
     if name not in classes:
@@ -56,9 +59,10 @@ def _create(name: str, arguments: dict[str, Any]) -> keras.callbacks.Callback:
         raise UserError(f"Take {name} out of train.callbacks: {_REFUSED[name]}.")
     if arguments.get("restore_best_weights"):
         raise UserError(f"Take restore_best_weights out of {name}: best.keras holds those weights.")
-    if "monitor" in arguments and "mode" in inspect.signature(classes[name]).parameters:
+    has_mode = "mode" in inspect.signature(classes[name]).parameters
+    if has_mode and "monitor" in arguments and "mode" not in arguments:
         # Keras cannot tell which way a score that is not its own should go.
-        arguments = {"mode": better_is(str(arguments["monitor"])), **arguments}
+        arguments = {"mode": evaluation.direction_of(str(arguments["monitor"])), **arguments}
     try:
         return classes[name](**arguments)
     except (TypeError, ValueError) as error:

@@ -8,7 +8,7 @@ import keras
 
 from zoo.data import Record
 from zoo.evaluation import Evaluator, Scorer
-from zoo.evaluation.protocol import Scores
+from zoo.evaluation.protocol import Scores, better_is
 from zoo.reporting.tables import score_table
 from zoo.training.run import Run
 
@@ -28,11 +28,19 @@ class Evaluation(keras.callbacks.Callback):
         self._epoch = run.resumed.position.epoch if run.resumed else 0
         self._evaluator = evaluator
         self._records = records[: run.config.evaluation.max_images]
+        self._directions: dict[str, str] = {}
         self._scorer: Scorer | None = None
         self.main_score = evaluator.main_score if records else None
         self.headlines = evaluator.headlines if records else ()
         self.scores: Scores | None = None
         self.pictures: dict[str, Any] = {}
+
+    def direction_of(self, score: str) -> str:
+        """Either "min" or "max", whichever is better for a score or a key of the logs."""
+        name = score.removeprefix("val_")
+        if name not in self._directions:
+            self._directions[name] = better_is(name, self._evaluator)
+        return self._directions[name]
 
     def current_scores(self) -> Scores | None:
         """The scores, if they are of the weights that the model has now."""

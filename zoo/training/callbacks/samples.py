@@ -8,14 +8,14 @@ import keras
 import numpy as np
 from PIL import Image
 
-from zoo import files, models
-from zoo.data import Record, transforms
+from zoo import files
+from zoo.data import Record
 from zoo.reporting.grids import grid
 from zoo.training.run import Run
 
 _log = logging.getLogger(__name__)
 
-_SAMPLES, _TRANSLATIONS, _COLUMNS = 64, 8, 8
+_COLUMNS = 8
 _MOST_FRAMES, _MILLISECONDS_A_FRAME = 60, 300
 
 
@@ -29,7 +29,7 @@ class Samples(keras.callbacks.Callback):
     def __init__(self, run: Run, records: Sequence[Record]) -> None:
         super().__init__()
         self._run = run
-        self._records = records[:_TRANSLATIONS]
+        self._records = records[:_COLUMNS]
         self._folder = run.directory.path / "samples"
         self._epochs_done = run.resumed.position.epoch if run.resumed else 0
 
@@ -42,22 +42,10 @@ class Samples(keras.callbacks.Callback):
         self._run.on_chief(self._animate)
 
     def _write(self) -> None:
-        picture = grid(self._images(), _COLUMNS)
+        picture = grid(self._run.task.draw_progress(self.model, self._records), _COLUMNS)
         with files.atomic(self._folder / f"epoch_{self._epochs_done:04d}.png") as draft:
             picture.save(draft)
         self._run.summaries("samples").write(self.model.trainer.step, {}, {"samples": picture})
-
-    def _images(self) -> list[np.ndarray]:
-        model = self.model
-        if isinstance(model, models.Sampler):
-            classes = len(model.class_names)
-            labels = np.arange(_SAMPLES) * classes // _SAMPLES if classes else None
-            return list(model.generate(model.noise(_SAMPLES), labels).numpy())
-        fitted = [transforms.fit_to(each.read(), model.image_shape[:2]) for each in self._records]
-        sources = np.resize(
-            [each["source"] for each in fitted], (_COLUMNS, *model.image_shape[:2], 3)
-        )
-        return [*sources.round().astype(np.uint8), *model.translate(sources).numpy()]
 
     def _animate(self) -> None:
         epochs = np.unique(np.linspace(1, max(self._epochs_done, 1), _MOST_FRAMES).round())

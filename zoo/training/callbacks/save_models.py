@@ -4,9 +4,9 @@ from typing import Any
 
 import keras
 
-from zoo.training.best_model import WeightsPattern, keep_if_best
 from zoo.training.callbacks.evaluation import Evaluation
-from zoo.training.model_files import save_model
+from zoo.training.directory.best_model import WeightsPattern, keep_if_best
+from zoo.training.directory.model_files import save_model
 from zoo.training.run import Run
 
 
@@ -31,4 +31,5 @@ class SaveModels(keras.callbacks.Callback):
                 position = {"epoch": epoch, "step": self.model.trainer.step}
                 save_model(self.model, self._weights.path(position))
         elif scores := self._evaluation.current_scores():
-            keep_if_best(self.model, scores, main_score, self._run.config, self._weights)
+            direction = self._evaluation.direction_of(main_score)
+            keep_if_best(self.model, scores, main_score, direction, self._run.config, self._weights)

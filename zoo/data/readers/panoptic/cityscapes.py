@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.descriptions import CITYSCAPES_CLASSES, KNOWN, Meaning
 from zoo.data.readers.class_lists import ClassList
 from zoo.data.readers.coco_json import ImageEntry, Panoptic
 from zoo.data.readers.finding import entries, subfolders
@@ -18,6 +17,7 @@ from zoo.data.readers.panoptic.coco import segment_records
 from zoo.data.readers.panoptic.encodings import Segments
 from zoo.data.readers.panoptic.layout import Layout, by_stem
 from zoo.data.records import SEGMENT_KEYS, Listing, Maps, Record
+from zoo.data.sources.descriptions import CITYSCAPES_CLASSES, KNOWN, LabelDescription
 from zoo.errors import UserError
 
 _IMAGES, _LABELS = "leftImg8bit", "gtFine"
@@ -43,7 +43,7 @@ class Cityscapes(Layout):
         is_generated = any(self._panoptic_file(each).is_file() for each in self.splits())
         return None if is_generated else list(_SCORED_LABEL_IDS)
 
-    def records(self, split: str, meaning: Meaning) -> list[Record]:
+    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
         images = self.images(split)
         if (path := self._panoptic_file(split)).is_file():
 

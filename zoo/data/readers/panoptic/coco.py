@@ -4,13 +4,10 @@ import functools
 import itertools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-import scipy.ndimage
-from PIL import Image
 
-from zoo.data.descriptions import Meaning
 from zoo.data.readers.coco_json import (
     ImageEntry,
     Panoptic,
@@ -23,6 +20,7 @@ from zoo.data.readers.json_files import read_document
 from zoo.data.readers.panoptic.encodings import Segments, read_channels
 from zoo.data.readers.panoptic.layout import Layout
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.data.sources.descriptions import LabelDescription
 from zoo.errors import UserError, first_few
 
 _PREFIX = "panoptic_"
@@ -47,7 +45,7 @@ class CocoPanoptic(Layout):
     def category_ids(self) -> list[int]:
         return [each.id for each in self._categories]
 
-    def records(self, split: str, meaning: Meaning) -> list[Record]:
+    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
         path = self._files[split]
         content = read_document(path, Panoptic)
         listed = [(each.id, each.name) for each in _in_order(content, path)]
@@ -93,7 +91,7 @@ def segment_records(
     content: Panoptic,
     path: Path,
     labels: Mapping[int, int],
-    meaning: Meaning,
+    meaning: LabelDescription,
     file_of: Callable[[ImageEntry], Path],
 ) -> list[Record]:
     """The records of the file `path`. `labels` gives the class of each category id."""
@@ -129,39 +127,6 @@ def segment_records(
             Record(image.name, file_of(image), id=image.id, errors=tuple(errors), maps=(maps,))
         )
     return records
-
-
-class Segment(NamedTuple):
-    id: int
-    label: int
-    instance: int
-    area: int
-    bbox: list[int]
-
-    def info(self, **more: Any) -> dict[str, Any]:
-        """Its entry in `segments_info`, for which `more` must hold the category_id."""
-        return {"id": self.id, **more, "iscrowd": 0, "area": self.area, "bbox": self.bbox}
-
-
-def write_segments(
-    path: Path, labels: np.ndarray, instances: np.ndarray, ignore_label: int = 255
-) -> list[Segment]:
-    """Writes `[H, W]` classes and instances as a PNG of segment ids, and returns the segments."""
-    keys = np.where(labels == ignore_label, -1, labels.astype(np.int64) << 32 | instances)
-    unique, ids = np.unique(np.append(-1, keys), return_inverse=True)
-    ids = ids[1:].reshape(keys.shape)
-    channels = np.stack([ids >> shift & 255 for shift in (0, 8, 16)], axis=-1)
-    Image.fromarray(channels.astype(np.uint8)).save(path, "PNG")
-    areas = np.bincount(ids.ravel()).tolist()
-    return [
-        Segment(
-            number,
-            *divmod(int(unique[number]), 2**32),
-            areas[number],
-            [x.start, y.start, x.stop - x.start, y.stop - y.start],
-        )
-        for number, (y, x) in enumerate(scipy.ndimage.find_objects(ids), 1)
-    ]
 
 
 def _in_order(content: Panoptic, path: Path) -> list[PanopticCategory]:

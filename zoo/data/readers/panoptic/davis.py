@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from zoo.data.clips import as_clip
-from zoo.data.descriptions import Meaning
 from zoo.data.readers.finding import entries, subfolders
 from zoo.data.readers.images import open_picture
 from zoo.data.readers.masks import read_mask
 from zoo.data.readers.panoptic.encodings import Segments
 from zoo.data.readers.panoptic.layout import Layout, paired_files
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.data.sources.descriptions import LabelDescription
 from zoo.errors import UserError
 from zoo.files import read_lines
 
@@ -34,7 +34,7 @@ class Davis(Layout):
     def usual_description(self) -> Mapping[str, Any]:
         return {"class_names": ["background", "object"]}
 
-    def records(self, split: str, meaning: Meaning) -> list[Record]:
+    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
         images, labels = self._folders
         clips = [each.name for each in subfolders(labels)]
         if split in self._lists:  # The lists of 2016 name each frame's two files, not clips.

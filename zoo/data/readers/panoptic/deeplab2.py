@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from zoo.data.clips import as_clip, in_natural_order
-from zoo.data.descriptions import Meaning
 from zoo.data.readers.masks import read_mask
 from zoo.data.readers.panoptic.encodings import Segments, depth_maps
 from zoo.data.readers.panoptic.layout import Layout
 from zoo.data.readers.tfrecords import Example, ExampleImage, Features, record_files, scan
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.data.sources.descriptions import LabelDescription
 from zoo.errors import UserError
 
 _LABELS = "segmentation/class"
@@ -32,7 +32,7 @@ class DeepLab2Records(Layout):
     def usual_description(self) -> Mapping[str, Any]:
         return {}
 
-    def records(self, split: str, meaning: Meaning) -> list[Record]:
+    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
         stills: list[Record] = []
         clips: dict[str, dict[str, Record]] = {}
         followers: dict[tuple[str, str], Record] = {}
@@ -75,7 +75,7 @@ def _text(features: Features, key: str) -> str:
 
 
 def _record(
-    name: str, example: Example, features: Features, which: str, meaning: Meaning
+    name: str, example: Example, features: Features, which: str, meaning: LabelDescription
 ) -> Record:
     """`which` is "image" or "next_image"."""
     image, labels = (ExampleImage(example, f"{which}/{k}encoded") for k in ("", f"{_LABELS}/"))

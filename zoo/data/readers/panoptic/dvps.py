@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from zoo.data.clips import as_clip
-from zoo.data.descriptions import KNOWN, Meaning
 from zoo.data.readers.finding import entries, subfolders
 from zoo.data.readers.panoptic import encodings
 from zoo.data.readers.panoptic.layout import Layout, by_stem
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.data.sources.descriptions import KNOWN, LabelDescription
 
 FILE_STEM = re.compile(
     r"(?P<clip>\d+)_(?P<frame>\d+)_(?:.*_)?"
@@ -32,7 +32,7 @@ class Dvps(Layout):
         is_kitti = "gtFine_class" in self._label_kinds(self.root / self.splits()[0])
         return KNOWN["semkitti_dvps" if is_kitti else "cityscapes_dvps"]
 
-    def records(self, split: str, meaning: Meaning) -> list[Record]:
+    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
         folder = self.root / split
         clips: dict[str, dict[str, dict[str, Path]]] = {}
         for stem, path in by_stem(entries(folder)).items():
@@ -53,7 +53,7 @@ class Dvps(Layout):
         return {name["kind"] for name in names if name["kind"].startswith("gtFine")}
 
 
-def _record(start: Path, files: dict[str, Path], meaning: Meaning) -> Record:
+def _record(start: Path, files: dict[str, Path], meaning: LabelDescription) -> Record:
     def file(kind: str) -> Path:
         return files.get(kind, Path(f"{start}_{kind}.png"))
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from zoo.data.readers.images import PackedFile, open_picture
 from zoo.data.readers.masks import read_mask
@@ -14,7 +13,7 @@ Segments = tuple[np.ndarray, np.ndarray]
 """Classes and instances, int32 `[H, W]`."""
 
 DEPTH_SCALE = 256
-_HIGHEST = 2**16 - 1
+HIGHEST = 2**16 - 1
 
 
 def read_channels(path: Path | PackedFile) -> np.ndarray:
@@ -31,17 +30,6 @@ def read_channels(path: Path | PackedFile) -> np.ndarray:
 def read_step(path: Path) -> Segments:
     red, green, blue = read_channels(path)
     return red, 256 * green + blue
-
-
-def write_step(path: Path, labels: np.ndarray, instances: np.ndarray) -> None:
-    """Red is the class, and the instance is 256 times green plus blue."""
-    if labels.max() > 255 or instances.max() > _HIGHEST:
-        raise UserError(
-            f"STEP's format holds classes up to 255 and instances up to {_HIGHEST}, not "
-            f"{labels.max()} and {instances.max()}. Use fewer classes, or shorter clips."
-        )
-    channels = np.stack([labels, *np.divmod(instances.astype(np.int32), 256)], axis=-1)
-    Image.fromarray(channels.astype(np.uint8)).save(path, "PNG")
 
 
 def read_ids_or_step(path: Path, divisor: int) -> Segments:
@@ -68,10 +56,4 @@ def read_depth(path: Path | PackedFile, scale: float) -> np.ndarray:
         if not picture.mode.startswith("I"):
             raise UserError(f"{path} is in mode {picture.mode}. Save depth as a 16-bit grey PNG.")
         stored = np.asarray(picture)
-    return np.where(stored == _HIGHEST, 0, stored / scale).astype(np.float32)
-
-
-def write_depth(path: Path, metres: np.ndarray) -> None:
-    """As DVPS does: 16 bits, in 256ths of a metre."""
-    stored = np.minimum(np.round(metres * DEPTH_SCALE), _HIGHEST - 1)
-    Image.fromarray(stored.astype(np.uint16)).save(path, "PNG")
+    return np.where(stored == HIGHEST, 0, stored / scale).astype(np.float32)

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from zoo.data.descriptions import Meaning
 from zoo.data.readers.finding import entries
 from zoo.data.readers.images import is_image
 from zoo.data.records import Record
+from zoo.data.sources.descriptions import LabelDescription
 from zoo.errors import UserError
 
 
@@ -34,7 +34,7 @@ class Layout(abc.ABC):
         """What the files say of their labels, or what the layout's public data set has."""
 
     @abc.abstractmethod
-    def records(self, split: str, meaning: Meaning) -> list[Record]:
+    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
         """The frames of a clip follow one another in order."""
 
     def category_ids(self) -> list[int] | None:

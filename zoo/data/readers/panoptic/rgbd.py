@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from zoo.data.clips import as_clip
-from zoo.data.descriptions import Meaning
 from zoo.data.readers.finding import entries, subfolders
 from zoo.data.readers.images import open_picture
 from zoo.data.readers.panoptic.encodings import Segments, depth_maps
 from zoo.data.readers.panoptic.layout import Layout, by_stem
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.data.sources.descriptions import LabelDescription
 
 _COLOR, _DEPTH = ".color", ".depth"
 
@@ -30,7 +30,7 @@ class Rgbd(Layout):
     def usual_description(self) -> Mapping[str, Any]:
         return {"class_names": ["scene"], "depth_scale": 1000, "max_depth": 10}
 
-    def records(self, split: str, meaning: Meaning) -> list[Record]:
+    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
         records = []
         for clip in _clips(self.root if split == "all" else self.root / split):
             files, frames = by_stem(entries(clip)), {}

@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from zoo.data.clips import as_clip
-from zoo.data.descriptions import KNOWN, Meaning
 from zoo.data.readers.finding import subfolders
 from zoo.data.readers.panoptic.encodings import read_step
 from zoo.data.readers.panoptic.layout import Layout, paired_files
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.data.sources.descriptions import KNOWN, LabelDescription
 
 
 class Step(Layout):
@@ -26,7 +26,7 @@ class Step(Layout):
         is_mot = "motchallenge" in self.root.resolve().name.lower()
         return KNOWN["motchallenge_step" if is_mot else "kitti_step"]
 
-    def records(self, split: str, meaning: Meaning) -> list[Record]:
+    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
         images, labels = (self.root / part / split for part in self.parts)
         records = []
         for clip in sorted({each.name for each in subfolders(images) + subfolders(labels)}):

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.descriptions import Meaning
 from zoo.data.readers.finding import entries
 from zoo.data.readers.panoptic.encodings import Segments, read_two_files
 from zoo.data.readers.panoptic.layout import Layout
 from zoo.data.readers.voc import VOC, VOC_CLASSES, Folder
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
+from zoo.data.sources.descriptions import LabelDescription
 
 _INSTANCES = "SegmentationObject"
 _BORDER = 255
@@ -33,7 +33,7 @@ class VocPanoptic(Layout):
         listed = Folder(self.root, VOC).class_list()
         return {"class_names": listed.names if listed else VOC_CLASSES}
 
-    def records(self, split: str, meaning: Meaning) -> list[Record]:
+    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
         folder, records = Folder(self.root, VOC), []
         for name, image in folder.listed(split):
             files = folder.mask_of(name), self.root / _INSTANCES / f"{name}.png"
@@ -42,7 +42,7 @@ class VocPanoptic(Layout):
         return records
 
 
-def _read(classes: Path, objects: Path, meaning: Meaning) -> Segments:
+def _read(classes: Path, objects: Path, meaning: LabelDescription) -> Segments:
     """VOC numbers the objects of every class, so the numbers of what is declared stuff go."""
     labels, instances = read_two_files(classes, objects)
     return labels, np.where(np.isin(labels, meaning.things) & (instances != _BORDER), instances, 0)

@@ -1,0 +1,130 @@
+"""Opens a data set of labelled images: class folders, CSV files or TFDS."""
+
+import contextlib
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+from zoo.config.classification import ClassificationData
+from zoo.data.clips import in_natural_order
+from zoo.data.readers import tfds
+from zoo.data.readers.class_folders import ClassFolders, Labelled
+from zoo.data.readers.finding import find_dataset
+from zoo.data.readers.label_tables import LabelTables
+from zoo.data.records import Dataset, Record
+from zoo.data.sources.base import DataSource, Request, register_source
+from zoo.data.sources.splitting import Splits, shuffled, stored_name
+from zoo.errors import UserError, first_few
+
+Layout = tfds.TfdsImages | LabelTables | ClassFolders
+_EXPECTED = "a folder of images for each class, a CSV file of images and labels, or a TFDS set"
+
+
+def _read(config: ClassificationData, place: Path | str, request: Request) -> Dataset:
+    if isinstance(place, str):
+        place = tfds.prepared_folder(place.removeprefix("tfds:"), tfds.image_classes)
+    layout = _find(place, config)
+    splits = Splits(layout.splits(), config, layout.root)
+    chosen = splits.stored_names(train=request.train, val=request.val)
+    stored = {name: _labelled(layout, name) for name in dict.fromkeys(chosen.values())}
+    for name in [] if request.categories else splits.present():  # So no mode has other classes.
+        with contextlib.suppress(UserError):
+            stored[name] = stored.get(name) or _labelled(layout, name)
+
+    extras, roots = [], [layout.root]
+    for extra in config.extra_train if request.train else []:
+        other = _find(extra.dir, config)
+        split = stored_name(extra.split, other.splits(), other.root)
+        extras += [_labelled(other, split)] * extra.repeat
+        roots.append(other.root)
+
+    every = [*stored.values(), *extras]
+    found = in_natural_order({name for each in every for _, own in each.images for name in own})
+    listed = layout.class_names() if isinstance(layout, tfds.TfdsImages) else None
+    names = list(
+        config.class_names or request.categories or dict.fromkeys([*(listed or ()), *found])
+    )
+    ids = _class_ids(found, names, listed, layout.root)
+    multi_label = _is_multi_label(config, any(each.multi_label for each in every), layout.root)
+    if len(names) < 2 - multi_label:
+        raise UserError(f"{layout.root} has only the classes {names}. Add images of another.")
+
+    def records(split: Labelled) -> list[Record]:
+        return [
+            _with_labels(each, [ids[n] for n in own], multi_label) for each, own in split.images
+        ]
+
+    parts = {role: splits.part(role, records(stored[name])) for role, name in chosen.items()}
+    return Dataset(
+        f"{layout.name} layout in {layout.root}",
+        names,
+        [*parts.get("train", []), *(record for each in extras for record in records(each))],
+        shuffled(parts.get("val", [])),  # The first so many are then a fair sample.
+        roots=roots,
+        notes=list(dict.fromkeys(note for each in every for note in each.notes)),
+    )
+
+
+SOURCE = register_source(DataSource(ClassificationData, _read, lambda _: "images"))
+
+
+def _find(directory: Path, config: ClassificationData) -> Layout:
+    asked, options = (
+        (config.train_split, config.val_split),
+        (config.label_column, config.label_separator),
+    )
+
+    def recognise(root: Path) -> Layout | None:
+        return (
+            tfds.TfdsImages.recognise(root)
+            or LabelTables.recognise(root, asked, *options)
+            or ClassFolders.recognise(root, asked)
+        )
+
+    layout = find_dataset(directory, recognise, _EXPECTED)
+    if any(options) and not isinstance(layout, LabelTables):
+        raise UserError(f"{layout.root} has no CSV file for data.label_column or label_separator.")
+    return layout
+
+
+def _labelled(layout: Layout, split: str) -> Labelled:
+    if not isinstance(layout, tfds.TfdsImages):
+        return layout.labelled(split)
+    names, records = layout.class_names(), layout.records(split, with_labels=True)
+    return Labelled([(each, (names[each.image_labels[0]],)) for each in records], [])
+
+
+def _class_ids(
+    found: Sequence[str], names: list[str], listed: list[str] | None, root: Path
+) -> dict[str, int]:
+    """Labels are matched by name. Labels that are numbers, and TFDS', may be ids of other names."""
+    folded = [name.casefold() for name in names]
+    if twins := [name for name in names if folded.count(name.casefold()) > 1]:
+        raise UserError(f"The classes {first_few(twins)} of {root} are one name. Spell it one way.")
+    if not (unknown := [name for name in found if name.casefold() not in folded]):
+        return {name: folded.index(name.casefold()) for name in found}
+    numbers = listed or list(map(str, range(len(names))))
+    if len(numbers) == len(names) and set(found) <= set(numbers):
+        return {name: numbers.index(name) for name in found}
+    raise UserError(
+        f"{root} has the labels {first_few(unknown)}, and the classes are {first_few(names, 10)}. "
+        "Correct the labels, or set --class_names."
+    )
+
+
+def _is_multi_label(config: ClassificationData, has_several: bool, root: Path) -> bool:
+    if has_several and config.multi_label is False:
+        raise UserError(
+            f"Some images of {root} have several labels, and the run takes one for each. Remove "
+            "the others, or in a new run --set data.multi_label=true."
+        )
+    return has_several or bool(config.multi_label)
+
+
+def _with_labels(record: Record, labels: list[int], multi_label: bool) -> Record:
+    if multi_label:
+        return dataclasses.replace(record, label=None, labels=tuple(sorted(set(labels))))
+    if not labels:
+        message = f"{record.image} has no label. Give it one, or --set data.multi_label=true."
+        return dataclasses.replace(record.with_error(message), label=0)
+    return dataclasses.replace(record, label=labels[0])

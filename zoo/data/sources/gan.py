@@ -1,0 +1,108 @@
+"""Opens what a GAN learns from: "images", side-by-side "pairs", or two unpaired "domains"."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from zoo.config.sections import GanData
+from zoo.data.readers import pictures, tfds
+from zoo.data.readers.finding import entries, spellings, subfolders
+from zoo.data.readers.images import is_image
+from zoo.data.records import Dataset, Record
+from zoo.data.sources.base import DataSource, Request, register_source
+from zoo.data.sources.splitting import hold_out, shuffled
+from zoo.errors import UserError
+
+_SPLITS = ("train", "val", "test")
+
+
+def _read(config: GanData, place: Path | str, request: Request) -> Dataset:
+    return open_pictures(config, place, request.pictures, train=request.train, val=request.val)
+
+
+SOURCE = register_source(DataSource(GanData, _read, lambda request: request.pictures))
+
+
+def open_pictures(
+    config: GanData, place: Path | str, kind: str, *, train: bool, val: bool
+) -> Dataset:
+    """Without a validation split, samples are held to all images, and translators hold out."""
+    if config.reverse and kind == "images":
+        raise UserError("data.reverse is for Pix2Pix and CycleGAN. Leave it out.")
+    if config.conditional and kind != "images":
+        raise UserError("data.conditional is for models that sample, such as SNGAN. Leave it out.")
+    if isinstance(place, str):
+        place = tfds.prepared_folder(place.removeprefix("tfds:"), tfds.image_classes)
+    source = _Source(place, kind, config)
+    training = source.sets(config.train_split, may_be_whole=config.train_split == "train")
+    names = [n for each in _stand_ins(config.val_split) for n in spellings(each, source.splits)]
+    if names or config.val_split != "val":
+        validation = source.sets([*names, config.val_split][0])
+    elif kind == "images":
+        validation = training
+    else:
+        training, validation = map(list, zip(*(hold_out(s, place) for s in training), strict=True))
+    for extra in config.extra_train:
+        named = config.model_copy(update={"class_names": source.class_names})
+        more = _Source(extra.dir, kind, named).sets(extra.split, extra.split == "train")
+        training = [own + each * extra.repeat for own, each in zip(training, more, strict=True)]
+    validation = [shuffled(each) for each in validation]  # The first so many are a fair sample.
+    if kind == "domains":  # Training sees all of the larger set, and scoring no image twice.
+        training = [pictures.paired_up(training[0], training[1], max(map(len, training)))]
+        validation = [pictures.paired_up(validation[0], validation[1], min(map(len, validation)))]
+    description = f"{kind} in {place}"
+    roots = [place, *(extra.dir for extra in config.extra_train)]
+    return Dataset(
+        description, source.class_names, training[0] * train, validation[0] * val, roots=roots
+    )
+
+
+def _stand_ins(split: str) -> Sequence[str]:
+    return ("val", "test") if split == "val" else (split,)
+
+
+class _Source:
+    def __init__(self, root: Path, kind: str, config: GanData) -> None:
+        self._root, self._kind, self._reverse = root, kind, config.reverse
+        self._tfds = tfds.TfdsImages.recognise(root)
+        if self._tfds and kind != "images":
+            raise UserError("Pix2Pix and CycleGAN read folders, and not TFDS. Use --data_dir.")
+        folders = [each.name for each in subfolders(root)]
+        if self._tfds:
+            self.splits = self._tfds.splits()
+        elif kind == "domains":
+            self.splits = [name[:-1] for name in folders if name.endswith("A")]
+        else:
+            # Beside buses and cars, a train is a class.
+            known = {n for each in (*_SPLITS, config.val_split) for n in spellings(each, folders)}
+            others = {*folders} - known - {config.train_split, "runs"}
+            is_divided = spellings(config.train_split, folders) and (len(known) > 1 or not others)
+            self.splits = folders if is_divided or config.train_split != "train" else []
+        self.class_names = self._class_names(config) if config.conditional else []
+
+    def sets(self, split: str, may_be_whole: bool = False) -> list[list[Record]]:
+        """One list of records, or for domains the sources and the targets."""
+        split = [*spellings(split, self.splits), split][0]
+        if self._tfds:
+            return [self._tfds.records(split, with_labels=bool(self.class_names))]
+        if self._kind == "domains":
+            sides = "BA" if self._reverse else "AB"
+            return [pictures.by_class(self._root / f"{split}{side}", []) for side in sides]
+        folder = self._root if may_be_whole and not self.splits else self._root / split
+        if self._kind == "pairs":
+            return [pictures.side_by_side(folder, self._reverse)]
+        return [pictures.by_class(folder, self.class_names)]
+
+    def _class_names(self, config: GanData) -> list[str]:
+        if self._tfds:
+            names = self._tfds.class_names()
+            if len(config.class_names or names) != len(names):
+                raise UserError(f"{self._root} has {len(names)} classes. Check --class_names.")
+            return config.class_names or names
+        folder = self._root / [*spellings(config.train_split, self.splits), "."][0]
+        names = config.class_names or [each.name for each in subfolders(folder)]
+        if len(set(names)) < max(len(names), 2) or any(map(is_image, entries(folder))):
+            raise UserError(
+                f"data.conditional needs each image of {folder} in a subfolder for its class, and "
+                "two or more different classes."
+            )
+        return names

@@ -1,0 +1,120 @@
+"""Opens a data set of panoptic labels, of images or of clips, in any layout."""
+
+import dataclasses
+from pathlib import Path
+
+from zoo.config.sections import PanopticData, VideoData
+from zoo.data.readers.finding import find_dataset
+from zoo.data.readers.panoptic import LAYOUTS, Layout
+from zoo.data.records import SEGMENT_KEYS, Dataset, Record
+from zoo.data.sources import detection as object_sources
+from zoo.data.sources import painting
+from zoo.data.sources.base import DataSource, Request, register_source
+from zoo.data.sources.descriptions import describe
+from zoo.data.sources.splitting import Splits, stored_name
+from zoo.errors import UserError
+
+
+def _read_images(config: PanopticData, place: Path, request: Request) -> Dataset:
+    return open_segments(config, place, request.depth, train=request.train, val=request.val)
+
+
+def _read_clips(config: VideoData, place: Path, request: Request) -> Dataset:
+    if not isinstance(layout := _find(place), Layout):
+        raise _no_clips(layout.root)
+    dataset = _read_images(config, place, request)
+    if any(record.clip is None for record in (*dataset.train, *dataset.val)):
+        raise _no_clips(layout.root)
+    return dataset
+
+
+SOURCE = register_source(DataSource(PanopticData, _read_images, lambda _: "panoptic"))
+VIDEO_SOURCE = register_source(DataSource(VideoData, _read_clips, lambda _: "video"))
+
+
+def open_segments(
+    config: PanopticData, place: Path, depth: bool, *, train: bool, val: bool
+) -> Dataset:
+    """With `depth`, the records have it if all of them can."""
+    layout = _find(place)
+    if not isinstance(layout, Layout):
+        return _open_painted(config, layout.root, train=train, val=val)
+    if config.crowds_as_objects:
+        raise UserError(f"{layout.root} has panoptic labels. Leave data.crowds_as_objects out.")
+    meaning = describe(config, layout.root, layout.usual_description())
+    roles, roots = Splits(layout.splits(), config, layout.root), [layout.root]
+    splits: dict[str, list[Record]] = {"train": [], "val": []}
+    for role, name in roles.stored_names(train=train, val=val).items():
+        splits[role] = roles.part(role, layout.records(name, meaning))
+    for extra in config.extra_train if train else []:
+        if not isinstance(other := _find(extra.dir), Layout):
+            raise UserError(
+                f"{other.root} has objects, and data.extra_train needs panoptic labels."
+            )
+        roots.append(other.root)
+        own = describe(config, other.root, other.usual_description())
+        if any(
+            getattr(own, k) != getattr(meaning, k)
+            for k in ("class_names", "things", "ignore_label")
+        ):
+            raise UserError(
+                f"{other.root} has other classes, things or another ignored label than "
+                f"{layout.root}. Sets in data.extra_train must be labelled alike."
+            )
+        name = stored_name(extra.split, other.splits(), other.root)
+        splits["train"] += other.records(name, own) * extra.repeat
+
+    records = [record for each in splits.values() for record in each]
+    has_depth = depth and any("depth" in record.keys for record in records)
+    splits = {name: [_with_depth(r, has_depth) for r in each] for name, each in splits.items()}
+    return Dataset(
+        f"{layout.name} layout in {layout.root}",
+        meaning.class_names,
+        splits["train"],
+        splits["val"],
+        ignore_label=meaning.ignore_label,
+        category_ids=layout.category_ids(),
+        things=meaning.things,
+        divisor=meaning.divisor,
+        max_depth=meaning.max_depth if has_depth else None,
+        vpq_windows=meaning.vpq_windows,
+        roots=roots,
+    )
+
+
+def _find(directory: Path) -> Layout | object_sources.Source:
+    def recognise(root: Path) -> Layout | object_sources.Source | None:
+        found = next(filter(None, (layout.recognise(root) for layout in LAYOUTS)), None)
+        return found or object_sources.recognise(root)
+
+    names = ", ".join(layout.name for layout in LAYOUTS)
+    expected = f"the layout of {names}, or polygons from LabelMe, COCO or YOLO"
+    return find_dataset(directory, recognise, expected)
+
+
+def _open_painted(config: PanopticData, root: Path, *, train: bool, val: bool) -> Dataset:
+    """Each class is a thing, on a background of stuff."""
+    if config.things is not None or config.description is not None:
+        raise UserError(f"All classes of {root} are things. Leave data.things and description out.")
+    dataset = painting.open_painted(config, root, SEGMENT_KEYS, train=train, val=val)
+    things = range(1, dataset.num_classes)
+    return dataclasses.replace(dataset, things=things, divisor=config.divisor or dataset.divisor)
+
+
+def _no_clips(root: Path) -> UserError:
+    return UserError(
+        f"{root} holds single images, and the video recipe needs clips in the layout of STEP, DVPS "
+        "or DAVIS. Use the panoptic recipe."
+    )
+
+
+def _with_depth(record: Record, is_wanted: bool) -> Record:
+    if not is_wanted:
+        return dataclasses.replace(
+            record, maps=tuple(m for m in record.maps if "depth" not in m.keys)
+        )
+    if "depth" in record.keys:
+        return record
+    return record.with_error(
+        f"{record.image} has no depth map, and other frames have. Add one; 0 means unknown."
+    )

@@ -1,0 +1,151 @@
+"""Opens a data set for semantic segmentation: of masks in any layout, or of painted objects."""
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+from zoo.config.sections import SegmentationData
+from zoo.data.readers import voc
+from zoo.data.readers.finding import find_dataset
+from zoo.data.readers.mask_folders import MaskFolders
+from zoo.data.readers.mask_survey import Survey, by_colors
+from zoo.data.readers.masks import INDEX, MaskEncoding
+from zoo.data.readers.panoptic.cityscapes import CityscapesMasks
+from zoo.data.records import Dataset, Listing, Record
+from zoo.data.sources import detection as object_sources
+from zoo.data.sources import painting
+from zoo.data.sources.base import DataSource, Request, register_source, without
+from zoo.data.sources.descriptions import named_classes
+from zoo.data.sources.downloads import downloaded
+from zoo.data.sources.splitting import Splits, notes_of, stored_name
+from zoo.errors import UserError, first_few
+
+Source = voc.Folder | CityscapesMasks | MaskFolders
+
+_EXPECTED = (
+    "folders of images and masks (as images/train and masks/train), Pascal VOC's, SBD's or "
+    "Cityscapes' layout, or polygons from LabelMe, COCO or YOLO"
+)
+_MOST_UNNAMED_CLASSES = 160
+
+
+def _read(config: SegmentationData, place: Path, request: Request) -> Dataset:
+    dataset = open_masks(config, place, train=request.train, val=request.val)
+    return _with_sbd(dataset) if config.dataset == "voc_trainaug" and request.train else dataset
+
+
+SOURCE = register_source(DataSource(SegmentationData, _read, lambda _: "voc", keys=("mask",)))
+
+
+def open_masks(config: SegmentationData, place: Path, *, train: bool, val: bool) -> Dataset:
+    source = find_masks(place, config)
+    if not isinstance(source, Source):
+        if config.colors or config.mask_format != "auto":
+            raise UserError(f"{source.root} has no mask files for data.colors or data.mask_format.")
+        return painting.open_painted(config, source.root, ("mask",), train=train, val=val)
+    listing = functools.cache(source.listing)
+    splits = Splits(source.splits(), config, source.root)
+    chosen = splits.stored_names(train=train, val=val)
+    # Over both splits, used or not, so that the classes do not depend on the mode.
+    surveyed = [r for name in splits.present() for r in listing(name).records]
+    encoding, class_names = _encoding_and_names(config, source, surveyed)
+    records = {
+        role: splits.part(role, _encoded(listing(name), encoding)) for role, name in chosen.items()
+    }
+    roots, notes = [source.root], notes_of(map(listing, chosen.values()))
+    for extra in config.extra_train if train else []:
+        other = find_masks(extra.dir, config)
+        if not isinstance(other, Source):
+            raise UserError(f"{other.root} has objects, and data.extra_train needs masks here.")
+        if (listed := other.class_list()) and listed.names != class_names:
+            raise UserError(
+                f"{other.root} has the classes {listed.names}, and the main data set has "
+                f"{class_names}. Sets in data.extra_train must number their classes alike."
+            )
+        more = other.listing(stored_name(extra.split, other.splits(), other.root))
+        named = config.model_copy(update={"class_names": class_names})
+        own, _ = _encoding_and_names(named, other, more.records)
+        if own.kind == "binary" != encoding.kind and len(class_names) > 2:
+            raise UserError(
+                f"The masks in {other.root} are black and white, and the main set has "
+                f"{len(class_names)} classes. If white is void, --set data.mask_format=index."
+            )
+        records["train"] += _encoded(more, own) * extra.repeat
+        roots, notes = [*roots, other.root], [*notes, *more.notes]
+    return Dataset(
+        f"{source.name} layout in {source.root}",
+        class_names,
+        records.get("train", []),
+        records.get("val", []),
+        ignore_label=config.ignore_label,
+        roots=roots,
+        notes=notes,
+    )
+
+
+def find_masks(directory: Path, config: SegmentationData) -> Source | object_sources.Source:
+    def recognise(root: Path) -> Source | object_sources.Source | None:
+        return (
+            voc.recognise(root)
+            or CityscapesMasks.recognise(root, config.ignore_label)
+            or MaskFolders.recognise(root)
+            or object_sources.recognise(root)
+        )
+
+    return find_dataset(directory, recognise, _EXPECTED)
+
+
+def _encoded(listing: Listing, encoding: MaskEncoding) -> list[Record]:
+    return [dataclasses.replace(record, encoding=encoding) for record in listing.records]
+
+
+def _encoding_and_names(
+    config: SegmentationData, source: Source, records: Sequence[Record]
+) -> tuple[MaskEncoding, list[str]]:
+    """How to read the masks, and the names of their classes."""
+    listed = source.class_list()
+    survey = Survey.of([r.mask for r in records if r.mask and r.mask.suffix != ".mat"])
+    if config.colors:
+        encoding = by_colors(config.colors, config.ignore_label)
+    elif config.mask_format == "auto":
+        encoding = survey.encoding(listed.colors if listed else None, config.ignore_label)
+    else:
+        encoding = MaskEncoding("binary") if config.mask_format == "binary" else INDEX
+
+    names, count = config.class_names or (listed.names if listed else []), config.num_classes
+    if not names and not count:
+        is_voc = isinstance(source, voc.Folder) and encoding.kind != "binary" and not config.colors
+        labels = survey.labels(encoding) - {config.ignore_label}
+        names, count = (list(voc.VOC_CLASSES), None) if is_voc else ([], _count(labels, source))
+    names = named_classes(names, count)
+    if len(names) < 2:
+        raise UserError(
+            f"The class names must be two or more, in the order of their ids and background "
+            f"included. Got {names}. Check --class_names."
+        )
+    return encoding, names
+
+
+def _count(labels: set[int], source: Source) -> int:
+    """Of classes that nothing names. Grey levels and soft edges must not pass for so many."""
+    count = max([1, *labels]) + 1
+    if count > min(_MOST_UNNAMED_CLASSES, 4 * len(labels) + 32):
+        raise UserError(
+            f"The masks in {source.root} hold the values {first_few(map(str, sorted(labels)), 8)}, "
+            "which do not look like class ids from 0. For black and white with soft edges, --set "
+            "data.mask_format=binary. For a grey level per class, list them in data.colors. If "
+            f"they are ids, --set data.num_classes={count}."
+        )
+    return count
+
+
+def _with_sbd(dataset: Dataset) -> Dataset:
+    """VOC's own masks are finer than SBD's, so they win where an image has both."""
+    own, sbd = (
+        find_dataset(downloaded(name), voc.recognise, "its images and masks")
+        for name in ("voc2012", "sbd")
+    )
+    known = [*dataset.train, *own.listing("val").records]
+    more = without([*sbd.listing("train").records, *sbd.listing("val").records], known)
+    return dataclasses.replace(dataset, train=[*dataset.train, *more], roots=[own.root, sbd.root])

@@ -1,0 +1,190 @@
+"""Models that give a whole image a class, or several."""
+
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import keras
+from keras import ops
+
+from zoo import layers
+from zoo.engine.phase import Losses
+from zoo.engine.stock_losses import loss_term, takes_logits
+from zoo.errors import UserError
+from zoo.layers.resizing import ToCenterCrop
+from zoo.models.backbones.backbone import Backbone
+from zoo.models.registry import register
+from zoo.models.task import TaskModel
+from zoo.ops.backend import Tensor, Tensors, tf
+from zoo.ops.indexing import top_k
+from zoo.ops.precision import at_least_float32
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassSelection:
+    """How a classifier looks at an image, and which of its classes count.
+
+    Attributes:
+        crop_fraction: It sees the middle of an image: this share of the largest crop that fits.
+        top_k: How many classes an answer ranks.
+        threshold: With several labels an image, a class counts above this probability.
+    """
+
+    crop_fraction: float = 1.0
+    top_k: int = 5
+    threshold: float = 0.5
+
+
+@register
+class Classifier(TaskModel):
+    """A linear layer on any backbone's pooled features.
+
+    A call maps RGB `[B, H, W, 3]` in 0..255 to probabilities, `[B, classes]`, at the images' own
+    size. `fit` takes `(images, labels)`, with class ids `[B]` or probabilities `[B, classes]`.
+
+    >>> model = models.Classifier(3, models.ResNetMini(), image_size=32)
+    >>> tuple(model.classify(np.zeros((2, 40, 60, 3), "uint8"))["classes"].shape)
+    (2, 3)
+
+    Args:
+        multi_label: Each class is a yes or no of its own, by a sigmoid in place of the softmax.
+        dropout: Of the pooled features.
+        norm: "batch" standardises them, with which a head on a frozen backbone learns faster.
+        label_smoothing: Of the default loss, which is cross-entropy.
+        class_names: One per class. Unnamed classes are `class_<id>`.
+        image_size: The side or (height, width) that `classify` resizes and crops to. By default
+            the backbone's `input_shape`; without one, images stay as they are.
+
+    Attributes:
+        selection: Steers `classify`, and is saved with the model.
+    """
+
+    last_layers: ClassVar = {"semantic": r"^head/logits/"}
+    inference_settings = ("selection",)
+    selection = ClassSelection()
+    to_training_scale: ToCenterCrop
+
+    def __init__(
+        self,
+        num_classes: int,
+        backbone: Backbone,
+        *,
+        multi_label: bool = False,
+        dropout: float = 0.0,
+        norm: str | None = None,
+        label_smoothing: float = 0.0,
+        class_names: Sequence[str] | None = None,
+        image_size: int | Sequence[int] | None = None,
+        name: str | None = None,
+    ) -> None:
+        if num_classes < 2 - multi_label:
+            raise UserError(
+                f"num_classes is {num_classes}. A classifier chooses among two or more."
+            )
+        if norm not in (None, "batch"):
+            raise UserError(f"norm must be None or 'batch', not {norm!r}.")
+        arguments = {"multi_label": multi_label, "dropout": dropout, "norm": norm}
+        arguments["label_smoothing"] = label_smoothing
+        super().__init__(num_classes, backbone, arguments, class_names, name)
+        self.multi_label, self.label_smoothing = multi_label, label_smoothing
+        used = set(map(id, self.backbone.encoder_weights))
+        for layer in self.backbone.layers:  # A neck that makes a pyramid has nothing to learn here.
+            if layer.weights and used.isdisjoint(map(id, layer.weights)):
+                layer.trainable = False
+
+        pooled = features = keras.Input((self.backbone.pooled_channels,), dtype=self.compute_dtype)
+        if norm:
+            features = layers.BatchNormalization(momentum=0.9, name="norm")(features)
+        features = layers.Dropout(dropout, name="dropout")(features)
+        start = keras.initializers.RandomNormal(stddev=0.01)
+        logits = keras.layers.Dense(num_classes, kernel_initializer=start, name="logits")(features)
+        self.head = keras.Model(pooled, logits, name="head")
+        self.to_training_scale = ToCenterCrop(image_size or self.backbone.image_size, stride=1)
+        self.build()
+
+    def call(self, images: Tensor, training: bool | None = None) -> Tensor:
+        return self._activated(self._logits(images, training))
+
+    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (input_shape[0], self.num_classes)
+
+    def classify(self, images: Tensor) -> Tensors:
+        """Classifies images of any size. Evaluation, prediction and export all come through here.
+
+        Args:
+            images: RGB `[B, H, W, 3]` in 0..255.
+
+        Returns:
+            "probabilities", `[B, classes]`; the K likeliest "classes", int32 `[B, K]`; and their
+            "scores", `[B, K]`, falling. With `multi_label` also "present", boolean `[B, classes]`.
+        """
+        crops = self.to_training_scale(images, zoom=1 / self.selection.crop_fraction)
+        probabilities = ops.cast(self._activated(self._logits(crops, training=False)), "float32")
+        scores, classes = top_k(probabilities, self.selection.top_k)
+        present = {"present": probabilities > self.selection.threshold} if self.multi_label else {}
+        return {"probabilities": probabilities, "classes": classes, "scores": scores, **present}
+
+    @property
+    def levels(self) -> list[str]:
+        """It reads no level, but what the backbone pools."""
+        return ["pooled"]
+
+    def encode(self, images: Tensor) -> Tensors:
+        """For a frozen backbone: what a batch may bring as "encoded", in place of its work."""
+        pooled = self.backbone.pool(at_least_float32(images), training=False)
+        return {"pooled": at_least_float32(pooled)}
+
+    def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
+        """Takes `(images, labels[, weights])`, or a dict with our keys or Keras'."""
+        images, labels, sample_weight = super().unpack(batch)
+        if isinstance(images, Mapping):
+            for image_key, label_key in ("image", "label"), ("images", "labels"):
+                if image_key in images and label_key in images:
+                    return images[image_key], images[label_key], sample_weight
+        if labels is None:
+            raise UserError("A batch must be (images, labels), or a dict of 'image' and 'label'.")
+        return images, labels, sample_weight
+
+    def compute_losses(self, batch: Any, training: bool) -> Losses:
+        """Each compiled loss, which gets the labels as they are, or else cross-entropy."""
+        images, labels, sample_weight = self.unpack(batch)
+        logits = self._logits(images, training, batch)
+        probabilities = self._activated(logits)
+        self.update_metrics(labels, probabilities, sample_weight)
+        named = self.compile_options.losses
+        if not named:
+            kind = "binary_crossentropy" if self.multi_label else "categorical_crossentropy"
+            options = {"from_logits": True, "label_smoothing": self.label_smoothing}
+            loss = functools.partial(getattr(keras.losses, kind), **options)
+            return {"cross_entropy": loss_term(loss, self._targets(labels), logits, sample_weight)}
+        return {
+            name: loss_term(
+                loss, labels, logits if takes_logits(loss) else probabilities, sample_weight
+            )
+            for name, loss in named.items()
+        }
+
+    def _targets(self, labels: Tensor) -> Tensor:
+        """`[B, classes]`."""
+        if len(labels.shape) == 2 and labels.shape[1] == self.num_classes:
+            return labels
+        if self.multi_label or tuple(labels.shape[1:]) not in ((), (1,)):
+            ids = "" if self.multi_label else "class ids [batch], or "
+            raise UserError(f"Labels must be {ids}[batch, {self.num_classes}], not {labels.shape}.")
+        ids = ops.reshape(ops.cast(labels, "int32"), (-1,))
+        tf.debugging.Assert(
+            ops.all((ids >= 0) & (ids < self.num_classes)),
+            [f"Classes count from 0 and must be below {self.num_classes}, but are", ids],
+        )
+        return ops.one_hot(ids, self.num_classes)
+
+    def _logits(self, images: Tensor, training: bool | None, batch: Any = None) -> Tensor:
+        if isinstance(batch, Mapping) and "encoded" in batch:
+            pooled = batch["encoded"]["pooled"]
+        else:
+            pooled = self.backbone.pool(at_least_float32(images), training)
+        return at_least_float32(self.head(pooled, training=training))
+
+    def _activated(self, logits: Tensor) -> Tensor:
+        return ops.sigmoid(logits) if self.multi_label else ops.softmax(logits)

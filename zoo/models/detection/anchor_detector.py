@@ -1,0 +1,81 @@
+"""What RetinaNet and the R-CNNs share: a feature pyramid, anchors on it, and NMS."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from keras import ops
+
+from zoo.engine.phase import Losses
+from zoo.models.detection.anchors import AnchorGenerator, Maps
+from zoo.models.detection.detector import Detector, GroundTruth, Selection
+from zoo.ops import boxes as box_ops
+from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.indexing import gather, top_k
+from zoo.ops.nms import batched_nms
+
+_PRE_NMS_TOP_K = 5000  # Pairs of a box and a class.
+
+
+class AnchorDetector(Detector):
+    """A subclass passes a `feature_pyramid` to `Detector`, and sets `anchors`."""
+
+    pyramid: Any
+    anchors: AnchorGenerator
+
+    def anchor_boxes(self, size: Sequence[int]) -> Tensor:
+        """All anchors, `[A, 4]`, in an image of `size`, (height, width)."""
+        strides = [2 ** int(level[1:]) for level in self.pyramid.output]
+        maps = {each: ops.zeros((1, *(-(-side // each) for side in size), 1)) for each in strides}
+        return ops.concatenate([self.anchors.on(maps[each], each) for each in strides])
+
+    def _losses(
+        self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
+    ) -> Losses:
+        return self._head_losses(self._maps(features), ground_truth, size)
+
+    def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
+        maps = self._maps(features)
+        found = _select(*self._scored_boxes(maps, sizes), sizes, selection)
+        return found | self._predict_masks(maps, found)
+
+    def _head_losses(self, maps: Maps, ground_truth: GroundTruth, size: Any) -> Losses:
+        raise NotImplementedError
+
+    def _scored_boxes(self, maps: Maps, size: Tensor) -> tuple[Tensor, Tensor]:
+        """Boxes, `[B, R, 1 or classes, 4]`, and their probabilities, `[B, R, classes]`."""
+        raise NotImplementedError
+
+    def _predict_masks(self, maps: Maps, found: Tensors) -> Tensors:
+        return {}
+
+    def _maps(self, features: Tensors) -> Maps:
+        levels = self.pyramid(features)
+        return {2 ** int(level[1:]): levels[level] for level in sorted(levels)}
+
+
+def _select(boxes: Tensor, scores: Tensor, size: Tensor, selection: Selection) -> Tensors:
+    batch, regions, classes = ops.shape(scores)
+    scores, pairs = top_k(
+        ops.reshape(scores, (batch, regions * classes)),
+        max(_PRE_NMS_TOP_K, 10 * selection.max_detections),
+    )
+    per_region = boxes.shape[2]
+    boxes = ops.reshape(boxes, (batch, regions * per_region, 4))
+    boxes = gather(boxes, pairs // classes if per_region == 1 else pairs, batch_dims=1)
+    boxes, labels = box_ops.clip(ops.cast(boxes, "float32"), size), pairs % classes
+    kept, scores = batched_nms(
+        boxes,
+        scores,
+        labels,
+        selection.max_detections,
+        iou_threshold=selection.iou_threshold,
+        score_threshold=selection.score_threshold,
+        soft_sigma=selection.soft_nms_sigma,
+    )
+    is_found = scores > 0
+    return {
+        "boxes": ops.where(is_found[..., None], gather(boxes, kept, batch_dims=1), 0),
+        "scores": scores,
+        "classes": ops.where(is_found, gather(labels, kept, batch_dims=1), -1),
+        "count": ops.sum(ops.cast(is_found, "int32"), axis=1),
+    }

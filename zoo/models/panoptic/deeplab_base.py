@@ -1,0 +1,236 @@
+"""What Panoptic-DeepLab and its trackers share: two branches, targets, losses and decoding."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping, Sequence
+from typing import Any, ClassVar
+
+import keras
+from keras import ops
+
+from zoo import losses
+from zoo.engine import keras_hooks
+from zoo.engine.phase import Losses
+from zoo.engine.stock_losses import loss_term, takes_logits
+from zoo.errors import UserError
+from zoo.losses import regression
+from zoo.models.backbones.backbone import Backbone
+from zoo.models.heads import aspp
+from zoo.models.heads.panoptic_heads import DecoderBuilder
+from zoo.models.panoptic import targets
+from zoo.models.panoptic.base import PanopticTaskModel
+from zoo.models.panoptic.grouping import Grouping, Segments
+from zoo.models.panoptic.targets import Instances
+from zoo.ops import instances, random
+from zoo.ops.backend import Tensor, Tensors, tf
+from zoo.ops.indexing import ensure_shape
+from zoo.ops.precision import at_least_float32
+from zoo.ops.resizing import resize
+
+LEVELS = ("P2", "P3", "P5")
+
+
+class PanopticDeepLabBase(PanopticTaskModel):
+    """A semantic branch and an instance branch on a backbone. See `PanopticTaskModel` for more.
+
+    Args:
+        grouping: Used where a call names no other.
+        filters: The width of ASPP and the semantic branch. The other widths follow it.
+        atrous_rates: By default 3, 6 and 9 at output stride 32, scaled for other strides.
+        norm: "batch" or "group". By default batch norm, unless the backbone has group norm.
+        sigma: The spread of a centre in the heatmap, in pixels.
+        small_area: In the semantic loss, an instance of fewer pixels weighs `small_weight`.
+    """
+
+    default_loss_weights: ClassVar = {"center": 200.0, "depth": 0.1} | dict.fromkeys(
+        ["offset", "motion", "next_offset"], 0.01
+    )
+    last_layers: ClassVar = {
+        "semantic": r"^head/logits/",
+        "instance": r"head/(center|offset|motion|next_offset)/",
+    }
+    offset_heads: ClassVar[tuple[str, ...]] = ("offset",)
+
+    def __init__(
+        self,
+        num_classes: int,
+        backbone: Backbone,
+        *,
+        things: Sequence[int] | None = None,
+        ignore_label: int = 255,
+        divisor: int = 1000,
+        class_names: Sequence[str] | None = None,
+        category_ids: Sequence[int] | None = None,
+        max_depth: float | None = None,
+        image_size: int | Sequence[int] | None = None,
+        grouping: Grouping | None = None,
+        filters: int = 256,
+        atrous_rates: Sequence[int] | None = None,
+        dropout: float = 0.1,
+        norm: str | None = None,
+        sigma: float = 8.0,
+        small_area: int = 4096,
+        small_weight: float = 3.0,
+        name: str | None = None,
+    ) -> None:
+        super().__init__(
+            num_classes,
+            backbone,
+            things=things,
+            ignore_label=ignore_label,
+            divisor=divisor,
+            class_names=class_names,
+            category_ids=category_ids,
+            max_depth=max_depth,
+            image_size=image_size,
+            name=name,
+        )
+        backbone = self.backbone
+        self.sigma, self.small_area, self.small_weight = sigma, small_area, small_weight
+        self.grouping = grouping or Grouping()
+        self.builder = builder = DecoderBuilder(
+            filters,
+            list(atrous_rates or aspp.default_rates(max(backbone.strides.values()))),
+            dropout,
+            norm or ("group" if backbone.norm == "group" else "batch"),
+        )
+
+        levels = backbone.feature_inputs(LEVELS)
+        semantic = builder.branch(levels, "semantic")
+        instance = builder.branch(levels, "instance", narrow=True)
+        outputs = {
+            "logits": builder.head(semantic, num_classes, "logits", filters),
+            "center": builder.head(instance, 1, "center"),
+            **{name: builder.offset_head(instance, name) for name in self.offset_heads},
+            **({"depth": builder.depth_head(semantic)} if max_depth else {}),
+        }
+        self.head = keras.Model(levels, outputs, name="head")
+        self.supports_jit = False  # The number of centres decides shapes.
+        self._add_layers()
+        self.build()
+
+    def with_targets(self, sample: Mapping[str, Tensor]) -> Tensors:
+        """Adds what the heads should predict to one augmented sample, for `Dataset.map`.
+
+        A batch that lacks this gets it inside the training step, where XLA cannot compile it.
+
+        Args:
+            sample: "image", `[H, W, 3]`; and int `[H, W]` maps "mask" and "instances", in which 0
+                is stuff or a crowd. Optionally "depth" in metres, with 0 where it is unknown.
+        """
+        if missing := [key for key in ("image", *self.label_keys) if key not in sample]:
+            raise UserError(f"{type(self).__name__} learns from samples with {', '.join(missing)}.")
+        size = sample["image"].shape[:2]
+        sample = {
+            key: value[..., 0] if key in self.label_keys and len(value.shape) == 3 else value
+            for key, value in sample.items()
+        }
+        own, *other = targets.find_instances(sample, self._is_thing())
+        is_void = ops.cast(sample["mask"], "int32") == self.ignore_label
+        is_small = instances.paint(own.areas < self.small_area, own.instance_map)
+        made = {
+            "mask_weights": ops.cast(ops.where(is_small, float(self.small_weight), 1.0), "float32"),
+            "center": targets.heatmap(own, self.sigma)[..., None],
+            "center_weights": ops.cast(~(is_void | own.is_crowd), "float32"),
+            **targets.offsets("offset", own, own),
+            **(self._pair_targets(own, other[0], sample.get("seed")) if other else {}),
+        }
+        for each in made.values():
+            each.set_shape([*size, *each.shape[2:]])
+        return sample | made
+
+    def compute_losses(self, batch: Any, training: bool) -> Losses:
+        """The compiled losses and metrics are the semantic ones."""
+        batch, _, _ = self.unpack(batch)
+        if "center" not in batch:
+            batch = self._batch_with_targets(batch)
+        _, height, width, _ = ops.shape(batch["image"])
+        padded_size = [side + -side % self.to_training_scale.stride for side in (height, width)]
+        maps = {
+            name: resize(at_least_float32(each), padded_size)[:, :height, :width]
+            for name, each in self._training_maps(batch, training).items()
+        }
+
+        logits, masks = maps.pop("logits"), batch["mask"]
+        if keras_hooks.compiled_metrics(self) is not None:
+            self.update_metrics(masks, ops.softmax(logits))
+        semantic = self.compile_options.losses or {
+            "semantic": losses.PixelCrossEntropy(self.ignore_label, hard_fraction=0.2)
+        }
+        terms = {}
+        for name, loss in semantic.items():
+            y_pred = logits if takes_logits(loss) else ops.softmax(logits)
+            terms[name] = loss_term(loss, masks, y_pred, batch["mask_weights"])
+        if self.max_depth:
+            if "depth" not in batch:
+                warnings.warn(
+                    'The batch has no "depth", so the depth head does not learn.', stacklevel=2
+                )
+            depth = self._metres(maps.pop("depth"))
+            terms["depth"] = regression.depth_error(batch.get("depth", 0 * depth), depth)
+        for name, predicted in maps.items():
+            error = regression.squared_error if name == "center" else regression.absolute_error
+            terms[name] = error(batch[name], predicted, batch[f"{name}_weights"])
+        return terms
+
+    def get_config(self) -> dict[str, Any]:
+        names = "sigma", "small_area", "small_weight"
+        return {
+            **super().get_config(),
+            **{name: getattr(self, name) for name in names},
+            **vars(self.builder),
+            "grouping": keras.saving.serialize_keras_object(self.grouping),
+        }
+
+    def _add_layers(self) -> None:
+        """Creates what a model has beyond `head`."""
+
+    def _pair_targets(self, own: Instances, other: Instances, seed: Tensor | None) -> Tensors:
+        return {}
+
+    def _training_maps(self, batch: Tensors, training: bool) -> Tensors:
+        """The heads' outputs, each at its own stride, for images padded to the backbone's."""
+        raise NotImplementedError
+
+    def _heads(self, features: Tensors, training: bool) -> Tensors:
+        return self.head({level: features[level] for level in LEVELS}, training=training)
+
+    def _batch_with_targets(self, batch: Tensors) -> Tensors:
+        seeds = random.uniform([ops.shape(batch["image"])[0], 2]) * 2**23
+        batch = {"seed": ops.cast(seeds, "int64"), **keras.tree.map_structure(ops.array, batch)}
+        one = {key: tf.TensorSpec(each.shape[1:], each.dtype) for key, each in batch.items()}
+        with_targets = tf.function(self.with_targets, autograph=False).get_concrete_function(one)
+        types = {key: each.dtype for key, each in with_targets.structured_outputs.items()}
+        return tf.map_fn(with_targets, batch, fn_output_signature=types)
+
+    def _decode(
+        self, coarse: Tensors, own_size: Tensor, size: Tensor, grouping: Grouping | None
+    ) -> tuple[Segments, Tensors]:
+        """Groups one image's `[h, w, C]` outputs. Also returns offsets and depth at `size`."""
+        maps = {name: ops.cast(each, "float32") for name, each in coarse.items()}
+        for name in maps.keys() - {"logits"}:
+            maps[name] = resize(maps[name], own_size if name == "center" else size)
+        maps["center"] = maps["center"][..., 0]
+        if self.max_depth:
+            maps["depth"] = self._metres(maps["depth"])
+        return (grouping or self.grouping)(maps, self._is_thing(), void=self.ignore_label), maps
+
+    def _answer(
+        self, found: Segments, ids: Tensor, maps: Tensors, grouping: Grouping | None
+    ) -> Tensors:
+        rows, count = (grouping or self.grouping).max_instances, ops.shape(ids)[0]
+        listed = {"ids": ids, "classes": found.classes, "scores": found.scores}
+        return {
+            "labels": found.labels,
+            "instances": instances.paint(ids, found.instance_map),
+            **({"depth": maps["depth"]} if self.max_depth else {}),
+            **{
+                name: ensure_shape(ops.pad(each, [(0, rows - count)]), [rows])
+                for name, each in listed.items()
+            },
+            "count": ops.cast(count, "int32"),
+        }
+
+    def _metres(self, logits: Tensor) -> Tensor:
+        return self.max_depth * ops.sigmoid(logits[..., 0])

@@ -1,0 +1,52 @@
+"""What depends on Keras' back end. Models build and predict on any; training is TensorFlow's."""
+
+import functools
+import importlib
+import types
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
+
+import keras
+
+from zoo.errors import UserError
+
+ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
+
+Tensor: TypeAlias = Any
+"""A tensor of the back end."""
+Tensors: TypeAlias = dict[str, Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+if TYPE_CHECKING or ON_TENSORFLOW:
+    import tensorflow as tf
+else:
+
+    class _Deferred(types.ModuleType):
+        """Imports on first use, so that a machine with only JAX or PyTorch can load a model."""
+
+        def __getattr__(self, name: str) -> Any:
+            return getattr(importlib.import_module(self.__name__), name)
+
+    tf = _Deferred("tensorflow")
+
+__all__ = ["ON_TENSORFLOW", "Tensor", "Tensors", "native_on_tensorflow", "require_tensorflow", "tf"]
+
+
+def native_on_tensorflow(portable: Function) -> Function:
+    """On TensorFlow, swaps in the function of the same name from `ops.native`.
+
+    The portable form needs shapes that are known, and stays at hand as `__wrapped__`.
+    """
+    if not ON_TENSORFLOW:
+        return portable
+    native = getattr(importlib.import_module("zoo.ops.native"), portable.__name__)
+    swapped = functools.wraps(portable)(lambda *args, **kwargs: native(*args, **kwargs))
+    return cast(Function, tf.autograph.experimental.do_not_convert(swapped))
+
+
+def require_tensorflow(action: str) -> None:
+    if not ON_TENSORFLOW:
+        raise UserError(
+            f"{action} runs on TensorFlow alone, and Keras' back end is {keras.backend.backend()}. "
+            "Set KERAS_BACKEND=tensorflow; the saved model then loads and predicts on any back end."
+        )

@@ -1,0 +1,68 @@
+"""Convolutions as one matrix product over the whole batch.
+
+On a CPU the stock kernels go through the weights once for each image, or copy them into another
+layout first. With small maps and many channels, that costs more than the arithmetic.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+from keras import ops
+
+from zoo.ops.backend import tf
+
+_LEAST_CHANNELS = 32
+
+
+def is_worth_unfolding(features: tf.Tensor, channels: int) -> bool:
+    """Windows are copied pixel by pixel, so the larger map must have enough `channels`."""
+    is_known = None not in features.shape[1:3]
+    return is_known and channels >= _LEAST_CHANNELS and features.dtype in (tf.float32, tf.float64)
+
+
+def pointwise_conv(features: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
+    """Multiplies each pixel of `[B, H, W, C]` by `[C, F]`."""
+    outputs = tf.reshape(features, (-1, matrix.shape[0])) @ matrix
+    return tf.reshape(outputs, (*ops.shape(features)[:3], matrix.shape[1]))
+
+
+def unfolded_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Tensor:
+    """Equals a convolution of `[B, H, W, C]` by `[K, K, C, F]`, with "same" padding."""
+    batch, height, width, channels = ops.shape(features)
+    side, filters = kernel.shape[0], kernel.shape[-1]
+    indices, margins = _windows(batch, (height, width), side, stride)
+    pixels = tf.reshape(tf.pad(features, [(0, 0), *margins, (0, 0)]), (-1, channels))
+    windows = tf.reshape(tf.gather(pixels, indices), (-1, side * side * channels))
+    outputs = windows @ tf.reshape(kernel, (-1, filters))
+    return tf.reshape(outputs, (batch, -(-height // stride), -(-width // stride), filters))
+
+
+def folded_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Tensor:
+    """Equals a transposed convolution of `[B, H, W, C]` by `[K, K, F, C]`, with "same" padding."""
+    batch, height, width, channels = ops.shape(features)
+    side, filters, size = kernel.shape[0], kernel.shape[2], (height * stride, width * stride)
+    indices, ((top, bottom), (left, right)) = _windows(batch, size, side, stride)
+    pixels, weights = (tf.reshape(each, (-1, channels)) for each in (features, kernel))
+    windows = tf.reshape(tf.matmul(pixels, weights, transpose_b=True), (-1, filters))
+    rows, columns = top + size[0] + bottom, left + size[1] + right
+    padded = tf.math.unsorted_segment_sum(windows, indices, batch * rows * columns)
+    padded = tf.reshape(padded, (batch, rows, columns, filters))
+    return tf.slice(padded, [0, top, left, 0], [-1, *size, -1])
+
+
+def same_margins(size: tuple[int, int], side: int, stride: int) -> list[tuple[int, int]]:
+    """What "same" padding adds before and after, for each axis."""
+    extra = [max(side - (length % stride or stride), 0) for length in size]
+    return [(each // 2, each - each // 2) for each in extra]
+
+
+def _windows(
+    batch: int | tf.Tensor, size: tuple[int, int], side: int, stride: int
+) -> tuple[tf.Tensor, list[tuple[int, int]]]:
+    """The pixels of each window in turn, as places in the padded batch; and the margins."""
+    margins = same_margins(size, side, stride)
+    padded_size = np.sum(margins, axis=1) + size
+    places = np.arange(padded_size.prod(), dtype=np.int32).reshape(padded_size)
+    windows = np.lib.stride_tricks.sliding_window_view(places, (side, side))[::stride, ::stride]
+    indices = windows.ravel() + tf.range(batch)[:, None] * places.size
+    return tf.reshape(indices, [-1]), margins

@@ -1,0 +1,65 @@
+"""Picking and summing by index, where `keras.ops` lacks the op or traces it slowly."""
+
+import math
+from typing import Any
+
+import keras
+from keras import ops
+
+from zoo.ops.backend import Tensor, native_on_tensorflow
+
+_PARTIAL_SUMS = 64
+
+
+@native_on_tensorflow
+def gather(values: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
+    """From `[*batch, N, *rest]` and indices `[*batch, *more]` to `[*batch, *more, *rest]`."""
+    values, shape = ops.convert_to_tensor(values), tuple(ops.shape(indices))
+    batch, (count, *rest) = shape[:batch_dims], values.shape[batch_dims:]
+    starts = ops.arange(math.prod(batch), dtype="int32") * count
+    rows = indices + ops.reshape(starts, (*batch, *[1] * (len(shape) - batch_dims)))
+    return ops.reshape(values, (math.prod(batch) * count, *rest))[rows]
+
+
+@native_on_tensorflow
+def argmax(values: Tensor, axis: int) -> Tensor:
+    """Int32. Of equal values, the first."""
+    return ops.cast(ops.argmax(values, axis), "int32")
+
+
+@native_on_tensorflow
+def top_k(values: Tensor, count: Any) -> tuple[Tensor, Tensor]:
+    """The up to `count` highest along the last axis, falling, and their int32 indices."""
+    count = min(count, values.shape[-1])
+    if keras.backend.backend() == "torch":  # Its `topk` leaves equal values in any order.
+        indices = ops.argsort(-values)[..., :count]
+        return gather(values, indices, len(values.shape) - 1), indices
+    return tuple(ops.top_k(values, count))
+
+
+@native_on_tensorflow
+def segment_sum(values: Tensor, segments: Tensor, count: Any) -> Tensor:
+    """Adds `[*segments.shape, ...]` up to `[count, ...]`. A negative segment is left out."""
+    values, segments = _flattened(values, segments)
+    # In float32, one running sum over a large segment would stop growing.
+    bins = (segments + 1) * _PARTIAL_SUMS + ops.arange(len(segments)) % _PARTIAL_SUMS
+    partial = ops.segment_sum(values, bins, (count + 1) * _PARTIAL_SUMS)
+    return ops.sum(ops.reshape(partial, (count + 1, _PARTIAL_SUMS, *values.shape[1:])), 1)[1:]
+
+
+@native_on_tensorflow
+def segment_max(values: Tensor, segments: Tensor, count: Any) -> Tensor:
+    """As `segment_sum`. An empty segment gets a value below any other."""
+    values, segments = _flattened(values, segments)
+    return ops.segment_max(values, segments + 1, count + 1)[1:]
+
+
+@native_on_tensorflow
+def ensure_shape(values: Tensor, shape: Any) -> Tensor:
+    """States a shape that tracing cannot infer."""
+    return values
+
+
+def _flattened(values: Tensor, segments: Tensor) -> tuple[Tensor, Tensor]:
+    rows, rest = math.prod(segments.shape), values.shape[len(segments.shape) :]
+    return ops.reshape(values, (rows, *rest)), ops.reshape(segments, (rows,))

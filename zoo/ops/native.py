@@ -1,0 +1,110 @@
+"""TensorFlow's own forms of the functions that are marked `native_on_tensorflow`.
+
+They trace with unknown shapes, and are the ops that the converters to ONNX and LiteRT know.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import tensorflow as tf
+
+from zoo.ops.kernels import use_portable_kernels
+
+_plain = tf.autograph.experimental.do_not_convert
+
+ensure_shape = tf.ensure_shape
+segment_max = tf.math.unsorted_segment_max
+segment_sum = tf.math.unsorted_segment_sum
+
+
+def gather(values: tf.Tensor, indices: tf.Tensor, batch_dims: int = 0) -> tf.Tensor:
+    return tf.gather(values, indices, batch_dims=batch_dims)
+
+
+def argmax(values: tf.Tensor, axis: int) -> tf.Tensor:
+    return tf.argmax(values, axis, output_type=tf.int32)
+
+
+def top_k(values: tf.Tensor, count: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    length = values.shape[-1]
+    is_static = length is not None and isinstance(count, int)
+    count = min(count, length) if is_static else tf.minimum(count, tf.shape(values)[-1])
+    return tuple(tf.math.top_k(values, count))
+
+
+def repeat(times: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
+    shapes = tf.nest.map_structure(lambda each: tf.TensorShape([None] * len(each.shape)), state)
+    return tf.while_loop(
+        lambda index, _: index < times,
+        _plain(lambda index, state: (index + 1, step(index, state))),
+        (tf.constant(0), state),
+        (tf.TensorShape([]), shapes),
+        parallel_iterations=1,
+    )[1]
+
+
+def map_batch(function: Callable[[Any], Any], batch: Any, dtypes: Mapping[str, str]) -> Any:
+    signature = {name: tf.as_dtype(each) for name, each in dtypes.items()}
+    return tf.map_fn(_plain(function), batch, parallel_iterations=1, fn_output_signature=signature)
+
+
+def scan(
+    step: Callable[[Any, Any], Any], items: tf.Tensor, state: Any, dtypes: Mapping[str, str]
+) -> Any:
+    length = tf.shape(items)[0]
+
+    def advance(index: tf.Tensor, state: Any, so_far: Any) -> tuple[Any, ...]:
+        outputs, state = step(items[index], state)
+        return index + 1, state, {k: so_far[k].write(index, outputs[k]) for k in so_far}
+
+    stacks = {name: tf.TensorArray(dtype, length) for name, dtype in dtypes.items()}
+    shapes = {k: tf.TensorShape([side or None for side in v.shape]) for k, v in state.items()}
+    _, _, stacks = tf.while_loop(
+        lambda index, *_: index < length,
+        _plain(advance),
+        (tf.constant(0), state, stacks),
+        (tf.TensorShape([]), shapes, dict.fromkeys(stacks, tf.TensorShape(None))),
+        parallel_iterations=1,
+    )
+    return {name: each.stack() for name, each in stacks.items()}
+
+
+def bilinear(maps: tf.Tensor, size: Any) -> tf.Tensor:
+    return tf.image.resize(maps, size)
+
+
+def greedy_nms(
+    boxes: tf.Tensor,
+    scores: tf.Tensor,
+    count: int,
+    iou_threshold: float,
+    score_threshold: float,
+    soft_sigma: float | None,
+) -> tuple[tf.Tensor, tf.Tensor]:
+    def in_one_image(inputs: tuple[tf.Tensor, ...]) -> tuple[tf.Tensor, tf.Tensor]:
+        boxes, scores = inputs
+        shared = {
+            "boxes": boxes,
+            "scores": scores,
+            "max_output_size": count,
+            "score_threshold": score_threshold,
+            "pad_to_max_output_size": True,
+        }
+        if soft_sigma is None:
+            indices, kept = tf.raw_ops.NonMaxSuppressionV4(iou_threshold=iou_threshold, **shared)
+            scores = tf.gather(scores, indices)
+        else:  # The kernel divides by twice its sigma.
+            indices, scores, kept = tf.raw_ops.NonMaxSuppressionV5(
+                iou_threshold=1.0, soft_nms_sigma=soft_sigma / 2, **shared
+            )
+        return indices, tf.where(tf.range(count) < kept, scores, 0)
+
+    if use_portable_kernels() and scores.shape[0]:  # LiteRT has no lists of tensors to loop with.
+        images = zip(tf.unstack(boxes), tf.unstack(scores), strict=True)
+        indices, scores = map(tf.stack, zip(*map(in_one_image, images), strict=True))
+        return tf.ensure_shape(indices, [None, count]), tf.ensure_shape(scores, [None, count])
+    return tf.map_fn(
+        _plain(in_one_image),
+        (boxes, scores),
+        fn_output_signature=(tf.TensorSpec([count], tf.int32), tf.TensorSpec([count])),
+    )

@@ -1,0 +1,69 @@
+"""Image classification."""
+
+from typing import Any
+
+import numpy as np
+
+from zoo import evaluation, models, serving
+from zoo.config import ClassificationConfig
+from zoo.data import Dataset
+from zoo.data.sources.classification import SOURCE
+from zoo.engine.cluster import Cluster
+from zoo.errors import UserError
+from zoo.models.classification import ClassSelection
+from zoo.reporting.captions import captioned
+from zoo.reporting.samples import Sample, as_bytes
+from zoo.tasks.task import Task, register, warn_of_unused
+
+
+@register
+class Classification(Task):
+    config = ClassificationConfig
+    model = models.Classifier
+    source = SOURCE
+    unit = "images"
+
+    def open_dataset(
+        self, config: ClassificationConfig, *, model: Any = None, **splits: bool
+    ) -> Dataset:
+        if model is not None:  # A part of the data need not show that labels can be several.
+            data = config.data.model_copy(update={"multi_label": model.multi_label})
+            config = config.model_copy(update={"data": data})
+        return super().open_dataset(config, model=model, **splits)
+
+    def data_needs(self, config: ClassificationConfig, model: Any) -> dict[str, Any]:
+        names = [] if model is None else model.class_names
+        return {"categories": {name: label for label, name in enumerate(names)}}
+
+    def check_model(self, model: models.Classifier, config: ClassificationConfig) -> None:
+        if config.train.batch_size == 1 and any(v.name == "gamma" for v in model.head.weights):
+            raise UserError("The head's batch norm needs two images or more. Raise --batch_size.")
+        pairs = 2 * Cluster(model.distribute_strategy).size
+        if (config.augment.mixup or config.augment.cutmix) and config.train.batch_size % pairs:
+            raise UserError(
+                f"Each worker mixes its images in pairs. Make --batch_size a multiple of {pairs}."
+            )
+
+    def configure(self, model: models.Classifier, config: ClassificationConfig) -> None:
+        model.selection = selection = ClassSelection(**dict(config.inference))
+        if not model.multi_label and selection.threshold != ClassSelection.threshold:
+            reason = "It is for data with several labels an image."
+            warn_of_unused({"inference.threshold": selection.threshold}, reason)
+
+    def evaluator(self, config: ClassificationConfig, model: Any) -> evaluation.Evaluator:
+        return evaluation.ClassificationEvaluator(model)
+
+    def predictor(
+        self, config: ClassificationConfig, model: Any
+    ) -> serving.ClassificationPredictor:
+        return serving.ClassificationPredictor(model)
+
+    def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
+        shares = sample["label"]
+        shares = shares if shares.ndim else np.arange(dataset.num_classes) == shares
+        names = [
+            dataset.class_names[label] + f" {share:.2f}" * bool(share < 0.995)
+            for label, share in enumerate(shares)
+            if share >= 0.005
+        ]
+        return [captioned(as_bytes(sample["image"]), [", ".join(names)])]

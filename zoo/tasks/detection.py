@@ -1,0 +1,81 @@
+"""Object detection and instance segmentation."""
+
+import itertools
+import logging
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from zoo import evaluation, models, serving
+from zoo.config import DetectionConfig
+from zoo.data import Dataset
+from zoo.data.sources.detection import SOURCE
+from zoo.ops import boxes as box_ops
+from zoo.reporting.detections import draw_objects, found_objects
+from zoo.reporting.samples import Sample, as_bytes, drawing_step
+from zoo.tasks.segmentation import tiling
+from zoo.tasks.task import Task, model_class, register
+
+_log = logging.getLogger(__name__)
+
+_COVERING_IOU = 0.5
+_LEAST_COVERAGE = 0.7
+
+
+@register
+class Detection(Task):
+    config = DetectionConfig
+    model = models.Detector
+    source = SOURCE
+    unit = "objects"
+
+    def data_needs(self, config: DetectionConfig, model: Any) -> dict[str, Any]:
+        return {"instance_masks": getattr(model_class(config), "predicts_instance_masks", False)}
+
+    def configure(self, model: models.Detector, config: DetectionConfig) -> None:
+        model.selection = selection(config)
+
+    def evaluator(self, config: DetectionConfig, model: Any) -> evaluation.Evaluator:
+        return evaluation.DetectionEvaluator(model, selection(config))
+
+    def predictor(self, config: DetectionConfig, model: Any) -> serving.DetectionPredictor:
+        export = config.export
+        return serving.DetectionPredictor(
+            model, selection(config), export.input_type, export.batch_size, tiling(config)
+        )
+
+    def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
+        image, count = as_bytes(sample["image"]), np.array(np.sum(sample["classes"] >= 0))
+        objects = found_objects({**sample, "count": count}, image.shape[:2])
+        return [draw_objects(image, objects, dataset.class_names, drawing_step(image))]
+
+    def check_samples(
+        self, samples: Iterator[Sample], model: models.Detector, count: int
+    ) -> tuple[dict[str, Any], list[str]]:
+        """How many boxes the model's anchors cover, if it has anchors."""
+        first = next(samples)
+        if not len(anchors := model.anchor_boxes(first["image"].shape[:2])):
+            return {}, []
+        measured = itertools.chain([first], itertools.islice(samples, count - 1))
+        boxes = [each["boxes"][each["classes"] >= 0] for each in measured]
+        best = np.concatenate([box_ops.iou(each, anchors).numpy().max(axis=1) for each in boxes])
+        if not best.size:
+            return {}, []
+        share = float(np.mean(best >= _COVERING_IOU))
+        side = np.median(box_ops.area(np.concatenate(boxes)) ** 0.5)
+        message = (
+            f"Anchors cover {share:.0%} of {best.size} training boxes by an IoU of {_COVERING_IOU} "
+            f"or more. At the training size, the median box has a side of {side:.0f} pixels and "
+            f"the smallest anchor of {np.min(box_ops.area(anchors)) ** 0.5:.0f}."
+        )
+        if share < _LEAST_COVERAGE:
+            advice = " Raise --image_size, or set anchor_scale and anchor_ratios in --model_kwargs."
+            return {"anchor_coverage": share}, [message + advice]
+        _log.info("%s", message)
+        return {"anchor_coverage": share}, []
+
+
+def selection(config: DetectionConfig) -> models.Selection:
+    """The `inference` settings and `data.max_objects`, for `Detector.detect`."""
+    return models.Selection(**dict(config.inference), max_detections=config.data.max_objects)

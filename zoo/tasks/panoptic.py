@@ -1,0 +1,76 @@
+"""Panoptic segmentation."""
+
+import logging
+from typing import Any, ClassVar
+
+import numpy as np
+
+from zoo import evaluation, models, serving
+from zoo.config import PanopticConfig
+from zoo.data import Dataset
+from zoo.data.sources.panoptic import SOURCE
+from zoo.errors import UserError
+from zoo.models.panoptic.base import PanopticSegmenter
+from zoo.reporting.samples import Sample, subsampled
+from zoo.reporting.segments import overlay_segments
+from zoo.tasks.task import Task, register, warn_of_unused
+
+_log = logging.getLogger(__name__)
+
+
+@register
+class Panoptic(Task):
+    config: ClassVar[type[PanopticConfig]] = PanopticConfig
+    model: ClassVar[type] = PanopticSegmenter
+    source = SOURCE
+    unit = "pixels"
+
+    def open_dataset(self, config: PanopticConfig, **options: Any) -> Dataset:
+        dataset = super().open_dataset(config, **options)
+        self._warn_of_depth(config, dataset)
+        return dataset
+
+    def data_needs(self, config: PanopticConfig, model: Any) -> dict[str, Any]:
+        return {"depth": bool(config.model.kwargs.get("max_depth"))}
+
+    def prepare_scoring(self, model: Any, dataset: Dataset) -> None:
+        super().prepare_scoring(model, dataset)
+        ours = list(model.things), model.ignore_label
+        theirs = list(dataset.things or ()), dataset.ignore_label
+        if dataset.things is not None and ours != theirs:
+            raise UserError(
+                f"The model's things and ignored label are {ours}, and the data's are {theirs}. "
+                "Check data.things and data.ignore_label."
+            )
+
+    def evaluator(self, config: PanopticConfig, model: Any) -> evaluation.Evaluator:
+        return evaluation.PanopticEvaluator(model, grouping(config))
+
+    def predictor(self, config: PanopticConfig, model: Any) -> Any:
+        return serving.PanopticPredictor(model, grouping(config), config.data.divisor)
+
+    def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
+        image, *maps = subsampled(sample, "mask", "instances")
+        names, void = dataset.class_names, dataset.ignore_label
+        return [image, overlay_segments(image, maps[0], maps[1], names, void)]
+
+    def _warn_of_depth(self, config: PanopticConfig, dataset: Dataset) -> None:
+        data, has_head = config.data, self.data_needs(config, None)["depth"]
+        warn_of_unused({"data.vpq_windows": data.vpq_windows}, "Only the video recipe scores VPQ.")
+        warn_of_unused(
+            {
+                "data.max_depth": data.max_depth,
+                "data.depth_scale": None if has_head else data.depth_scale,
+            },
+            "In this recipe, --set model.kwargs.max_depth=88 adds a depth head for 88 metres.",
+        )
+        if has_head and dataset.max_depth is None:
+            _log.warning(
+                "The data has no depth, so the depth head does not learn and its answers mean "
+                "nothing. Leave max_depth out of the model's kwargs."
+            )
+
+
+def grouping(config: PanopticConfig) -> models.Grouping:
+    """The `inference` settings, for `segment` and `track`."""
+    return models.Grouping(**dict(config.inference))

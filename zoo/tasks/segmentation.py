@@ -1,0 +1,45 @@
+"""Semantic segmentation."""
+
+from typing import Any
+
+import numpy as np
+
+from zoo import evaluation, models, serving
+from zoo.config import DetectionConfig, SegmentationConfig
+from zoo.data import Dataset
+from zoo.data.sources.segmentation import SOURCE
+from zoo.models.segmentation.segmenter import TestTimeAugmentation
+from zoo.reporting.overlays import overlay
+from zoo.reporting.samples import Sample, subsampled
+from zoo.tasks.task import Task, register
+
+
+@register
+class Segmentation(Task):
+    config = SegmentationConfig
+    model = models.Segmenter
+    source = SOURCE
+    unit = "pixels"
+
+    def configure(self, model: models.Segmenter, config: SegmentationConfig) -> None:
+        views = config.inference
+        model.test_time_augmentation = TestTimeAugmentation(tuple(views.scales), views.flip)
+
+    def evaluator(self, config: SegmentationConfig, model: Any) -> evaluation.Evaluator:
+        views = config.inference
+        return evaluation.SegmentationEvaluator(
+            model, config.data.ignore_label, views.scales, views.flip
+        )
+
+    def predictor(self, config: SegmentationConfig, model: Any) -> serving.SegmentationPredictor:
+        views = config.inference
+        return serving.SegmentationPredictor(model, views.scales, views.flip, tiling(config))
+
+    def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
+        image, mask = subsampled(sample, "mask")
+        return [image, overlay(image, mask, dataset.ignore_label)]
+
+
+def tiling(config: SegmentationConfig | DetectionConfig) -> serving.Tiling | None:
+    wanted = config.prediction
+    return serving.Tiling(wanted.tile_size, wanted.tile_overlap) if wanted.tile_size else None

@@ -1,0 +1,47 @@
+"""Panoptic segmentation through video, with tracks and depth."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo import evaluation, models, serving
+from zoo.config import PanopticConfig, VideoConfig
+from zoo.data import Dataset
+from zoo.data.sources.panoptic import VIDEO_SOURCE
+from zoo.serving.protocol import Arrays
+from zoo.tasks.panoptic import Panoptic, grouping
+from zoo.tasks.task import model_class, register, warn_of_unused
+
+
+@register
+class Video(Panoptic):
+    config = VideoConfig
+    model = models.Tracker
+    source = VIDEO_SOURCE
+
+    def data_needs(self, config: PanopticConfig, model: Any) -> dict[str, Any]:
+        return {"depth": getattr(model_class(config), "predicts_depth", False)}
+
+    def evaluator(self, config: PanopticConfig, model: Any) -> evaluation.Evaluator:
+        return evaluation.VideoEvaluator(model, grouping(config), config.data.vpq_windows)
+
+    def predictor(self, config: Any, model: Any) -> serving.VideoPredictor:
+        return serving.VideoPredictor(
+            model, grouping(config), config.data.divisor, config.prediction.format
+        )
+
+    def answerer(self, predictor: serving.VideoPredictor) -> Callable[[np.ndarray], Arrays]:
+        return predictor.follower()
+
+    def write_predictions(self, predictor: Any, source: Path, output_dir: Path) -> int:
+        return serving.predict_clips(predictor, source, output_dir)
+
+    def _warn_of_depth(self, config: PanopticConfig, dataset: Dataset) -> None:
+        if dataset.max_depth is None:
+            data = config.data
+            warn_of_unused(
+                {"data.max_depth": data.max_depth, "data.depth_scale": data.depth_scale},
+                "Depth needs data with depth maps, and --model_name=ViPDeepLab.",
+            )

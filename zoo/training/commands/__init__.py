@@ -1,0 +1,1 @@
+"""One file for each `--mode` that does not train."""

@@ -1,0 +1,1 @@
+"""What a run keeps in `--model_dir`: checkpoints, model files, history and the report."""

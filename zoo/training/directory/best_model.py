@@ -1,0 +1,84 @@
+"""Keeps the model with the best score, for training and for continuous evaluation alike."""
+
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo import models
+from zoo.config import RecipeConfig
+from zoo.config.resolving import flatten
+from zoo.errors import UserError
+from zoo.training.directory.model_files import WEIGHTS_SUFFIX, save_model
+from zoo.training.directory.run_directory import RunDirectory
+
+_log = logging.getLogger(__name__)
+
+# Scores compare only while these settings, and the number of images, stay the same.
+_CONDITIONS = (
+    "data.val_split",
+    "data.image_size",
+    "data.ignore_label",
+    "data.max_objects",
+    "data.mask_format",
+    "data.colors",
+    "data.crowds_as_objects",
+    "data.vpq_windows",
+    "evaluation.feature",
+    "inference.",
+)
+
+
+class WeightsPattern:
+    """`--weights_path`: a file name with fields for the epoch, the step and `val_<score>`."""
+
+    def __init__(self, pattern: Path, scores: Sequence[str]) -> None:
+        if not pattern.name.endswith(WEIGHTS_SUFFIX):
+            pattern = pattern.with_name(pattern.name.removesuffix(".h5") + WEIGHTS_SUFFIX)
+            _log.info("Keras needs weights files to end in %s: saving %s", WEIGHTS_SUFFIX, pattern)
+        self._pattern = pattern
+        self._scores = scores
+        try:
+            self.path({"epoch": 1, "step": 1, **dict.fromkeys(self._scores, 0.5)})
+        except (KeyError, ValueError) as error:
+            fields = ", ".join(["epoch", "step", *(f"val_{name}" for name in self._scores)])
+            raise UserError(
+                f"--weights_path cannot be filled in ({error}). Its fields are {fields}."
+            ) from error
+
+    def path(self, scores: dict[str, Any]) -> Path:
+        fields = {f"val_{name}": scores[name] for name in self._scores}
+        name = self._pattern.name.format(epoch=scores["epoch"], step=scores["step"], **fields)
+        return self._pattern.with_name(name)
+
+
+def keep_if_best(
+    model: models.Model,
+    scores: dict[str, Any],
+    main_score: str,
+    direction: str,
+    config: RecipeConfig,
+    weights: WeightsPattern | None,
+) -> None:
+    """The score to beat is read from beside `best.keras`, so going back a few steps keeps it."""
+    directory = RunDirectory(config.output.model_dir)
+    settings = flatten(config.stored())
+    conditions = {key: value for key, value in settings.items() if key.startswith(_CONDITIONS)}
+    best = directory.best_scores()
+    if best and not _is_comparable(best, scores["images"], conditions):
+        former = directory.best_model.with_stem(f"best_at_step_{best['step']}")
+        directory.best_model.replace(former)
+        _log.warning("Scores are now measured another way. The best model so far is %s", former)
+        best = None
+    sign = 1 if direction == "max" else -1
+    if best is None or sign * scores[main_score] > sign * best[main_score]:
+        save_model(model, directory.best_model)
+        if weights is not None:
+            save_model(model, weights.path(scores))
+        # Last: a run that is killed before this does it all again.
+        directory.write_best_scores({**scores, "conditions": conditions})
+
+
+def _is_comparable(best: dict[str, Any], images: int, conditions: dict[str, Any]) -> bool:
+    """A setting that is newer than the run does not count as changed."""
+    return best["images"] == images and conditions | best["conditions"] == conditions

@@ -1,0 +1,55 @@
+"""Gathers `report.html` from the other files of a run."""
+
+import contextlib
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+from zoo import files
+from zoo.config import RecipeConfig
+from zoo.reporting.embedding import address_of
+from zoo.reporting.page import Page
+from zoo.training.directory.history import History
+from zoo.training.directory.run_directory import RunDirectory
+
+
+def write_report(config: RecipeConfig) -> Path:
+    directory = RunDirectory(config.output.model_dir)
+    folder, settings = directory.path, directory.path / "config.yaml"
+    samples = sorted((folder / "samples").glob("epoch_*.png"))[-1:]
+    pictures = [("Generated images", path, "image/png") for path in samples]
+    pictures.append(("Augmented training samples", directory.data_samples, "image/jpeg"))
+    command = ["zoo", config.recipe, f"--config={settings}", f"--model_dir={folder}-again"]
+    page = Page(
+        title=f"{config.model.name}: {folder.name}",
+        command=shlex.join(command),
+        settings=files.read_text(settings) if settings.is_file() else "",
+        history=_history(folder),
+        scores=_contents(folder / "metrics.json"),
+        best=directory.best_scores() or {},
+        details=_contents(directory.details),
+        data=_contents(directory.data_report),
+        pictures={
+            title: address_of(path.read_bytes(), kind)
+            for title, path, kind in pictures
+            if path.is_file()
+        },
+    )
+    files.write_text(folder / "report.html", page.html())
+    return folder / "report.html"
+
+
+def _history(folder: Path) -> list[dict[str, float]]:
+    """Training's own rows, and those of a second process that scores it."""
+    rows = History.read(folder / "training.csv").rows
+    for row in History.read(folder / "evaluation.csv").rows:
+        rows.append({(key if key == "epoch" else f"val_{key}"): each for key, each in row.items()})
+    figures = [{name: float(each) for name, each in row.items() if each} for row in rows]
+    return sorted(figures, key=lambda row: row["epoch"])
+
+
+def _contents(path: Path) -> dict[str, Any]:
+    with contextlib.suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    return {}

@@ -1,0 +1,48 @@
+"""Runs the data check for a command: writes its report, logs its warnings, stops on its errors."""
+
+import logging
+from pathlib import Path
+from typing import Any
+
+from zoo import files
+from zoo.config import RecipeConfig
+from zoo.data import Dataset
+from zoo.data.check import cached_check, check_dataset
+from zoo.data.sources.registered import is_own
+from zoo.errors import UserError
+
+_log = logging.getLogger(__name__)
+
+_ERRORS_SHOWN = 10
+
+
+def require_usable(
+    dataset: Dataset, config: RecipeConfig, report_path: Path | None
+) -> dict[str, Any]:
+    """Returns the report's counts for each split."""
+    _log.info("Data: %s", dataset.description)
+    sizes = {"training": len(dataset.train), "validation": len(dataset.val)}
+    counts = " and ".join(f"{size} {split}" for split, size in sizes.items() if size)
+    classes = f", {dataset.num_classes} classes" * bool(dataset.num_classes)
+    _log.info("      %s images%s", counts, classes)
+
+    if is_own(config.data):  # Its labels may change without any file doing so.
+        report = check_dataset(dataset)
+    else:
+        report = cached_check(dataset, config.data.model_dump_json())
+    if report_path is not None:
+        files.write_json(report_path, report)
+    errors = []
+    for problem in report["problems"]:
+        if problem["severity"] == "error":
+            errors.append(problem["message"])
+        else:
+            _log.warning("%s", problem["message"])
+    if len(errors) == 1:
+        raise UserError(errors[0])
+    if errors:
+        where = f", all listed in {report_path}" if report_path else ""
+        raise UserError(
+            "\n  ".join([f"The data has {len(errors)} problems{where}:", *errors[:_ERRORS_SHOWN]])
+        )
+    return report["splits"]

@@ -1,0 +1,169 @@
+"""Keeps on disk what a frozen backbone makes of each training view, so that it runs once.
+
+An entry is named by a hash of the backbone and of the augmented pixels themselves. Whatever
+changes a view or the weights therefore changes the name, and no entry can be stale.
+"""
+
+import contextlib
+import functools
+import hashlib
+import json
+import logging
+import os
+import threading
+import time
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+import zoo
+from zoo import files
+from zoo.errors import UserError
+from zoo.models.task import TaskModel
+
+_log = logging.getLogger(__name__)
+
+_HEADER_BYTES = 4096  # More than an archive adds to its arrays.
+_STOCKTAKINGS = 200  # While it fills. Each further process can overshoot by one such share.
+Arrays = dict[str, np.ndarray]
+
+
+class FeatureCache:
+    """Several runs may share a `folder`, and `gigabytes` is the limit for all of them.
+
+    To make room it drops the entries that went unused longest, but none that was used since this
+    run began: training goes round in a circle, and would need the oldest one next.
+    """
+
+    def __init__(self, model: TaskModel, folder: Path, gigabytes: float) -> None:
+        if any(weight.trainable for weight in model.backbone.encoder_weights):
+            raise UserError(
+                "cache.views needs a frozen backbone. Add --set "
+                "'model.freeze=[^backbone/(?!neck)]', or --set cache.views=null."
+            )
+        self._folder, self._limit = folder, gigabytes * 1e9
+        self._encode = tf.function(model.encode, autograph=False)
+        self._identity = functools.cache(lambda: _identity(model))  # Once the weights are loaded.
+        self._began = time.time()
+        self._lock = threading.Lock()
+        self._is_full = False
+        self._warned: set[str] = set()
+        files.remove_unfinished(folder)
+        self._size = self._unseen = 0
+        self._take_stock(0)
+
+    def attach(self, batches: tf.data.Dataset) -> tf.data.Dataset:
+        """Adds "encoded" to each batch, a dict of tensors."""
+        spec = batches.element_spec["image"]
+        one = tf.TensorSpec([1, *spec.shape[1:]], spec.dtype)
+        outputs = self._encode.get_concrete_function(one).structured_outputs
+
+        def of_batch(images: np.ndarray) -> list[np.ndarray]:
+            # One by one, so that an image's features do not depend on its neighbours' rounding.
+            found = [self._features(image[None]) for image in images]
+            return [np.concatenate([each[name] for each in found]) for name in outputs]
+
+        @tf.autograph.experimental.do_not_convert
+        def with_features(batch: dict[str, tf.Tensor]) -> dict[str, Any]:
+            parts = tf.numpy_function(of_batch, [batch["image"]], [tf.float32] * len(outputs))
+            encoded = {
+                name: tf.ensure_shape(part, [spec.shape[0], *each.shape[1:]])
+                for (name, each), part in zip(outputs.items(), tf.nest.flatten(parts), strict=True)
+            }
+            return batch | {"encoded": encoded}
+
+        options = tf.data.Options()  # Or the pipeline could hold every thread that the model needs.
+        options.threading.private_threadpool_size = max(os.cpu_count() or 1, 2)
+        return batches.map(with_features).prefetch(1).with_options(options)
+
+    def _features(self, image: np.ndarray) -> Arrays:
+        digest = hashlib.sha256(f"{self._identity()}{image.shape}{image.dtype}".encode())
+        digest.update(np.ascontiguousarray(image).data)
+        path = self._folder / f"{digest.hexdigest()}.npz"
+        if (features := self._read(path)) is None:
+            features = {name: each.numpy() for name, each in self._encode(image).items()}
+            with self._lock:
+                self._write(path, features)
+        return features
+
+    def _read(self, path: Path) -> Arrays | None:
+        try:
+            with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
+                features = dict(archive)  # This verifies the archive's checksums.
+            if str(features.pop("name")) != f"{path.stem} {sorted(features)}":
+                raise ValueError("it is another entry")
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except Exception:  # Damage can surface in zipfile or in NumPy's parser.
+            self._warn_once(f"Entries of the feature cache {self._folder} are damaged. Rebuilding.")
+            return None
+        with contextlib.suppress(OSError):
+            os.utime(path)
+        return features
+
+    def _write(self, path: Path, features: Arrays) -> None:
+        size = sum(each.nbytes for each in features.values()) + _HEADER_BYTES
+        if not self._make_room(size):
+            self._warn_once(
+                f"The feature cache has reached its {self._limit / 1e9:g} GB, so further views are "
+                "computed each time. Raise cache.gigabytes, or lower cache.views."
+            )
+            return
+        content: dict[str, Any] = {**features, "name": f"{path.stem} {sorted(features)}"}
+        try:
+            with files.atomic(path, durable=False) as draft, draft.open("wb") as file:
+                np.savez(file, **content)
+            self._size, self._unseen = self._size + size, self._unseen + size
+        except UserError as error:
+            cause = getattr(error.__cause__, "strerror", None)
+            self._warn_once(
+                f"Cannot write to the feature cache {self._folder} ({cause}), "
+                "so views are computed each time. Make room, or set ZOO_CACHE_DIR."
+            )
+
+    def _make_room(self, size: int) -> bool:
+        # Other processes may be writing too, so our own count holds only for a while.
+        is_due = self._size + size > self._limit or self._unseen > self._limit / _STOCKTAKINGS
+        if is_due and not self._is_full:
+            self._take_stock(size)
+            self._is_full = self._size + size > self._limit
+        return not self._is_full
+
+    def _take_stock(self, wanted: int) -> None:
+        entries = sorted(self._entries())
+        self._size, self._unseen = sum(own for _, own, _ in entries), 0
+        for used_at, own, path in entries if self._size + wanted > self._limit else ():
+            if used_at >= self._began or self._size + wanted <= 0.9 * self._limit:
+                break
+            with contextlib.suppress(OSError):
+                path.unlink()
+                self._size -= own
+
+    def _entries(self) -> list[tuple[float, int, Path]]:
+        """Each one's time of last use and size. Another run may remove it meanwhile."""
+        entries = []
+        for path in self._folder.glob("[0-9a-f]*.npz"):
+            with contextlib.suppress(OSError):
+                status = path.stat()
+                entries.append((status.st_mtime, status.st_size, path))
+        return entries
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warned:
+            self._warned.add(message)
+            _log.warning("%s", message)
+
+
+def _identity(model: TaskModel) -> str:
+    """Of all but the pixels that decides the features."""
+    backbone = model.backbone
+    settings = backbone.get_config() | {"name": None}  # A default name counts the models built.
+    facts = [files.FORMAT_VERSION, zoo.__version__, type(backbone).__name__, settings]
+    facts += [backbone.compute_dtype, model.levels, keras.__version__, tf.__version__]
+    digest = hashlib.sha256(json.dumps(facts, default=str, sort_keys=True).encode())
+    for weight in backbone.encoder_weights:
+        digest.update(weight.numpy().tobytes())
+    return digest.hexdigest()

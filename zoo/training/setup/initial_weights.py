@@ -1,0 +1,81 @@
+"""Starts a new run from the weights of another."""
+
+import logging
+
+from zoo import models
+from zoo.config.sections import InitialConfig
+from zoo.engine.names import matching, named_variables
+from zoo.errors import UserError, first_few, suggestion
+from zoo.training.directory.model_files import stored_weights
+from zoo.training.directory.run_directory import RunDirectory
+
+_log = logging.getLogger(__name__)
+
+
+def load_initial_weights(model: models.Model, config: InitialConfig) -> None:
+    """Copies each weight whose name and shape match, and logs the outcome."""
+    path = config.checkpoint
+    if path is None or not path.exists():
+        raise UserError(f"{path} does not exist. Check --initial_checkpoint.")
+    if path.is_dir():
+        path = RunDirectory(path).model_file()
+
+    weights = {id(weight) for weight in model.weights}  # Not the state of random generators.
+    variables = {name: v for name, v in named_variables(model).items() if id(v) in weights}
+    left_out = set()
+    for kind in config.skip_last_layers:
+        if kind not in model.last_layers:
+            raise UserError(
+                f"{type(model).__name__} has no {kind} last layer. Check initial.skip_last_layers."
+            )
+        left_out.update(matching(model.last_layers[kind], variables))
+    if config.only is not None:
+        parts = {name.partition("/")[0] for name in variables}
+        if config.only not in parts:
+            raise UserError(
+                f"initial.only is no part of the model. {suggestion(config.only, parts)}"
+            )
+        left_out.update(name for name in variables if not name.startswith(config.only))
+
+    stored = stored_weights(path, model)
+    outcomes: dict[str, list[str]] = {}
+    for name, variable in variables.items():
+        if name in left_out:
+            outcome = "left out, as asked"
+        elif name not in stored:
+            outcome = "skipped, not in the file"
+        elif stored[name].shape != tuple(variable.shape):
+            outcome = "skipped, of another shape"
+        else:
+            outcome = "loaded"
+            variable.assign(stored[name])
+        outcomes.setdefault(outcome, []).append(name)
+    if "loaded" not in outcomes:
+        raise UserError(
+            f"No weight in {path} has the name and shape of one in this model. "
+            "Use --initial_checkpoint with the same backbone."
+        )
+
+    missed = [name for name in variables.keys() - left_out if name not in outcomes["loaded"]]
+    if config.only is not None and missed:
+        raise UserError(
+            f"{len(missed)} weights of the {config.only} do not fit those in {path}. Use that "
+            "run's model, size and kwargs, as with --config on its config.yaml."
+        )
+
+    _log.info("Initial weights from %s", path)
+    for outcome, names in outcomes.items():
+        layers = dict.fromkeys(name.rpartition("/")[0] for name in names)
+        _log.info(
+            "  %d %s: %s", len(names), outcome, first_few(layers, 4 if outcome == "loaded" else 40)
+        )
+        _log.debug("  %s", ", ".join(names))
+    for part in "backbone", "generator":
+        if count := sum(name.startswith(part) for name in missed):
+            _log.warning(
+                "%d %s weights are not in %s, and start at random. Is it the same network, of the "
+                "same size?",
+                count,
+                part,
+                path,
+            )
