@@ -4,7 +4,14 @@ import re
 import shlex
 
 import pytest
-from zoo_recipes import detection_coco, gan, panoptic_coco, segmentation_voc, video_step
+from zoo_recipes import (
+    classification_imagenet,
+    detection_coco,
+    gan,
+    panoptic_coco,
+    segmentation_voc,
+    video_step,
+)
 
 from tests.support.processes import ROOT
 from zoo import models
@@ -12,6 +19,7 @@ from zoo.config import flags
 from zoo.config.resolving import flatten
 
 RECIPES = {
+    "classification": classification_imagenet.command_line,
     "segmentation": segmentation_voc.command_line,
     "detection": detection_coco.command_line,
     "panoptic": panoptic_coco.command_line,
@@ -64,7 +72,8 @@ def test_every_model_is_an_attribute():
     built_in = [
         name for name in models.list_models() if name not in ("Seedling", "Sprout", "Stump", "Twig")
     ]
-    assert set(built_in) <= set(models.__all__) <= vars(models).keys()
+    assert set(built_in) <= set(models.__all__)
+    assert all(hasattr(models, name) for name in models.__all__)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

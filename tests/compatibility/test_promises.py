@@ -1,6 +1,7 @@
 """Programs and files that were made for format 1 keep working."""
 
 import json
+from importlib import import_module
 
 import keras
 import pytest
@@ -58,3 +59,21 @@ def test_a_stored_config_makes_a_run_that_holds_the_same(scenes, tmp_path):
     described = keras.saving.deserialize_keras_object(before["model"])
     described.load_weights(tmp_path / "last.keras")
     assert described.class_names == list(runs.scores(tmp_path)["per_class"])
+
+
+# Private helpers whose work another mechanism has taken over.
+DROPPED = {
+    "zoo.errors": ["refuse_taken_name"],
+    "zoo.evaluation.extremes": ["both_ends"],
+    "zoo.ops.resizing": ["round_size"],
+    "zoo.training.data_check": ["open_data"],
+}
+
+
+def test_every_old_import_path_still_leads_to_its_names():
+    missing = {
+        module: [name for name in names.split() if not hasattr(import_module(module), name)]
+        for module, names in stored("modules").items()
+    }
+    assert {module: names for module, names in missing.items() if names} == DROPPED
+    assert import_module("zoo.ops.lean") is import_module("zoo.ops.cpu.rematerialization")

@@ -1,16 +1,18 @@
+import contextlib
 import hashlib
 import http.server
 import io
 import tarfile
 import threading
 
+import keras
 import numpy as np
 import pytest
 
 from tests.support.layouts import write_sbd
 from zoo import data
 from zoo.config.sections import SegmentationData
-from zoo.data import sources
+from zoo.data.sources import downloads
 from zoo.data.sources.downloads import Archive, fetch
 from zoo.errors import UserError
 
@@ -73,6 +75,16 @@ def test_a_broken_download_continues_in_the_next_run(server, tmp_path, takes_ran
     assert len(server.requests) == 4
 
 
+def test_keras_own_downloader_would_start_over(server, tmp_path):
+    """The reason for having our own."""
+    (url,) = serve(server, "set", one_file()).urls
+    server.cuts = [270_000]
+    with contextlib.suppress(Exception):
+        keras.utils.get_file(origin=url, cache_dir=tmp_path)
+    keras.utils.get_file(origin=url, cache_dir=tmp_path)
+    assert server.requests == [("/set", None)] * 2
+
+
 def test_a_wrong_file_is_never_unpacked_and_a_mirror_is_tried(server, tmp_path):
     archive = serve(server, "set", one_file(), mirrors=["gone", "error-page"])
     server.files["/error-page"] = b"<html>"
@@ -102,7 +114,7 @@ def test_the_named_data_sets(server, tmp_path, own_scenes, monkeypatch):
             server, "sbd", lambda tar: tar.add(tmp_path / "sbd", "benchmark_RELEASE/dataset")
         ),
     }
-    monkeypatch.setattr(sources, "ARCHIVES", archives)
+    monkeypatch.setattr(downloads, "ARCHIVES", archives)
     monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
 
     def masks(name):

@@ -4,6 +4,7 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo import data
+from zoo.config.classification import ClassificationData
 from zoo.config.sections import GanData
 from zoo.data import transforms
 from zoo.data.check import check_dataset
@@ -102,6 +103,11 @@ def test_tfds_images_by_name(tmp_path, monkeypatch):
             return ((n, {"image": np.full((28, 28, 1), n, np.uint8), "label": n}) for n in range(4))
 
     monkeypatch.setattr(tfds.core.constants, "DATA_DIR", str(tmp_path))
+    labelled = data.open_dataset(ClassificationData(dataset="tfds:digits", val_split="test"))
+    for sample in (record.read() for record in labelled.val):
+        assert labelled.class_names[sample["label"]] == str(sample["image"].max())
+    assert (len(labelled.train), len(labelled.val), labelled.num_classes) == (4, 4, 10)
+
     dataset = data.open_dataset(GanData(dataset="tfds:digits", conditional=True))
     samples = [record.read() for record in dataset.val]
     assert len(dataset.class_names) == 10 and sorted(each["label"] for each in samples) == [

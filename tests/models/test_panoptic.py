@@ -91,8 +91,7 @@ def test_targets_of_a_small_instance_a_crowd_and_void():
     assert made["offset_weights"][points].tolist() == [1, 1, 0, 0, 0]
 
 
-def test_assigning_in_chunks_finds_the_nearest_centre(monkeypatch):
-    monkeypatch.setattr(instances, "_DISTANCES_AT_ONCE", 100)
+def test_assigning_finds_the_nearest_centre():
     generator = np.random.default_rng(0)
     points, centers = (generator.uniform(0, 50, s).astype("f4") for s in [(13, 17, 2), (7, 2)])
     takes_part = generator.random((13, 17)) < 0.7

@@ -33,6 +33,8 @@ def predictor_of(name):
         return serving.DetectionPredictor(model, models.Selection(max_detections=12))
     model = cases.TASK_MODELS[name].build()
     model.infer_at((64, 64))
+    if name == "Classifier":
+        return serving.ClassificationPredictor(model)
     logits = model.head.get_layer("logits")  # Centred, so that more than one class wins.
     logits.bias.assign_sub(np.mean(model.segment(np.stack(IMAGES))["logits"], (0, 1, 2)))
     return serving.SegmentationPredictor(model, flip=name == "DeepLabV3")
@@ -61,7 +63,7 @@ def slow(*names):
 
 
 EVERYWHERE = [
-    *("DeepLabV3Plus", "LightSegmenter", "RetinaNet", "SNGAN", "Pix2Pix"),
+    *("Classifier", "DeepLabV3Plus", "LightSegmenter", "RetinaNet", "SNGAN", "Pix2Pix"),
     *slow("DeepLabV3", "DCGAN", "CycleGAN"),
 ]
 
@@ -113,7 +115,8 @@ def test_litert_needs_no_flex_op(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name", ["DeepLabV3Plus", *slow("LightSegmenter", "RetinaNet", "Pix2Pix", "DCGAN")]
+    "name",
+    ["DeepLabV3Plus", *slow("Classifier", "LightSegmenter", "RetinaNet", "Pix2Pix", "DCGAN")],
 )
 @pytest.mark.parametrize("precision", ["float16", "int8"])
 def test_litert_in_fewer_bits(name, precision, tmp_path):
@@ -132,6 +135,17 @@ def test_an_export_that_disagrees_is_not_kept_and_spares_the_last_one(tmp_path, 
         serving.export_model(predictor, tmp_path / "out", "onnx")
     assert (tmp_path / "out/model.onnx").stat().st_mtime_ns == before.st_mtime_ns
     assert [each.name for each in tmp_path.iterdir()] == ["out"]
+
+
+def test_an_export_is_compared_with_predict_and_not_with_itself(tmp_path):
+    class Shifting(serving.DetectionPredictor):
+        def _serve(self, inputs):
+            outputs = super()._serve(inputs)
+            return outputs | {"original_boxes": outputs["original_boxes"] + 9}
+
+    predictor = Shifting(liven(detectors.detector("RetinaNet", image_size=32)))
+    with pytest.raises(UserError, match="agrees with predict on only"):
+        serving.export_model(predictor, tmp_path / "out")
 
 
 def test_detections_agree_in_any_order_but_not_with_another_class_or_place():

@@ -109,6 +109,7 @@ class LabelTables:
             for column in range(len(table.heading))
             if column not in (table.file_column, table.find(_SPLIT))
             and any(cells[column] for _, cells in table.rows)
+            and (table.heading[column] or not any(table.heading))  # Not pandas' unnamed index.
         ]
         column = table.find(re.escape(self.column) if self.column else _LABEL)
         if column is None and self.column:

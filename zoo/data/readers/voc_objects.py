@@ -124,7 +124,7 @@ def _read_xml(path: Path, labels: dict[str, int]) -> tuple[list[Entry], tuple[in
 
 
 def _parse(path: Path) -> Element:
-    """Without namespaces. Entities are refused."""
+    """Without namespaces. Entities are refused. XML names its own encoding, so it takes bytes."""
     depth = 0
     try:
         limits.require_size(path, limits.XML_BYTES)

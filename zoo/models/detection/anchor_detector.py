@@ -28,7 +28,7 @@ class AnchorDetector(Detector):
         maps = {each: ops.zeros((1, *(-(-side // each) for side in size), 1)) for each in strides}
         return ops.concatenate([self.anchors.on(maps[each], each) for each in strides])
 
-    def _losses(
+    def _detection_losses(
         self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
     ) -> Losses:
         return self._head_losses(self._maps(features), ground_truth, size)

@@ -186,9 +186,9 @@ class Detector(TaskModel):
         images = at_least_float32(images)
         features = self._features(self._padded(images), training, batch)
         ground_truth = self._padded_ground_truth(ground_truth)
-        return self._losses(features, ground_truth, size_of(images), training)
+        return self._detection_losses(features, ground_truth, size_of(images), training)
 
-    def _losses(
+    def _detection_losses(
         self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
     ) -> Losses:
         """From the backbone's `levels`, for images of `size`, (height, width)."""

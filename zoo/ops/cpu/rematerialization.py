@@ -16,9 +16,8 @@ def rematerialized(function: Callable[..., tf.Tensor], *inputs: tf.Tensor) -> tf
     are large and cheap, and not the product, which the graph then leaves out. With a shape that is
     not static, the product would be run for its shape, so the copies are kept.
     """
-    inputs = tuple(map(tf.convert_to_tensor, inputs))
-    is_static = tf.inside_function() and all(each.shape.is_fully_defined() for each in inputs)
-    if not (is_static and use_tuned_kernels()):
+    is_static = all(None not in tuple(each.shape) for each in inputs)
+    if not (is_static and use_tuned_kernels() and tf.inside_function()):
         return function(*inputs)
 
     @tf.custom_gradient
@@ -33,4 +32,4 @@ def rematerialized(function: Callable[..., tf.Tensor], *inputs: tf.Tensor) -> tf
 
         return function(*inputs), gradients
 
-    return run(*inputs)
+    return run(*map(tf.convert_to_tensor, inputs))
