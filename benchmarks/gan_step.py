@@ -42,23 +42,23 @@ def pytorch_dcgan() -> Step:
     generator = nn.Sequential(
         *up(_NOISE, 512, 1), *up(512, 256), *up(256, 128), *up(128, 64), up(64, 3)[0], nn.Tanh()
     ).to(memory_format=torch.channels_last)
-    judge = nn.Sequential(
+    discriminator = nn.Sequential(
         *down(3, 64)[::2], *down(64, 128), *down(128, 256), *down(256, 512), nn.Conv2d(512, 1, 4)
     ).to(memory_format=torch.channels_last)
     for_generator, for_judge = (
         torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999), fused=True)
-        for each in (generator, judge)
+        for each in (generator, discriminator)
     )
     real = torch.from_numpy(_IMAGES / 127.5 - 1).permute(0, 3, 1, 2)
 
     def step() -> None:
         fakes = generator(torch.randn(_BATCH, _NOISE, 1, 1))
-        judge.requires_grad_(True).zero_grad()
-        (softplus(-judge(real)) + softplus(judge(fakes.detach()))).mean().backward()
+        discriminator.requires_grad_(True).zero_grad()
+        (softplus(-discriminator(real)) + softplus(discriminator(fakes.detach()))).mean().backward()
         for_judge.step()
-        judge.requires_grad_(False)
+        discriminator.requires_grad_(False)
         for_generator.zero_grad()
-        softplus(-judge(fakes)).mean().backward()
+        softplus(-discriminator(fakes)).mean().backward()
         for_generator.step()
 
     return step
@@ -95,17 +95,17 @@ def pytorch_pix2pix() -> Step:
     for up in ups[:3]:
         up.append(nn.Dropout(0.5))
     generator = nn.ModuleList(downs + ups).to(memory_format=torch.channels_last)
-    judge = nn.Sequential(
+    discriminator = nn.Sequential(
         block(plain, nn.Conv2d, 6, 64, False),
         *(block(leaky, nn.Conv2d, width, 2 * width, True) for width in (64, 128)),
         block(leaky, nn.Conv2d, 256, 512, True, stride=1, padding="same"),
         block(leaky, nn.Conv2d, 512, 1, False, stride=1, padding="same"),
     ).to(memory_format=torch.channels_last)
-    weights = [*generator.parameters(), *judge.parameters()]
+    weights = [*generator.parameters(), *discriminator.parameters()]
     assert sum(each.numel() for each in weights) == _PIX2PIX_PARAMETERS
     for_generator, for_judge = (
         torch.optim.Adam(each.parameters(), 2e-4, (0.5, 0.999), fused=True)
-        for each in (generator, judge)
+        for each in (generator, discriminator)
     )
     source, real = torch.from_numpy(_PAIR / 127.5 - 1).permute(0, 1, 4, 2, 3)
 
@@ -116,14 +116,14 @@ def pytorch_pix2pix() -> Step:
         return ups[-1](features).tanh()
 
     def verdict(images: Any) -> Any:
-        return judge(torch.cat([source, images], 1))
+        return discriminator(torch.cat([source, images], 1))
 
     def step() -> None:
         fakes = translate(source)
-        judge.requires_grad_(True).zero_grad()
+        discriminator.requires_grad_(True).zero_grad()
         ((softplus(-verdict(real)) + softplus(verdict(fakes.detach()))).mean() / 2).backward()
         for_judge.step()
-        judge.requires_grad_(False)
+        discriminator.requires_grad_(False)
         for_generator.zero_grad()
         (softplus(-verdict(fakes)).mean() + 100 * l1_loss(fakes, real)).backward()
         for_generator.step()

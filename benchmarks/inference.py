@@ -1,7 +1,7 @@
 """One 512x512 image through exported ResNet-50 models and through torchvision's, in float32.
 
 Each goes from uint8 pixels to labels or boxes. The weights are random, so torchvision's RetinaNet
-has no box to suppress; ours suppresses among a fixed number.
+has no box for NMS; ours runs it on a fixed number.
 """
 
 import functools

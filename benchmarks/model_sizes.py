@@ -22,6 +22,8 @@ def main() -> None:
     def build(name: str, backbone: Any) -> Any:
         return models.create(name, num_classes=_CLASSES, backbone=backbone)
 
+    model = build("Classifier", models.ResNet50())
+    show("Classifier ResNet50, 224 px", model, model, (224, 224))
     for name, kind in (
         ("DeepLabV3", models.ResNet50),
         ("DeepLabV3Plus", models.ResNet50),

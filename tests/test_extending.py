@@ -8,11 +8,13 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from tests.contracts import cases
 from tests.support.processes import RECIPE, ROOT, run
 from tests.test_docs import blocks
-from zoo import data
+from zoo import data, tasks
 from zoo.config.sections import DetectionData, SegmentationData
 from zoo.errors import UserError
+from zoo.evaluation.protocol import better_is
 
 PAGE = ROOT / "docs/extending.md"
 
@@ -92,3 +94,10 @@ def test_mistakes_in_own_records_are_named(train, val, message):
 
     with pytest.raises(UserError, match=message):
         data.open_dataset(DetectionData(dataset="own:faulty"))
+
+
+def test_the_pages_task_chooses_by_its_own_score():
+    exec(*blocks(PAGE, "py"), {"__name__": "grading"})
+    evaluator = tasks.find("grading").evaluator(None, cases.classifier())
+    assert better_is(evaluator.main_score, evaluator) == "min"
+    assert evaluator.result()["error"] == 1

@@ -128,6 +128,14 @@ def test_an_ambiguous_table_names_its_setting(text, message, remedy, tmp_path):
     assert opened(tmp_path, val_split="train", **remedy).class_names == ["cat", "dog"]
 
 
+@pytest.mark.parametrize("row", ["a.png,N/A,1", ",N/A,\na.png,1,1", ",N/A,-\na.png,1,1"])
+def test_a_cell_that_is_neither_0_nor_1_is_named(row, tmp_path):
+    write_images(tmp_path, "a.png", "b.png")
+    (tmp_path / "labels.csv").write_text(f"image,cat,dog\n{row}\nb.png,0,1")
+    with pytest.raises(UserError, match="line 2 has 'N/A' for cat"):
+        opened(tmp_path, val_split="train")
+
+
 def test_the_check_names_each_row_that_cannot_be_used(tmp_path):
     write_images(tmp_path, "a.png", "b.png", "c.png", "unlisted.png")
     (tmp_path / "labels.csv").write_text("id,label\ngone,cat\na,cat\nb,dog\nc,")

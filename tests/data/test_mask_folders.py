@@ -138,6 +138,7 @@ def test_255_is_void_where_any_mask_has_other_labels(tmp_path):
     [
         ("labelmap.txt", "# label:rgb::\r\nsky:10,20,30::\r\na:b:250,50,83::\r\n=c:51,221,255::"),
         ("class_dict.csv", '\ufeffname,r,g,b\nsky, 10, 20, 30\n\n"a:b",250,50,83\n=c,51,221,255'),
+        ("class_dict.csv", "Colours\nName;R;G;B\nsky;10;20;30\na:b;250;50;83\n=c;51;221;255"),
     ],
 )
 def test_a_colour_map_in_a_file(file, text, tmp_path):

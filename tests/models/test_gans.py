@@ -56,12 +56,12 @@ def test_a_step_counts_only_a_networks_own_passes_in_its_statistics(name, shared
 
     maker = network((2,), keras.layers.Dense(4), keras.layers.Reshape((2, 2, 1)))
     generator = keras.Sequential([keras.Input((2,)), keras.layers.Lambda(note, (2,)), maker])
-    judge = network((2, 2, 1))
-    model = getattr(models, name)(generator, judge, discriminator_steps=1)
+    discriminator = network((2, 2, 1))
+    model = getattr(models, name)(generator, discriminator, discriminator_steps=1)
     model.compile(keras.optimizers.SGD(0.0), keras.optimizers.SGD(0.0), run_eagerly=True)
     model.train_on_batch(np.zeros((4, 2, 2, 1), np.uint8))
     # Each pass halves the way from 0 to 1: one for the generator, two for real and fake images.
-    means = [each.get_layer("norm").moving_mean.numpy().item() for each in (maker, judge)]
+    means = [each.get_layer("norm").moving_mean.numpy().item() for each in (maker, discriminator)]
     assert means == [0.5, 0.75]
     assert len({noise.tobytes() for noise in seen}) == (1 if shared else 2)
 
@@ -83,25 +83,27 @@ def test_adversarial_losses_at_odds_of_three(name, expected):
 def test_penalties_of_a_quadratic_judge():
     images = tf.reshape([[3.0, 4.0], [0.0, 1.0]], (2, 1, 2, 1))
 
-    def judge(images):  # Its gradient is the image.
+    def discriminator(images):  # Its gradient is the image.
         return tf.reduce_sum(images**2, (1, 2)) / 2
 
-    np.testing.assert_allclose(adversarial.gradient_penalty(judge, images), [16, 0], atol=1e-6)
-    np.testing.assert_allclose(adversarial.r1_penalty(judge, images), [12.5, 0.5])
+    np.testing.assert_allclose(
+        adversarial.gradient_penalty(discriminator, images), [16, 0], atol=1e-6
+    )
+    np.testing.assert_allclose(adversarial.r1_penalty(discriminator, images), [12.5, 0.5])
 
 
 @pytest.mark.parametrize(
     ("penalty", "factor"), [("r1", 0.9), ("gradient_penalty", 1 - 0.2 * 3 / 4)]
 )
 def test_a_penalty_alone_moves_the_weights_as_calculus_says(penalty, factor):
-    judge = keras.Sequential(
+    discriminator = keras.Sequential(
         [keras.Input((8, 8, 1)), keras.layers.Flatten(), keras.layers.Dense(1)]
     )
-    judge.weights[0].assign(np.full((64, 1), 0.5))  # A slope of 4 everywhere.
-    model = models.DCGAN(models.dcgan_generator((8, 8, 1), filters=2), judge)
+    discriminator.weights[0].assign(np.full((64, 1), 0.5))  # A slope of 4 everywhere.
+    model = models.DCGAN(models.dcgan_generator((8, 8, 1), filters=2), discriminator)
     model.compile("sgd", keras.optimizers.SGD(0.1), loss_weights={"real": 0, "fake": 0, penalty: 1})
     model.train_on_batch(np.zeros((4, 8, 8, 1), np.uint8))
-    np.testing.assert_allclose(judge.weights[0], 0.5 * factor, rtol=1e-5)
+    np.testing.assert_allclose(discriminator.weights[0], 0.5 * factor, rtol=1e-5)
 
 
 def test_spectral_norm_divides_by_the_largest_singular_value_and_differentiates_it():

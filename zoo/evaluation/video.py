@@ -54,9 +54,11 @@ class VideoEvaluator(PanopticEvaluator):
         self.main_score = self.headlines[0]
 
     def first_memory(self) -> dict[str, tf.Tensor]:
+        """The tracker's state before a clip's first frame."""
         return self._model.initial_state()
 
     def memory_spec(self) -> dict[str, tf.TensorSpec]:
+        """The shapes of that state, at any frame."""
         return self._model.state_spec()
 
     def measure(self, sample: dict[str, Any]) -> dict[str, Any]:

@@ -41,7 +41,7 @@ def diff_augment(views: Sequence[Tensor], probability: Any = 1.0) -> list[Tensor
 def _shift(amount: Tensor, side: int) -> Tensor:
     """`[B, side, side]` matrices. A gather would do, but its gradient adds up in any order."""
     pixels = ops.cast(ops.round(amount * (int(_LONGEST_SHIFT * side) + 0.5)), "int32")
-    return ops.one_hot(ops.arange(side) + pixels[:, None], side, dtype=amount.dtype)
+    return ops.one_hot(ops.arange(side, dtype="int32") + pixels[:, None], side, dtype=amount.dtype)
 
 
 def _span(middle: Tensor, side: int) -> Tensor:

@@ -42,7 +42,7 @@ def segment_sum(values: Tensor, segments: Tensor, count: Any) -> Tensor:
     """Adds `[*segments.shape, ...]` up to `[count, ...]`. A negative segment is left out."""
     values, segments = _flattened(values, segments)
     # In float32, one running sum over a large segment would stop growing.
-    bins = (segments + 1) * _PARTIAL_SUMS + ops.arange(len(segments)) % _PARTIAL_SUMS
+    bins = (segments + 1) * _PARTIAL_SUMS + ops.arange(len(segments), dtype="int32") % _PARTIAL_SUMS
     partial = ops.segment_sum(values, bins, (count + 1) * _PARTIAL_SUMS)
     return ops.sum(ops.reshape(partial, (count + 1, _PARTIAL_SUMS, *values.shape[1:])), 1)[1:]
 

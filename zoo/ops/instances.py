@@ -17,7 +17,9 @@ from zoo.ops.precision import WIDEST_FLOAT, dtype_of
 
 def pixel_grid(size: Any, measured_in: Any = None) -> Tensor:
     """The point of each pixel, `[H, W, 2]`; in the pixels of a resized copy, given its size."""
-    axes = ops.meshgrid(ops.arange(size[0]), ops.arange(size[1]), indexing="ij")
+    axes = ops.meshgrid(
+        ops.arange(size[0], dtype="int32"), ops.arange(size[1], dtype="int32"), indexing="ij"
+    )
     points = ops.cast(ops.stack(axes, axis=-1), "float32")
     if measured_in is None:
         return points

@@ -60,9 +60,9 @@ def greedy_nms(
             waiting = ops.where(overlaps > iou_threshold, 0, waiting)
         else:
             waiting = waiting * ops.exp(-(overlaps**2) / soft_sigma)
-        is_here = (ops.arange(count) == place) & (score > score_threshold)
+        is_here = (ops.arange(count, dtype="int32") == place) & (score > score_threshold)
         return (
-            ops.where(ops.arange(length) == best, 0, waiting),
+            ops.where(ops.arange(length, dtype="int32") == best, 0, waiting),
             ops.where(is_here, best, indices),
             ops.where(is_here, score, kept),
         )

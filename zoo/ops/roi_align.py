@@ -38,7 +38,7 @@ def roi_align(maps: Mapping[int, Tensor], boxes: Tensor, size: int) -> Tensor:
     height, width, first_row, stride = (
         gather(each, level) for each in (heights, widths, first_rows, ops.array(list(maps)))
     )
-    first_row += ops.arange(batch)[:, None] * height * width
+    first_row += ops.arange(batch, dtype="int32")[:, None] * height * width
     left, top, right, bottom = ops.unstack(
         boxes / ops.cast(stride, boxes.dtype)[..., None], axis=-1
     )

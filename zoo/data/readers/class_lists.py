@@ -1,6 +1,7 @@
 """The files in which labelling tools list their classes, some with a colour for each."""
 
 import dataclasses
+import itertools
 import os
 import re
 from collections.abc import Iterable
@@ -80,8 +81,10 @@ def _read(path: Path) -> ClassList:
 
 def _from_table(path: Path) -> ClassList:
     """CamVid's `name,r,g,b`, or Roboflow's `Pixel Value, Class`."""
-    heading, *cells = [row for _, row in read_rows(path)] or [[]]
-    keys = [_COLUMNS.get(each.lower(), each.lower()) for each in heading]
+    table = itertools.dropwhile(
+        lambda row: "name" not in _keys(row), (row for _, row in read_rows(path))
+    )
+    keys, cells = _keys(next(table, [])), list(table)
     rows = [dict(zip(keys, row, strict=False)) for row in cells]
     names = [row.get("name", "") for row in rows]
     is_in_order = all(row.get("id", str(label)) == str(label) for label, row in enumerate(rows))
@@ -95,6 +98,10 @@ def _from_table(path: Path) -> ClassList:
     return ClassList(
         names, [_color(path, row["name"], [row.get(k, "") for k in "rgb"]) for row in rows]
     )
+
+
+def _keys(heading: list[str]) -> list[str]:
+    return [_COLUMNS.get(each.lower(), each.lower()) for each in heading]
 
 
 def _color(path: Path, name: str, cells: list[str]) -> Color:

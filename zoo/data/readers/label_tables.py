@@ -15,7 +15,7 @@ from zoo.data.readers.tables import Row, read_rows
 from zoo.data.records import Record
 from zoo.errors import UserError, first_few, suggestion
 
-_FILE = r"(image|img|file|photo)?[ _]?(s|id|name|path|file|filename)?"
+_FILE = r"(?=.)(image|img|file|photo)?[ _]?(s|id|name|path|file|filename)?"
 _LABEL = r"(label|class|classe|category|categorie|tag|target)s?([ _]?names?)?"
 _SPLIT = r"split|set|subset|partition"
 _NO_LABELS = r"(sample_?)?submission|predictions"
@@ -116,12 +116,7 @@ class LabelTables:
             advice = suggestion(self.column, table.heading)
             raise UserError(f"{table.path} has no column {self.column!r}. {advice}")
         if column is None and len(others) != 1:
-            values = {_plain(cells[each]) for _, cells in table.rows for each in others}
-            if not (others and values <= {"0", "1", ""} and all(table.heading[n] for n in others)):
-                raise UserError(
-                    f"{table.path} has the columns {', '.join(table.heading)}, and none is called "
-                    "label. Name the one with the classes, as --set data.label_column=NAME."
-                )
+            table.require_indicators(others)
             return lambda cells: [table.heading[n] for n in others if _plain(cells[n]) == "1"], []
 
         at = others[0] if column is None else column
@@ -211,6 +206,20 @@ class _Table:
                 "one, or for labels choose with --set data.label_column=NAME."
             )
         return found[0] if found else None
+
+    def require_indicators(self, columns: list[int]) -> None:
+        """Each of `columns` must be named after a class, and hold 0 or 1."""
+        faults = [
+            f" Nor is each a class of 0 and 1: line {line} has {cells[n]!r} for {self.heading[n]}."
+            for line, cells in self.rows
+            for n in columns
+            if _plain(cells[n]) not in ("0", "1", "")
+        ]
+        if faults or not (columns and all(self.heading[n] for n in columns)):
+            raise UserError(
+                f"{self.path} has the columns {', '.join(self.heading)}, and none is called label."
+                f"{''.join(faults[:1])} Correct that, or --set data.label_column=NAME."
+            )
 
     def record(self, line: int, cells: list[str], split: str) -> Record:
         name = cells[self.file_column]

@@ -90,7 +90,7 @@ class Grouping(keras.layers.Layer):
             ops.cast(ops.array(own_size), WIDEST_FLOAT) / ops.cast(ops.array(size), WIDEST_FLOAT)
         )
         is_kept = ~is_thing & (ops.cast(votes[0], WIDEST_FLOAT) * pixel_area >= self.stuff_area)
-        labels = gather(ops.where(is_kept, ops.arange(num_classes), void), labels)
+        labels = gather(ops.where(is_kept, ops.arange(num_classes, dtype="int32"), void), labels)
         has_pixels = areas > 0
         return Segments(
             ops.where(instance_map > 0, instances.paint(classes, instance_map), labels),

@@ -60,7 +60,7 @@ def follow_motion(
     Returns:
         The instances' ids, `[N]`, and the tracks for the next frame.
     """
-    count, rows = ops.shape(found.classes)[0], ops.arange(ops.shape(tracks.ids)[0])
+    count, rows = ops.shape(found.classes)[0], ops.arange(ops.shape(tracks.ids)[0], dtype="int32")
     origins = instances.means(points + motion, found.instance_map, count)
     distances = ops.sum((origins[:, None] - tracks.centers) ** 2, axis=-1)
     fits = (found.classes[:, None] == tracks.classes) & (distances < tracks.box_areas)
@@ -72,7 +72,7 @@ def follow_motion(
     def claim(turn: Any, matches: Tensor) -> Tensor:
         own = order[turn]
         nearness = ops.where(fits[own] & is_free(matches), 1 / (1 + distances[own]), 0)
-        return ops.where(ops.arange(count) == own, _best(nearness, axis=0), matches)
+        return ops.where(ops.arange(count, dtype="int32") == own, _best(nearness, axis=0), matches)
 
     matches = repeat(count, claim, ops.zeros((count,), "int32") + _NO_TRACK)
 
@@ -99,7 +99,8 @@ def stitch(
     iou = ops.where(found.classes[:, None] == tracks.classes, shared / ops.maximum(unions, 1), 0)
     matches = _best(iou, axis=1)
     rivals = instances.paint(_best(iou, axis=0), matches + 1)
-    matches = ops.where(rivals == ops.arange(ops.shape(matches)[0]), matches, _NO_TRACK)
+    is_mutual = rivals == ops.arange(ops.shape(matches)[0], dtype="int32")
+    matches = ops.where(is_mutual, matches, _NO_TRACK)
     seen = _tracks_of(found, points, matches, tracks)
     return seen.ids, seen
 

@@ -65,9 +65,11 @@ class Evaluation(keras.callbacks.Callback):
             _log.info("Model: %s", directory.last_model)
 
     def get_state(self) -> dict[str, Any]:
+        """The latest scores, for a checkpoint."""
         return {"scores": self.scores}
 
     def set_state(self, state: dict[str, Any]) -> None:
+        """Takes back what `get_state` gave."""
         self.scores = state["scores"]
 
     def _evaluate(self) -> Scores:
