@@ -64,7 +64,7 @@ def test_two_modules_cannot_register_one_name():
 
     namesake.__name__, namesake.__module__ = "twice", "elsewhere"
     data.register_dataset(twice)
-    with pytest.raises(UserError, match="has registered twice already"):
+    with pytest.raises(UserError, match="has registered own:twice already"):
         data.register_dataset(namesake)
 
 

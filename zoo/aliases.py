@@ -1,6 +1,6 @@
 """The import paths and names of earlier releases, and where each one is now.
 
-Nothing else in the package uses or mentions them.
+Nothing else in the package mentions them.
 """
 
 import functools
@@ -10,6 +10,8 @@ import importlib.machinery
 import sys
 from types import ModuleType
 from typing import Any
+
+from zoo.errors import UserError
 
 __all__: list[str] = []
 
@@ -98,6 +100,24 @@ MOVED_NAMES = {
         "selection": "tasks.detection",
     },
 }
+
+# Private methods that a subclass may have overridden.
+RENAMED_METHODS = {
+    "_candidates": "_scored_boxes",
+    "_describe": "_predict_masks",
+    "_judge": "_discriminate",
+    "_judged_shape": "_discriminator_shape",
+    "_task_losses": "_head_losses",
+    "_tidy": "_padded_ground_truth",
+    "_verdict_losses": "_adversarial_losses",
+}
+
+
+def refuse_renamed_methods(subclass: type) -> None:
+    """An override under its old name would never be called."""
+    for old, new in RENAMED_METHODS.items():
+        if old in vars(subclass) and hasattr(subclass, new):
+            raise UserError(f"{subclass.__name__} overrides {old}, which is now {new}. Rename it.")
 
 
 class _Finder(importlib.abc.MetaPathFinder):

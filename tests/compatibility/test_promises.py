@@ -2,12 +2,15 @@
 
 import json
 from importlib import import_module
+from pkgutil import resolve_name
 
 import keras
 import pytest
 
 from tests.compatibility import snapshots
 from tests.support import runs
+from zoo import models
+from zoo.errors import UserError
 
 
 def stored(name):
@@ -38,7 +41,10 @@ def test_what_counts_as_a_break(new, expected):
 
 def test_the_public_api_still_takes_every_call():
     now, before = snapshots.public_api(), stored("api")
-    assert before.keys() - now.keys() == set()
+    for name in before.keys() - now.keys():  # It must then have moved to a base class.
+        owner, _, member = name.rpartition(".")
+        (base, *_) = (each for each in resolve_name(owner).__mro__ if member in vars(each))
+        now[name] = now[f"{owner.rpartition('.')[0]}.{base.__name__}.{member}"]
     assert [name for name, old in before.items() if not takes_the_same_calls(old, now[name])] == []
 
 
@@ -77,3 +83,8 @@ def test_every_old_import_path_still_leads_to_its_names():
     }
     assert {module: names for module, names in missing.items() if names} == DROPPED
     assert import_module("zoo.ops.lean") is import_module("zoo.ops.cpu.rematerialization")
+
+
+def test_an_override_of_a_renamed_method_is_not_passed_over():
+    with pytest.raises(UserError, match="_task_losses, which is now _head_losses"):
+        type("Mine", (models.RetinaNet,), {"_task_losses": None})

@@ -58,7 +58,7 @@ def slow_if_large(name):
     return pytest.param(name, marks=[pytest.mark.slow] * is_large)
 
 
-@pytest.mark.parametrize("name", map(slow_if_large, MODELS))
+@pytest.mark.parametrize("name", [*map(slow_if_large, MODELS)])
 def test_a_model_has_its_released_weights_and_config(name):
     before, now = recorded("models", name), layouts.model_layout(layouts.build(name))
     assert now["weights"] == before["weights"]

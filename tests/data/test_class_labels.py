@@ -59,6 +59,47 @@ def test_folders_without_splits_hold_images_out_and_say_what_is_unused(tmp_path)
     assert "loose.png" in (said := warnings_of(dataset)) and "tram" in said
 
 
+def test_every_small_class_is_validated_and_may_be_called_valid(tmp_path, caplog):
+    write_images(tmp_path, *(f"{c}/{n}.png" for c in ("valid", *"abcdef") for n in range(2)))
+    dataset = opened(tmp_path)
+    for split in dataset.train, dataset.val:
+        assert sorted(each.label for each in split) == list(range(7))
+    assert "not used" not in caplog.text
+
+
+def test_no_folder_is_dropped_in_silence(tmp_path):
+    write_images(tmp_path, "train/steam/a.png", "train/diesel/b.png", "bus/c.png")
+    assert "no split, and are not used" in warnings_of(opened(tmp_path))
+    write_images(tmp_path, "car/d.png")
+    with pytest.raises(UserError, match="may be a split, or a class like bus, car"):
+        opened(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "warning"),
+    [
+        ("file,photographer\na.png,Ann\nb.png,Bob", "from the column 'photographer'"),
+        ("file,label\na.png,cat\nb.png,dog\na.png,dog", "several labels (cat/a.png)"),
+    ],
+)
+def test_what_a_table_decides_is_said(text, warning, tmp_path):
+    write_images(tmp_path, "cat/a.png", "dog/b.png")
+    (tmp_path / "metadata.csv").write_text(text)
+    assert warning in warnings_of(opened(tmp_path, val_split="train"))
+
+
+def test_a_trained_models_classes_go_by_name(tmp_path):
+    def scored():
+        config = ClassificationData(dir=tmp_path, val_split="all")
+        return data.open_dataset(config, train=False, categories={"1": 0, "2": 1, "3": 2}).val
+
+    write_images(tmp_path, "2/a.png")
+    assert [each.label for each in scored()] == [1]
+    write_images(tmp_path, "0/a.png", "1/a.png")
+    with pytest.raises(UserError, match="has the labels 0"):
+        scored()
+
+
 def test_a_validation_image_that_is_trained_on_is_found(tmp_path):
     write_images(tmp_path, "train/cat/a.png", "train/dog/b.png")
     write_images(tmp_path, "val/cat/copy.png")

@@ -151,7 +151,8 @@ def test_export_needs_no_signature(name, tmp_path):
     model.export(tmp_path / "model", verbose=False)
     inputs = gans.inputs(model) if name in gans.NAMES else [IMAGES]
     inputs = inputs if len(inputs) > 1 else inputs[0].astype(np.float32)
-    served = tf.saved_model.load(tmp_path / "model").serve(inputs)
+    loaded = tf.saved_model.load(tmp_path / "model")
+    served = loaded.serve(inputs)
     for ours, theirs in zip(tf.nest.flatten(served), tf.nest.flatten(model(inputs)), strict=True):
         np.testing.assert_allclose(
             1.0 * ours.numpy(), theirs, atol=1 if name in gans.NAMES else 1e-3

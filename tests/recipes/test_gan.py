@@ -16,7 +16,7 @@ from zoo.config.sections import GanData
 from zoo.data.demo import demo_folder, picture_folders
 from zoo.errors import UserError
 from zoo.evaluation.distances import kernel_distance
-from zoo.training import modes
+from zoo.training.commands import export
 
 OWN_MODULE = """
 import keras
@@ -114,7 +114,7 @@ def test_an_export_is_tried_on_the_domain_that_it_reads(reverse, level, tmp_path
             Image.new("RGB", (16, 16), color).save(tmp_path / name / f"{index}.png")
     flags = f"--data_dir={tmp_path}", f"--set=prediction.reverse={reverse}"
     config = gan.command_line.parse(["--model_name=CycleGAN", *flags])
-    assert np.unique(modes._example_images(config, tmp_path / "out")).tolist() == [level]
+    assert np.unique(export._example_images(config, tmp_path / "out")).tolist() == [level]
 
 
 def test_translating_a_folder(tmp_path):

@@ -44,7 +44,7 @@ class ClassificationConfig(BackboneRecipeConfig):
 
     recipe: ClassVar[str] = "classification"
     data: ClassificationData
-    augment: ClassificationAugment = ClassificationAugment()
+    augment: ClassificationAugment = ClassificationAugment()  # type: ignore[assignment]
     loss: ClassificationLoss = ClassificationLoss()
     inference: ClassificationInference = ClassificationInference()
 

@@ -62,6 +62,7 @@ class BackboneRecipeConfig(RecipeConfig):
     """Those of the recipes whose models are heads on a backbone."""
 
     model: sections.BackboneModelConfig
+    augment: sections.AugmentConfig = sections.AugmentConfig()
     cache: sections.CacheConfig = sections.CacheConfig()
 
 
@@ -96,7 +97,6 @@ class SegmentationConfig(BackboneRecipeConfig):
     recipe: ClassVar[str] = "segmentation"
 
     data: sections.SegmentationData
-    augment: sections.AugmentConfig = sections.AugmentConfig()
     loss: SegmentationLoss = SegmentationLoss()
     inference: SegmentationInference = SegmentationInference()
     prediction: TiledPrediction = TiledPrediction()
@@ -129,7 +129,6 @@ class DetectionConfig(BackboneRecipeConfig):
     recipe: ClassVar[str] = "detection"
 
     data: sections.DetectionData
-    augment: sections.AugmentConfig = sections.AugmentConfig()
     loss: DetectionLoss = DetectionLoss()
     inference: DetectionInference = DetectionInference()
     export: DetectionExport = DetectionExport()

@@ -2,7 +2,7 @@
 
 import dataclasses
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,10 +32,11 @@ def split_of(name: str, asked: Collection[str]) -> str | None:
 
 @dataclasses.dataclass(frozen=True)
 class ClassFolders:
-    """`folders` hold the class folders, by split."""
+    """`folders` hold the class folders, by split. `strays` have images, and are no split."""
 
     root: Path
     folders: dict[str, Path]
+    strays: Sequence[Path] = ()
     name = "Class folder"
 
     @property
@@ -43,16 +44,27 @@ class ClassFolders:
         return [each.relative_to(self.root).as_posix() for each in self.folders.values()]
 
     @classmethod
-    def recognise(cls, root: Path, asked: Collection[str]) -> "ClassFolders | None":
-        """`asked` are the splits that the settings name."""
+    def recognise(
+        cls, root: Path, asked: Collection[str], known: Collection[str]
+    ) -> "ClassFolders | None":
+        """`asked` are the splits that the settings name, and `known` a trained model's classes."""
         splits: dict[str, Path] = {}
         for folder in subfolders(root):
             # Beside buses and cars, a train is a class: its images are not in class folders.
             if (split := split_of(folder.name, asked)) and (inner := _with_classes(folder)):
                 splits[folder.name if split in splits else split] = inner
-        if splits:
-            return cls(root, splits)
-        return cls(root, {"all": root}) if len(_class_folders(root)) > 1 else None
+        classes = _class_folders(root)
+        if not splits:
+            is_plain = len(classes) > 1 or any(each.name in known for each in classes)
+            return cls(root, {"all": root}) if is_plain else None
+        others = [each for each in classes if not split_of(each.name, asked)]
+        if len(splits) == 1 and sum(any(map(is_image, entries(each))) for each in others) > 1:
+            raise UserError(
+                f"{next(iter(splits.values()))} may be a split, or a class like "
+                f"{first_few(each.name for each in others)}. For a split, move those folders "
+                "away. For a class, move its images out of their subfolders."
+            )
+        return cls(root, splits, others)
 
     def splits(self) -> list[str]:
         return list(self.folders)
@@ -72,6 +84,7 @@ class ClassFolders:
             if is_image(path)
         ]
         unused = {
+            "folders are named after no split": self.strays,
             "images lie in no class folder": list(filter(is_image, entries(folder))),
             "folders have no image": [
                 each for each in subfolders(folder) if each not in classes and each.name != "runs"

@@ -120,9 +120,14 @@ class LabelTables:
             return lambda cells: [table.heading[n] for n in others if _plain(cells[n]) == "1"], []
 
         at = others[0] if column is None else column
+        guess = (
+            f"The classes are taken from the column {table.heading[at]!r} of {table.path}. Confirm "
+            "that with data.label_column, or move the file away to take them from the folders."
+        )
+        notes = [guess] if column is None and table.heading[at] else []
         separator = self.separator or self._separator(table, at)
         if separator in (None, "none"):
-            return lambda cells: [_plain(cells[at])] if cells[at] else [], []
+            return lambda cells: [_plain(cells[at])] if cells[at] else [], notes
         note = (
             f"In {table.path}, {separator!r} is taken to stand between several labels. If it is "
             "part of their names, --set data.label_separator=none."
@@ -131,7 +136,7 @@ class LabelTables:
         def split(cells: list[str]) -> list[str]:
             return [_plain(each.strip()) for each in cells[at].split(separator) if each.strip()]
 
-        return split, [note] * (self.separator is None)
+        return split, notes + [note] * (self.separator is None)
 
     def _separator(self, table: "_Table", column: int) -> str | None:
         """Names may hold commas and spaces, so those count only if the parts recur."""

@@ -78,7 +78,8 @@ class TfdsImages:
     def class_names(self) -> list[str]:
         if not (names := image_classes(_info(self.root))):
             raise UserError(
-                f"{self.root} has no class labels. Use another set, or leave data.conditional out."
+                f"{self.root} has no class labels. Use another set, or for a GAN leave "
+                "data.conditional out."
             )
         return names
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from zoo.config.classification import ClassificationData
@@ -23,7 +23,7 @@ _EXPECTED = "a folder of images for each class, a CSV file of images and labels,
 def _read(config: ClassificationData, place: Path | str, request: Request) -> Dataset:
     if isinstance(place, str):
         place = tfds.prepared_folder(place.removeprefix("tfds:"), tfds.image_classes)
-    layout = _find(place, config)
+    layout = _find(place, config, request.categories or ())
     splits = Splits(layout.splits(), config, layout.root)
     chosen = splits.stored_names(train=request.train, val=request.val)
     stored = {name: _labelled(layout, name) for name in dict.fromkeys(chosen.values())}
@@ -54,6 +54,13 @@ def _read(config: ClassificationData, place: Path | str, request: Request) -> Da
             _with_labels(each, [ids[n] for n in own], multi_label) for each, own in split.images
         ]
 
+    notes = [note for each in every for note in each.notes]
+    if multi_label and config.multi_label is None:
+        several = [record.name for each in every for record, own in each.images if len(own) > 1]
+        notes.append(
+            f"{len(several)} images have several labels ({first_few(several)}), so each class is "
+            "a yes or no of its own. Confirm that with --set data.multi_label=true."
+        )
     parts = {role: splits.part(role, records(stored[name])) for role, name in chosen.items()}
     return Dataset(
         f"{layout.name} layout in {layout.root}",
@@ -61,24 +68,22 @@ def _read(config: ClassificationData, place: Path | str, request: Request) -> Da
         [*parts.get("train", []), *(record for each in extras for record in records(each))],
         shuffled(parts.get("val", [])),  # The first so many are then a fair sample.
         roots=roots,
-        notes=list(dict.fromkeys(note for each in every for note in each.notes)),
+        notes=list(dict.fromkeys(notes)),
     )
 
 
 SOURCE = register_source(DataSource(ClassificationData, _read, lambda _: "images"))
 
 
-def _find(directory: Path, config: ClassificationData) -> Layout:
-    asked, options = (
-        (config.train_split, config.val_split),
-        (config.label_column, config.label_separator),
-    )
+def _find(directory: Path, config: ClassificationData, known: Collection[str] = ()) -> Layout:
+    asked = config.train_split, config.val_split
+    options = config.label_column, config.label_separator
 
     def recognise(root: Path) -> Layout | None:
         return (
             tfds.TfdsImages.recognise(root)
             or LabelTables.recognise(root, asked, *options)
-            or ClassFolders.recognise(root, asked)
+            or ClassFolders.recognise(root, asked, known)
         )
 
     layout = find_dataset(directory, recognise, _EXPECTED)
@@ -104,11 +109,12 @@ def _class_ids(
     if not (unknown := [name for name in found if name.casefold() not in folded]):
         return {name: folded.index(name.casefold()) for name in found}
     numbers = listed or list(map(str, range(len(names))))
-    if len(numbers) == len(names) and set(found) <= set(numbers):
+    is_unambiguous = listed or unknown == list(found)  # The label 1 may be the class called 1.
+    if len(numbers) == len(names) and set(found) <= set(numbers) and is_unambiguous:
         return {name: numbers.index(name) for name in found}
     raise UserError(
         f"{root} has the labels {first_few(unknown)}, and the classes are {first_few(names, 10)}. "
-        "Correct the labels, or set --class_names."
+        "Correct the labels or --class_names. Numbers that stand for names count from 0."
     )
 
 

@@ -54,7 +54,8 @@ class Splits:
         if role == "train":
             for folder in self._root, *subfolders(self._root):
                 for name in spellings("val", [each.name for each in subfolders(folder)]):
-                    _log.warning("%s is not used: no labels were found for it.", folder / name)
+                    if not any(Path(str(r.image)).is_relative_to(folder / name) for r in records):
+                        _log.warning("%s is not used: no labels were found for it.", folder / name)
             if 1 < len(self._names) < 5:
                 _log.info("The splits are %s; data.val_split can name one.", ", ".join(self._names))
             _log.info(
@@ -88,6 +89,7 @@ def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], li
 
     Neighbouring frames are nearly the same picture, so clips stay whole, and of a single clip the
     end is held out. Otherwise a name decides its side, which new files then do not change.
+    Each class of two images or more is on both sides.
     """
     if len(records) < 2:
         raise UserError(f"{place} has too few images to hold any out. Set data.val_split to train.")
@@ -99,8 +101,10 @@ def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], li
         return list(records[:kept]), list(records[kept:])
 
     hashes = {key: _name_hash(_original(group[0])) for key, group in groups.items()}
-    count = min(max(sum(each < _SHARE for each in hashes.values()), 1), len(hashes) - 1)
-    held = set(sorted(hashes, key=hashes.__getitem__)[:count])
+    by_class: dict[int | None, dict[str, float]] = {}
+    for key, group in groups.items():
+        by_class.setdefault(group[0].label, {})[key] = hashes[key]
+    held = {key for each in by_class.values() for key in _lowest(each)} or set(_lowest(hashes))
     return (
         [record for key, group in groups.items() if key not in held for record in group],
         [record for key, group in groups.items() if key in held for record in group],
@@ -110,6 +114,12 @@ def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], li
 def shuffled(records: Sequence[Record]) -> list[Record]:
     """In an order that depends on their names alone."""
     return sorted(records, key=lambda record: _name_hash(record.name))
+
+
+def _lowest(hashes: dict[str, float]) -> list[str]:
+    """Those below the share, but at least one and never all."""
+    count = min(max(sum(each < _SHARE for each in hashes.values()), 1), len(hashes) - 1)
+    return sorted(hashes, key=hashes.__getitem__)[:count]
 
 
 def _original(record: Record) -> str:

@@ -145,11 +145,15 @@ def _checked_output_stride(levels: Mapping[str, str], strides: dict[str, float],
         raise UserError(f"{model} has no feature map at a stride of 4 to 32. Use another model.")
     for name in set(levels.values()) - strides.keys():
         advice = suggestion(name, strides).partition("Choose from")[0]
-        raise UserError(f"{model} has no layer {name!r} that makes a feature map. {advice}")
+        raise UserError(
+            f"{model} has no layer {name!r} that makes a feature map. {advice}"
+            "If it is in a nested model, pass that one."
+        )
     measured = {level: 2 ** round(math.log2(strides[name])) for level, name in levels.items()}
     output_stride = max(measured.values())
+    deepest = max(output_stride, 8)  # A dilated network's last levels share a stride.
     for level, stride in measured.items():
-        if not re.fullmatch(r"P\d", level) or stride != min(2 ** int(level[1]), output_stride):
+        if not re.fullmatch(r"P\d", level) or stride != min(2 ** int(level[1]), deepest):
             raise UserError(
                 f"The layer {levels[level]} has a stride of {stride}, so its level is "
                 f"P{round(math.log2(stride))} and not {level}."
