@@ -33,6 +33,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.DOTALL)
 
 
+@pytest.mark.slow
 def test_python_examples_train(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     pages = [ROOT / "docs" / f"{name}.md" for name in ("models", "runs", "gan", "export")]

@@ -70,7 +70,9 @@ def outcomes(tmp_path_factory):
         folder, expected = on_tensorflow(names)
         # KerasCV imports TensorFlow.
         script = ("-c", WITHOUT_TENSORFLOW) if names == tuple(QUICK) else ("-m", answers.__name__)
-        processes.run(*script, folder, env={"KERAS_BACKEND": backend})
+        # JAX compiles each op by itself here, which is most of the time.
+        env = {"KERAS_BACKEND": backend, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
+        processes.run(*script, folder, env=env)
         return {n: (dict(np.load(folder / f"{n}.out.npz")), expected[n]) for n in names}
 
     return lambda backend, name: of_group(backend, tuple(QUICK if name in QUICK else REST))[name]

@@ -8,6 +8,7 @@ from tests.support.toys import ToyGAN
 POINTS = np.random.default_rng(0).normal((3, -2), 0.5, (512, 2)).astype("float32")
 
 
+@pytest.mark.slow
 def test_a_toy_gan_finds_its_data_on_two_replicas():
     with mirrored(2).scope():
         gan = ToyGAN()

@@ -51,7 +51,9 @@ def test_padding_and_the_kernels_change_no_loss(name):
         assert all("backbone" not in each for each in matching(pattern, named_variables(model)))
 
 
-@pytest.mark.parametrize("name", ["RetinaNet", "CascadeMaskRCNN"])
+@pytest.mark.parametrize(
+    "name", ["RetinaNet", pytest.param("CascadeMaskRCNN", marks=pytest.mark.slow)]
+)
 def test_it_learns_rectangles_and_finds_them_at_another_size(name):
     model = detector(name, filters=16, image_size=(64, 96))
     batch = images_with_objects((1, 1, 1, 1), seed=3)

@@ -21,6 +21,7 @@ def as_predicted(targets, model):
     return maps | {"logits": 20 * tf.one_hot(targets["mask"], model.num_classes)}
 
 
+@pytest.mark.slow
 def test_true_targets_give_back_the_true_segments(voc2007):
     dataset = data.open_dataset(PanopticData(dir=voc2007), train=False)
     model = panoptic.model("PanopticDeepLab", 21, sigma=8)

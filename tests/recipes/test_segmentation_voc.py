@@ -114,7 +114,8 @@ print(list({"keras_cv", "tensorflow_datasets"} & set(sys.modules)))
     assert processes.run("-c", script).splitlines()[-1] == "[]"
 
 
-@pytest.mark.parametrize("source", ["folder", pytest.param("git", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("source", ["folder", "git"])
 def test_the_installed_command_runs_the_same_recipe(source, scenes, tmp_path):
     checkout, site = tmp_path / "checkout", tmp_path / "site"
     if source == "git":

@@ -32,7 +32,7 @@ def test_anchor_coverage(anchor_scale, is_covered, scenes, tmp_path):
 def test_the_anchors_that_are_measured_are_those_that_are_trained():
     for name in "RetinaNet", "FasterRCNN":
         model = detectors.detector(name)
-        maps = model._maps(np.zeros((1, 64, 96, 3), "f4"), training=False)
+        maps = model._maps(model._features(np.zeros((1, 64, 96, 3), "f4"), training=False))
         head = model.head if name == "RetinaNet" else model.proposal_head
         trained = np.concatenate([each.anchors[0] for each in model.anchors.run(head, maps)])
         assert sorted(model.anchor_boxes((64, 96)).numpy().tolist()) == sorted(trained.tolist())

@@ -86,15 +86,13 @@ class TransformerBlock(keras.Layer):
         batch, count, width = ops.shape(tokens)
 
         def by_head(rows: Tensor) -> Tensor:
-            heads = ops.reshape(rows, (batch, count, width // _HEAD_WIDTH, _HEAD_WIDTH))
-            return ops.transpose(heads, (0, 2, 1, 3))
+            return ops.reshape(rows, (batch, count, width // _HEAD_WIDTH, _HEAD_WIDTH))
 
         # As a matrix, each dense layer is one fused product.
         rows = ops.reshape(tokens, (batch * count, width))
         normed = self.attention_norm(rows)
-        queries = by_head(self.query(normed) * _HEAD_WIDTH**-0.5)
-        attention = ops.softmax(queries @ ops.swapaxes(by_head(self.key(normed)), 2, 3))
-        attended = ops.transpose(attention @ by_head(self.value(normed)), (0, 2, 1, 3))
+        query, key, value = (by_head(each(normed)) for each in (self.query, self.key, self.value))
+        attended = ops.dot_product_attention(query, key, value, scale=_HEAD_WIDTH**-0.5)
         rows = rows + self.mix(ops.reshape(attended, (batch * count, width))) * self.attention_scale
         hidden = self.widen(self.mlp_norm(rows))
         rows = rows + self.narrow(_gelu(hidden)) * self.mlp_scale

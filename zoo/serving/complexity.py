@@ -28,6 +28,10 @@ def _cost(operation: tf.Operation) -> int:
             values, weights_per_value = outputs[0].shape, inputs[1].shape[:2]
         case "Conv2DBackpropInput":  # A transposed convolution: each input is spread by the kernel.
             values, weights_per_value = inputs[2].shape, inputs[1].shape[:-1]
+        case "Einsum" if b"..." not in operation.get_attr("equation"):  # As in attention.
+            indices = operation.get_attr("equation").decode().partition("->")[0].replace(",", "")
+            sides = [side for each in inputs for side in each.shape]
+            return math.prod(dict(zip(indices, sides, strict=True)).values())
         case _:
             return 0
     return math.prod(values) * math.prod(weights_per_value)

@@ -157,14 +157,12 @@ def _categories(info: Any) -> dict[str, int | None]:
 
 @contextlib.contextmanager
 def _tfds(failure: str) -> Iterator[Any]:
-    """Left to itself, TFDS looks up even a local data set in Google's bucket."""
+    """Imports TFDS, without its probe for a Google machine, and puts its errors in our words."""
     # Only for the block: a later connection to a TPU needs the check.
     was_set = "NO_GCE_CHECK" in os.environ
     os.environ.setdefault("NO_GCE_CHECK", "true")
     import tensorflow_datasets as tfds
 
-    bucket = tfds.core.utils.gcs_utils
-    was_disabled, bucket._is_gcs_disabled = bucket._is_gcs_disabled, True
     try:
         yield tfds
     except UserError:
@@ -174,6 +172,5 @@ def _tfds(failure: str) -> Iterator[Any]:
             f"{failure} ({first_line(error)}). Check --dataset or --data_dir."
         ) from error
     finally:
-        bucket._is_gcs_disabled = was_disabled
         if not was_set:
             del os.environ["NO_GCE_CHECK"]
