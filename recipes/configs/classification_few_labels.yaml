@@ -2,23 +2,26 @@
 extends: null
 model:
   name: Classifier
-  kwargs: {norm: batch, dropout: 0.3}
+  kwargs: {norm: batch, dropout: 0.5}
   backbone: DINOv2Small
   backbone_weights: imagenet
   freeze: ["^backbone/"]
 data:
   image_size: 256 # The transformer then sees 224 pixels.
 augment:
-  area: [0.7, 1]
+  area: [0.95, 1] # Closer crops did not help a frozen network.
+  aspect_ratio: [1, 1]
 cache:
-  views: 3
+  views: 2
+inference:
+  flip: true
 train:
   epochs: 2
   steps_per_epoch: 150
   batch_size: 32
 optimizer:
   name: adamw
-  learning_rate: 1e-3
+  learning_rate: 3e-3
   weight_decay: 0.05
 schedule:
   name: cosine

@@ -27,12 +27,8 @@ MODULES = [
     *("zoo.layers", "zoo.losses", "zoo.models", "zoo.ops", "zoo.ops.random", "zoo.runs"),
     *("zoo.serving", "zoo.training", "zoo.training.callbacks", "zoo.training.modes"),
     *("zoo_recipes.segmentation_voc", "zoo_recipes.detection_coco", "zoo_recipes.panoptic_coco"),
-    *(
-        "zoo_recipes.video_step",
-        "zoo_recipes.gan",
-        "zoo_recipes.classification_imagenet",
-        "zoo.tasks",
-    ),
+    *("zoo_recipes.video_step", "zoo_recipes.gan", "zoo_recipes.classification_imagenet"),
+    "zoo.tasks",
 ]
 _TINY = [
     *("--backbone=ResNetMini", "--backbone_weights=none", "--model_kwargs={'filters': 8}"),

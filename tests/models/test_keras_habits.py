@@ -14,6 +14,7 @@ from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven
 from zoo import layers, models
 from zoo.errors import UserError
+from zoo.models.classification import ClassSelection
 from zoo.models.segmentation import segmenter
 from zoo.training.setup.building import freeze
 
@@ -187,3 +188,15 @@ def test_an_imagenet_resnet_takes_a_new_top():
     plain = models.ResNet18(weights="imagenet")
     assert model(IMAGES).shape == (2, 3)
     np.testing.assert_array_equal(model.embed(IMAGES), plain.embed(IMAGES))
+
+
+def test_a_classifier_that_flips_cannot_tell_left_from_right(tmp_path):
+    model = cases.classifier()
+
+    def gap(model):
+        plain, mirrored = (model.classify(x)["probabilities"] for x in (IMAGES, IMAGES[:, :, ::-1]))
+        return np.abs(plain - mirrored).max()
+
+    assert gap(model) > 1e-5
+    model.selection = ClassSelection(flip=True)
+    assert gap(reloaded(model, tmp_path)) < 1e-6

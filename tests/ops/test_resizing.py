@@ -1,10 +1,14 @@
+import contextlib
+
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 from zoo.data.palette import PALETTE
-from zoo.ops.resizing import resized_argmax, size_at_scale
+from zoo.ops.kernels import portable_kernels
+from zoo.ops.resizing import resize_bicubic, resized_argmax, size_at_scale
 
 
 @pytest.mark.parametrize(
@@ -40,3 +44,13 @@ def test_the_argmax_in_chunks_is_that_of_the_resized_logits():
     logits = tf.random.stateless_normal((5, 7, 21), (0, 0))
     expected = tf.argmax(tf.image.resize(logits, (23, 30)), -1)
     np.testing.assert_array_equal(resized_argmax(logits, tf.constant((23, 30))), expected)
+
+
+@pytest.mark.parametrize("kernels", [contextlib.nullcontext, portable_kernels])
+@pytest.mark.parametrize("size", [(70, 45), (9, 11)])
+def test_bicubic_is_pillows(kernels, size):
+    image = np.random.default_rng(0).integers(0, 256, (20, 30)).astype(np.float32)
+    expected = np.clip(Image.fromarray(image).resize(size[::-1], Image.Resampling.BICUBIC), 0, 255)
+    with kernels():
+        resized = resize_bicubic(tf.constant(image[None, ..., None]), size)
+    np.testing.assert_allclose(resized[0, ..., 0], expected, atol=0.01)

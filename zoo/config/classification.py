@@ -35,6 +35,7 @@ class ClassificationLoss(Section):
 
 class ClassificationInference(Section):
     crop_fraction: Share = 1.0
+    flip: bool = False
     top_k: PositiveCount = 5
     threshold: Fraction = 0.5
 

@@ -13,7 +13,7 @@ from zoo.ops.resizing import (
     pad,
     pad_to_multiple,
     resize,
-    resize_antialiased,
+    resize_bicubic,
     size_at_scale,
     size_of,
     size_within,
@@ -79,9 +79,7 @@ class ToCenterCrop(ToTrainingScale):
         kept = size_within(self.image_size, whole, 1 / zoom)
         top, left = ((whole[axis] - kept[axis]) // 2 for axis in (0, 1))
         middle = images[:, top : top + kept[0], left : left + kept[1]]
-        return ensure_shape(
-            resize_antialiased(middle, self.image_size), (None, *self.image_size, 3)
-        )
+        return ensure_shape(resize_bicubic(middle, self.image_size), (None, *self.image_size, 3))
 
 
 class Canvas(NamedTuple):

@@ -27,11 +27,13 @@ class ClassSelection:
 
     Attributes:
         crop_fraction: It sees the middle of an image: this share of the largest crop that fits.
+        flip: Averages its logits with those of the mirror image.
         top_k: How many classes an answer ranks.
         threshold: With several labels an image, a class counts above this probability.
     """
 
     crop_fraction: float = 1.0
+    flip: bool = False
     top_k: int = 5
     threshold: float = 0.5
 
@@ -120,7 +122,10 @@ class Classifier(TaskModel):
             "scores", `[B, K]`, falling. With `multi_label` also "present", boolean `[B, classes]`.
         """
         crops = self.to_training_scale(images, zoom=1 / self.selection.crop_fraction)
-        probabilities = ops.cast(self._activated(self._logits(crops, training=False)), "float32")
+        logits = self._logits(crops, training=False)
+        if self.selection.flip:
+            logits = (logits + self._logits(ops.flip(crops, 2), training=False)) / 2
+        probabilities = ops.cast(self._activated(logits), "float32")
         scores, classes = top_k(probabilities, self.selection.top_k)
         present = {"present": probabilities > self.selection.threshold} if self.multi_label else {}
         return {"probabilities": probabilities, "classes": classes, "scores": scores, **present}

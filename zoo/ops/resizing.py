@@ -73,26 +73,33 @@ def bilinear(maps: Tensor, size: Any) -> Tensor:
     return ops.image.resize(at_least_float32(maps), tuple(size), data_format="channels_last")
 
 
-def resize_antialiased(images: Tensor, size: Any) -> Tensor:
-    """Resizes pictures to float32 without aliasing, which a GAN would learn and its scores see."""
+def resize_antialiased(images: Tensor, size: Any, method: str = "bilinear") -> Tensor:
+    """Resizes pictures to float32 without aliasing, which a GAN would learn and its scores see.
+
+    `method` is "bilinear" or "bicubic", as Pillow has them. The second may overshoot the range.
+    """
     if _has_size(images, size):
         return ops.cast(images, "float32")
     if ON_TENSORFLOW and not use_portable_kernels():
-        return tf.image.resize(images, size, antialias=True)
+        return tf.image.resize(images, size, method, antialias=True)
     _, height, width, _ = ops.shape(images)
     planes = ops.transpose(ops.cast(images, "float32"), (0, 3, 1, 2))
-    planes = _triangle_weights(height, size[0]) @ planes
-    return ops.transpose(planes @ ops.transpose(_triangle_weights(width, size[1])), (0, 2, 3, 1))
+    down, across = _filter_weights(height, size[0], method), _filter_weights(width, size[1], method)
+    return ops.transpose(down @ planes @ ops.transpose(across), (0, 2, 3, 1))
+
+
+def resize_bicubic(images: Tensor, size: Any) -> Tensor:
+    """Of RGB in 0..255, for classifiers. Pretrained ones lose accuracy on bilinear enlargements."""
+    return ops.clip(resize_antialiased(images, size, "bicubic"), 0, 255)
 
 
 def bicubic_weights(old: int, new: Any) -> Tensor:
     """The `[new, old]` matrix that resizes one axis as PyTorch does; TensorFlow's cubic differs."""
     points = _pixel_centers(new) * old / ops.cast(new, "float32") - 0.5
     taps = np.arange(-2, old + 2)
-    gaps = ops.minimum(ops.abs(points[:, None] - ops.array(taps.astype(np.float32))), 2)
-    near, far = (1.25 * gaps - 2.25) * gaps**2 + 1, -0.75 * (((gaps - 5) * gaps + 8) * gaps - 4)
+    gaps = ops.abs(points[:, None] - ops.array(taps.astype(np.float32)))
     beyond_repeats_edge = np.eye(old, dtype=np.float32)[np.clip(taps, 0, old - 1)]
-    return ops.where(gaps < 1, near, far) @ ops.array(beyond_repeats_edge)
+    return _cubic(gaps, -0.75) @ ops.array(beyond_repeats_edge)
 
 
 def resized_argmax(logits: Tensor, size: Any) -> Tensor:
@@ -140,9 +147,17 @@ def _pixel_centers(length: Any) -> Tensor:
     return ops.cast(ops.arange(length), "float32") + 0.5
 
 
-def _triangle_weights(old: Any, new: Any) -> Tensor:
+def _cubic(gaps: Tensor, slope: float) -> Tensor:
+    """Keys' kernel, which has `slope` at a gap of 1."""
+    gaps = ops.minimum(gaps, 2)
+    near = ((slope + 2) * gaps - (slope + 3)) * gaps**2 + 1
+    return ops.where(gaps < 1, near, slope * (((gaps - 5) * gaps + 8) * gaps - 4))
+
+
+def _filter_weights(old: Any, new: Any, method: str) -> Tensor:
     """`[new, old]`: one axis of an antialiased resize, which neither ONNX nor LiteRT is given."""
     step = ops.cast(old, "float32") / ops.cast(new, "float32")
     gaps = ops.abs(_pixel_centers(new)[:, None] * step - _pixel_centers(old))
-    weights = ops.relu(1 - gaps / ops.maximum(step, 1))
+    gaps /= ops.maximum(step, 1)
+    weights = _cubic(gaps, -0.5) if method == "bicubic" else ops.relu(1 - gaps)
     return weights / ops.sum(weights, axis=1, keepdims=True)

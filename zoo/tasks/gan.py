@@ -41,9 +41,8 @@ class Gan(Task):
 
     def evaluator(self, config: GanConfig, model: Any) -> evaluation.Evaluator:
         settings = config.evaluation
-        name = (
-            "random" if config.mode == "train" else settings.features
-        )  # Nothing to fetch in vain.
+        # A run that is not scored should fetch nothing.
+        name = "random" if config.mode == "train" else settings.features
         return evaluation.GanEvaluator(
             model, evaluation.FeatureNetwork.named(name, settings.feature_size)
         )

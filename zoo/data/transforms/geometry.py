@@ -10,7 +10,7 @@ from zoo.data.transforms.seeds import draw, draw_array
 from zoo.data.transforms.windows import Window, on_mean_color
 from zoo.ops import boxes as box_ops
 from zoo.ops.box_masks import reframe
-from zoo.ops.resizing import resize_antialiased, size_at_scale, size_within
+from zoo.ops.resizing import resize_antialiased, resize_bicubic, size_at_scale, size_within
 
 IMAGE_KEYS = ("image", "other_image", "source")
 _MAPS = ("mask", "instances", "depth", "other_mask", "other_instances")
@@ -99,7 +99,7 @@ def random_resized_crop(
     sides = tf.maximum(tf.round(sides * tf.minimum(tf.reduce_min(whole / sides), 1)), 1)
     start = tf.minimum(tf.floor(tf.stack(corner) * (whole - sides + 1)), whole - sides)
     part = Window(tf.cast(start, tf.int32), tf.cast(sides, tf.int32)).of_image(sample["image"])
-    return sample | {"image": resize_antialiased(part, size)}
+    return sample | {"image": resize_bicubic(part, size)}
 
 
 def random_flip(sample: Sample) -> Sample:

@@ -115,14 +115,14 @@ class DINOv2(Backbone):
         return self._encode(images)["summary"][:, -self.width :]
 
     def pool(self, images: Tensor, training: bool | None = None) -> Tensor:
-        """The class tokens of two late blocks, and the mean of the last one's patches."""
+        """The last block's class token, and the mean of its patches."""
         encoded = self._encode(images)
         patches = ops.mean(encoded["patches"][..., -self.width :], axis=(1, 2))
-        return ops.concatenate([encoded["summary"], patches], axis=-1)
+        return ops.concatenate([encoded["summary"][:, -self.width :], patches], axis=-1)
 
     @property
     def pooled_channels(self) -> int:
-        return self.encoder.channels + self.width
+        return 2 * self.width
 
     def _encode(self, images: Tensor) -> Tensors:
         return self.encoder(self.get_layer("to_patch_grid")(images))
