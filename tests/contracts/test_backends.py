@@ -17,11 +17,11 @@ BACKBONES = ["ResNet50V2", "MobileNetV3Small", "EfficientNetV2B0", "CSPDarkNetTi
 REST += [*BACKBONES, "keras.applications"]
 WITHOUT_TENSORFLOW = """
 import runpy, sys
-class Absent:
-    def find_spec(name, path, target=None):
-        if name == "tensorflow":
-            raise ModuleNotFoundError(name)
-sys.meta_path.insert(0, Absent)
+from importlib.machinery import PathFinder
+class Finder(PathFinder):
+    def find_spec(name, *place):
+        return None if name == "tensorflow" else PathFinder.find_spec(name, *place)
+sys.meta_path[sys.meta_path.index(PathFinder)] = Finder
 runpy.run_module("tests.contracts.answers", run_name="__main__")
 """
 

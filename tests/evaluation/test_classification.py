@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support.runs import Stump
 from zoo import data, evaluation, models
 from zoo.evaluation.classification import average_precision
+from zoo.evaluation.extremes import BestAndWorst
 from zoo.evaluation.protocol import better_is
 
 
@@ -57,3 +59,13 @@ def test_a_scores_direction_is_declared_or_else_guessed_aloud(caplog):
     guessed = [better_is(each, Counting) for each in ("rmse", "depth_error", "val_mae", "dice")]
     assert guessed == ["min", "min", "min", "max"]
     assert len(caplog.messages) == 4 and "directions = {'dice': 'max'}" in caplog.messages[-1]
+
+
+@pytest.mark.parametrize(("images", "worst", "best"), [(50, 16, 4), (10, 6, 4), (3, 1, 2)])
+def test_the_report_gets_as_many_mistakes_as_it_has_room_for(images, worst, best):
+    extremes = BestAndWorst(16)
+    for number in range(images):
+        extremes.offer(str(number), number, lambda: Image.new("RGB", (1, 1)))
+    ends = extremes.both_ends([extremes.entries()])
+    assert [each["score"] for each in ends["worst"]] == list(range(worst))
+    assert len(ends["best"]) == best

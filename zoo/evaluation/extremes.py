@@ -32,5 +32,5 @@ class BestAndWorst:
     def both_ends(self, shares: Iterable[list[Entry]]) -> dict[str, list[Entry]]:
         """From each worker's entries. No image is at both ends."""
         rising = sorted((e for each in shares for e in each), key=lambda e: (e["score"], e["name"]))
-        count = min(self._worst, len(rising) // 2)
+        count = min(self._worst, max(len(rising) - _EACH_END, len(rising) // 2))
         return {"worst": rising[:count], "best": rising[count:][::-1][:_EACH_END]}
