@@ -147,6 +147,7 @@ ALL = ENGINE_FEATURES | TASK_MODELS
 # Tracing is most of these tests' time, and these models share nearly all their code with another.
 SLOW = [
     "DeepLabV3",
+    "LightSegmenter",
     "FasterRCNN",
     "CascadeRCNN",
     "PanopticDeepLab",
