@@ -14,7 +14,7 @@ from PIL import Image
 
 from benchmarks.timing import peak_megabytes
 from zoo.config.command_line import import_tensorflow
-from zoo.config.sections import DetectionData, SegmentationData
+from zoo.config.sections.data import DetectionData, SegmentationData
 
 _LAYOUTS = {"masks": SegmentationData, "labels": DetectionData}
 

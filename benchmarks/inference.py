@@ -21,7 +21,7 @@ def exported(name: str, format: str, *, for_cpu: bool = False) -> Step:
 
     import_tensorflow(verbose=False)
     from zoo import models, serving
-    from zoo.serving.export import FORMATS
+    from zoo.serving.export.exporter import FORMATS
 
     predictor: serving.SegmentationPredictor | serving.DetectionPredictor
     if name == "DeepLabV3":

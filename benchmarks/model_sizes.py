@@ -13,7 +13,7 @@ def main() -> None:
     import tensorflow as tf
 
     from zoo import models
-    from zoo.serving.complexity import multiply_adds
+    from zoo.serving.predictors.flops import multiply_adds
 
     def show(name: str, model: Any, network: Any, size: tuple[int, int] = _SIZE) -> None:
         flops = 2 * multiply_adds(network, size)

@@ -37,8 +37,8 @@ def plain_tally(*maps: np.ndarray) -> np.ndarray:
 def main() -> None:
     import_tensorflow(verbose=False)
     from zoo.data.demo.scenes import Scene
-    from zoo.evaluation.overlaps import count_overlaps
-    from zoo.evaluation.quality import Classes, match_segments
+    from zoo.evaluation.metrics.overlaps import count_overlaps
+    from zoo.evaluation.metrics.quality import Classes, match_segments
 
     frame = Scene(0, 1024, 2048).frame()
     truth = [frame.classes.astype(np.int32), frame.instances.astype(np.int32)]

@@ -17,8 +17,8 @@ import numpy as np
 from matplotlib import cbook
 from PIL import Image
 
-from zoo.config.catalogue import PRETRAINED
-from zoo.config.hub import fetch
+from zoo.hub.catalogue import PRETRAINED
+from zoo.hub.download import fetch
 
 Outputs = dict[str, np.ndarray]
 """Each has a row for each query."""

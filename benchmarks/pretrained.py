@@ -11,7 +11,7 @@ from matplotlib import cbook
 from PIL import Image
 
 from benchmarks.contenders import Step, compare
-from zoo.config.catalogue import PRETRAINED
+from zoo.hub.catalogue import PRETRAINED
 
 _DETR, _SAM = "detr_resnet50_coco", "sam_vit_base"
 _PHOTO = np.array(Image.open(str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False))))

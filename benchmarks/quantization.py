@@ -22,7 +22,7 @@ def main() -> None:
     model_dir = parser.parse_args().model_dir
     import_tensorflow(verbose=False)
     from zoo import data, evaluation, models, runs, serving
-    from zoo.serving.formats import litert
+    from zoo.serving.export import litert
 
     run = runs.load(model_dir)
     model: Any = run.model

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from benchmarks import parity
-from zoo.config.catalogue import PRETRAINED
+from zoo.hub.catalogue import PRETRAINED
 
 SMALL_SIDE = 96
 

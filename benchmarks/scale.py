@@ -26,8 +26,8 @@ def listing(folder: Path, arguments: argparse.Namespace) -> None:
     """Once with an empty cache, and then again."""
     from zoo import data
     from zoo.config import DetectionConfig
-    from zoo.config.sections import DetectionData
-    from zoo.training.setup.data_check import require_usable
+    from zoo.config.sections.data import DetectionData
+    from zoo.data.check.usable import require_usable
 
     config = DetectionConfig.model_construct(data=DetectionData(dir=folder))
     began = time.process_time()
@@ -56,7 +56,7 @@ def panoptic_pipeline(folder: Path, arguments: argparse.Namespace) -> None:
 def polygons(folder: Path, arguments: argparse.Namespace) -> None:
     """The labels of one sample, from the outlines on."""
     from zoo.data import Entry, Objects
-    from zoo.data.readers.shapes import Shape, box_around
+    from zoo.data.readers.objects.shapes import Shape, box_around
 
     for size in (480, 640), _LARGE:
         random = np.random.default_rng(0)

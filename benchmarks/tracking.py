@@ -14,7 +14,7 @@ import scipy.ndimage
 from PIL import Image
 from scipy.optimize import linear_sum_assignment
 
-from zoo.serving.tracking import ByteTracker
+from zoo.serving.video.tracking import ByteTracker
 
 Clip = list[np.ndarray]
 """For each frame `[N, 6]`: id, class, left, top, right, bottom."""

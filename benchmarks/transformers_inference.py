@@ -15,7 +15,7 @@ from PIL import Image
 
 from benchmarks import parity, random_weights
 from benchmarks.contenders import Step, compare
-from zoo.config.catalogue import PRETRAINED
+from zoo.hub.catalogue import PRETRAINED
 
 _NAMES = "rfdetr_nano_coco", "rfdetr_seg_nano_coco", "eomt_small640_coco_panoptic"
 _PHOTO = Image.open(str(cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)))

@@ -33,7 +33,7 @@ def batching(model: Any, side: int) -> None:
 
 
 def video(model: Any, frame: np.ndarray, folder: Path) -> None:
-    from zoo.serving import video_files
+    from zoo.serving.video import video_files
 
     for length in 200, 2000:
         with video_files.writing(path := folder / f"{length}.mp4", Fraction(25)) as append:
@@ -46,7 +46,7 @@ def video(model: Any, frame: np.ndarray, folder: Path) -> None:
 def serving(model: Any, frame: np.ndarray) -> None:
     import uvicorn
 
-    from zoo.server.app import create_app
+    from zoo.web.app import create_app
 
     Image.fromarray(frame).save(body := io.BytesIO(), "JPEG")
     server = uvicorn.Server(uvicorn.Config(create_app(model, "model"), log_level=logging.ERROR))

@@ -9,7 +9,7 @@ import pytest
 from tests.support.processes import ROOT
 from tests.test_docs import PAGES, RECIPES
 from zoo.config import flags
-from zoo.config.resolving import flatten
+from zoo.config.dotted import flatten
 from zoo.errors import UserError
 
 FILLED = "7"  # In place of what a message fills in.

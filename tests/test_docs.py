@@ -16,7 +16,7 @@ from zoo_recipes import (
 from tests.support.processes import ROOT
 from zoo import models
 from zoo.config import flags
-from zoo.config.resolving import flatten
+from zoo.config.dotted import flatten
 
 RECIPES = {
     "classification": classification_imagenet.command_line,

@@ -21,7 +21,7 @@ from tests.test_docs import PAGES, ROOT, blocks
 from zoo.data.demo.panoptic_folders import write_clips, write_panoptic_scenes
 from zoo.data.demo.picture_folders import write_figures, write_pairs
 from zoo.data.demo.voc_folder import write_scenes
-from zoo.serving import video_files
+from zoo.serving.video import video_files
 
 pytestmark = pytest.mark.slow
 

@@ -14,9 +14,16 @@ import pytest
 from zoo_recipes import classification_imagenet, segmentation_voc
 
 import zoo
-from tests.compatibility.snapshots import MODULES
 from zoo import config, data, evaluation, models, runs, serving, tasks, training
 
+MODULES = [
+    *("zoo", "zoo.config", "zoo.data", "zoo.data.transforms", "zoo.errors", "zoo.evaluation"),
+    *("zoo.layers", "zoo.losses", "zoo.models", "zoo.ops", "zoo.ops.random", "zoo.runs"),
+    *("zoo.serving", "zoo.training", "zoo.training.callbacks", "zoo.training.modes"),
+    *("zoo_recipes.segmentation_voc", "zoo_recipes.detection_coco", "zoo_recipes.panoptic_coco"),
+    *("zoo_recipes.video_step", "zoo_recipes.gan", "zoo_recipes.classification_imagenet"),
+    "zoo.tasks",
+]
 EXAMPLES = [
     example
     for module in pkgutil.walk_packages(zoo.__path__, "zoo.")

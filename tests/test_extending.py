@@ -12,7 +12,7 @@ from tests.contracts import cases
 from tests.support.processes import RECIPE, ROOT, run
 from tests.test_docs import blocks
 from zoo import data, tasks
-from zoo.config.sections import DetectionData, SegmentationData
+from zoo.config.sections.data import DetectionData, SegmentationData
 from zoo.errors import UserError
 from zoo.evaluation.protocol import better_is
 

@@ -4,12 +4,9 @@ import importlib
 import os
 from typing import Any
 
-from zoo import aliases
-
 __version__ = "0.1.0"
 __all__ = ["PromptedModel", "Result", "TrainedModel", "__version__", "load", "train"]
 
-aliases.install()
 # Keeps large buffers between steps. Plain malloc returns them to the system and faults them in.
 # TensorFlow reads this when it makes its first tensor, so it may have been imported already.
 os.environ.setdefault("TF_CPU_ALLOCATOR_USE_BFC", "true")

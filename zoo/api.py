@@ -10,15 +10,15 @@ import numpy as np
 
 from zoo import console, models, remote, tasks
 from zoo.config import flags
-from zoo.config.catalogue import PRETRAINED
 from zoo.config.command_line import check_paths
 from zoo.errors import UserError
-from zoo.runs import TrainedModel
+from zoo.hub.catalogue import PRETRAINED
+from zoo.runs import TrainedModel, model_files
+from zoo.runs.locating import config_for, is_prompted
 from zoo.serving.inputs import AnyImage, as_input
-from zoo.serving.prompting import PromptPredictor
-from zoo.serving.results import PromptResult, Result
-from zoo.training.commands.locating import config_for, is_prompted
-from zoo.training.directory import model_files
+from zoo.serving.predictors.prompts import PromptPredictor
+from zoo.serving.results.base import Result
+from zoo.serving.results.prompts import PromptResult
 
 __all__ = ["PromptedModel", "Result", "TrainedModel", "load", "train"]
 

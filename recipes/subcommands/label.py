@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from zoo import console
 from zoo.config import command_line, flags
+from zoo.config.dotted import nest
 from zoo.config.labelling import LabelConfig
-from zoo.config.resolving import nest
 from zoo.config.validation import validate
 from zoo.errors import UserError
 
@@ -30,6 +30,6 @@ def main(argv: Sequence[str]) -> None:
             raise UserError("zoo label needs --data_dir, with boxes, and --output_dir.")
         config = validate(LabelConfig, nest(arguments.flags))
         command_line.import_tensorflow(verbose=False)
-        from zoo.training.commands.label import label
+        from zoo.labelling.outline import label
 
         label(config)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from zoo import console
-from zoo.config.catalogue import PRETRAINED
 from zoo.config.command_line import import_tensorflow
+from zoo.hub.catalogue import PRETRAINED
 
 SUMMARY = "List the pretrained models, architectures, backbones and presets."
 

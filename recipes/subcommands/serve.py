@@ -35,7 +35,7 @@ def main(argv: Sequence[str]) -> None:
         with _bound(host, port) as listener:
             command_line.import_tensorflow(verbose=("logging.level", "debug") in arguments.sets)
             from zoo.api import open_model
-            from zoo.server.app import serve
+            from zoo.web.app import serve
 
             serve(open_model(name, arguments), name, listener)
 

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 
 from zoo import console, remote
 from zoo.config import command_line, flags
-from zoo.config.catalogue import PRETRAINED
-from zoo.config.resolving import for_scoring, short_name
+from zoo.config.folders import short_name
+from zoo.config.resolving import for_scoring
 from zoo.errors import UserError
+from zoo.hub.catalogue import PRETRAINED
 
 SUMMARIES = {
     "predict": "Write a model's answers for an image, a video or a folder.",
@@ -67,7 +68,8 @@ def take_model(arguments: flags.Arguments, command: str) -> str:
 def _run(model: str, arguments: flags.Arguments) -> None:
     command_line.import_tensorflow(verbose=("logging.level", "debug") in arguments.sets)
     from zoo import tasks
-    from zoo.training.commands import evaluate, export, locating, predict
+    from zoo.runs import locating
+    from zoo.runs.commands import evaluate, export, predict
 
     config = locating.config_for(model, arguments)
     command_line.check_paths(config)

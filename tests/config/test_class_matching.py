@@ -1,8 +1,8 @@
 import pytest
 
-from zoo.config import class_names
-from zoo.config.class_matching import log_matches, match_classes
 from zoo.errors import UserError
+from zoo.hub import class_names
+from zoo.hub.class_matching import log_matches, match_classes
 
 
 def in_coco(names, given=None):

@@ -6,7 +6,7 @@ import numpy as np
 
 from tests.contracts.cases import BATCH_SIZE, Case, sgd
 from zoo import data, models
-from zoo.config.sections import SegmentationData
+from zoo.config.sections.data import SegmentationData
 from zoo.data import transforms
 
 

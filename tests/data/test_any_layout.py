@@ -18,7 +18,7 @@ from tests.support.folders import (
     samples,
     save,
 )
-from zoo.data.readers.patterns import Pattern
+from zoo.data.readers.layout.patterns import Pattern
 
 
 def assert_masks(dataset, expected=mask):

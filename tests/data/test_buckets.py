@@ -12,7 +12,7 @@ from tests.support import runs
 from tests.support.tensors import relative_gap
 from zoo import data
 from zoo.data.order import StreamOrder
-from zoo.ops.resizing import size_within
+from zoo.ops.image.resizing import size_within
 
 GROUPS = [np.arange(0, 7), np.arange(7, 10), np.arange(10, 11)]
 

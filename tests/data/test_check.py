@@ -5,7 +5,7 @@ import numpy as np
 from PIL import Image
 
 from zoo import data
-from zoo.config.sections import SegmentationData
+from zoo.config.sections.data import SegmentationData
 from zoo.data.check import check_dataset
 from zoo.data.check import report as checking
 from zoo.data.writers.masks import write_mask

@@ -6,7 +6,7 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo import data
-from zoo.config.classification import ClassificationData
+from zoo.config.tasks.classification import ClassificationData
 from zoo.data import transforms
 from zoo.data.check import check_dataset
 from zoo.errors import UserError

@@ -12,9 +12,9 @@ from PIL import Image
 import zoo
 from tests.support import processes, runs
 from tests.support.folders import advice, check, lay_out, mask, photo, refusal, samples
-from zoo.data.readers.decoding import Decoding
-from zoo.data.readers.images import read_image, upright_size
-from zoo.data.readers.masks import read_mask
+from zoo.data.readers.images.decoder import read_image, upright_size
+from zoo.data.readers.images.decoding import Decoding
+from zoo.data.readers.masks.decoder import read_mask
 
 
 @pytest.mark.parametrize("compression", [None, "lzw", "zlib", "zstd"])
@@ -95,6 +95,8 @@ def test_an_odd_exif_field_does_no_harm(tmp_path):
 def test_pillows_own_size_warning_stays_quiet(tmp_path):
     Image.new("1", (10_000, 10_000)).save(content := io.BytesIO(), "PNG")
     (path := tmp_path / "a.png").write_bytes(content.getvalue())
-    code = f"from zoo.data.readers.images import *; print(upright_size(Path({str(path)!r})))"
+    code = (
+        f"from zoo.data.readers.images.decoder import *; print(upright_size(Path({str(path)!r})))"
+    )
     printed = processes.run("-c", code)
     assert "(10000, 10000)" in printed and "Bomb" not in printed

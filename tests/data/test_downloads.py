@@ -11,7 +11,7 @@ import pytest
 
 from tests.support.layouts import write_sbd
 from zoo import data
-from zoo.config.sections import SegmentationData
+from zoo.config.sections.data import SegmentationData
 from zoo.data.sources import downloads
 from zoo.data.sources.downloads import Archive, fetch
 from zoo.errors import UserError

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from zoo.data.readers.images import is_image, read_image, upright_size
+from zoo.data.readers.images.decoder import is_image, read_image, upright_size
 from zoo.errors import UserError
 
 UPRIGHT = np.random.default_rng(0).integers(0, 256, (2, 3, 3), np.uint8).repeat(16, 0).repeat(16, 1)

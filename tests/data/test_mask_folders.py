@@ -9,7 +9,7 @@ from PIL import Image
 from tests.data.test_check import check, messages
 from tests.support.exports import put
 from zoo import data
-from zoo.config.sections import SegmentationData
+from zoo.config.sections.data import SegmentationData
 from zoo.data.palette import PALETTE
 from zoo.data.writers.masks import write_mask
 from zoo.errors import UserError

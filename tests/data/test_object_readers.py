@@ -8,7 +8,7 @@ from pycocotools.coco import COCO
 
 from tests.support import layouts
 from zoo import data
-from zoo.config.sections import DetectionData
+from zoo.config.sections.data import DetectionData
 from zoo.data import rle
 from zoo.data.check import check_dataset
 from zoo.errors import UserError

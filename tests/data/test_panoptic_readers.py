@@ -9,7 +9,7 @@ from PIL import Image
 
 from tests.support.layouts import png
 from zoo import data
-from zoo.config.sections import PanopticData, SegmentationData, VideoData
+from zoo.config.sections.data import PanopticData, SegmentationData, VideoData
 from zoo.data import clips, transforms
 from zoo.data.check import check_dataset
 from zoo.data.sources.descriptions import describe

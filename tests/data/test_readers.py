@@ -5,8 +5,8 @@ import pytest
 
 from tests.support.layouts import write_sbd
 from zoo import data
-from zoo.config.sections import SegmentationData
-from zoo.data.readers.masks import read_mask
+from zoo.config.sections.data import SegmentationData
+from zoo.data.readers.masks.decoder import read_mask
 from zoo.data.writers.masks import write_mask
 from zoo.errors import UserError
 

@@ -10,13 +10,15 @@ from pycocotools import mask as official
 
 from benchmarks import generated_coco
 from zoo import data, evaluation, models
-from zoo.config.sections import DetectionData
+from zoo.config.sections.data import DetectionData
 from zoo.data import rle
 from zoo.data.check import check_dataset, report
 from zoo.data.mask_crops import crop_masks
-from zoo.data.readers import coco_table, tfrecords
-from zoo.evaluation import confusion, segmentation
+from zoo.data.readers.objects import coco_table
+from zoo.data.readers.tfrecords import index as tfrecords
+from zoo.evaluation.evaluators import segmentation
 from zoo.evaluation.extremes import BestAndWorst
+from zoo.evaluation.metrics import confusion
 from zoo.models.panoptic.runs import Runs
 
 

@@ -10,7 +10,7 @@ from tests.data.test_object_readers import edit, opened, problems
 from tests.support import exports, layouts
 from tests.support.exports import put
 from zoo import data
-from zoo.config.sections import PanopticData, SegmentationData
+from zoo.config.sections.data import PanopticData, SegmentationData
 from zoo.data import rle
 from zoo.data.check import check_dataset
 from zoo.errors import UserError

@@ -12,11 +12,11 @@ from PIL import Image
 from tests.contracts import cases
 from tests.support.tensors import dtype_policy, labelled_images, mirrored, relative_gap
 from zoo import data, evaluation, layers, models, ops
-from zoo.config.sections import DevicesConfig
-from zoo.engine.batches import Batches
+from zoo.config.sections.runtime import DevicesConfig
+from zoo.engine.loop.batches import Batches
 from zoo.engine.sums import RunningSums
 from zoo.errors import UserError
-from zoo.training.setup import devices
+from zoo.runs import devices
 
 TOY = cases.ALL["void, dropout, norm and regulariser"]
 

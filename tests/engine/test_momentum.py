@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 
-from zoo.engine.momentum import update_step_of
+from zoo.engine.optimization.momentum import update_step_of
 
 
 @pytest.mark.parametrize(

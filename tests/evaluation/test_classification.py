@@ -8,7 +8,7 @@ from PIL import Image
 
 from tests.support.runs import Stump
 from zoo import data, evaluation, models
-from zoo.evaluation.classification import average_precision
+from zoo.evaluation.evaluators.classification import average_precision
 from zoo.evaluation.extremes import BestAndWorst
 from zoo.evaluation.protocol import better_is
 

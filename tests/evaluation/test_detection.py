@@ -9,10 +9,10 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 from zoo import data, models
-from zoo.config.sections import DetectionData
+from zoo.config.sections.data import DetectionData
 from zoo.data.objects import Entry
 from zoo.evaluation import DetectionEvaluator
-from zoo.evaluation.average_precision import coco_scores
+from zoo.evaluation.metrics.average_precision import coco_scores
 
 FIGURES = ["ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"]
 FIGURES += ["ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"]

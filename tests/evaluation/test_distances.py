@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from zoo.evaluation.distances import frechet_distance, kernel_distance
+from zoo.evaluation.metrics.distances import frechet_distance, kernel_distance
 
 
 def test_worked_examples():

@@ -9,7 +9,7 @@ from PIL import Image
 from tests.support import panoptic
 from tests.support.tensors import mirrored
 from zoo import data, evaluation
-from zoo.config.sections import PanopticData, VideoData
+from zoo.config.sections.data import PanopticData, VideoData
 from zoo.data.demo.panoptic_folders import write_clips
 from zoo.data.readers.panoptic import encodings
 

@@ -5,10 +5,10 @@ import pytest
 from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven, mirrored
 from zoo import data
-from zoo.config.sections import SegmentationData
+from zoo.config.sections.data import SegmentationData
 from zoo.errors import Interrupted
 from zoo.evaluation import Scorer, SegmentationEvaluator
-from zoo.evaluation.confusion import ConfusionMatrix
+from zoo.evaluation.metrics.confusion import ConfusionMatrix
 
 
 def test_a_worked_example():

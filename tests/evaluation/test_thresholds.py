@@ -6,7 +6,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from zoo.evaluation.thresholds import LEAST_OBJECTS, OperatingPoint
+from zoo.evaluation.metrics.thresholds import LEAST_OBJECTS, OperatingPoint
 
 
 def box(x, category, **more):

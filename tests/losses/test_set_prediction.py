@@ -4,7 +4,7 @@ import tensorflow as tf
 
 from zoo.losses.query_masks import BoxMasks, QueryMasks, SegmentMasks, mask_costs, mask_errors
 from zoo.losses.set_prediction import Objects, Predicted, SigmoidClasses, set_losses
-from zoo.ops.sampling import cell_centres
+from zoo.ops.image.sampling import cell_centres
 
 
 def masks_of(logits):

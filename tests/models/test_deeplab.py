@@ -6,7 +6,7 @@ import tensorflow as tf
 from tests.support.runs import Stump
 from tests.support.tensors import labelled_images, liven
 from zoo import data, models
-from zoo.config.sections import SegmentationData
+from zoo.config.sections.data import SegmentationData
 from zoo.errors import UserError
 
 

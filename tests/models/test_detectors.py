@@ -9,7 +9,7 @@ from zoo import models, ops
 from zoo.engine.names import matching, named_variables
 from zoo.errors import UserError
 from zoo.ops import random
-from zoo.serving.complexity import multiply_adds
+from zoo.serving.predictors.flops import multiply_adds
 
 
 def mean_losses(model, batch):

@@ -7,7 +7,7 @@ from tests.support import detectors
 from zoo import models
 from zoo.errors import UserError
 from zoo.losses.set_prediction import Objects, Predicted, SoftmaxClasses, set_losses
-from zoo.ops import boxes as box_ops
+from zoo.ops.detection import boxes as box_ops
 
 
 def test_the_losses_of_a_worked_example():

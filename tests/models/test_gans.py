@@ -13,7 +13,7 @@ from zoo.errors import UserError
 from zoo.losses import adversarial
 from zoo.models.gan.history import AdaptiveProbability, FakePool
 from zoo.ops import random
-from zoo.ops.diffaugment import diff_augment
+from zoo.ops.image.diffaugment import diff_augment
 
 
 def step_scope(number=0):

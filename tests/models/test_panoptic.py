@@ -7,13 +7,14 @@ import tensorflow as tf
 from tests.support import panoptic
 from tests.support.tensors import liven
 from zoo import data, evaluation, models
-from zoo.config.sections import PanopticData, VideoData
+from zoo.config.sections.data import PanopticData, VideoData
 from zoo.data.demo.panoptic_folders import write_clips
 from zoo.errors import UserError
 from zoo.models.backbones.widening import WidenedFirstConv
 from zoo.models.panoptic import tracking
 from zoo.models.panoptic.grouping import Segments
-from zoo.ops import instances, random
+from zoo.ops import random
+from zoo.ops.image import instances
 
 
 def as_predicted(targets, model):

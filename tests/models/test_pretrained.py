@@ -11,9 +11,10 @@ import zoo
 from tests.support.processes import ROOT
 from tests.support.published import DETR, PORTRAIT, SAM, pixels
 from zoo import models
-from zoo.config import catalogue, hub
 from zoo.errors import UserError
-from zoo.models.pretrained import loading
+from zoo.hub import catalogue
+from zoo.hub import download as hub
+from zoo.models import pretrained as loading
 
 
 @pytest.fixture(scope="module")

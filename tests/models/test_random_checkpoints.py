@@ -15,8 +15,9 @@ from benchmarks import parity
 from tests.support import processes
 from tests.support import random_checkpoints as peer
 from zoo import models
-from zoo.config import catalogue, hub
 from zoo.errors import UserError
+from zoo.hub import catalogue
+from zoo.hub import download as hub
 from zoo.ops import random
 
 pytestmark = pytest.mark.peers

@@ -6,9 +6,9 @@ from PIL import Image
 
 from tests.support.tensors import liven
 from zoo import models
-from zoo.config.catalogue import RESNET18
-from zoo.config.hub import fetch
 from zoo.errors import UserError
+from zoo.hub.catalogue import RESNET18
+from zoo.hub.download import fetch
 
 IMAGES = np.random.default_rng(0).uniform(0, 255, (1, 64, 96, 3)).astype("float32")
 

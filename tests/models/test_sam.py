@@ -10,7 +10,6 @@ from tests.support.tensors import liven
 from zoo import models
 from zoo.data import rle
 from zoo.errors import UserError
-from zoo.models.adapters import Outlined
 
 IMAGE, BOXES = pixels()[::10, ::10], np.array([[5, 5, 30, 40], [20, 10, 50, 58]], np.float32)
 
@@ -62,7 +61,9 @@ def test_a_bad_prompt(sam, prompt, message):
 
 def test_a_detectors_boxes_get_sams_masks(sam):
     detector = liven(detectors.detector("DETR", image_size=64))
-    found = Outlined(detector, sam.model).detect(IMAGE[None], models.Selection(max_detections=3))
+    found = DetectorWithSAM(detector, sam.model).detect(
+        IMAGE[None], models.Selection(max_detections=3)
+    )
     boxes = found["boxes"][0].numpy()
     assert found["count"] == 3
     for box, ours, whole in zip(

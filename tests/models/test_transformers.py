@@ -8,7 +8,7 @@ import zoo
 from tests.support import processes
 from tests.support.published import DETR, PORTRAIT, SAM, pixels
 from zoo import models
-from zoo.config.catalogue import PRETRAINED
+from zoo.hub.catalogue import PRETRAINED
 from zoo.losses.set_prediction import Objects, Predicted, SoftmaxClasses, set_losses
 
 pytestmark = pytest.mark.peers

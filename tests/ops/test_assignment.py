@@ -3,7 +3,7 @@ import pytest
 import scipy.optimize
 import tensorflow as tf
 
-from zoo.ops.assignment import linear_sum_assignment
+from zoo.ops.detection.assignment import linear_sum_assignment
 
 
 @pytest.mark.parametrize("jit_compile", [False, True])

@@ -7,10 +7,11 @@ import tensorflow as tf
 from tests.support.tensors import random_boxes, relative_gap
 from zoo import ops
 from zoo.losses.detection import focal_loss
-from zoo.ops import boxes, matching, random
-from zoo.ops.anchors import anchor_grid
-from zoo.ops.nms import batched_nms
-from zoo.ops.roi_align import roi_align
+from zoo.ops import random
+from zoo.ops.detection import boxes, matching
+from zoo.ops.detection.anchors import anchor_grid
+from zoo.ops.detection.nms import batched_nms
+from zoo.ops.detection.roi_align import roi_align
 
 
 def test_iou():

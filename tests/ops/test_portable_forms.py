@@ -7,7 +7,9 @@ import pytest
 import tensorflow as tf
 
 from tests.support.tensors import random_boxes
-from zoo.ops import indexing, loops, native, nms, resizing
+from zoo.ops import indexing, loops, native
+from zoo.ops.detection import nms
+from zoo.ops.image import resizing
 
 RANDOM = np.random.default_rng(0)
 VALUES = tf.constant(RANDOM.normal(size=(3, 40, 5, 2)), tf.float32)

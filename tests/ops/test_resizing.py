@@ -7,14 +7,14 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo.data.palette import PALETTE
-from zoo.ops.kernels import portable_kernels
-from zoo.ops.resizing import (
+from zoo.ops.image.resizing import (
     resize_and_crop,
     resize_bicubic,
     resize_like_pillow,
     resized_argmax,
     size_at_scale,
 )
+from zoo.ops.kernels import portable_kernels
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import pytest
 import tensorflow as tf
 from scipy import ndimage
 
-from zoo.ops.crops import on_crops
-from zoo.ops.sampling import cell_centres, sample_bilinear
+from zoo.ops.image.crops import on_crops
+from zoo.ops.image.sampling import cell_centres, sample_bilinear
 
 RANDOM = np.random.default_rng(0)
 

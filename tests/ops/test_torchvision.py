@@ -8,9 +8,9 @@ from tests.support import processes
 from tests.support.tensors import random_boxes, relative_gap
 from zoo import ops
 from zoo.losses.detection import focal_loss
-from zoo.ops import boxes
-from zoo.ops.nms import batched_nms
-from zoo.ops.roi_align import roi_align
+from zoo.ops.detection import boxes
+from zoo.ops.detection.nms import batched_nms
+from zoo.ops.detection.roi_align import roi_align
 
 pytestmark = pytest.mark.peers
 

@@ -12,11 +12,11 @@ from zoo_recipes import gan
 
 from tests.support import processes, runs
 from zoo import data, evaluation, models
-from zoo.config.sections import GanData
+from zoo.config.sections.data import GanData
 from zoo.data.demo import demo_folder, picture_folders
 from zoo.errors import UserError
-from zoo.evaluation.distances import kernel_distance
-from zoo.training.commands import export
+from zoo.evaluation.metrics.distances import kernel_distance
+from zoo.runs.commands import export
 
 OWN_MODULE = """
 import keras

@@ -12,11 +12,11 @@ from zoo_recipes import panoptic_coco, video_step
 
 from tests.support import panoptic, processes, runs
 from zoo import data, models, serving
-from zoo.config.sections import PanopticData
+from zoo.config.sections.data import PanopticData
 from zoo.data.demo.panoptic_folders import write_clips, write_panoptic_scenes
 from zoo.data.readers.panoptic import encodings
 from zoo.errors import UserError
-from zoo.serving import video_files
+from zoo.serving.video import video_files
 
 PRESETS = processes.ROOT / "recipes" / "configs"
 

@@ -17,8 +17,8 @@ from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.data.demo.scenes import Scene
 from zoo.errors import UserError
-from zoo.serving import agreement
-from zoo.serving.formats import onnx, saved_model
+from zoo.serving.export import onnx, saved_model
+from zoo.serving.predictors import agreement
 
 SIZE = (50, 70)
 IMAGES = [Scene(seed, *SIZE).frame().image for seed in range(4)]

@@ -12,12 +12,15 @@ from pycocotools.coco import COCO
 
 from tests.support import painted, panoptic
 from zoo import data, files, tasks
-from zoo.config.sections import DetectionData, PanopticData, SegmentationData
+from zoo.config.sections.data import DetectionData, PanopticData, SegmentationData
 from zoo.data import rle
 from zoo.data.writers import polygons
 from zoo.data.writers.formats import WRITERS, writing_dataset
 from zoo.errors import UserError
-from zoo.serving.results import DetectionResult, Input, PanopticResult, SegmentationResult
+from zoo.serving.results.base import Input
+from zoo.serving.results.detection import DetectionResult
+from zoo.serving.results.panoptic import PanopticResult
+from zoo.serving.results.segmentation import SegmentationResult
 
 ALL = {"train_split": "all", "val_split": "all"}
 

@@ -21,7 +21,7 @@ from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven
 from zoo import serving
 from zoo.errors import UserError
-from zoo.serving.detection import DetectionPredictor
+from zoo.serving.predictors.detection import DetectionPredictor
 
 
 @pytest.fixture

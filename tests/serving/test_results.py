@@ -17,8 +17,8 @@ from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.data import rle
 from zoo.errors import UserError
-from zoo.reporting.labels import Label, draw_labels
-from zoo.serving.results import Input
+from zoo.reporting.drawing.labels import Label, draw_labels
+from zoo.serving.results.base import Input
 
 
 def test_a_result_is_a_dict_with_names_masks_and_pictures(finder, tmp_path):

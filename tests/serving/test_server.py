@@ -26,7 +26,7 @@ from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven
 from zoo import models
 from zoo.data import rle
-from zoo.server import app
+from zoo.web import app
 
 
 @contextlib.contextmanager

@@ -15,8 +15,8 @@ from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.errors import UserError
-from zoo.serving import video_files
-from zoo.serving.tracking import ByteTracker
+from zoo.serving.video import video_files
+from zoo.serving.video.tracking import ByteTracker
 
 _BLEED = 4  # Pixels by which the codec widens a patch of colour.
 

@@ -9,8 +9,8 @@ from PIL import Image
 
 from tests.test_docs import RECIPES
 from zoo import files, tasks
+from zoo.data.check.usable import require_usable
 from zoo.errors import UserError
-from zoo.training.setup.data_check import require_usable
 
 HEIGHT, WIDTH = 40, 60
 NAMES = ["ant", "bee"]

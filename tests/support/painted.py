@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tests.support.detectors import Twig
 from zoo import models
-from zoo.serving import video_files
+from zoo.serving.video import video_files
 
 NAMES = ["red <b>", "grün", "=blue"]
 _ROWS, _CELLS = 20, 28

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import parity
 from benchmarks.random_weights import SMALL_SIDE as SIDE
 from benchmarks.random_weights import write
-from zoo.config.catalogue import PRETRAINED
+from zoo.hub.catalogue import PRETRAINED
 
 POINTS = np.random.default_rng(0).uniform(0, 1, (4000, 2)).astype(np.float32)
 """Whoever draws N points gets the first N of these."""

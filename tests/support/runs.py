@@ -7,7 +7,7 @@ import keras
 from zoo_recipes import segmentation_voc
 
 from zoo import layers, models
-from zoo.training.directory.checkpoints import Checkpoint, CheckpointFolder
+from zoo.runs.checkpoints import Checkpoint, CheckpointFolder
 
 
 @models.register

@@ -3,10 +3,12 @@
 import keras
 import pytest
 
-from zoo.config.sections import BackboneModelConfig, DevicesConfig, ScheduleConfig
+from zoo.config.sections.model import BackboneModelConfig
+from zoo.config.sections.runtime import DevicesConfig
+from zoo.config.sections.training import ScheduleConfig
 from zoo.errors import UserError
+from zoo.runs.devices import precision_policy, strategy_kind
 from zoo.training import create_backbone
-from zoo.training.setup.devices import precision_policy, strategy_kind
 from zoo.training.setup.schedules import create_schedule
 
 

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tests.support import detectors, dinov2, panoptic, runs
 from tests.support.tensors import labelled_images, liven
 from zoo import data, models
-from zoo.config.sections import SegmentationData
+from zoo.config.sections.data import SegmentationData
 from zoo.errors import UserError
 from zoo.training.setup.building import freeze
 from zoo.training.setup.feature_cache import FeatureCache

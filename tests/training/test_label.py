@@ -10,11 +10,11 @@ from tests.support import exports, layouts
 from tests.support.published import small_sam
 from zoo import data
 from zoo.config.labelling import LabelConfig
-from zoo.config.sections import DetectionData
+from zoo.config.sections.data import DetectionData
 from zoo.config.validation import validate
 from zoo.errors import UserError
-from zoo.serving.prompting import PromptPredictor
-from zoo.training.commands.label import label
+from zoo.labelling.outline import label
+from zoo.serving.predictors.prompts import PromptPredictor
 
 
 @pytest.fixture(scope="module")

@@ -17,7 +17,7 @@ import zoo
 from tests.support import layouts, processes, runs
 from zoo import remote
 from zoo.errors import UserError
-from zoo.training.directory.checkpoints import Checkpoint
+from zoo.runs.checkpoints import Checkpoint
 
 
 class FolderBucket(DirFileSystem):

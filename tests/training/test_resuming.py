@@ -13,7 +13,7 @@ from tests.support import runs
 from tests.support.recipe import steps_seen, witness
 from zoo import training
 from zoo.errors import Interrupted, UserError
-from zoo.training.directory.run_directory import RunDirectory
+from zoo.runs.directory import RunDirectory
 
 EVERYTHING = (
     *("optimizer.accumulation_steps=3", "optimizer.ema=0.8", "optimizer.global_clipnorm=1"),

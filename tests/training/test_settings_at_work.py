@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.plugin_event_accumulator import EventA
 from tests.support import runs
 from tests.support.tensors import relative_gap
 from zoo.errors import UserError
-from zoo.training.directory.checkpoints import Checkpoint
+from zoo.runs.checkpoints import Checkpoint
 
 SHORT = ("--epochs=1", "--mode=train", "optimizer.name=sgd")
 

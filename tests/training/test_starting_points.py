@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
+from zoo.training.setup.choosing import chosen
 from zoo_recipes import classification_imagenet, detection_coco, gan, segmentation_voc
 
 import zoo
@@ -12,8 +13,8 @@ from tests.support.published import DETR, LOGO, PORTRAIT, pixels
 from tests.test_docs import RECIPES
 from zoo.data.demo.voc_folder import write_scenes
 from zoo.errors import UserError
-from zoo.tasks.auto import detection, familiarity
-from zoo.training.setup.choosing import chosen
+from zoo.training.auto import class_recall as familiarity
+from zoo.training.auto import detection
 
 
 def test_tuning_on_wrong_labels_keeps_the_published_weights(tmp_path, caplog):

@@ -16,7 +16,7 @@ from tests.training.test_finished_run import Page
 from zoo import console, files
 from zoo import runs as stored_runs
 from zoo.errors import UserError
-from zoo.training.directory.model_files import save_model
+from zoo.runs.model_files import save_model
 
 
 def detection(*flags):

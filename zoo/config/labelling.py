@@ -5,14 +5,16 @@ from typing import Self
 from pydantic import model_validator
 
 from zoo import remote
-from zoo.config import sections
+from zoo.config.sections.data import DetectionData
+from zoo.config.sections.runtime import DevicesConfig
+from zoo.config.sections.types import AbsolutePath, NameOrFile, Section
 
 
-class LabelConfig(sections.Section):
-    data: sections.DetectionData
-    output_dir: sections.AbsolutePath
-    model: sections.NameOrFile = "sam_vit_base"
-    devices: sections.DevicesConfig = sections.DevicesConfig()
+class LabelConfig(Section):
+    data: DetectionData
+    output_dir: AbsolutePath
+    model: NameOrFile = "sam_vit_base"
+    devices: DevicesConfig = DevicesConfig()
 
     @model_validator(mode="after")
     def _leaves_the_data_alone(self) -> Self:

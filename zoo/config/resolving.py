@@ -1,21 +1,20 @@
 """Layers a preset, `--config`, flags and `--set` into one config."""
 
-import copy
-import dataclasses
-import functools
-import hashlib
 import logging
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from zoo import files, remote
-from zoo.config.auto import Choice, OpenChoice
-from zoo.config.catalogue import PRETRAINED
+from zoo.config.auto import AutoRequest
+from zoo.config.dotted import Settings, flatten, merge, merge_all, nest
 from zoo.config.flags import Arguments, label
-from zoo.config.moving import at_its_own_place, moved_to
-from zoo.config.recipes import BackboneRecipeConfig, RecipeConfig
+from zoo.config.folders import default_folder, folder_name
+from zoo.config.presets import base_settings, with_per_model
+from zoo.config.relocation import at_its_own_place, moved_to
+from zoo.config.tasks.base import RecipeConfig
 from zoo.config.trust import vetted_imports
 from zoo.config.validation import validate
 from zoo.config.yaml_files import read_settings
@@ -24,7 +23,6 @@ from zoo.errors import UserError, suggestion
 _log = logging.getLogger(__name__)
 
 Config = TypeVar("Config", bound=RecipeConfig)
-Settings = dict[str, Any]
 
 _ALWAYS_READ = ("mode", "output.model_dir", "logging.level", "model.imports")
 _GPUS = ("devices.num_gpus", "devices.gpu_devices", "devices.memory_growth", "devices.grappler")
@@ -74,20 +72,10 @@ _READ_OUTSIDE_TRAINING = {
         "prediction.reverse",
     ),
 }
-# What a preset says of its own kind of optimizer, say, and must not say of another.
-_OF_ONE_KIND = {
-    "optimizer.name": ("kwargs", "momentum"),
-    "schedule.name": ("power", "final_fraction", "decay_from", "boundaries", "factor"),
-    "model.backbone": ("backbone_kwargs",),
-    "model.generator.name": ("kwargs",),
-    "model.discriminator.name": ("kwargs",),
-}
 _NOT_READ_IN_TRAINING = (
     *("input", "output_dir", "export_format", "evaluation.class_map"),
     *_OF_PREDICTIONS,
 )
-STARTS = {"model.backbone", "model.backbone_weights", "initial.checkpoint", "initial.pretrained"}
-"""The settings by which a user says which weights a run starts from."""
 
 
 def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Arguments) -> Config:
@@ -97,7 +85,7 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
     own = _settings_of_file(schema.recipe, presets, arguments)
     if "versions" in own:
         own = at_its_own_place(own, remote.local(str(arguments.config)), given_settings(arguments))
-    base = _base_settings(schema, presets, arguments.config, own, layers)
+    base = base_settings(schema, presets, arguments.config, own, layers)
     config = _build(schema, [base, *layers])
     if config.mode in ("train", "train_and_eval"):
         if flatten(base).get("data.dataset") == "voc_trainaug" and config.data.dir:
@@ -111,7 +99,11 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
 
     if config.mode == "check_data":
         return _for_command(schema, base, {}, arguments, config.output.model_dir)
-    own = _without_machine(own) if "versions" in own else _for_model(schema, own, config.model.name)
+    own = (
+        _without_machine(own)
+        if "versions" in own
+        else with_per_model(schema, own, config.model.name)
+    )
     of_run, model_dir = _await_run(config, schema), config.output.model_dir
     if "model.imports" not in flatten(own):
         vetted_imports(of_run, model_dir, arguments)
@@ -123,13 +115,13 @@ def resolve_for_model(
 ) -> Config:
     """For a command on a trained model, which brings the settings `of_model`."""
     own = _without_machine(_settings_of_file(schema.recipe, {}, arguments))
-    own = _for_model(schema, own, str(flatten(of_model).get("model.name")))
+    own = with_per_model(schema, own, str(flatten(of_model).get("model.name")))
     return _for_command(schema, of_model, own, arguments, model_dir)
 
 
 def given_settings(arguments: Arguments) -> Settings:
     """Those of the flags and of `--set`, by dotted key."""
-    return flatten(_merge_all(_layers(arguments)[0]))
+    return flatten(merge_all(_layers(arguments)[0]))
 
 
 def _layers(arguments: Arguments) -> tuple[list[Settings], Settings]:
@@ -141,26 +133,14 @@ def _layers(arguments: Arguments) -> tuple[list[Settings], Settings]:
 def _resolve_auto(
     schema: type[Config], presets: Mapping[str, Path], arguments: Arguments
 ) -> Config:
-    """A run that has begun keeps its choice. For a new one, the config holds an `OpenChoice`."""
+    """A run that has begun keeps its choice. A new one is checked now, and chosen for later."""
     given = given_settings(arguments)
     data = given if "data.dir" in given else {"data.dataset": "demo"} | given
     model_dir = given.get("output.model_dir") or default_folder(schema.recipe, "auto", data)
-    flags = arguments.flags | {"output.model_dir": model_dir}
+    arguments = replace(arguments, flags=arguments.flags | {"output.model_dir": model_dir})
     run = remote.pull(str(model_dir))
-
-    def resolved(config: str, flags: Settings, sets: Any = arguments.sets) -> Config:
-        changed = dataclasses.replace(arguments, config=config, flags=flags, sets=sets)
-        return resolve(schema, presets, changed)
-
     if (run / "config.yaml").is_file() and _has_steps(run):
-        return resolved(str(run / "config.yaml"), flags)
-
-    def with_choice(choice: Choice) -> Config:
-        chosen = {**choice.settings, "initial.chosen_because": choice.reasons}
-        if read := _READ_OUTSIDE_TRAINING.get(given.get("mode", "")):
-            chosen = {key: each for key, each in chosen.items() if key.startswith(read)}
-        return resolved(choice.preset, chosen | flags)
-
+        return resolve(schema, presets, replace(arguments, config=str(run / "config.yaml")))
     if "initial.checkpoint" in given and "model.name" not in given:
         raise UserError(
             "--config=auto would choose another model than --initial_checkpoint holds. Give that "
@@ -168,7 +148,19 @@ def _resolve_auto(
         )
     # A class map is valid only once there is a checkpoint.
     sets = [(key, each) for key, each in arguments.sets if not key.startswith("initial.class_map")]
-    return resolved("finetune", flags, sets).awaiting(OpenChoice(given, with_choice))
+    config = resolve(schema, presets, replace(arguments, config="finetune", sets=sets))
+    return config.awaiting_auto(AutoRequest(presets, arguments))
+
+
+def resolve_choice(
+    schema: type[Config], request: AutoRequest, preset: str, chosen: Settings
+) -> Config:
+    """Layers the preset and the dotted settings that `auto` has chosen under the user's own."""
+    arguments = request.arguments
+    if read := _READ_OUTSIDE_TRAINING.get(given_settings(arguments).get("mode", "")):
+        chosen = {key: each for key, each in chosen.items() if key.startswith(read)}
+    arguments = replace(arguments, config=preset, flags=chosen | arguments.flags)
+    return resolve(schema, request.presets, arguments)
 
 
 def _has_steps(run: Path) -> bool:
@@ -201,19 +193,6 @@ def _for_command(
     return config
 
 
-def flatten(settings: Mapping[str, Any]) -> Settings:
-    """From nested sections to dotted keys."""
-
-    def entries(section: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-        for key, value in section.items():
-            if isinstance(value, Mapping):
-                yield from entries(value, f"{prefix}{key}.")
-            else:
-                yield f"{prefix}{key}", value
-
-    return dict(entries(settings, ""))
-
-
 def _settings_of_file(recipe: str, presets: Mapping[str, Path], arguments: Arguments) -> Settings:
     if (choice := arguments.config) is None or choice in presets:
         return {}
@@ -223,98 +202,6 @@ def _settings_of_file(recipe: str, presets: Mapping[str, Path], arguments: Argum
     if "versions" in (settings := read_settings(path, recipe)):  # A run wrote it.
         vetted_imports(settings, path.parent, arguments)
     return settings
-
-
-def _base_settings(
-    schema: type[Config],
-    presets: Mapping[str, Path],
-    choice: str | None,
-    own: Settings,
-    layers: list[Settings],
-) -> Settings:
-    """The preset that `--config` names, or under its file one that the file or data chooses."""
-    if "versions" in own:  # A run wrote it: it is whole, and no preset may add to it.
-        has_new_start = "initial.checkpoint" in flatten(_merge_all(layers))
-        left_out = ("versions", "initial") if has_new_start else ("versions",)
-        return {key: value for key, value in own.items() if key not in left_out}
-    recipe, named = schema.recipe, flatten(_merge_all([own, *layers]))
-    if "extends" in own:
-        if (choice := own["extends"]) not in (None, *presets):
-            raise UserError(f"extends must be null or a preset. {suggestion(str(choice), presets)}")
-    elif choice is None or choice not in presets:
-        is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
-        choice = "demo" if is_demo and not named.get("initial.pretrained") else "finetune"
-    if choice is None:  # The file stands in a preset's place, as a copy of one does.
-        preset, own, named = copy.deepcopy(own), {}, flatten(_merge_all(layers))
-    else:
-        preset = read_settings(presets[choice], recipe)
-    record = PRETRAINED.get(str(named.get("initial.pretrained")))
-    of_record = {**record.other_tasks, str(record.task): record.model} if record else {}
-    usual = of_record.get(recipe, flatten(preset).get("model.name"))
-    model = schema.model_class_name(str(named.get("model.name", usual)))
-    preset = _merge({"data": {"dataset": "demo"}}, _for_model(schema, preset, model))
-    own = _for_model(schema, own, model)
-    named |= flatten(_merge_all([own, *layers]))
-    _drop_replaced_checkpoint(preset, named, model)
-    pretrained = (flatten(preset) | named).get("initial.pretrained")
-    start = _start_from(pretrained, model) if issubclass(schema, BackboneRecipeConfig) else {}
-    if "model.kwargs" in start:  # The checkpoint fixes the model's sizes.
-        preset.get("model", {}).pop("kwargs", None)
-    _drop_other_kinds(preset, start | named)
-    return _merge(preset, _merge(nest(start), own))
-
-
-def _drop_other_kinds(preset: Settings, named: Settings) -> None:
-    """Takes out what a preset says of its optimizer, say, if the user has `named` another."""
-    for setting, keys in _OF_ONE_KIND.items():
-        *place, name = setting.split(".")
-        section = functools.reduce(lambda outer, key: outer.get(key, {}), place, preset)
-        kinds = {str(each).lower() for each in (section.get(name), named.get(setting))}
-        if setting in named and len(kinds) > 1:
-            for key in keys:
-                section.pop(key, None)
-
-
-def _start_from(pretrained: object, model: str) -> Settings:
-    """The dotted settings that `--pretrained` implies."""
-    if (record := PRETRAINED.get(str(pretrained))) is None or record.backbone is None:
-        return {}
-    sizes, is_whole = record.sizes(), model in (record.model, *record.relatives)
-    kwargs = {"model.kwargs": {**sizes.model, **record.tuning}} if is_whole else {}
-    backbone: Settings = {"model.backbone": record.backbone, "model.backbone_weights": record.name}
-    if sizes.backbone:  # A ViT, for which a preset's norm and stride mean nothing.
-        backbone |= {"model.backbone_kwargs": sizes.backbone}
-        backbone |= {"model.norm": None, "model.output_stride": None}
-    return {"model.name": model, **kwargs, **backbone}
-
-
-def _drop_replaced_checkpoint(preset: Settings, named: Settings, model: str) -> None:
-    """Takes `initial.pretrained` out of a preset, if the user has `named` another start."""
-    name = flatten(preset).get("initial.pretrained")
-    implied = {"initial.pretrained": name, **_start_from(name, model)}
-    starts = named.keys() & STARTS
-    if name and any(named[key] != implied.get(key) for key in starts):
-        del preset["initial"]["pretrained"]
-        if "initial.checkpoint" not in named:
-            _log.warning("%s cannot start from %s then, and will learn slowly.", model, name)
-            preset.get("model", {}).pop("freeze", None)
-
-
-def _for_model(schema: type[Config], settings: Settings, model: str) -> Settings:
-    """Applies `per_model`: further settings, under the names of the models that they are for."""
-    sections = settings.get("per_model") or {}
-    if not (isinstance(sections, dict) and all(isinstance(v, dict) for v in sections.values())):
-        raise UserError("per_model must hold settings by model, as `RetinaNet: {train: {...}}`.")
-    layers = [{key: each for key, each in settings.items() if key not in ("extends", "per_model")}]
-    names = {
-        key: [schema.model_class_name(name.strip()) for name in str(key).split(",")]
-        for key in sections
-    }
-    own = [section for key, section in sections.items() if model in names[key]]
-    for key in () if own else sections:
-        if any(name.lower() in model.lower() for name in names[key]):
-            _log.warning("per_model's %s is not applied to %s. It takes whole names.", key, model)
-    return _merge_all([*layers, *own])
 
 
 def _await_run(config: RecipeConfig, schema: type[Config]) -> Settings:
@@ -345,18 +232,12 @@ def _warn_of_unread(config: RecipeConfig, keys: list[str]) -> None:
 
 
 def _build(schema: type[Config], layers: list[Settings]) -> Config:
-    settings = _merge_all(layers)
+    settings = merge_all(layers)
     flat = flatten(settings)
     if flat.get("output.model_dir") is None and isinstance(settings.get("output", {}), dict):
         model_dir = default_folder(schema.recipe, flat.get("model.name"), flat)
-        settings = _merge(settings, {"output": {"model_dir": model_dir}})
+        settings = merge(settings, {"output": {"model_dir": model_dir}})
     return validate(schema, settings)
-
-
-def default_folder(kind: str, model: object, settings: Settings) -> Path:
-    """`runs/<kind>-<model>-<data>`, for dotted `settings`."""
-    data = settings.get("data.dataset") or Path(str(settings.get("data.dir"))).resolve().name
-    return Path("runs", re.sub(r"[\\/:]", "_", f"{kind}-{model}-{data}"))
 
 
 def for_scoring(model: str, arguments: Arguments, *, is_run: bool) -> Arguments:
@@ -370,47 +251,4 @@ def for_scoring(model: str, arguments: Arguments, *, is_run: bool) -> Arguments:
     tried = {key: each for key, each in given.items() if key.startswith(_TRIED)}
     if tried:
         defaults["output_dir"] /= folder_name(tried)
-    return dataclasses.replace(arguments, flags=defaults | arguments.flags)
-
-
-def folder_name(changes: Settings) -> str:
-    """Readable, and another for any other dotted `changes`."""
-    words = "-".join(f"{key.rpartition('.')[2]}={each}" for key, each in changes.items())
-    digest = hashlib.sha256(repr(sorted(changes.items())).encode()).hexdigest()
-    return f"{re.sub(r'[^A-Za-z0-9=._-]+', '_', words)[:60]}-{digest[:6]}"
-
-
-def short_name(model: str) -> str:
-    """Of a pretrained name, a run or a file, for a folder. Every run has a best and a last."""
-    path = Path(model).expanduser().resolve()
-    name = path.name.removesuffix(".keras")
-    return f"{path.parent.name}-{name}" if path.name in ("best.keras", "last.keras") else name
-
-
-def nest(dotted: Mapping[str, Any]) -> Settings:
-    nested: Settings = {}
-    for key, value in dotted.items():
-        for part in reversed(key.split(".")):
-            value = {part: value}
-        nested = _merge_sections(nested, value)
-    return nested
-
-
-def _merge_all(layers: list[Settings]) -> Settings:
-    return functools.reduce(_merge, layers, {})
-
-
-def _merge(earlier: Settings, later: Settings) -> Settings:
-    """A layer that names its data replaces the earlier source, whichever kind that was."""
-    named = flatten(later)
-    if named.get("data.dir") is not None or named.get("data.dataset") is not None:
-        earlier = _merge_sections(earlier, {"data": {"dir": None, "dataset": None}})
-    return _merge_sections(earlier, later)
-
-
-def _merge_sections(earlier: Settings, later: Settings) -> Settings:
-    merged = dict(earlier)
-    for key, value in later.items():
-        both_sections = isinstance(value, dict) and isinstance(merged.get(key), dict)
-        merged[key] = _merge_sections(merged[key], value) if both_sections else value
-    return merged
+    return replace(arguments, flags=defaults | arguments.flags)

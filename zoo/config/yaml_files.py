@@ -7,7 +7,6 @@ from typing import Any, ClassVar
 import yaml
 
 from zoo import files, limits
-from zoo.config.recipes import RecipeConfig
 from zoo.errors import UserError
 
 _SCALARS = {
@@ -87,11 +86,6 @@ def read_settings(path: Path, recipe: str) -> dict[str, Any]:
     if (other := settings.pop("recipe", recipe)) != recipe:
         raise UserError(f"{path} is for the {other} recipe, not for {recipe}. Use that recipe.")
     return settings
-
-
-def write_settings(path: Path, config: RecipeConfig, versions: dict[str, str]) -> None:
-    header = {"format_version": files.FORMAT_VERSION, "recipe": config.recipe, "versions": versions}
-    files.write_text(path, as_text({**header, **config.stored()}))
 
 
 def as_text(document: dict[str, Any]) -> str:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from zoo.data.readers.images import upright_size
+from zoo.data.readers.images.decoder import upright_size
 from zoo.data.records import Record
 
 _log = logging.getLogger(__name__)

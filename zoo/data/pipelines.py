@@ -14,7 +14,7 @@ import tensorflow as tf
 from zoo.data.buckets import Bucket
 from zoo.data.objects import MASK_SIZE
 from zoo.data.order import StreamOrder
-from zoo.data.readers.images import upright_size
+from zoo.data.readers.images.decoder import upright_size
 from zoo.data.records import Record
 
 Sample = dict[str, tf.Tensor]

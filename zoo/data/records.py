@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.data.objects import Objects
-from zoo.data.readers.decoding import PLAIN, Decoding
-from zoo.data.readers.images import Picture, read_image
-from zoo.data.readers.masks import INDEX, MaskEncoding, read_masks
+from zoo.data.readers.images.decoder import Picture, read_image
+from zoo.data.readers.images.decoding import PLAIN, Decoding
+from zoo.data.readers.masks.decoder import INDEX, MaskEncoding, read_masks
 from zoo.errors import UserError
 
 SEGMENT_KEYS = ("mask", "instances")

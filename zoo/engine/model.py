@@ -9,12 +9,13 @@ from typing import Any, ClassVar
 import keras
 import numpy as np
 
-from zoo.engine import keras_hooks, loops, stock_losses
-from zoo.engine.batches import Batches, untuned
-from zoo.engine.label_check import LabelCheck
+from zoo.engine import keras_hooks, stock_losses
+from zoo.engine.loop import loops
+from zoo.engine.loop.batches import Batches, untuned
+from zoo.engine.loop.label_check import LabelCheck
+from zoo.engine.loop.runner import check_xla
 from zoo.engine.options import CompileOptions
 from zoo.engine.phase import Losses, Phase
-from zoo.engine.runner import check_xla
 from zoo.engine.trainer import Trainer
 from zoo.errors import UserError
 from zoo.ops import stock_kernels

@@ -9,8 +9,8 @@ from typing import Any
 import keras
 
 from zoo.engine import keras_hooks
+from zoo.engine.optimization.updater import Updater
 from zoo.engine.phase import Losses
-from zoo.engine.updater import Updater
 from zoo.errors import UserError, suggestion
 from zoo.losses import LossTerm
 from zoo.ops import random, replicas

@@ -4,17 +4,12 @@ from typing import Any, Self
 
 import keras
 
-from zoo.aliases import refuse_renamed_methods
 from zoo.engine.model import Model
 from zoo.files import FORMAT_VERSION, require_known_format
 
 
 class StoredModel(Model):
     """A subclass is given its networks built, and adds its arguments to `get_config`."""
-
-    def __init_subclass__(cls, **kwargs: Any) -> None:
-        super().__init_subclass__(**kwargs)
-        refuse_renamed_methods(cls)
 
     def build(self, input_shape: Any = None) -> None:
         """The networks come built."""

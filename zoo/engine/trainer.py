@@ -10,13 +10,13 @@ import numpy as np
 
 from zoo import layers
 from zoo.engine import keras_hooks, step
-from zoo.engine.batches import Batches
 from zoo.engine.cluster import Cluster
-from zoo.engine.label_check import CHECKED_BATCHES, LabelCheck
+from zoo.engine.loop.batches import Batches
+from zoo.engine.loop.label_check import CHECKED_BATCHES, LabelCheck
+from zoo.engine.loop.runner import StepRunner
 from zoo.engine.names import matching, named_variables
-from zoo.engine.runner import StepRunner
+from zoo.engine.optimization.updater import Updater
 from zoo.engine.sums import RunningSums
-from zoo.engine.updater import Updater
 from zoo.errors import UserError, first_few
 
 

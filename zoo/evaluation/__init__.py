@@ -1,14 +1,14 @@
 """Scores that count each validation image once, at its original size."""
 
-from zoo.evaluation.classification import ClassificationEvaluator
-from zoo.evaluation.detection import DetectionEvaluator
-from zoo.evaluation.features import FeatureNetwork
-from zoo.evaluation.gan import GanEvaluator
-from zoo.evaluation.panoptic import PanopticEvaluator
+from zoo.evaluation.evaluators.classification import ClassificationEvaluator
+from zoo.evaluation.evaluators.detection import DetectionEvaluator
+from zoo.evaluation.evaluators.gan import GanEvaluator
+from zoo.evaluation.evaluators.panoptic import PanopticEvaluator
+from zoo.evaluation.evaluators.segmentation import SegmentationEvaluator
+from zoo.evaluation.evaluators.video import VideoEvaluator
+from zoo.evaluation.metrics.features import FeatureNetwork
 from zoo.evaluation.protocol import Evaluator
 from zoo.evaluation.scoring import Scorer
-from zoo.evaluation.segmentation import SegmentationEvaluator
-from zoo.evaluation.video import VideoEvaluator
 
 __all__ = [
     "ClassificationEvaluator",

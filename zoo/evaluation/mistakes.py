@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zoo.data import Record
-from zoo.evaluation.thresholds import OperatingPoint, Pair
-from zoo.reporting.crops import crop_around
+from zoo.evaluation.metrics.thresholds import OperatingPoint, Pair
+from zoo.reporting.drawing.crops import crop_around
 from zoo.reporting.embedding import as_address
 
 _MOST_CLASSES, _EACH_KIND = 20, 6

@@ -10,8 +10,8 @@ from keras import ops
 
 from zoo.errors import UserError
 from zoo.ops.backend import Tensor
+from zoo.ops.image.sampling import sample_bilinear
 from zoo.ops.precision import at_least_float32, dtype_of
-from zoo.ops.sampling import sample_bilinear
 
 
 class Linear(keras.layers.Dense):

@@ -8,10 +8,7 @@ from keras import ops
 
 from zoo.errors import UserError
 from zoo.ops.backend import Tensor
-from zoo.ops.indexing import ensure_shape
-from zoo.ops.kernels import use_fused_kernels
-from zoo.ops.precision import dtype_of
-from zoo.ops.resizing import (
+from zoo.ops.image.resizing import (
     MEAN_COLOR,
     bilinear,
     pad,
@@ -25,6 +22,9 @@ from zoo.ops.resizing import (
     size_within,
     zoomed_size,
 )
+from zoo.ops.indexing import ensure_shape
+from zoo.ops.kernels import use_fused_kernels
+from zoo.ops.precision import dtype_of
 
 
 @keras.saving.register_keras_serializable("zoo")

@@ -8,8 +8,8 @@ from keras import ops
 from zoo.layers.attention import attend_by_head
 from zoo.ops.backend import Tensor
 from zoo.ops.cpu.unfolded import pointwise_conv
+from zoo.ops.image.resizing import bicubic_weights, filter_weights
 from zoo.ops.kernels import use_tuned_kernels
-from zoo.ops.resizing import bicubic_weights, filter_weights
 
 _EPSILON = 1e-6
 HEAD_WIDTH = 64

@@ -10,10 +10,10 @@ from keras import ops
 
 from zoo.ops import random
 from zoo.ops.backend import Tensor
-from zoo.ops.boxes import sides
+from zoo.ops.detection.boxes import sides
+from zoo.ops.image.sampling import cell_centres, sample_bilinear
 from zoo.ops.indexing import gather, top_k
 from zoo.ops.precision import at_least_float32, dtype_of
-from zoo.ops.sampling import cell_centres, sample_bilinear
 
 _OVERSAMPLING = 3
 _UNSURE_SHARE = 0.75

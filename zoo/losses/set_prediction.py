@@ -12,9 +12,9 @@ from keras import ops
 from zoo.losses.detection import focal_loss
 from zoo.losses.query_masks import QueryMasks, TrueMasks, mask_costs, mask_errors
 from zoo.losses.term import LossTerm
-from zoo.ops.assignment import linear_sum_assignment
 from zoo.ops.backend import Tensor
-from zoo.ops.boxes import from_cxcywh, iou_and_giou
+from zoo.ops.detection.assignment import linear_sum_assignment
+from zoo.ops.detection.boxes import from_cxcywh, iou_and_giou
 from zoo.ops.indexing import argmax, gather
 from zoo.ops.precision import dtype_of
 

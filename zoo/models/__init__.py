@@ -54,7 +54,7 @@ from zoo.models.panoptic.base import Tracker
 from zoo.models.panoptic.grouping import Grouping
 from zoo.models.panoptic.panoptic_deeplab import PanopticDeepLab
 from zoo.models.panoptic.video import MotionDeepLab, ViPDeepLab
-from zoo.models.pretrained.loading import from_pretrained, list_pretrained
+from zoo.models.pretrained import from_pretrained, list_pretrained
 from zoo.models.registry import create, list_models, register
 from zoo.models.sam.model import SAM
 from zoo.models.segmentation.deeplab import DeepLabV3, DeepLabV3Plus
@@ -105,7 +105,6 @@ __all__ = [
     "MotionDeepLab",
     "PanopticDeepLab",
     "PanopticEoMT",
-    "PanopticModel",  # From `zoo.aliases`.
     "Phase",
     "Pix2Pix",
     "RFDETRSeg",

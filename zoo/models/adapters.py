@@ -64,7 +64,7 @@ class Relabelled(_Adapter):
         return ops.divide_no_nan(sums, ops.sum(sums, -1, keepdims=True))
 
 
-class Outlined(_Adapter):
+class DetectorWithSAM(_Adapter):
     """A detector whose boxes get their masks from SAM."""
 
     predicts_instance_masks = True

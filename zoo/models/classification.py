@@ -9,7 +9,7 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo.engine.label_check import LabelCheck, class_range_check
+from zoo.engine.loop.label_check import LabelCheck, class_range_check
 from zoo.engine.phase import Losses
 from zoo.engine.stock_losses import loss_term, takes_logits
 from zoo.errors import UserError

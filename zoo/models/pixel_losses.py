@@ -8,7 +8,7 @@ from keras import ops
 from zoo.engine.stock_losses import loss_term, takes_logits
 from zoo.losses import LossTerm
 from zoo.ops.backend import Tensor
-from zoo.ops.resizing import resize
+from zoo.ops.image.resizing import resize
 
 
 def pixel_terms(

@@ -12,8 +12,8 @@ from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.backbones.functional import KerasBackbone
 from zoo.ops.backend import Tensor
+from zoo.ops.image.resizing import pad_to_multiple
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import pad_to_multiple
 
 
 class TaskModel(StoredModel):

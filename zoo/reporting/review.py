@@ -8,9 +8,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from zoo.data import rle
-from zoo.data.readers.images import read_image
+from zoo.data.readers.images.decoder import read_image
+from zoo.reporting.drawing.overlays import paint_instance
 from zoo.reporting.embedding import as_address
-from zoo.reporting.overlays import paint_instance
 from zoo.reporting.page import render
 
 _SHOWN = 60

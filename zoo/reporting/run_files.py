@@ -10,7 +10,7 @@ from typing import Any
 
 from zoo import config, files
 from zoo.config import yaml_files
-from zoo.config.resolving import flatten
+from zoo.config.dotted import flatten
 from zoo.errors import UserError
 from zoo.reporting.comparison import RunSummary
 

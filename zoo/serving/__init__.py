@@ -1,15 +1,15 @@
 """Prediction on files, and export."""
 
-from zoo.serving.classification import ClassificationPredictor
-from zoo.serving.detection import DetectionPredictor
-from zoo.serving.export import export_model
-from zoo.serving.gan import SamplingPredictor, TranslationPredictor
-from zoo.serving.panoptic import PanopticPredictor
-from zoo.serving.predict import predict_files
-from zoo.serving.predict_clips import predict_clips
-from zoo.serving.segmentation import SegmentationPredictor
-from zoo.serving.tiles import Tiling
-from zoo.serving.video import VideoPredictor
+from zoo.serving.export.exporter import export_model
+from zoo.serving.jobs.clips import predict_clips
+from zoo.serving.jobs.folders import predict_files
+from zoo.serving.predictors.classification import ClassificationPredictor
+from zoo.serving.predictors.detection import DetectionPredictor
+from zoo.serving.predictors.gan import SamplingPredictor, TranslationPredictor
+from zoo.serving.predictors.panoptic import PanopticPredictor
+from zoo.serving.predictors.segmentation import SegmentationPredictor
+from zoo.serving.predictors.tiles import Tiling
+from zoo.serving.predictors.video import VideoPredictor
 
 __all__ = [
     "ClassificationPredictor",

@@ -10,12 +10,12 @@ import numpy as np
 from PIL import Image
 
 from zoo.data.clips import in_natural_order
-from zoo.data.readers.decoding import PLAIN, Decoding
-from zoo.data.readers.finding import files_below
-from zoo.data.readers.images import is_image, pixels_of, read_image
+from zoo.data.readers.images.decoder import is_image, pixels_of, read_image
+from zoo.data.readers.images.decoding import PLAIN, Decoding
+from zoo.data.readers.layout.finding import files_below
 from zoo.errors import UserError, first_few
-from zoo.serving.results import Input, Result
-from zoo.serving.video_files import is_video
+from zoo.serving.results.base import Input, Result
+from zoo.serving.video.video_files import is_video
 
 _log = logging.getLogger(__name__)
 

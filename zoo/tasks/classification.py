@@ -1,23 +1,21 @@
 """Image classification."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from zoo import evaluation, models, serving
 from zoo.config import ClassificationConfig
-from zoo.config.auto import Choice
 from zoo.data import Dataset
 from zoo.data.sources.classification import SOURCE
 from zoo.engine.cluster import Cluster
 from zoo.errors import UserError
 from zoo.models.adapters import Relabelled
 from zoo.models.classification import ClassSelection
-from zoo.reporting.captions import captioned
-from zoo.reporting.samples import Sample, as_bytes
-from zoo.tasks.auto import presets
+from zoo.reporting.drawing.captions import captioned
+from zoo.reporting.drawing.samples import Sample, as_bytes
 from zoo.tasks.task import Task, register, warn_of_unused
 
 _log = logging.getLogger(__name__)
@@ -51,9 +49,6 @@ class Classification(Task):
             raise UserError(
                 f"Each worker mixes its images in pairs. Make --batch_size a multiple of {pairs}."
             )
-
-    def choose(self, config: Any, given: Mapping[str, Any], accelerated: bool) -> Choice:
-        return presets.for_classes(self.open_dataset(config, val=False), given, accelerated)
 
     def configure(self, model: models.Classifier, config: ClassificationConfig) -> None:
         model.selection = selection = ClassSelection(**dict(config.inference))

@@ -10,18 +10,16 @@ import numpy as np
 
 from zoo import evaluation, models, serving
 from zoo.config import DetectionConfig
-from zoo.config.auto import Choice
 from zoo.data import Dataset
 from zoo.data.instances import found_objects
 from zoo.data.sources.detection import SOURCE
 from zoo.data.writers.base import Categories
 from zoo.data.writers.formats import WRITERS, MakeWriter
 from zoo.errors import UserError
-from zoo.models.adapters import Outlined, Relabelled
-from zoo.ops import boxes as box_ops
-from zoo.reporting.detections import draw_objects
-from zoo.reporting.samples import Sample, as_bytes, drawing_step
-from zoo.tasks.auto import detection as auto
+from zoo.models.adapters import DetectorWithSAM, Relabelled
+from zoo.ops.detection import boxes as box_ops
+from zoo.reporting.drawing.detections import draw_objects
+from zoo.reporting.drawing.samples import Sample, as_bytes, drawing_step
 from zoo.tasks.segmentation import tiling
 from zoo.tasks.task import Task, model_class, register, warn_of_unused
 
@@ -57,9 +55,6 @@ class Detection(Task):
         super().check_model(model, config)
         if getattr(model, "stretch", False):
             raise UserError("The recipe trains on images of their own shape. Leave stretch out.")
-
-    def choose(self, config: Any, given: Mapping[str, Any], accelerated: bool) -> Choice:
-        return auto.choose(config, given, accelerated)
 
     def settings_of(self, model_config: Mapping[str, Any]) -> dict[str, Any]:
         settings = super().settings_of(model_config)
@@ -113,10 +108,10 @@ class Detection(Task):
     ) -> tuple[dict[str, Any], list[str]]:
         """How many boxes the model's anchors cover, if it has anchors."""
         first = next(samples)
-        if len(first["classes"]) > (model.most_objects or len(first["classes"])):
+        if len(first["classes"]) > (model.max_objects or len(first["classes"])):
             return {}, [
                 f"Images have up to {len(first['classes'])} objects, and {type(model).__name__} "
-                f"can find {model.most_objects}. Raise model.kwargs.queries, or use "
+                f"can find {model.max_objects}. Raise model.kwargs.queries, or use "
                 "--model_name=FasterRCNN."
             ]
         anchors_in = functools.cache(model.anchor_boxes)  # Buckets differ in size.
@@ -151,4 +146,4 @@ def selection(config: DetectionConfig) -> models.Selection:
 
 def _with_masks(model: Any, config: DetectionConfig) -> Any:
     name = config.inference.masks
-    return Outlined(model, models.from_pretrained(name)) if name else model
+    return DetectorWithSAM(model, models.from_pretrained(name)) if name else model

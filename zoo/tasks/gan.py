@@ -10,10 +10,10 @@ import numpy as np
 from zoo import evaluation, models, serving
 from zoo.config import GanConfig
 from zoo.data import Dataset, Record, transforms
-from zoo.data.readers.images import Picture
+from zoo.data.readers.images.decoder import Picture
 from zoo.data.sources.gan import SOURCE
 from zoo.data.writers.formats import MakeWriter
-from zoo.reporting.samples import Sample, subsampled
+from zoo.reporting.drawing.samples import Sample, subsampled
 from zoo.tasks.task import Task, model_class, register
 
 _SAMPLES, _TRANSLATIONS = 64, 8

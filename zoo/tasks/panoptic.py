@@ -10,7 +10,6 @@ import numpy as np
 
 from zoo import evaluation, models, serving
 from zoo.config import PanopticConfig
-from zoo.config.auto import Choice
 from zoo.data import Dataset
 from zoo.data.sources.panoptic import SOURCE
 from zoo.data.writers.base import Categories
@@ -18,9 +17,8 @@ from zoo.data.writers.coco import CocoPanopticWriter
 from zoo.data.writers.formats import WRITERS, MakeWriter
 from zoo.errors import UserError
 from zoo.models.panoptic.base import PanopticSegmenter
-from zoo.reporting.samples import Sample, subsampled
-from zoo.reporting.segments import overlay_segments
-from zoo.tasks.auto import presets
+from zoo.reporting.drawing.samples import Sample, subsampled
+from zoo.reporting.drawing.segments import overlay_segments
 from zoo.tasks.task import Task, register, warn_of_unused
 
 _log = logging.getLogger(__name__)
@@ -41,9 +39,6 @@ class Panoptic(Task):
 
     def data_needs(self, config: PanopticConfig, model: Any) -> dict[str, Any]:
         return {"depth": bool(config.model.kwargs.get("max_depth"))}
-
-    def choose(self, config: Any, given: Mapping[str, Any], accelerated: bool) -> Choice:
-        return presets.for_segments(self.open_dataset(config, val=False), given, accelerated)
 
     def settings_of(self, model_config: Mapping[str, Any]) -> dict[str, Any]:
         grouping = model_config.get("grouping")
@@ -86,14 +81,14 @@ class Panoptic(Task):
     def check_samples(
         self, samples: Iterator[Sample], model: Any, count: int
     ) -> tuple[dict[str, Any], list[str]]:
-        """Whether an EoMT has a query for each segment."""
-        if not isinstance(model, models.PanopticEoMT):
+        """Warns if a model with a limit on its segments has reached it."""
+        if model.max_segments is None:
             return {}, []
         full = sum(
             bool(each["segment_classes"][-1] >= 0) for each in itertools.islice(samples, count)
         )
         message = (
-            f"{full} of {count} samples fill all {model.queries.shape[0]} queries, so that further "
+            f"{full} of {count} samples fill all {model.max_segments} queries, so that further "
             "instances are neither learnt nor found. Raise model.kwargs.queries."
         )
         return {}, [message] if full else []

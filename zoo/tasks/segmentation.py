@@ -1,23 +1,21 @@
 """Semantic segmentation."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from zoo import evaluation, models, serving
 from zoo.config import DetectionConfig, SegmentationConfig
-from zoo.config.auto import Choice
 from zoo.data import Dataset
 from zoo.data.sources.segmentation import SOURCE
 from zoo.data.writers.base import Categories
 from zoo.data.writers.formats import WRITERS, MakeWriter
 from zoo.models.adapters import Relabelled
 from zoo.models.segmentation.segmenter import TestTimeAugmentation
-from zoo.reporting.overlays import overlay
-from zoo.reporting.samples import Sample, subsampled
-from zoo.tasks.auto import presets
+from zoo.reporting.drawing.overlays import overlay
+from zoo.reporting.drawing.samples import Sample, subsampled
 from zoo.tasks.task import Task, register
 
 
@@ -28,9 +26,6 @@ class Segmentation(Task):
     source = SOURCE
     unit = "pixels"
     script = "zoo_recipes.segmentation_voc"
-
-    def choose(self, config: Any, given: Mapping[str, Any], accelerated: bool) -> Choice:
-        return presets.for_masks(self.open_dataset(config, val=False), given, accelerated)
 
     def configure(self, model: models.Segmenter, config: SegmentationConfig) -> None:
         views = config.inference

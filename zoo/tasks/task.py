@@ -10,10 +10,9 @@ import numpy as np
 
 from zoo import models, serving
 from zoo.config import RecipeConfig
-from zoo.config.auto import Choice
 from zoo.config.flags import label
 from zoo.data import Dataset, Record
-from zoo.data.readers.images import Picture
+from zoo.data.readers.images.decoder import Picture
 from zoo.data.sources.base import DataSource, Request, source_of
 from zoo.data.writers.formats import MakeWriter
 from zoo.engine import keras_hooks
@@ -21,7 +20,7 @@ from zoo.errors import UserError
 from zoo.evaluation import Evaluator
 from zoo.models import registry
 from zoo.registry import Registry
-from zoo.reporting.samples import Sample, subsampled
+from zoo.reporting.drawing.samples import Sample, subsampled
 
 _log = logging.getLogger(__name__)
 
@@ -85,15 +84,6 @@ class Task:
                 "model.norm=group; to keep pretrained statistics, model.norm=frozen with "
                 "model.kwargs.norm=group."
             )
-
-    def choose(self, config: Any, given: Mapping[str, Any], accelerated: bool) -> Choice:
-        """What `--config=auto` starts from. It may look at the training images alone.
-
-        Args:
-            given: The user's own dotted settings, which will win over the choice.
-            accelerated: Whether the run has a GPU or a TPU.
-        """
-        raise UserError(f"The {self.name} recipe has no --config=auto. Use --config=finetune.")
 
     def settings_of(self, model_config: Mapping[str, Any]) -> dict[str, Any]:
         """The dotted settings with which a model answers as its `get_config()` says."""

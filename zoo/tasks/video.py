@@ -1,16 +1,13 @@
 """Panoptic segmentation through video, with tracks and depth."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from zoo import evaluation, models, serving
 from zoo.config import PanopticConfig, VideoConfig
-from zoo.config.auto import Choice
 from zoo.data import Dataset
 from zoo.data.sources.panoptic import VIDEO_SOURCE
 from zoo.data.writers.formats import MakeWriter
-from zoo.tasks.auto import presets
 from zoo.tasks.panoptic import Panoptic, grouping
 from zoo.tasks.task import model_class, register, warn_of_unused
 
@@ -24,9 +21,6 @@ class Video(Panoptic):
 
     def data_needs(self, config: PanopticConfig, model: Any) -> dict[str, Any]:
         return {"depth": getattr(model_class(config), "predicts_depth", False)}
-
-    def choose(self, config: Any, given: Mapping[str, Any], accelerated: bool) -> Choice:
-        return presets.for_clips(self.open_dataset(config, val=False), given, accelerated)
 
     def evaluator(self, config: PanopticConfig, model: Any) -> evaluation.Evaluator:
         return evaluation.VideoEvaluator(model, grouping(config), config.data.vpq_windows)

@@ -1,6 +1,5 @@
 """What every recipe needs around `compile` and `fit`."""
 
-from zoo.tasks.detection import selection
 from zoo.tasks.panoptic import grouping
 from zoo.training import callbacks, modes
 from zoo.training.run import Run
@@ -17,5 +16,4 @@ __all__ = [
     "grouping",
     "modes",
     "optimization_options",
-    "selection",
 ]

@@ -6,14 +6,13 @@ from typing import Any
 
 from zoo.config.resolving import Config
 from zoo.evaluation.protocol import Evaluator
-from zoo.training.commands.check_data import BuildModel, check_data
-from zoo.training.commands.continuous_eval import continuous_eval
-from zoo.training.commands.evaluate import evaluate
-from zoo.training.commands.export import export
-from zoo.training.commands.predict import create_predictor, predict
+from zoo.runs.commands.evaluate import evaluate
+from zoo.runs.commands.export import export
+from zoo.runs.commands.predict import create_predictor, predict
+from zoo.runs.imports import import_modules
+from zoo.training.check_data import BuildModel, check_data
+from zoo.training.continuous_eval import continuous_eval
 from zoo.training.run import MakeBatches
-from zoo.training.setup.choosing import chosen
-from zoo.training.setup.imports import import_modules
 
 __all__ = ["dispatch"]
 
@@ -30,9 +29,9 @@ def dispatch(
     import_modules(config.model)
     match config.mode:
         case "train_and_eval" | "train":
-            train(chosen(config))
+            train(config)
         case "check_data":
-            check_data(chosen(config), build_model, make_batches)
+            check_data(config, build_model, make_batches)
         case "eval":
             evaluate(config, functools.partial(make_evaluator, config))
         case "continuous_eval":

@@ -10,32 +10,32 @@ import keras
 import tensorflow as tf
 
 from zoo import data, files, models, remote, tasks
-from zoo.config.recipes import BackboneRecipeConfig
 from zoo.config.resolving import Config
-from zoo.config.sections import BackboneModelConfig
-from zoo.engine.runner import check_xla
+from zoo.config.sections.model import BackboneModelConfig
+from zoo.config.tasks.base import BackboneRecipeConfig
+from zoo.data.check.usable import require_usable
+from zoo.engine.loop.runner import check_xla
 from zoo.errors import UserError
 from zoo.models.registry import find
-from zoo.training import failures
-from zoo.training.directory.checkpoints import Checkpoint, Position
-from zoo.training.directory.resuming import (
+from zoo.runs import failures
+from zoo.runs.checkpoints import Checkpoint, Position
+from zoo.runs.devices import Devices
+from zoo.runs.directory import RunDirectory
+from zoo.runs.imports import import_modules
+from zoo.training.auto import apply_auto
+from zoo.training.resuming import (
     changed_settings,
     choose_checkpoint,
     log_resumption,
     starting_point,
     with_original_start,
 )
-from zoo.training.directory.run_directory import RunDirectory
-from zoo.training.directory.summaries import Summaries
-from zoo.training.setup.choosing import chosen
-from zoo.training.setup.data_check import require_usable
-from zoo.training.setup.devices import Devices
 from zoo.training.setup.feature_cache import FeatureCache
-from zoo.training.setup.imports import import_modules
 from zoo.training.setup.initial_weights import load_initial_weights, start_from_pretrained
 from zoo.training.setup.optimizers import find_optimizer
 from zoo.training.setup.preview import preview
 from zoo.training.signals import Signals
+from zoo.training.summaries import Summaries
 
 _log = logging.getLogger(__name__)
 
@@ -72,17 +72,19 @@ class Run(Generic[Config]):
         knows_classes: Whether `restore` gave a new run's model a head that answers already.
     """
 
-    def __init__(self, config: Config, kind: type = models.Model) -> None:
-        """`kind` narrows the models that the recipe can train. By default, all of the task's."""
+    def __init__(self, config: Config) -> None:
         import_modules(config.model)
         self.task = tasks.of(config)
-        find(config.model.name, self.task.model if kind is models.Model else kind)
+        find(config.model.name, self.task.model)
         if isinstance(config.model, BackboneModelConfig):
             find(config.model.backbone, models.Backbone, "backbone")
         find_optimizer(config.optimizer.name)
 
         self.devices = Devices(config.devices)
-        self.config = config = chosen(config, self.devices)
+        dataset = None
+        if config.auto:
+            config, dataset = apply_auto(config, self.devices)
+        self.config = config
         self.strategy, self.scope = self.devices.strategy, self.devices.scope
         self.cluster = self.devices.cluster
         if config.devices.jit_compile:
@@ -109,7 +111,8 @@ class Run(Generic[Config]):
                 self.config = config = with_original_start(config, self.resumed)
             keras.utils.set_random_seed(config.seed)
 
-            self.dataset = dataset = self.task.open_dataset(config, val=config.mode != "train")
+            dataset = dataset or self.task.open_dataset(config, val=config.mode != "train")
+            self.dataset = dataset
             self.class_names = list(dataset.class_names)
             one_pass = max(len(dataset.train) // config.train.batch_size, 1)
             self.steps_per_epoch = config.train.steps_per_epoch or one_pass
@@ -138,10 +141,6 @@ class Run(Generic[Config]):
         is_replaced = initial.checkpoint is not None and initial.only in (None, "backbone")
         is_fresh = self.resumed is None and not is_replaced
         return getattr(self.config.model, "backbone_weights", None) if is_fresh else None
-
-    def open_dataset(self) -> data.Dataset:
-        """Returns `dataset`."""
-        return self.dataset
 
     def restore(self, model: models.Model) -> Position:
         """Gives the compiled model the run's state, or its initial weights. Returns `start`."""

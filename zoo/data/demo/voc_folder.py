@@ -7,8 +7,8 @@ import numpy as np
 from PIL import Image
 
 from zoo.data.demo.scenes import THING_NAMES, Scene
-from zoo.data.readers.class_lists import CLASS_NAMES_FILE
-from zoo.data.readers.voc import VOC
+from zoo.data.readers.classes.class_lists import CLASS_NAMES_FILE
+from zoo.data.readers.masks.voc import VOC
 from zoo.data.writers.masks import write_mask
 
 _VOID = 255

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from zoo.config.sections import DataConfig
+from zoo.config.sections.data import DataConfig
 from zoo.data.records import Dataset
 from zoo.data.sources import classification, detection, gan, panoptic, segmentation  # noqa: F401
 from zoo.data.sources.base import Request, source_of

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from zoo import remote
-from zoo.config.sections import DataConfig
+from zoo.config.sections.data import DataConfig
 from zoo.data.demo import demo_folder
-from zoo.data.readers.decoding import PLAIN, Decoding
-from zoo.data.readers.finding import files_below
+from zoo.data.readers.images.decoding import PLAIN, Decoding
+from zoo.data.readers.layout.finding import files_below
 from zoo.data.records import Dataset, Record
 from zoo.data.sources import registered
 from zoo.data.sources.downloads import downloaded

@@ -5,12 +5,12 @@ import dataclasses
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from zoo.config.classification import ClassificationData
+from zoo.config.tasks.classification import ClassificationData
 from zoo.data.clips import in_natural_order
-from zoo.data.readers import tfds
-from zoo.data.readers.class_folders import ClassFolders, Labelled
-from zoo.data.readers.finding import NoDataError, find_dataset
-from zoo.data.readers.label_tables import LabelTables
+from zoo.data.readers.classes.class_folders import ClassFolders, Labelled
+from zoo.data.readers.classes.label_tables import LabelTables
+from zoo.data.readers.layout.finding import NoDataError, find_dataset
+from zoo.data.readers.tfrecords import tfds
 from zoo.data.records import Dataset, Record
 from zoo.data.sources.base import DataSource, Request, register_source
 from zoo.data.sources.locating import explained

@@ -7,7 +7,7 @@ from typing import Any
 
 from zoo import files
 from zoo.config import yaml_files
-from zoo.config.sections import Description, PanopticData
+from zoo.config.sections.data import Description, PanopticData
 from zoo.config.validation import validate
 from zoo.errors import UserError, suggestion
 

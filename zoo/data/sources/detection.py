@@ -12,23 +12,24 @@ from pathlib import Path
 import numpy as np
 
 from zoo import remote
-from zoo.config.sections import DetectionData
-from zoo.data.readers import exports, tfds
-from zoo.data.readers.coco import CocoObjects
+from zoo.config.sections.data import DetectionData
+from zoo.data.readers import exports
 from zoo.data.readers.exports.base import ExportedObjects
-from zoo.data.readers.finding import spellings
-from zoo.data.readers.guessing import Folder
-from zoo.data.readers.instance_masks import InstanceMasks
 from zoo.data.readers.json_files import begins_with
-from zoo.data.readers.labelme import JSON_FILES, LabelMeObjects, is_labelme
-from zoo.data.readers.likeness import is_mask_of
-from zoo.data.readers.mask_folders import MASKS
-from zoo.data.readers.model_garden import ModelGardenObjects
-from zoo.data.readers.named_boxes import NamedBoxes, has_named_boxes
-from zoo.data.readers.pairing import Place
-from zoo.data.readers.split_lists import with_split_lists
-from zoo.data.readers.voc_objects import XML_FILES, VocObjects
-from zoo.data.readers.yolo import TEXT_FILES, YoloObjects, is_yolo
+from zoo.data.readers.layout.finding import spellings
+from zoo.data.readers.layout.guessing import Folder
+from zoo.data.readers.layout.pairing import Place
+from zoo.data.readers.layout.similarity import is_mask_of
+from zoo.data.readers.layout.split_lists import with_split_lists
+from zoo.data.readers.masks.instance_masks import InstanceMasks
+from zoo.data.readers.masks.mask_folders import MASKS
+from zoo.data.readers.objects.coco import CocoObjects
+from zoo.data.readers.objects.labelme import JSON_FILES, LabelMeObjects, is_labelme
+from zoo.data.readers.objects.named_boxes import NamedBoxes, has_named_boxes
+from zoo.data.readers.objects.voc_objects import XML_FILES, VocObjects
+from zoo.data.readers.objects.yolo import TEXT_FILES, YoloObjects, is_yolo
+from zoo.data.readers.tfrecords import tfds
+from zoo.data.readers.tfrecords.model_garden import ModelGardenObjects
 from zoo.data.records import Dataset, Listing, Record
 from zoo.data.sources.base import DataSource, Request, register_source
 from zoo.data.sources.locating import Format, locate

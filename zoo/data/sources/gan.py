@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from zoo.config.sections import GanData
-from zoo.data.readers import pictures, tfds
-from zoo.data.readers.finding import entries, spellings, subfolders
-from zoo.data.readers.images import is_image
+from zoo.config.sections.data import GanData
+from zoo.data.readers.images import folders
+from zoo.data.readers.images.decoder import is_image
+from zoo.data.readers.layout.finding import entries, spellings, subfolders
+from zoo.data.readers.tfrecords import tfds
 from zoo.data.records import Dataset, Record
 from zoo.data.sources import picture_pairs
 from zoo.data.sources.base import DataSource, Request, register_source
@@ -50,8 +51,8 @@ def open_pictures(
         training = [own + each * extra.repeat for own, each in zip(training, more, strict=True)]
     validation = [shuffled(each) for each in validation]  # The first so many are a fair sample.
     if kind == "domains":  # Training sees all of the larger set, and scoring no image twice.
-        training = [pictures.paired_up(training[0], training[1], max(map(len, training)))]
-        validation = [pictures.paired_up(validation[0], validation[1], min(map(len, validation)))]
+        training = [folders.paired_up(training[0], training[1], max(map(len, training)))]
+        validation = [folders.paired_up(validation[0], validation[1], min(map(len, validation)))]
     description = f"{kind} in {place}"
     roots = [place, *(extra.dir for extra in config.extra_train)]
     return Dataset(
@@ -95,11 +96,11 @@ class _Source:
             return [picture_pairs.records_of(self._places[name], self._reverse)]
         if self._kind == "domains":
             sides = "BA" if self._reverse else "AB"
-            return [pictures.by_class(self._root / f"{split}{side}", []) for side in sides]
+            return [folders.by_class(self._root / f"{split}{side}", []) for side in sides]
         folder = self._root if may_be_whole and not self.splits else self._root / split
         if self._kind == "pairs":
-            return [pictures.side_by_side(folder, self._reverse)]
-        return [pictures.by_class(folder, self.class_names)]
+            return [folders.side_by_side(folder, self._reverse)]
+        return [folders.by_class(folder, self.class_names)]
 
     def _class_names(self, config: GanData) -> list[str]:
         if self._tfds:

@@ -7,15 +7,15 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
-from zoo.config.sections import PairedData
-from zoo.data.readers.finding import (
+from zoo.config.sections.data import PairedData
+from zoo.data.readers.layout.finding import (
     AmbiguousDataError,
     NoDataError,
     SeveralDatasetsError,
     find_dataset,
 )
-from zoo.data.readers.guessing import Fits, Folder, Reading
-from zoo.data.readers.pairing import LabelKind, Place, places_of
+from zoo.data.readers.layout.guessing import Fits, Folder, Reading
+from zoo.data.readers.layout.pairing import LabelKind, Place, places_of
 from zoo.errors import UserError
 
 _log = logging.getLogger(__name__)

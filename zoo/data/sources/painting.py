@@ -5,10 +5,10 @@ import functools
 
 import numpy as np
 
-from zoo.config.sections import DataConfig, DetectionData, PanopticData, SegmentationData
+from zoo.config.sections.data import DataConfig, DetectionData, PanopticData, SegmentationData
 from zoo.data import rle
 from zoo.data.objects import BACKGROUND_NAMES
-from zoo.data.readers.images import upright_size
+from zoo.data.readers.images.decoder import upright_size
 from zoo.data.records import Dataset, Maps, Record
 from zoo.data.sources import detection as object_sources
 from zoo.data.sources.descriptions import named_classes

@@ -3,8 +3,8 @@
 import dataclasses
 from pathlib import Path
 
-from zoo.config.sections import PanopticData, VideoData
-from zoo.data.readers.finding import NoDataError, find_dataset
+from zoo.config.sections.data import PanopticData, VideoData
+from zoo.data.readers.layout.finding import NoDataError, find_dataset
 from zoo.data.readers.panoptic import LAYOUTS, Layout
 from zoo.data.records import SEGMENT_KEYS, Dataset, Record
 from zoo.data.sources import detection as object_sources

@@ -5,10 +5,10 @@ import logging
 import re
 from pathlib import Path
 
-from zoo.config.sections import GanData
-from zoo.data.readers.guessing import Folder, Reading
-from zoo.data.readers.images import is_image
-from zoo.data.readers.pairing import LabelKind, Place, differing_words, places_of
+from zoo.config.sections.data import GanData
+from zoo.data.readers.images.decoder import is_image
+from zoo.data.readers.layout.guessing import Folder, Reading
+from zoo.data.readers.layout.pairing import LabelKind, Place, differing_words, places_of
 from zoo.data.records import Record
 from zoo.data.sources.locating import explained
 from zoo.errors import UserError

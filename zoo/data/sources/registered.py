@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
-from zoo.config.sections import DataConfig
+from zoo.config.sections.data import DataConfig
 from zoo.data.records import Dataset, Record
 from zoo.errors import UserError
 from zoo.registry import Registry

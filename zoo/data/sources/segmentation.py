@@ -6,23 +6,23 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo.config.sections import SegmentationData
-from zoo.data.readers import voc
-from zoo.data.readers.finding import find_dataset
-from zoo.data.readers.likeness import is_mask_of
-from zoo.data.readers.mask_folders import MASKS, MaskFolders
-from zoo.data.readers.mask_survey import Survey, by_colors, numbers_objects
-from zoo.data.readers.masks import INDEX, MaskEncoding
+from zoo.config.sections.data import SegmentationData
+from zoo.data.readers.layout.finding import find_dataset
+from zoo.data.readers.layout.similarity import is_mask_of
+from zoo.data.readers.layout.split_lists import with_split_lists
+from zoo.data.readers.masks import voc
+from zoo.data.readers.masks.decoder import INDEX, MaskEncoding
+from zoo.data.readers.masks.mask_folders import MASKS, MaskFolders
+from zoo.data.readers.masks.mask_survey import Survey, by_colors, numbers_objects
 from zoo.data.readers.panoptic.cityscapes import CityscapesMasks
-from zoo.data.readers.split_lists import with_split_lists
 from zoo.data.records import Dataset, Listing, Record
 from zoo.data.sources import detection as object_sources
 from zoo.data.sources import painting
+from zoo.data.sources.ambiguous_masks import weigh_rivals
 from zoo.data.sources.base import DataSource, Request, register_source, without
 from zoo.data.sources.descriptions import named_classes
 from zoo.data.sources.downloads import downloaded
 from zoo.data.sources.locating import Format, locate
-from zoo.data.sources.rival_masks import weigh_rivals
 from zoo.data.sources.splitting import Splits, notes_of, stored_name
 from zoo.errors import UserError, first_few
 

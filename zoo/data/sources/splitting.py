@@ -6,8 +6,8 @@ import logging
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 
-from zoo.config.sections import DataConfig
-from zoo.data.readers.finding import full_split_name, spellings, subfolders
+from zoo.config.sections.data import DataConfig
+from zoo.data.readers.layout.finding import full_split_name, spellings, subfolders
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError
 

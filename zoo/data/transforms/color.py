@@ -10,7 +10,7 @@ from PIL import Image, ImageEnhance, ImageOps
 from zoo.data.pipelines import Sample
 from zoo.data.transforms.geometry import IMAGE_KEYS
 from zoo.data.transforms.seeds import draw, draw_array
-from zoo.ops.resizing import LUMA, MEAN_COLOR
+from zoo.ops.image.resizing import LUMA, MEAN_COLOR
 
 Operation = Callable[[Image.Image, float], Image.Image]
 """Takes a picture and a magnitude from -1 to 1."""

@@ -8,9 +8,9 @@ import tensorflow as tf
 from zoo.data.pipelines import Sample
 from zoo.data.transforms.seeds import draw, draw_array
 from zoo.data.transforms.windows import Window, on_mean_color
-from zoo.ops import boxes as box_ops
-from zoo.ops.box_masks import reframe
-from zoo.ops.resizing import resize_antialiased, resize_bicubic, size_at_scale, size_within
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.box_masks import reframe
+from zoo.ops.image.resizing import resize_antialiased, resize_bicubic, size_at_scale, size_within
 
 IMAGE_KEYS = ("image", "other_image", "source")
 _MAPS = ("mask", "instances", "depth", "other_mask", "other_instances")

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import tensorflow as tf
 from keras import ops
 
-from zoo.ops.resizing import MEAN_COLOR
+from zoo.ops.image.resizing import MEAN_COLOR
 
 _RESIZE_SPEED_UP = 4  # Of TensorFlow's kernel for whole float images over `_resampled`, per pixel.
 

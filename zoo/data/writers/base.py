@@ -12,7 +12,7 @@ import numpy as np
 from zoo import files
 from zoo.data.instances import Instance
 from zoo.data.objects import BACKGROUND_NAMES
-from zoo.data.readers.class_lists import CLASS_NAMES_FILE
+from zoo.data.readers.classes.class_lists import CLASS_NAMES_FILE
 from zoo.data.writers.images import ImageFolder
 
 _log = logging.getLogger(__name__)

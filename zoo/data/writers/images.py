@@ -8,7 +8,7 @@ import numpy as np
 from PIL import Image
 
 from zoo import files
-from zoo.data.readers.images import IMAGE_SUFFIXES, Picture, is_turned, read_image
+from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, Picture, is_turned, read_image
 
 
 class ImageFolder:

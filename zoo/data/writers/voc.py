@@ -11,7 +11,7 @@ from zoo import files
 from zoo.data import rle
 from zoo.data.instances import Instance
 from zoo.data.palette import PALETTE
-from zoo.data.readers.voc import VOC
+from zoo.data.readers.masks.voc import VOC
 from zoo.data.writers.base import SPLIT, DatasetWriter, Labelled, write_label_file
 from zoo.data.writers.masks import write_mask
 from zoo.errors import UserError

@@ -8,8 +8,8 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo.config.hub import HubFile
 from zoo.errors import UserError
+from zoo.hub.download import HubFile
 from zoo.layers.norm import normalize
 from zoo.layers.resizing import ResizeLike
 from zoo.models.backbones.backbone import Backbone, image_input
@@ -17,7 +17,7 @@ from zoo.models.backbones.vision_transformer import PATCH, VisionTransformer
 from zoo.models.backbones.weight_files import locate_weights
 from zoo.models.registry import register
 from zoo.ops.backend import Tensor, Tensors
-from zoo.ops.resizing import MEAN_COLOR, resize
+from zoo.ops.image.resizing import MEAN_COLOR, resize
 
 _STRIDE = 16
 

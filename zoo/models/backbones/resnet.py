@@ -8,15 +8,15 @@ from typing import Any, ClassVar
 
 import keras
 
-from zoo.config.catalogue import PRETRAINED, RESNET18, RESNET50
-from zoo.config.hub import HubFile
 from zoo.errors import UserError
+from zoo.hub.catalogue import PRETRAINED, RESNET18, RESNET50
+from zoo.hub.converters.timm_weights import load_timm_weights
+from zoo.hub.download import HubFile
 from zoo.models.backbones import resnet_blocks as blocks
 from zoo.models.backbones.backbone import Backbone, image_input
-from zoo.models.backbones.timm_weights import load_timm_weights
 from zoo.models.backbones.weight_files import locate_weights
 from zoo.models.registry import register
-from zoo.ops.colors import IMAGENET_STATISTICS
+from zoo.ops.image.colors import IMAGENET_STATISTICS
 
 _OUTPUT_STRIDES: dict[tuple[int, ...], int] = {(1, 1, 1, 1): 32, (1, 1, 1, 2): 16, (1, 1, 2, 4): 8}
 _V2_STATISTICS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)

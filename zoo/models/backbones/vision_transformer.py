@@ -6,11 +6,11 @@ from pathlib import Path
 import keras
 from keras import ops
 
+from zoo.hub.converters.tensors import assign_tensors, read_tensors, renamed
+from zoo.hub.converters.vit_names import DINOV2
 from zoo.layers.transformer import Patches, Positions, TransformerBlock, layer_norm
-from zoo.models.pretrained.tensors import assign_tensors, read_tensors, renamed
-from zoo.models.pretrained.vit_names import DINOV2
 from zoo.ops.backend import Tensor
-from zoo.ops.colors import standardize
+from zoo.ops.image.colors import standardize
 
 PATCH = 14
 LEARNT_GRID = 37

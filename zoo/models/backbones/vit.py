@@ -5,15 +5,15 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from zoo.config.catalogue import PRETRAINED
-from zoo.config.hub import HubFile
 from zoo.errors import UserError
+from zoo.hub.catalogue import PRETRAINED
+from zoo.hub.download import HubFile
 from zoo.layers.transformer import HEAD_WIDTH
 from zoo.models.backbones.backbone import Backbone, image_input
 from zoo.models.backbones.dinov2 import DINOv2, DINOv2Base, DINOv2Large, DINOv2Small
 from zoo.models.backbones.vision_transformer import LEARNT_GRID, PATCH, VisionTransformer
 from zoo.models.backbones.weight_files import locate_weights
-from zoo.models.pretrained.loading import load_backbone
+from zoo.models.pretrained import load_backbone
 from zoo.models.registry import register
 
 _DINOV2 = {each.width: each for each in (DINOv2Small, DINOv2Base, DINOv2Large)}

@@ -3,9 +3,9 @@
 import os
 from pathlib import Path
 
-from zoo.config.catalogue import PRETRAINED
-from zoo.config.hub import HubFile, fetch
 from zoo.errors import UserError
+from zoo.hub.catalogue import PRETRAINED
+from zoo.hub.download import HubFile, fetch
 
 _WAYS_OUT = (
     "pass the path of a safetensors file (weights=PATH, or --backbone_weights=PATH), or "

@@ -8,10 +8,10 @@ from keras import ops
 from zoo.engine.phase import Losses
 from zoo.models.detection.anchors import AnchorGenerator, Maps
 from zoo.models.detection.detector import Detector, GroundTruth, Selection, ranked
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.nms import batched_nms
 from zoo.ops.indexing import gather, top_k
-from zoo.ops.nms import batched_nms
 
 _PRE_NMS_TOP_K = 5000  # Pairs of a box and a class.
 

@@ -7,8 +7,8 @@ import keras
 from keras import ops
 
 from zoo.errors import UserError
-from zoo.ops.anchors import anchor_grid
 from zoo.ops.backend import Tensor
+from zoo.ops.detection.anchors import anchor_grid
 from zoo.ops.precision import at_least_float32
 
 Maps = dict[int, Tensor]

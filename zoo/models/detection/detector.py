@@ -8,7 +8,7 @@ import keras
 from keras import ops
 
 from zoo.engine import keras_hooks
-from zoo.engine.label_check import LabelCheck, class_range_check
+from zoo.engine.loop.label_check import LabelCheck, class_range_check
 from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.layers import norm
@@ -17,11 +17,11 @@ from zoo.losses.query_masks import BoxMasks
 from zoo.losses.set_prediction import Objects
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.task import TaskModel, require_backbone
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor, Tensors, tf
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.image.resizing import size_of
 from zoo.ops.indexing import ensure_shape, gather
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import size_of
 
 _KERAS_KEYS = {"images": "image", "labels": "classes"}
 
@@ -176,7 +176,7 @@ class Detector(TaskModel):
         return [max(self.backbone.channels)] if self.pyramid is None else list(self.pyramid.input)
 
     @property
-    def most_objects(self) -> int | None:
+    def max_objects(self) -> int | None:
         """The most that it can learn from or find in one image, if it has such a limit."""
         return None
 

@@ -13,14 +13,14 @@ from zoo.models.backbones.backbone import Backbone
 from zoo.models.detection.detector import Detector, GroundTruth, Selection, ranked
 from zoo.models.detection.roi_heads import mask_loss, predict_masks
 from zoo.models.heads.detr_transformer import DetrTransformer
-from zoo.models.heads.fpn import feature_pyramid
 from zoo.models.heads.query_heads import QueryClassifier
 from zoo.models.heads.region_heads import mask_head
+from zoo.models.necks.fpn import feature_pyramid
 from zoo.models.registry import register
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.matching import Matches
 from zoo.ops.indexing import argmax, gather, top_k
-from zoo.ops.matching import Matches
 from zoo.ops.precision import at_least_float32
 
 
@@ -82,7 +82,7 @@ class DETR(Detector):
             self.build()
 
     @property
-    def most_objects(self) -> int:
+    def max_objects(self) -> int:
         """One for each query."""
         return self.transformer.queries.shape[0]
 

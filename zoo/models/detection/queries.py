@@ -4,9 +4,9 @@ from typing import Any
 
 from keras import ops
 
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor
-from zoo.ops.box_masks import reframe
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.box_masks import reframe
 from zoo.ops.indexing import top_k
 
 _MASK_SIZE = 112  # A large object spans about as many cells of a query's mask.

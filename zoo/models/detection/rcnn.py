@@ -14,14 +14,14 @@ from zoo.models.detection.detector import GroundTruth
 from zoo.models.detection.roi_heads import Stage, classify, mask_loss, predict_masks
 from zoo.models.detection.rpn import generate_proposals, proposal_losses
 from zoo.models.heads.anchor_heads import proposal_head
-from zoo.models.heads.fpn import feature_pyramid
 from zoo.models.heads.region_heads import box_head, mask_head
+from zoo.models.necks.fpn import feature_pyramid
 from zoo.models.registry import register
 from zoo.models.task import require_backbone
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.matching import Matches, sample
 from zoo.ops.indexing import gather
-from zoo.ops.matching import Matches, sample
 
 _COARSEST_ROI_STRIDE = 32
 _REGIONS_PER_POSITIVE = 4

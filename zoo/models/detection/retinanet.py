@@ -14,15 +14,15 @@ from zoo.models.detection.anchor_detector import AnchorDetector
 from zoo.models.detection.anchors import BOX_WEIGHTS, AnchorGenerator, Maps, joined
 from zoo.models.detection.detector import GroundTruth
 from zoo.models.heads.anchor_heads import retinanet_head
-from zoo.models.heads.fpn import feature_pyramid
+from zoo.models.necks.fpn import feature_pyramid
 from zoo.models.registry import register
 from zoo.models.task import require_backbone
-from zoo.ops import boxes as box_ops
 from zoo.ops import replicas
 from zoo.ops.backend import Tensor
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.matching import match
+from zoo.ops.image.instances import pair_sums
 from zoo.ops.indexing import gather
-from zoo.ops.instances import pair_sums
-from zoo.ops.matching import match
 
 _OCTAVE = (1, 2 ** (1 / 3), 2 ** (2 / 3))
 _POSITIVE_IOU, _NEGATIVE_IOU = 0.5, 0.4

@@ -16,11 +16,11 @@ from zoo.models.detection.detector import Detector, GroundTruth, Selection, rank
 from zoo.models.detection.queries import best_pairs, masks_in_boxes
 from zoo.models.heads.deformable_decoder import DeformableDecoder
 from zoo.models.heads.mask_heads import RFDETRMaskHead
-from zoo.models.heads.projector import LEVEL, projector
+from zoo.models.necks.projector import LEVEL, projector
 from zoo.models.registry import register
 from zoo.models.task import require_backbone
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.detection import boxes as box_ops
 from zoo.ops.indexing import gather
 
 _COST_WEIGHTS = {"class": 2.0, "bbox": 5.0, "giou": 2.0, "mask": 5.0, "mask_dice": 5.0}
@@ -98,7 +98,7 @@ class RFDETR(Detector):
             self.build()
 
     @property
-    def most_objects(self) -> int:
+    def max_objects(self) -> int:
         """One for each query."""
         return self.transformer.queries
 

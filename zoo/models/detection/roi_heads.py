@@ -10,14 +10,14 @@ from zoo.losses.detection import box_loss
 from zoo.models.detection.anchors import Maps
 from zoo.models.detection.detector import GroundTruth
 from zoo.models.heads.region_heads import BOX_CROP, MASK_CROP
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor, Tensors
-from zoo.ops.box_masks import reframe
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.box_masks import reframe
+from zoo.ops.detection.matching import Matches, match
+from zoo.ops.detection.roi_align import roi_align
 from zoo.ops.indexing import ensure_shape, gather
 from zoo.ops.kernels import use_tuned_kernels
-from zoo.ops.matching import Matches, match
 from zoo.ops.precision import at_least_float32
-from zoo.ops.roi_align import roi_align
 
 MASK_SIZE = 2 * MASK_CROP
 

@@ -8,11 +8,11 @@ from zoo.engine.phase import Losses
 from zoo.losses import LossTerm
 from zoo.losses.detection import box_loss
 from zoo.models.detection.anchors import BOX_WEIGHTS, AnchorOutputs, joined
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.matching import match, sample
+from zoo.ops.detection.nms import batched_nms
 from zoo.ops.indexing import gather, top_k
-from zoo.ops.matching import match, sample
-from zoo.ops.nms import batched_nms
 
 _POSITIVE_IOU, _NEGATIVE_IOU = 0.7, 0.3
 _ANCHORS_PER_IMAGE = 256

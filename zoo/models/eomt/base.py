@@ -20,9 +20,9 @@ from zoo.models.pixel_losses import at_pixels, pixel_terms, subsampled
 from zoo.models.task import TaskModel
 from zoo.ops import random
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.image.resizing import resize
 from zoo.ops.indexing import ensure_shape
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import resize
 
 _COST_WEIGHTS = {"class": 2.0, "mask": 5.0, "mask_dice": 5.0}
 _LABEL_STEP = 4

@@ -11,10 +11,10 @@ from zoo.models.detection.detector import Detector, GroundTruth, Selection, rank
 from zoo.models.detection.queries import best_pairs, masks_in_boxes
 from zoo.models.eomt.base import EoMTBase, class_probabilities
 from zoo.models.registry import register
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.image.resizing import resize, size_of
 from zoo.ops.indexing import gather, top_k
-from zoo.ops.resizing import resize, size_of
 
 
 @register
@@ -40,7 +40,7 @@ class InstanceEoMT(EoMTBase, Detector):
         self.build()
 
     @property
-    def most_objects(self) -> int:
+    def max_objects(self) -> int:
         """One for each query."""
         return self.queries.shape[0]
 

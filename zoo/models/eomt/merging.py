@@ -6,8 +6,8 @@ from keras import ops
 
 from zoo.models.panoptic.grouping import Grouping
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.image.instances import areas_by_image
 from zoo.ops.indexing import argmax, ensure_shape, gather, top_k
-from zoo.ops.instances import areas_by_image
 from zoo.ops.loops import repeat
 
 

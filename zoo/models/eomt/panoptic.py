@@ -18,7 +18,7 @@ from zoo.models.panoptic.base import PanopticSegmenter
 from zoo.models.panoptic.grouping import Grouping
 from zoo.models.registry import register
 from zoo.ops.backend import Tensor, Tensors, tf
-from zoo.ops.resizing import resize, size_of
+from zoo.ops.image.resizing import resize, size_of
 
 _NUMBERS = 2**32  # More than an instance can have.
 
@@ -52,6 +52,7 @@ class PanopticEoMT(EoMTBase, PanopticSegmenter):
         if self.max_depth:
             raise UserError("EoMT has no depth head. Leave max_depth out, or use PanopticDeepLab.")
         self.grouping = grouping or Grouping()
+        self.max_segments = self.queries.shape[0]
         if self.square:
             own = self.to_training_scale
             self.to_training_scale = ToBlackCanvas(own.image_size, own.stride)

@@ -13,8 +13,8 @@ from zoo.models.eomt.base import EoMTBase, class_logits
 from zoo.models.registry import register
 from zoo.models.segmentation.segmenter import Segmenter
 from zoo.ops.backend import Tensor, Tensors
-from zoo.ops.crops import on_crops
-from zoo.ops.instances import areas_by_image
+from zoo.ops.image.crops import on_crops
+from zoo.ops.image.instances import areas_by_image
 
 
 @register

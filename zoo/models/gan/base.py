@@ -15,9 +15,9 @@ from zoo.models.gan.history import AdaptiveProbability
 from zoo.models.gan.networks import Shape, create_network
 from zoo.ops import random
 from zoo.ops.backend import ON_TENSORFLOW, Tensor, Tensors
-from zoo.ops.diffaugment import diff_augment
+from zoo.ops.image.diffaugment import diff_augment
+from zoo.ops.image.resizing import LUMA
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import LUMA
 
 Network: TypeAlias = keras.Model | Mapping[str, Any] | None
 

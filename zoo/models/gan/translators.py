@@ -11,8 +11,8 @@ from zoo.models.gan.history import FakePool
 from zoo.models.gan.networks import Shape
 from zoo.models.registry import register
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.image.resizing import resize_antialiased, size_of
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import resize_antialiased, size_of
 
 _HALVED = {**GAN.default_loss_weights, "real": 0.5, "fake": 0.5}
 

@@ -12,9 +12,9 @@ from keras import ops
 from zoo.layers.attention import MLP, DeformableAttention, LayerNorm, Linear
 from zoo.models.heads.detr_transformer import PostNormLayer, waves
 from zoo.ops.backend import Tensor
+from zoo.ops.image.sampling import cell_centres
 from zoo.ops.indexing import gather, top_k
 from zoo.ops.precision import at_least_float32, dtype_of
-from zoo.ops.sampling import cell_centres
 
 _PRIOR = 0.01
 _ANCHOR_SIDE = 0.05

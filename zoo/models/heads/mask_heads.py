@@ -11,7 +11,7 @@ from zoo.layers.attention import MLP, LayerNorm, Linear
 from zoo.layers.transformer import gelu
 from zoo.losses.query_masks import QueryMasks
 from zoo.ops.backend import Tensor
-from zoo.ops.resizing import resize
+from zoo.ops.image.resizing import resize
 
 _EPSILON = 1e-6
 

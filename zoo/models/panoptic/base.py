@@ -31,6 +31,8 @@ class PanopticTaskModel(TaskModel):
     """
 
     label_keys: ClassVar[tuple[str, ...]] = ("mask", "instances")
+    max_segments: int | None = None
+    """The most segments that it can learn from or find in one image, if it has such a limit."""
     export_formats: ClassVar[tuple[str, ...]] = ("saved_model",)
     grouping_settings: ClassVar[tuple[str, ...]] = ()
     """The arguments of a `Grouping` that mean something to it."""

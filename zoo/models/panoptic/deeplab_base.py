@@ -21,11 +21,11 @@ from zoo.models.panoptic.base import PanopticTaskModel
 from zoo.models.panoptic.grouping import Grouping, Segments
 from zoo.models.panoptic.targets import Instances
 from zoo.models.pixel_losses import at_pixels, pixel_terms
-from zoo.ops import instances
 from zoo.ops.backend import Tensor, Tensors, tf
+from zoo.ops.image import instances
+from zoo.ops.image.resizing import resize
 from zoo.ops.indexing import ensure_shape
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import resize
 
 LEVELS = ("P2", "P3", "P5")
 

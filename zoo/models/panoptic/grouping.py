@@ -7,11 +7,11 @@ import keras
 from keras import ops
 
 from zoo.errors import UserError
-from zoo.ops import instances
 from zoo.ops.backend import Tensor
+from zoo.ops.image import instances
+from zoo.ops.image.resizing import resize, resized_argmax, size_of
 from zoo.ops.indexing import argmax, gather
 from zoo.ops.precision import WIDEST_FLOAT
-from zoo.ops.resizing import resize, resized_argmax, size_of
 
 
 class Segments(NamedTuple):

@@ -7,8 +7,8 @@ from zoo.models.panoptic.deeplab_base import PanopticDeepLabBase
 from zoo.models.panoptic.grouping import Grouping
 from zoo.models.registry import register
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.image.resizing import size_of
 from zoo.ops.loops import map_batch
-from zoo.ops.resizing import size_of
 
 
 @register

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from keras import ops
 
 from zoo.models.panoptic.runs import Runs
-from zoo.ops import instances
 from zoo.ops.backend import Tensor, Tensors, tf
+from zoo.ops.image import instances
 from zoo.ops.indexing import gather, segment_sum
 
 _JITTER = 0.05  # Of an instance's extent.

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 from keras import ops
 
 from zoo.models.panoptic.grouping import Segments
-from zoo.ops import instances
 from zoo.ops.backend import Tensor
+from zoo.ops.image import instances
 from zoo.ops.indexing import argmax, top_k
 from zoo.ops.loops import repeat
 

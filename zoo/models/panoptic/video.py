@@ -16,10 +16,10 @@ from zoo.models.panoptic.grouping import Grouping
 from zoo.models.panoptic.targets import Instances
 from zoo.models.panoptic.tracking import Tracks
 from zoo.models.registry import register
-from zoo.ops import instances
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.image import instances
+from zoo.ops.image.resizing import size_of
 from zoo.ops.indexing import ensure_shape
-from zoo.ops.resizing import size_of
 
 
 class DeepLabTracker(Tracker, PanopticDeepLabBase):

@@ -11,12 +11,12 @@ from zoo.models.registry import register
 from zoo.models.sam.image_encoder import PATCH, ImageEncoder
 from zoo.models.sam.mask_decoder import MaskDecoder
 from zoo.models.sam.prompt_encoder import BOTTOM_RIGHT, OBJECT, PADDING, TOP_LEFT, PromptEncoder
-from zoo.ops import boxes as box_ops
 from zoo.ops.backend import Tensor, Tensors
-from zoo.ops.box_masks import reframe
-from zoo.ops.colors import standardize
+from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.box_masks import reframe
+from zoo.ops.image.colors import standardize
+from zoo.ops.image.resizing import resize, resize_like_pillow, size_of, size_within
 from zoo.ops.indexing import ensure_shape
-from zoo.ops.resizing import resize, resize_like_pillow, size_of, size_within
 
 
 class ImageEmbedding(NamedTuple):

@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from zoo.ops.backend import Tensor
+from zoo.ops.image.instances import pixel_grid
 from zoo.ops.indexing import gather
-from zoo.ops.instances import pixel_grid
 
 PADDING, BACKGROUND, OBJECT, TOP_LEFT, BOTTOM_RIGHT = range(-1, 4)
 """The labels of points."""

@@ -11,7 +11,7 @@ from keras import ops
 
 from zoo import losses
 from zoo.engine import keras_hooks
-from zoo.engine.label_check import LabelCheck
+from zoo.engine.loop.label_check import LabelCheck
 from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
@@ -19,9 +19,9 @@ from zoo.models.backbones.backbone import Backbone
 from zoo.models.pixel_losses import at_pixels, pixel_terms, subsampled
 from zoo.models.task import TaskModel
 from zoo.ops.backend import Tensor
+from zoo.ops.image.resizing import resize, resize_rows, size_of
 from zoo.ops.indexing import argmax
 from zoo.ops.precision import at_least_float32
-from zoo.ops.resizing import resize, resize_rows, size_of
 
 
 @dataclasses.dataclass(frozen=True)

@@ -10,12 +10,12 @@ import keras
 import numpy as np
 
 from zoo import remote
-from zoo.engine.loops import sync_interval
+from zoo.engine.loop.loops import sync_interval
 from zoo.engine.names import named_variables
 from zoo.errors import Interrupted, UserError, first_few
+from zoo.runs import model_files
+from zoo.runs.checkpoints import Checkpoint, Position
 from zoo.training.callbacks import state
-from zoo.training.directory import model_files
-from zoo.training.directory.checkpoints import Checkpoint, Position
 from zoo.training.run import Run
 
 _log = logging.getLogger(__name__)

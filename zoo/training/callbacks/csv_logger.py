@@ -4,7 +4,7 @@ from typing import Any
 
 import keras
 
-from zoo.training.directory.history import History
+from zoo.runs.history import History
 from zoo.training.run import Run
 
 

@@ -11,9 +11,9 @@ from zoo.engine.names import named_variables
 from zoo.evaluation import Evaluator, Scorer
 from zoo.evaluation.protocol import Scores, better_is
 from zoo.reporting.tables import score_table
-from zoo.training.directory.best_model import is_comparable, with_conditions
-from zoo.training.directory.model_files import stored_weights
-from zoo.training.directory.provenance import provenance
+from zoo.runs.model_files import stored_weights
+from zoo.runs.provenance import provenance
+from zoo.training.best_model import is_comparable, with_conditions
 from zoo.training.run import Run
 from zoo.training.setup.initial_weights import start_from_pretrained
 

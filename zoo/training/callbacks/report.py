@@ -6,7 +6,7 @@ from typing import Any
 
 import keras
 
-from zoo.training.directory.report import write_report
+from zoo.runs.report import write_report
 from zoo.training.run import Run
 
 _log = logging.getLogger(__name__)

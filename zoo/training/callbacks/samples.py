@@ -10,7 +10,7 @@ from PIL import Image
 
 from zoo import files
 from zoo.data import Record
-from zoo.reporting.grids import grid
+from zoo.reporting.drawing.grids import grid
 from zoo.training.run import Run
 
 _log = logging.getLogger(__name__)

@@ -4,9 +4,9 @@ from typing import Any
 
 import keras
 
+from zoo.runs.model_files import save_model
+from zoo.training.best_model import WeightsPattern, keep_if_best
 from zoo.training.callbacks.evaluation import Evaluation
-from zoo.training.directory.best_model import WeightsPattern, keep_if_best
-from zoo.training.directory.model_files import save_model
 from zoo.training.run import Run
 
 

@@ -7,8 +7,8 @@ from typing import Any
 import keras
 
 from zoo import losses, models
-from zoo.config.recipes import PixelLoss
-from zoo.config.sections import BackboneModelConfig, ModelConfig
+from zoo.config.sections.model import BackboneModelConfig, ModelConfig
+from zoo.config.tasks.base import PixelLoss
 from zoo.data import Dataset
 from zoo.engine import keras_hooks
 from zoo.engine.names import matching, named_layers, named_variables, own_variables

@@ -4,15 +4,14 @@ import logging
 from typing import Any
 
 from zoo import models, remote
-from zoo.config.catalogue import PRETRAINED
-from zoo.config.class_matching import log_matches, match_classes
-from zoo.config.sections import InitialConfig
+from zoo.config.sections.model import InitialConfig
 from zoo.engine.names import matching, named_variables
 from zoo.errors import UserError, first_few, suggestion
-from zoo.models.pretrained.loading import NEW_CLASSES, load_pretrained
-from zoo.models.registry import find
-from zoo.training.directory.model_files import stored_weights
-from zoo.training.directory.run_directory import RunDirectory
+from zoo.hub.catalogue import PRETRAINED
+from zoo.hub.class_matching import log_matches, match_classes
+from zoo.models.pretrained import NEW_CLASSES, load_pretrained, takes_whole_checkpoint
+from zoo.runs.directory import RunDirectory
+from zoo.runs.model_files import stored_weights
 
 _log = logging.getLogger(__name__)
 
@@ -20,7 +19,7 @@ _log = logging.getLogger(__name__)
 def start_from_pretrained(model: Any, config: InitialConfig) -> bool:
     """Fills a model of the checkpoint's own kind. Returns whether it knows any of its classes."""
     record, setting = PRETRAINED[str(config.pretrained)], "initial.class_map"
-    if not issubclass(type(model), tuple(map(find, (record.model, *record.relatives)))):
+    if not takes_whole_checkpoint(type(model), record):
         _log.info("The backbone starts from %s, and the rest at random.", record.name)
         if config.class_map:
             _log.warning("Not used: %s. It is for --model_name=%s.", setting, record.model)

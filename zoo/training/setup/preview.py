@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from zoo import files, models
 from zoo.data import Dataset
-from zoo.engine.batches import untuned
-from zoo.reporting.samples import sample_sheet
+from zoo.engine.loop.batches import untuned
+from zoo.reporting.drawing.samples import sample_sheet
+from zoo.runs.directory import RunDirectory
 from zoo.tasks import Task
-from zoo.training.directory.run_directory import RunDirectory
 
 _log = logging.getLogger(__name__)
 

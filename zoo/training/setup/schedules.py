@@ -6,7 +6,7 @@ import keras
 from keras import ops
 from keras.optimizers import schedules
 
-from zoo.config.sections import ScheduleConfig
+from zoo.config.sections.training import ScheduleConfig
 
 
 class _Begun(schedules.LearningRateSchedule):

@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from zoo.data.readers import shapes
-from zoo.data.readers.finding import entries, files_below, subfolders
-from zoo.data.readers.images import is_image
-from zoo.data.readers.pairing import LABEL_WORDS, SPLIT, SPLIT_WORD, WHOLE, without_suffix
-from zoo.data.readers.patterns import below, plain_name
-from zoo.data.readers.shapes import Shape, Size
+from zoo.data.readers.images.decoder import is_image
+from zoo.data.readers.layout.finding import entries, files_below, subfolders
+from zoo.data.readers.layout.pairing import LABEL_WORDS, SPLIT, SPLIT_WORD, WHOLE, without_suffix
+from zoo.data.readers.layout.patterns import below, plain_name
+from zoo.data.readers.objects import shapes
+from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.data.records import Listing, unreadable_objects
 from zoo.errors import UserError, first_few
 

@@ -6,7 +6,7 @@ import pydantic
 
 from zoo.data.readers import json_files
 from zoo.data.readers.exports.base import Document, Export, Labelled
-from zoo.data.readers.shapes import Shape
+from zoo.data.readers.objects.shapes import Shape
 
 
 class _Box(json_files.Document):

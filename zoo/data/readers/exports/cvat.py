@@ -9,11 +9,11 @@ import numpy as np
 
 from zoo import limits
 from zoo.data import rle
-from zoo.data.readers import shapes
 from zoo.data.readers.exports.base import Document, Export, Labelled
 from zoo.data.readers.json_files import begins_with
-from zoo.data.readers.shapes import Shape, Size
-from zoo.data.readers.voc_objects import parse_xml
+from zoo.data.readers.objects import shapes
+from zoo.data.readers.objects.shapes import Shape, Size
+from zoo.data.readers.objects.voc_objects import parse_xml
 from zoo.errors import UserError
 
 _SHAPES = ("box", "polygon", "ellipse", "mask")

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from zoo.data import rle
-from zoo.data.readers import json_files, shapes
+from zoo.data.readers import json_files
 from zoo.data.readers.exports.base import Document, Export, Labelled
-from zoo.data.readers.shapes import Shape, Size
+from zoo.data.readers.objects import shapes
+from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.errors import UserError
 
 _SHAPES = ("rectangle", "polygon", "ellipse", "brush")

@@ -10,7 +10,7 @@ import numpy as np
 
 from zoo.data import rle
 from zoo.data.readers.exports.base import Document, Export, Labelled
-from zoo.data.readers.shapes import Shape, Size
+from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.data.readers.tables import read_rows
 from zoo.errors import UserError, first_few
 

@@ -6,9 +6,10 @@ from typing import Annotated, Any
 import numpy as np
 import pydantic
 
-from zoo.data.readers import json_files, shapes
+from zoo.data.readers import json_files
 from zoo.data.readers.exports.base import Document, Export, Labelled
-from zoo.data.readers.shapes import Shape
+from zoo.data.readers.objects import shapes
+from zoo.data.readers.objects.shapes import Shape
 from zoo.errors import UserError, first_few
 
 _CLASS_KEYS = ("class", "label", "category", "type", "name", "object")

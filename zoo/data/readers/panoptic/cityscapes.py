@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.readers.class_lists import ClassList
-from zoo.data.readers.coco_json import ImageEntry, Panoptic
-from zoo.data.readers.finding import entries, subfolders
+from zoo.data.readers.classes.class_lists import ClassList
 from zoo.data.readers.json_files import read_document
-from zoo.data.readers.masks import read_mask
+from zoo.data.readers.layout.finding import entries, subfolders
+from zoo.data.readers.masks.decoder import read_mask
+from zoo.data.readers.objects.coco_json import ImageEntry, Panoptic
 from zoo.data.readers.panoptic.coco import segment_records
 from zoo.data.readers.panoptic.encodings import Segments
 from zoo.data.readers.panoptic.layout import Layout, by_stem

@@ -8,15 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.readers.coco_json import (
+from zoo.data.readers.json_files import read_document
+from zoo.data.readers.layout.finding import entries, spellings, subfolders
+from zoo.data.readers.objects.coco_json import (
     ImageEntry,
     Panoptic,
     PanopticCategory,
     image_folder,
     refuse_repeats,
 )
-from zoo.data.readers.finding import entries, spellings, subfolders
-from zoo.data.readers.json_files import read_document
 from zoo.data.readers.panoptic.encodings import Segments, read_colors
 from zoo.data.readers.panoptic.layout import Layout
 from zoo.data.records import SEGMENT_KEYS, Maps, Record

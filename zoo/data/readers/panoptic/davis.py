@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from zoo.data.clips import as_clip
-from zoo.data.readers.finding import entries, subfolders
-from zoo.data.readers.images import open_picture
-from zoo.data.readers.masks import read_mask
+from zoo.data.readers.images.decoder import open_picture
+from zoo.data.readers.layout.finding import entries, subfolders
+from zoo.data.readers.masks.decoder import read_mask
 from zoo.data.readers.panoptic.encodings import Segments
 from zoo.data.readers.panoptic.layout import Layout, paired_files
 from zoo.data.records import SEGMENT_KEYS, Maps, Record

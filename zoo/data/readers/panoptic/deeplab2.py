@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 from zoo.data.clips import as_clip, in_natural_order
-from zoo.data.readers.masks import read_mask
+from zoo.data.readers.masks.decoder import read_mask
 from zoo.data.readers.panoptic.encodings import Segments, depth_maps
 from zoo.data.readers.panoptic.layout import Layout
-from zoo.data.readers.tfrecords import Example, ExampleImage, Features, record_files, scan
+from zoo.data.readers.tfrecords.index import Example, ExampleImage, Features, record_files, scan
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
 from zoo.data.sources.descriptions import LabelDescription
 from zoo.errors import UserError

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zoo.data.clips import as_clip
-from zoo.data.readers.finding import entries, subfolders
+from zoo.data.readers.layout.finding import entries, subfolders
 from zoo.data.readers.panoptic import encodings
 from zoo.data.readers.panoptic.layout import Layout, by_stem
 from zoo.data.records import SEGMENT_KEYS, Maps, Record

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.data.readers.images import PackedFile, open_picture
-from zoo.data.readers.masks import INDEX, MaskEncoding, read_instances, read_mask
+from zoo.data.readers.images.decoder import PackedFile, open_picture
+from zoo.data.readers.masks.decoder import INDEX, MaskEncoding, read_instances, read_mask
 from zoo.data.records import Maps
 from zoo.errors import UserError
 

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
-from zoo.data.readers.finding import entries
-from zoo.data.readers.images import is_image
+from zoo.data.readers.images.decoder import is_image
+from zoo.data.readers.layout.finding import entries
 from zoo.data.records import Record
 from zoo.data.sources.descriptions import LabelDescription
 from zoo.errors import UserError

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from zoo.data.clips import as_clip
-from zoo.data.readers.finding import entries, subfolders
-from zoo.data.readers.images import open_picture
+from zoo.data.readers.images.decoder import open_picture
+from zoo.data.readers.layout.finding import entries, subfolders
 from zoo.data.readers.panoptic.encodings import Segments, depth_maps
 from zoo.data.readers.panoptic.layout import Layout, by_stem
 from zoo.data.records import SEGMENT_KEYS, Maps, Record

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from zoo.data.clips import as_clip
-from zoo.data.readers.finding import subfolders
+from zoo.data.readers.layout.finding import subfolders
 from zoo.data.readers.panoptic.encodings import read_step
 from zoo.data.readers.panoptic.layout import Layout, paired_files
 from zoo.data.records import SEGMENT_KEYS, Maps, Record

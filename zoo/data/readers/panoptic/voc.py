@@ -7,14 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.readers.finding import entries
-from zoo.data.readers.images import is_image
-from zoo.data.readers.mask_survey import Survey
-from zoo.data.readers.masks import INDEX, MaskEncoding
-from zoo.data.readers.pairing import WHOLE, files_by_name
+from zoo.data.readers.images.decoder import is_image
+from zoo.data.readers.layout.finding import entries
+from zoo.data.readers.layout.pairing import WHOLE, files_by_name
+from zoo.data.readers.masks.decoder import INDEX, MaskEncoding
+from zoo.data.readers.masks.mask_survey import Survey
+from zoo.data.readers.masks.voc import VOC, VOC_CLASSES, Folder
 from zoo.data.readers.panoptic.encodings import Segments, read_two_files
 from zoo.data.readers.panoptic.layout import Layout
-from zoo.data.readers.voc import VOC, VOC_CLASSES, Folder
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
 from zoo.data.sources.descriptions import LabelDescription
 from zoo.errors import UserError

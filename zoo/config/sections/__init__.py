@@ -1,0 +1,1 @@
+"""The sections of settings that tasks share. `docs/settings.md` explains each setting."""

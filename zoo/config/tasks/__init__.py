@@ -1,0 +1,1 @@
+"""The whole config of each task."""

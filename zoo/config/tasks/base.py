@@ -1,0 +1,173 @@
+"""The settings that all tasks share."""
+
+import contextlib
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PrivateAttr,
+    field_validator,
+    model_validator,
+)
+
+from zoo.config.auto import AutoRequest
+from zoo.config.sections.data import (
+    DataConfig,
+)
+from zoo.config.sections.model import BackboneModelConfig, InitialConfig, ModelConfig
+from zoo.config.sections.runtime import DevicesConfig, EvaluationConfig, ExportConfig, LoggingConfig
+from zoo.config.sections.training import (
+    CacheConfig,
+    CheckpointsConfig,
+    ImageAugment,
+    OptimizerConfig,
+    OutputConfig,
+    ScheduleConfig,
+    TrainConfig,
+)
+from zoo.config.sections.types import (
+    AbsolutePath,
+    Count,
+    Fraction,
+    Positive,
+    Section,
+    Size,
+)
+from zoo.errors import UserError
+from zoo.hub.catalogue import PRETRAINED
+
+Mode = Literal[
+    "train_and_eval", "train", "eval", "continuous_eval", "predict", "export", "check_data"
+]
+
+_PER_COMMAND = {
+    *("mode", "checkpoint", "input", "output_dir", "export_format"),
+    *("threshold", "label_format"),
+}
+BEST_F1 = "best_f1"
+
+
+def _threshold(value: Any) -> float | str | None:
+    with contextlib.suppress(TypeError, ValueError):
+        if value in (None, BEST_F1):
+            return value
+        if 0 <= float(value) <= 1 and not isinstance(value, bool):
+            return float(value)
+    raise ValueError(f"expected a score from 0 to 1, or {BEST_F1}")
+
+
+def checked_threshold(value: Any) -> Any:
+    """Of one that is given outside a config."""
+    try:
+        return _threshold(value)
+    except ValueError as error:
+        raise UserError(f"threshold cannot be {value!r}: {error}.") from None
+
+
+class RecipeConfig(Section):
+    """The settings that every recipe has."""
+
+    recipe: ClassVar[str]
+    predicts_from_input: ClassVar[bool] = True
+    """Whether `--mode=predict` always needs `--input`."""
+    own_models: ClassVar[Mapping[str, str]] = {}
+    """For a network that several recipes have: from its name to that of this recipe's class."""
+
+    mode: Mode = "train_and_eval"
+    checkpoint: str | None = None
+    input: AbsolutePath | None = None
+    output_dir: AbsolutePath | None = None
+    export_format: Literal["saved_model", "onnx", "litert"] = "saved_model"
+    threshold: Annotated[float | str | None, BeforeValidator(_threshold)] = None
+    label_format: Literal["coco", "yolo", "labelme", "voc"] | None = None
+
+    seed: Annotated[Count, Field(lt=2**32)] = 0
+    model: ModelConfig
+    initial: InitialConfig = InitialConfig()
+    data: DataConfig
+    train: TrainConfig = TrainConfig()
+    optimizer: OptimizerConfig = OptimizerConfig()
+    schedule: ScheduleConfig = ScheduleConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+    checkpoints: CheckpointsConfig = CheckpointsConfig()
+    devices: DevicesConfig = DevicesConfig()
+    logging: LoggingConfig = LoggingConfig()
+    output: OutputConfig
+    export: ExportConfig = ExportConfig()
+    _auto: AutoRequest | None = PrivateAttr(None)
+
+    @property
+    def auto(self) -> AutoRequest | None:
+        """What `--config=auto` has yet to choose from. It is None once the choice is made."""
+        return self._auto
+
+    def awaiting_auto(self, request: AutoRequest) -> Self:
+        """Sets `auto`, and returns this config."""
+        self._auto = request
+        return self
+
+    @classmethod
+    def model_class_name(cls, name: str) -> str:
+        """The registered class that `--model_name` stands for in this recipe."""
+        return cls.own_models.get(name, name)
+
+    @field_validator("model")
+    @classmethod
+    def _names_its_class(cls, model: ModelConfig) -> ModelConfig:
+        return model.model_copy(update={"name": cls.model_class_name(model.name)})
+
+    @model_validator(mode="after")
+    def _fits_the_checkpoint(self) -> Self:
+        if (name := self.initial.pretrained) is None:
+            return self
+        backbone = PRETRAINED[name].backbone
+        if backbone is None or not isinstance(self.model, BackboneModelConfig):
+            raise ValueError(f"This recipe cannot start from {name}. Leave --pretrained out")
+        if (self.model.backbone, self.model.backbone_weights) != (backbone, name):
+            raise ValueError(
+                f"--pretrained={name} goes with --backbone={backbone} --backbone_weights={name}"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _fits_the_mode(self) -> Self:
+        if self.mode == "train" and self.train.early_stopping_patience:
+            raise ValueError("early stopping needs scores, so use --mode=train_and_eval")
+        if (
+            self.mode == "export"
+            and self.export.precision != "float32"
+            and self.export_format != "litert"
+        ):
+            raise ValueError("export.precision is for --export_format=litert")
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        """The settings that describe a run, as plain data: not those of one command on it."""
+        return self.model_dump(mode="json", exclude=_PER_COMMAND)
+
+
+class BackboneRecipeConfig(RecipeConfig):
+    """Those of the recipes whose models are heads on a backbone."""
+
+    model: BackboneModelConfig
+    augment: ImageAugment = ImageAugment()
+    cache: CacheConfig = CacheConfig()
+
+
+class PixelLoss(Section):
+    class_weights: Literal["balanced"] | list[NonNegativeFloat] | None = None
+    hard_fraction: Annotated[Positive, Field(le=1)] = 1.0
+
+
+class TiledPrediction(Section):
+    tile_size: Size | None = None
+    tile_overlap: Annotated[Fraction, Field(le=0.75)] = 0.25
+
+    @model_validator(mode="after")
+    def _has_tiles(self) -> Self:
+        if self.tile_size is None and self.tile_overlap != 0.25:
+            raise ValueError("tile_overlap needs a tile_size")
+        return self

@@ -1,0 +1,68 @@
+"""The config of the classification recipe."""
+
+from typing import Annotated, ClassVar, Self
+
+from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
+
+from zoo.config.sections.data import DataConfig, dataset_among
+from zoo.config.sections.training import ImageAugment
+from zoo.config.sections.types import (
+    Fraction,
+    Name,
+    Positive,
+    PositiveCount,
+    Section,
+    SmallSide,
+    parse_size,
+)
+from zoo.config.tasks.base import BackboneRecipeConfig
+
+Share = Annotated[Positive, Field(le=1)]
+
+
+class ClassificationData(DataConfig):
+    dataset: Annotated[str, dataset_among("tfds:NAME")] | None = None
+    image_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(parse_size)] = (
+        224,
+        224,
+    )
+    multi_label: bool | None = None
+    label_column: Name | None = None
+    label_separator: Name | None = None
+
+
+class ClassificationAugment(ImageAugment):
+    area: tuple[Share, Share] = (0.08, 1.0)
+    aspect_ratio: tuple[Positive, Positive] = (3 / 4, 4 / 3)
+    mixup: NonNegativeFloat = 0.0
+    cutmix: NonNegativeFloat = 0.0
+
+
+class ClassificationLoss(Section):
+    label_smoothing: Fraction = 0.0
+
+
+class ClassificationInference(Section):
+    crop_fraction: Share = 1.0
+    flip: bool = False
+    top_k: PositiveCount = 5
+    threshold: Fraction = 0.5
+
+
+class ClassificationConfig(BackboneRecipeConfig):
+    """Image classification."""
+
+    recipe: ClassVar[str] = "classification"
+    data: ClassificationData
+    augment: ClassificationAugment = ClassificationAugment()
+    loss: ClassificationLoss = ClassificationLoss()
+    inference: ClassificationInference = ClassificationInference()
+
+    @model_validator(mode="after")
+    def _can_mix(self) -> Self:
+        if self.augment.mixup or self.augment.cutmix:
+            if self.cache.views:
+                raise ValueError("MixUp and CutMix never repeat a view, so --set cache.views=null")
+            if self.train.batch_size % 2:
+                raise ValueError("MixUp and CutMix take images in pairs, so make --batch_size even")
+        return self

@@ -1,0 +1,57 @@
+"""The settings of object detection and instance segmentation."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import (
+    model_validator,
+)
+
+from zoo.config.sections.data import DetectionData
+from zoo.config.sections.runtime import ExportConfig
+from zoo.config.sections.training import AugmentConfig
+from zoo.config.sections.types import Fraction, LossWeights, Positive, PositiveCount, Section
+from zoo.config.tasks.base import BackboneRecipeConfig, TiledPrediction
+
+
+class DetectionLoss(Section):
+    weights: LossWeights = {}
+
+
+class DetectionInference(Section):
+    score_threshold: Fraction = 0.05
+    iou_threshold: Fraction = 0.5
+    soft_nms_sigma: Positive | None = None
+    masks: Literal["sam_vit_base"] | None = None
+
+    @model_validator(mode="after")
+    def _one_kind_of_nms(self) -> Self:
+        if self.soft_nms_sigma and self.iou_threshold != 0.5:
+            raise ValueError("soft-NMS has no iou_threshold; leave one of the two out")
+        return self
+
+
+class DetectionExport(ExportConfig):
+    input_type: Literal["image_tensor", "image_bytes", "tf_example"] = "image_tensor"
+    batch_size: PositiveCount | None = None
+
+
+class DetectionConfig(BackboneRecipeConfig):
+    """Object detection and instance segmentation."""
+
+    recipe: ClassVar[str] = "detection"
+    own_models: ClassVar = {"EoMT": "InstanceEoMT"}
+
+    data: DetectionData
+    augment: AugmentConfig = AugmentConfig()
+    loss: DetectionLoss = DetectionLoss()
+    inference: DetectionInference = DetectionInference()
+    export: DetectionExport = DetectionExport()
+    prediction: TiledPrediction = TiledPrediction()
+
+    @model_validator(mode="after")
+    def _keeps_soft_nms(self) -> Self:
+        if self.inference.soft_nms_sigma and self.prediction.tile_size:
+            raise ValueError("tiles are joined by plain NMS; leave soft_nms_sigma or tile_size out")
+        if self.inference.masks and self.mode == "export":
+            raise ValueError("SAM is not exported with a detector. Add --set inference.masks=null")
+        return self

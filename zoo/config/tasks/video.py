@@ -1,0 +1,32 @@
+"""The settings of panoptic segmentation in video."""
+
+from typing import ClassVar, Literal, Self
+
+from pydantic import (
+    model_validator,
+)
+
+from zoo.config.sections.data import VideoData
+from zoo.config.sections.training import CacheConfig
+from zoo.config.sections.types import Section
+from zoo.config.tasks.panoptic import PanopticConfig
+
+
+class VideoPrediction(Section):
+    format: Literal["step", "davis"] = "step"
+
+
+class VideoConfig(PanopticConfig):
+    """Panoptic segmentation with tracking, and depth."""
+
+    recipe: ClassVar[str] = "video"
+    own_models: ClassVar = {}
+
+    data: VideoData
+    prediction: VideoPrediction = VideoPrediction()
+
+    @model_validator(mode="after")
+    def _is_uncached(self) -> Self:
+        if self.cache != CacheConfig():
+            raise ValueError("the feature cache is for single images; leave cache out")
+        return self

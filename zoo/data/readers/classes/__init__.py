@@ -1,0 +1,1 @@
+"""Reads the labels of whole images, and lists of class names."""

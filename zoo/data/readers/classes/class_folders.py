@@ -1,0 +1,113 @@
+"""A folder of images for each class, with or without a folder for each split around them."""
+
+import dataclasses
+import re
+from collections.abc import Collection, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from zoo.data.readers.images.decoder import is_image
+from zoo.data.readers.layout.finding import entries, files_below, is_run, spellings, subfolders
+from zoo.data.records import Record
+from zoo.errors import UserError, first_few
+
+_OF_OTHER_TASKS = {"annotations", "imagesets", "jpegimages", "labels", "masks"}
+
+
+class Labelled(NamedTuple):
+    """One split: each image with the names of its classes, and warnings."""
+
+    images: list[tuple[Record, tuple[str, ...]]]
+    notes: list[str]
+    multi_label: bool = False
+
+
+def split_of(name: str, asked: Collection[str]) -> str | None:
+    """The split that a file or folder is named after, as "train" for `seg_train`."""
+    if name in asked or any(spellings(each, [name]) for each in ("train", "val", "test")):
+        return name
+    word = re.search(r"(?<![a-z])(train|val|test)(ing|id|idation)?(?![a-z])", name.lower())
+    return word[1] if word else None
+
+
+@dataclasses.dataclass(frozen=True)
+class ClassFolders:
+    """`folders` hold the class folders, by split. `strays` have images, and are no split."""
+
+    root: Path
+    folders: dict[str, Path]
+    strays: Sequence[Path] = ()
+    name = "Class folder"
+
+    @property
+    def parts(self) -> list[str]:
+        return [each.relative_to(self.root).as_posix() for each in self.folders.values()]
+
+    @classmethod
+    def recognise(
+        cls, root: Path, asked: Collection[str], known: Collection[str]
+    ) -> "ClassFolders | None":
+        """`asked` are the splits that the settings name, and `known` a trained model's classes."""
+        splits: dict[str, Path] = {}
+        for folder in subfolders(root):
+            # Beside buses and cars, a train is a class: its images are not in class folders.
+            if (split := split_of(folder.name, asked)) and (inner := _with_classes(folder)):
+                splits[folder.name if split in splits else split] = inner
+        classes = _class_folders(root)
+        if not splits:
+            is_plain = len(classes) > 1 or any(each.name in known for each in classes)
+            return cls(root, {"all": root}) if is_plain else None
+        others = [each for each in classes if not split_of(each.name, asked)]
+        if len(splits) == 1 and sum(any(map(is_image, entries(each))) for each in others) > 1:
+            raise UserError(
+                f"{next(iter(splits.values()))} may be a split, or a class like "
+                f"{first_few(each.name for each in others)}. For a split, move those folders "
+                "away. For a class, move its images out of their subfolders."
+            )
+        return cls(root, splits, others)
+
+    def splits(self) -> list[str]:
+        return list(self.folders)
+
+    def labelled(self, split: str) -> Labelled:
+        folder = self.folders[split]
+        classes = _class_folders(folder)
+        if others := _OF_OTHER_TASKS & {each.name.lower() for each in subfolders(folder)}:
+            raise UserError(
+                f"{folder} has the folder {min(others)}, as data of masks or boxes does. "
+                "Use that recipe. If it is a class, rename it."
+            )
+        images: list[tuple[Record, tuple[str, ...]]] = [
+            (Record(path.relative_to(folder).as_posix(), path), (" ".join(each.name.split()),))
+            for each in classes
+            for path in files_below(each)
+            if is_image(path)
+        ]
+        unused = {
+            "folders are named after no split": self.strays,
+            "images lie in no class folder": list(filter(is_image, entries(folder))),
+            "folders have no image": [
+                each for each in subfolders(folder) if each not in classes and each.name != "runs"
+            ],
+        }
+        notes = [
+            f"{len(paths)} {cause}, and are not used: {first_few(map(str, paths))}."
+            for cause, paths in unused.items()
+            if paths
+        ]
+        return Labelled(images, notes)
+
+
+def _class_folders(folder: Path) -> list[Path]:
+    return [
+        each
+        for each in subfolders(folder)
+        if not is_run(each) and any(map(is_image, files_below(each)))
+    ]
+
+
+def _with_classes(folder: Path) -> Path | None:
+    """Archives often wrap a split in a second folder of its name."""
+    if (folder / folder.name).is_dir() and len(subfolders(folder)) == 1:
+        folder = folder / folder.name
+    return folder if _class_folders(folder) else None

@@ -1,0 +1,1 @@
+"""Decodes image files, and lists folders of images without labels."""

@@ -1,0 +1,1 @@
+"""Finds a data set's splits, and pairs its images with their label files."""

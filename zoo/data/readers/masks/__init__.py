@@ -1,0 +1,1 @@
+"""Reads labels that are stored as mask images."""

@@ -1,0 +1,74 @@
+"""Pictures in which each object has a number or a colour of its own, or a file of its own."""
+
+import dataclasses
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from zoo import console
+from zoo.data.instances import Instance, regions
+from zoo.data.objects import Entry, Objects
+from zoo.data.readers.layout.pairing import Place, parts_of
+from zoo.data.readers.masks.decoder import read_instances
+from zoo.data.records import Listing, Record, unreadable_objects
+from zoo.errors import UserError
+
+_VOID = 255
+
+
+@dataclasses.dataclass(frozen=True)
+class InstanceMasks:
+    """All objects are of one class, which `given_names` may name."""
+
+    root: Path
+    places: dict[str, Place]
+    given_names: Sequence[str] | None = None
+    name = "instance masks"
+
+    @property
+    def parts(self) -> list[str]:
+        return parts_of(self.root, self.places.values())
+
+    def splits(self) -> list[str]:
+        return list(self.places)
+
+    def class_names(self) -> None:
+        """The files have none."""
+
+    def listing(self, split: str, masks: bool) -> Listing:
+        pairs, notes = self.places[split].pairs()
+        records = []
+        for name, image, first, more in console.track(pairs, "Reading the masks", len(pairs)):
+            if first is None:
+                continue
+            try:
+                found = _read([first, *more])
+            except UserError as error:
+                records.append(unreadable_objects(name, image, first, error))
+                continue
+            entries = [
+                Entry(f"object {n}", each.box.tolist(), 0) for n, each in enumerate(found, 1)
+            ]
+            kept = [each.mask for each in found if each.mask]
+            size = (kept[0]["size"][0], kept[0]["size"][1]) if kept else None
+            objects = Objects.of(first, entries, size, kept.copy if masks else None)
+            records.append(Record(name, image, objects=objects, other_files=more))
+        label = (self.given_names or ["object"])[0]
+        notes.append(
+            "Each number in a mask, or each patch of a black and white one, is read as an object "
+            f"of the class {label}. If the numbers are classes, use `zoo segmentation`."
+        )
+        return Listing(records, {label: None}, notes)
+
+
+def _read(paths: Sequence[Path]) -> list[Instance]:
+    maps = map(read_instances, paths)
+    if len(paths) > 1:
+        return [Instance.of_mask(each > 0, 0) for each in maps if each.any()]
+    numbers = next(maps)
+    found = np.setdiff1d(numbers, 0).tolist()
+    if found in ([_VOID], [2**16 - 1]):
+        return list(regions(numbers > 0, 0))
+    # 255 is void, unless the numbers count up to it.
+    return [Instance.of_mask(numbers == n, 0) for n in found if n != _VOID or _VOID - 1 in found]

@@ -1,0 +1,1 @@
+"""Reads boxes and polygons."""

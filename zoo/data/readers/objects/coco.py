@@ -1,0 +1,126 @@
+"""COCO's layout: a JSON file for each split, and a folder of images beside it."""
+
+import collections
+import dataclasses
+import functools
+import os
+import re
+from pathlib import Path, PurePosixPath
+
+from zoo.data.readers.images.decoder import is_image
+from zoo.data.readers.json_files import mentions
+from zoo.data.readers.layout.finding import entries, spellings, subfolders
+from zoo.data.readers.layout.pairing import files_by_name, without_suffix
+from zoo.data.readers.layout.patterns import plain_name
+from zoo.data.readers.objects import shapes
+from zoo.data.readers.objects.coco_json import (
+    image_folder,
+)
+from zoo.data.readers.objects.coco_table import CocoTable
+from zoo.data.records import Listing, Record
+
+_MOST_FILES = 20
+_GENERAL = "images?|imgs?|data|jpegimages"
+_OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
+
+
+@dataclasses.dataclass(frozen=True)
+class CocoObjects:
+    """`files` are the JSON files by split: `instances_val2017.json` is that of "val2017"."""
+
+    root: Path
+    files: dict[str, Path]
+    name = "COCO"
+
+    @classmethod
+    def recognise(cls, root: Path) -> "CocoObjects | None":
+        files = {
+            _split_of(path): path
+            for folder in subfolders(root)
+            if folder.name.lower() == "annotations"
+            for path in _json_files(folder)
+        }
+        if not files and root.name.lower() != "annotations":
+            files = _beside_images(root)
+        return cls(root, files) if files else None
+
+    @property
+    def parts(self) -> list[str]:
+        return ["annotations", "images", *self.files, *(f"images/{each}" for each in self.files)]
+
+    def splits(self) -> list[str]:
+        return list(self.files)
+
+    def class_names(self) -> None:
+        """Each JSON file lists its own."""
+
+    def listing(self, split: str, masks: bool) -> Listing:
+        path = self.files[split]
+        table = CocoTable(path, masks)
+        names = [name for _, _, name, _, _ in table.images]
+        folder = image_folder(_image_folders(self.root, split), map(PurePosixPath, names))
+        records = []
+        for (image_id, name, _, _, errors), (file, is_there), objects in zip(
+            table.images, _files(folder, names), table.objects(), strict=True
+        ):
+            if not is_there:
+                errors.append(
+                    f"{path}, image {image_id} names {file}, which is missing. Restore it, or "
+                    "remove the entry and its annotations."
+                )
+            records.append(Record(name, file, objects=objects, id=image_id, errors=tuple(errors)))
+        return Listing(records, dict(table.categories), shapes.rotation_notes(table.turned, path))
+
+
+def _split_of(path: Path) -> str:
+    return re.sub(r"[-_.]*(instances|annotations?|coco)[-_.]*", "", path.stem) or path.stem
+
+
+def _image_folders(root: Path, split: str) -> list[Path]:
+    """The split's own first, since splits may number their images alike."""
+    general = [each for each in subfolders(root) if re.fullmatch(_GENERAL, each.name, re.I)]
+    near = [each for folder in (root, *general) for each in subfolders(folder)]
+    bare = {each: re.sub(rf"[-_]?({_GENERAL})[-_]?", "", each.name, flags=re.I) for each in near}
+    own = [each for each in near if spellings(split, [bare[each]]) or bare[each] == split]
+    return [*own, *(inner for each in own for inner in subfolders(each)[:5]), *general, root]
+
+
+def _json_files(folder: Path) -> list[Path]:
+    paths = (path for path in entries(folder) if path.suffix.lower() == ".json")
+    return [path for path in paths if not path.name.startswith(_OTHER_TASKS)]
+
+
+def _beside_images(root: Path) -> dict[str, Path]:
+    """Roboflow has a file in each split's folder, and other tools have theirs at the top."""
+
+    def documents(folder: Path) -> list[Path]:
+        paths = _json_files(folder)[:_MOST_FILES]
+        return [
+            path
+            for path in paths
+            if path.name.endswith(".coco.json")
+            or (mentions(path, "categories") and mentions(path, "images"))
+        ]
+
+    folders = [each.name for each in subfolders(root)]
+    splits = [name for each in ("train", "val", "test") for name in spellings(each, folders)]
+    by_folder = {name: found[0] for name in splits if len(found := documents(root / name)) == 1}
+    return by_folder or {_split_of(path): path for path in documents(root)}
+
+
+def _files(folder: Path, names: list[str]) -> list[tuple[Path, bool]]:
+    """Each one's path, and whether it is there.
+
+    Tools may drop a name's suffix, or write the path that it had on their machine.
+    """
+    on_disk = functools.cache(lambda: files_by_name(folder, is_image))
+    uses = collections.Counter(each.rpartition("/")[2] for each in names)
+
+    def file_of(name: str) -> tuple[Path, bool]:
+        if os.path.isfile(exact := folder / name):  # noqa: PTH113
+            return exact, True
+        spelt = [name, *[exact.name] * (uses[exact.name] == 1)]
+        found = (on_disk().get(without_suffix(plain_name(each))) for each in spelt)
+        return next(((each, True) for each in found if each), (exact, False))
+
+    return list(map(file_of, names))

@@ -1,0 +1,191 @@
+"""A COCO instances file as a few arrays, which are small and quick to store and to load."""
+
+import collections
+import functools
+import json
+import logging
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo import console
+from zoo.data import memo, rle
+from zoo.data.objects import BACKGROUND_NAMES, Objects
+from zoo.data.readers.json_files import read_as
+from zoo.data.readers.objects import shapes
+from zoo.data.readers.objects.coco_json import (
+    Annotation,
+    ImageEntry,
+    Instances,
+    compacted,
+    mask_of,
+    refuse_repeats,
+)
+from zoo.errors import UserError, first_few
+
+_log = logging.getLogger(__name__)
+
+_LARGE_BYTES = 2**23
+_COLUMNS = ("boxes", "classes", "is_crowd", "is_difficult", "areas")
+
+
+class CocoTable:
+    """That of a large file is cached until the file changes.
+
+    Attributes:
+        categories: Ids by name, in the order of the ids.
+        images: Each one's id, name, file, stated size and errors.
+        turned: How many boxes are rotated.
+    """
+
+    def __init__(self, path: Path, with_masks: bool) -> None:
+        self._source, self._with_masks = str(path), with_masks
+        if path.is_file() and path.stat().st_size > _LARGE_BYTES:
+            self._arrays = memo.remembered_arrays(
+                (str(path), with_masks), path, lambda: _tabulated(path, with_masks, is_large=True)
+            )
+        else:
+            self._arrays = _tabulated(path, with_masks)
+        facts = json.loads(self._arrays.pop("facts").tobytes())
+        self.categories: dict[str, int] = facts["categories"]
+        self.images: list[list[Any]] = facts["images"]
+        self.turned: int = facts["turned"]
+        self._names: list[str] = facts["names"]
+
+    def objects(self) -> Iterator[Objects]:
+        """Those of each image."""
+        ends, start = self._arrays["ends"].tolist(), 0
+        for (_, _, _, size, _), end in zip(self.images, ends, strict=True):
+            masks = functools.partial(_masks, self._arrays, start, end)
+            yield Objects(
+                self._source,
+                self._names[start:end],
+                **{name: self._arrays[name][start:end] for name in _COLUMNS},  # type: ignore[arg-type]
+                size=size and tuple(size),
+                masks=masks if self._with_masks else None,
+            )
+            start = end
+
+
+def _masks(arrays: memo.Arrays, start: int, end: int) -> list[rle.Rle]:
+    text = arrays["mask_counts"].data
+    return [
+        {"size": [height, width], "counts": str(text[first:last], "ascii")}
+        for height, width, first, last in arrays["masks"][start:end].tolist()
+    ]
+
+
+def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arrays:
+    if is_large:
+        _log.info("Reading %s, once: %d MB", path, path.stat().st_size / 1e6)
+    content = read_as(path, Instances, convert=functools.partial(compacted, with_masks=with_masks))
+    if not content.images:
+        raise UserError(f"{path} lists no images. Check the export.")
+    categories, by_image = _categories(content, path), _by_image(content, path)
+    labels = {category_id: label for label, category_id in enumerate(categories.values())}
+    turned = sum(each.rotation % 180 != 0 for each in content.annotations)
+    rows = np.zeros((len(content.annotations), 12))
+    content.annotations.clear()  # So that each goes once it is in the table.
+
+    names: list[str] = []
+    images, ends, text = [], [], bytearray()
+    for image in console.track(content.images, "Listing the images", len(content.images)):
+        errors = []
+        for name, each in by_image.pop(str(image.id)):
+            try:
+                box, mask = _box_and_mask(each, image, labels, with_masks)
+            except ValueError as error:
+                errors.append(f"{path}, {name} {error}")
+                continue
+            first = len(text)
+            text += mask["counts"].encode()
+            marks = labels[each.category_id], bool(each.iscrowd), bool(each.is_difficult)
+            rows[len(names)] = *box, *marks, each.area or np.nan, *mask["size"], first, len(text)
+            names.append(name)
+        ends.append(len(names))
+        images.append([image.id, image.name, str(image.path), image.size, errors])
+
+    facts = {"categories": categories, "images": images, "turned": turned, "names": names}
+    return {
+        "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
+        "ends": np.array(ends),
+        "boxes": rows[:, :4].copy(),
+        "classes": rows[:, 4].astype(np.int32),
+        "is_crowd": rows[:, 5].astype(bool),
+        "is_difficult": rows[:, 6].astype(bool),
+        "areas": rows[:, 7].copy(),
+        "masks": rows[:, 8:].astype(np.int64),
+        "mask_counts": np.frombuffer(text, np.uint8),
+    }
+
+
+def _box_and_mask(
+    entry: Annotation, image: ImageEntry, labels: dict[int, int], with_masks: bool
+) -> tuple[Sequence[float], rle.Rle]:
+    """Raises a `ValueError` that words what is wrong with it."""
+    if entry.category_id not in labels:
+        raise ValueError(
+            f"has the unknown category_id {entry.category_id}. The file's categories are "
+            f"{first_few(map(str, labels), 10)}. Add it, or correct the entry."
+        )
+    if not (entry.bbox or entry.segmentation):
+        raise ValueError("has no bbox and no segmentation. Add one, or remove it.")
+    mask: rle.Rle = {"size": [0, 0], "counts": ""}
+    if with_masks or entry.bbox is None:
+        try:
+            mask = mask_of(entry.segmentation or _stand_in(entry), image.size)
+        except ValueError as error:
+            raise ValueError(f"has no usable segmentation: {error}.") from None
+    return _corners(entry.bbox, entry.rotation) if entry.bbox else rle.box(mask).tolist(), mask
+
+
+def _categories(content: Instances, path: Path) -> dict[str, int]:
+    """Ids by name, in the order of the ids."""
+    refuse_repeats([each.id for each in content.categories], "category", path)
+    used = {annotation.category_id for annotation in content.annotations}
+    kept = []
+    for category in sorted(content.categories, key=lambda each: each.id):
+        others = [each.supercategory for each in content.categories if each is not category]
+        is_no_class = set(others) == {category.name} or category.name.lower() in BACKGROUND_NAMES
+        if category.id not in used and is_no_class:
+            _log.info("%s: leaving out %r, which is no object's class.", path.name, category.name)
+        else:
+            kept.append(category)
+    uses = collections.Counter(each.name for each in kept)
+    return {each.name + f" ({each.id})" * (uses[each.name] > 1): each.id for each in kept}
+
+
+def _by_image(content: Instances, path: Path) -> dict[str, list[tuple[str, Annotation]]]:
+    """Each image's annotations, with their names for messages."""
+    refuse_repeats([image.id for image in content.images], "image", path)
+    by_image: dict[str, list[tuple[str, Annotation]]] = {str(i.id): [] for i in content.images}
+    orphans = []
+    for index, each in enumerate(content.annotations):
+        name = f"annotations[{index}]" if each.id is None else f"annotation {each.id}"
+        if str(each.image_id) in by_image:
+            by_image[str(each.image_id)].append((name, each))
+        else:
+            orphans.append(f"{name} (image_id {each.image_id})")
+    if orphans:
+        raise UserError(
+            f"{path} has annotations for images that it does not list: {first_few(orphans)}. "
+            "Add the images, or remove the annotations."
+        )
+    return by_image
+
+
+def _corners(bbox: Sequence[float], rotation: float) -> Sequence[float]:
+    x, y, width, height = bbox
+    box = x, y, x + width, y + height
+    return shapes.box_around([shapes.rectangle(box, rotation)]) if rotation else box
+
+
+def _stand_in(annotation: Annotation) -> list[list[float]] | None:
+    """The outline of what needs no mask of its own: a crowd's box, or none for a bad box."""
+    x, y, width, height = annotation.bbox or (0, 0, 0, 0)
+    if not (width > 0 and height > 0):
+        return [[]]
+    right, bottom = x + width, y + height
+    return [[x, y, right, y, right, bottom, x, bottom]] if annotation.iscrowd else None

@@ -1,0 +1,214 @@
+"""LabelMe's JSON files, one for each image."""
+
+import base64
+import dataclasses
+import functools
+import itertools
+from pathlib import Path
+from typing import Annotated, Literal
+
+import numpy as np
+import pydantic
+
+from zoo import limits
+from zoo.data import rle
+from zoo.data.objects import BACKGROUND_NAMES, Entry, Objects
+from zoo.data.readers.classes.class_lists import find_class_list
+from zoo.data.readers.images.decoder import HeldPicture, upright_size
+from zoo.data.readers.json_files import Document, mentions, read_document
+from zoo.data.readers.layout.finding import files_below
+from zoo.data.readers.layout.pairing import LabelKind, Place, find_places, parts_of
+from zoo.data.readers.masks.decoder import read_mask
+from zoo.data.records import Listing, Record, unreadable_objects
+from zoo.errors import UserError, first_few
+
+_LEAST_POINTS = {
+    "polygon": 3,
+    "rectangle": 2,
+    "circle": 2,
+    "mask": 2,
+    "oriented_rectangle": 4,
+    "rotation": 4,
+}
+_VOID = "__ignore__"
+_NO_OBJECTS = (_VOID, *BACKGROUND_NAMES)
+_CIRCLE = np.exp(2j * np.pi * np.arange(64) / 64)
+_Coordinate = Annotated[float, pydantic.Field(gt=-1e6, lt=1e6)]
+_Kind = Literal[
+    "polygon",
+    "rectangle",
+    "oriented_rectangle",
+    "rotation",
+    "circle",
+    "mask",
+    "point",
+    "points",
+    "line",
+    "linestrip",
+]
+
+
+def _lower_case(value: object) -> str:
+    return str(value).strip().lower()
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+JSON_FILES = LabelKind(_is_json, _is_json)
+
+
+def is_labelme(path: Path) -> bool:
+    return mentions(path, "shapes")
+
+
+class _Shape(Document):
+    label: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
+    points: list[tuple[_Coordinate, _Coordinate]]
+    shape_type: Annotated[_Kind, pydantic.BeforeValidator(_lower_case)] | None = None
+    group_id: int | str | None = None
+    mask: str | None = None
+
+    @property
+    def kind(self) -> str:
+        return self.shape_type or "polygon"
+
+    @property
+    def has_area(self) -> bool:
+        return len(self.points) >= _LEAST_POINTS.get(self.kind, np.inf)
+
+    @property
+    def is_object(self) -> bool:
+        return self.has_area and self.label not in _NO_OBJECTS
+
+    def outline(self) -> np.ndarray:
+        """`[N, 2]` as x, y."""
+        points = np.array(self.points)
+        if self.kind == "circle":
+            ring = np.linalg.norm(points[1] - points[0]) * _CIRCLE
+            return points[0] + np.stack([ring.real, ring.imag], axis=1)
+        if self.kind not in ("rectangle", "mask"):
+            return points
+        # A mask's corners are its first and last pixels.
+        (left, top), (right, bottom) = points.min(0), points.max(0) + (self.kind == "mask")
+        return np.array([(left, top), (right, top), (right, bottom), (left, bottom)])
+
+
+class _File(Document):
+    shapes: list[_Shape]
+    height: pydantic.NonNegativeInt | None = pydantic.Field(None, alias="imageHeight")
+    width: pydantic.NonNegativeInt | None = pydantic.Field(None, alias="imageWidth")
+
+    def objects(self) -> dict[str, list[_Shape]]:
+        """By a name for messages. Shapes of one label and group are one object."""
+        groups: dict[object, list[tuple[int, _Shape]]] = {}
+        for number, shape in enumerate(self.shapes, 1):
+            if shape.is_object:
+                key = number if shape.group_id is None else (shape.label, shape.group_id)
+                groups.setdefault(key, []).append((number, shape))
+        return {f"shape {each[0][0]}": [shape for _, shape in each] for each in groups.values()}
+
+
+@dataclasses.dataclass(frozen=True)
+class LabelMeObjects:
+    root: Path
+    places: dict[str, Place]
+    name = "LabelMe"
+
+    @classmethod
+    def recognise(cls, root: Path) -> "LabelMeObjects | None":
+        places = find_places(root, JSON_FILES)
+        paths = (path for each in places.values() for path in files_below(each.labels))
+        return cls(root, places) if any(map(is_labelme, filter(_is_json, paths))) else None
+
+    @property
+    def parts(self) -> list[str]:
+        return parts_of(self.root, self.places.values())
+
+    def paired_places(self) -> list[Place]:
+        return list(self.places.values())[:1]
+
+    def splits(self) -> list[str]:
+        return list(self.places)
+
+    def class_names(self) -> list[str] | None:
+        return listed.without_background if (listed := find_class_list([self.root])) else None
+
+    def listing(self, split: str, masks: bool) -> Listing:
+        pairs, notes = self.places[split].labelled_pairs()
+        labels: dict[str, int] = {}
+        records, left_out, marked = [], [], []
+        for name, image, path in pairs:
+            try:
+                content = _read(path)
+                size = (content.height, content.width) if content.height and content.width else None
+                size = size or upright_size(image)
+            except UserError as error:
+                records.append(unreadable_objects(name, image, path, error))
+                continue
+            found = []
+            for entry, shapes in content.objects().items():
+                points = np.concatenate([shape.outline() for shape in shapes])
+                label = labels.setdefault(shapes[0].label, len(labels))
+                found.append(Entry(entry, [*points.min(0), *points.max(0)], label))
+            left_out += [f"{path} ({s.kind} {s.label})" for s in content.shapes if not s.has_area]
+            marked += [f"{path} ({s.label})" for s in content.shapes if s.label == _VOID]
+            read = functools.partial(_read_masks, path, size) if masks else None
+            objects = Objects.of(path, found, size, read)
+            if any(each.has_area and each.label == _VOID for each in content.shapes):
+                objects = dataclasses.replace(
+                    objects, void=functools.partial(_read_void, path, size)
+                )
+            records.append(Record(name, image, objects=objects))
+        if marked:
+            notes.append(
+                f"{len(marked)} shapes are no object. Where each pixel gets a class, theirs count "
+                f"for nothing: {first_few(marked)}."
+            )
+        if left_out:
+            notes.append(
+                f"Leaving out {len(left_out)} shapes that are points or lines: "
+                f"{first_few(left_out)}."
+            )
+        return Listing(records, dict.fromkeys(labels), notes)
+
+
+def _read(path: Path) -> _File:
+    return read_document(path, _File, limits.TEXT_BYTES)
+
+
+def _read_masks(path: Path, size: tuple[int, int]) -> list[rle.Rle]:
+    if size[0] * size[1] > limits.PIXELS:
+        raise limits.too_many_pixels(path)
+    content = _read(path)
+
+    def visible(shape: _Shape, place: str) -> rle.Rle:
+        """A later shape of the background cuts a hole, as when LabelMe paints them in turn."""
+        mask = _mask(shape, size, place)
+        later = itertools.dropwhile(lambda each: each is not shape, content.shapes)
+        for hole in (each for each in later if each.has_area and each.label in BACKGROUND_NAMES):
+            mask = rle.encode(rle.decode(mask) & ~rle.decode(_mask(hole, size, place)))
+        return mask
+
+    objects = content.objects().items()
+    return [rle.union([visible(each, f"{path}, {name}") for each in own]) for name, own in objects]
+
+
+def _read_void(path: Path, size: tuple[int, int]) -> rle.Rle:
+    shapes = (each for each in _read(path).shapes if each.has_area and each.label == _VOID)
+    return rle.union([_mask(each, size, str(path)) for each in shapes])
+
+
+def _mask(shape: _Shape, size: tuple[int, int], place: str) -> rle.Rle:
+    outline = shape.outline()
+    if shape.kind != "mask":
+        return rle.from_polygons([outline.ravel().tolist()], size)
+    try:
+        patch = read_mask(HeldPicture(base64.b64decode(shape.mask or ""), place))
+    except ValueError as error:
+        raise UserError(f"{place} has a damaged mask. Draw it again.") from error
+    pixels = np.argwhere(patch) + outline[0, ::-1].astype(int)
+    whole = np.zeros(size, bool)
+    whole[tuple(pixels[((pixels >= 0) & (pixels < size)).all(axis=1)].T)] = True
+    return rle.encode(whole)

@@ -1,0 +1,1 @@
+"""Reads TFRecord files and TensorFlow Datasets."""

@@ -1,0 +1,1 @@
+"""Turns the replicas' gradients into one update of the weights."""

@@ -1,0 +1,140 @@
+"""Accuracy, and each class's precision and recall."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from zoo.data import Record
+from zoo.evaluation.metrics.quality import mean_of_known
+from zoo.evaluation.protocol import Scores
+from zoo.models import Classifier
+from zoo.reporting.drawing.captions import captioned
+
+Arrays = dict[str, np.ndarray]
+_TINY = 1e-7
+
+
+class ClassificationEvaluator:
+    """An `Evaluator` for a `Classifier`.
+
+    With several labels an image, the main score is the mean over classes of average precision, and
+    "accuracy" is the share of images whose labels are all right.
+    """
+
+    directions: Mapping[str, str] = dict.fromkeys(
+        ["accuracy", "top5_accuracy", "mean_ap", "precision", "recall", "f1"], "max"
+    )
+    image_score = "probability of the truth"
+    worst_shown = 16
+
+    def __init__(self, model: Classifier) -> None:
+        self._model = model
+        first = ("mean_ap", "f1") if model.multi_label else ("accuracy", "top5_accuracy")
+        self.headlines: Sequence[str] = (*first, "loss")
+        self.main_score = self.headlines[0]
+        self.reset()
+
+    def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return {k: v[0] for k, v in self._model.classify(sample["image"][None]).items()}
+
+    def reset(self) -> None:
+        count = self._model.num_classes
+        self._sums = {
+            "by_class": np.zeros((3, count), np.int64),  # Hits, true and predicted images.
+            "totals": np.zeros(4),  # Images, right ones, those right within five, and loss.
+            "confusion": np.zeros((0, 0) if self._model.multi_label else (count, count), np.int64),
+        }
+        self._ranked: list[list[list[float]]] = []
+
+    def update(self, record: Record, sample: Arrays, measured: Arrays) -> float | None:
+        probabilities = measured["probabilities"].astype(np.float64)
+        is_true = np.isin(np.arange(len(probabilities)), record.image_labels)
+        is_predicted = np.isin(np.arange(len(probabilities)), self._predicted(measured))
+        if self._model.multi_label:
+            of_truth = np.where(is_true, probabilities, 1 - probabilities)
+            self._ranked.append([probabilities.tolist(), is_true.tolist()])
+        else:
+            of_truth = probabilities[is_true]
+            self._sums["confusion"][is_true, is_predicted] += 1
+        is_in_top5 = is_true[np.argsort(-probabilities, kind="stable")[:5]].any()
+        loss = -np.log(np.maximum(of_truth, _TINY)).mean()
+        self._sums["by_class"] += np.array([is_true & is_predicted, is_true, is_predicted])
+        self._sums["totals"] += np.array([1, (is_true == is_predicted).all(), is_in_top5, loss])
+        return float(of_truth.min())
+
+    def state(self) -> Any:
+        return {
+            "sums": {k: v.tolist() for k, v in self._sums.items() if v.size},
+            "ranked": self._ranked,
+        }
+
+    def merge(self, state: Any) -> None:
+        self._ranked += state["ranked"]
+        for name, each in state["sums"].items():
+            self._sums[name] += each
+
+    def result(self) -> Scores:
+        names, (hits, true, predicted) = self._model.class_names, self._sums["by_class"]
+        images, *totals = self._sums["totals"].tolist()
+        accuracy, top5, loss = (each / max(images, 1) for each in totals)
+        occurs = true + predicted > 0
+        by_class = {
+            "precision": _ratios(hits, predicted, occurs),
+            "recall": _ratios(hits, true, true > 0),
+            "f1": _ratios(2 * hits, true + predicted, occurs),
+        }
+        first = {"accuracy": accuracy, "top5_accuracy": top5}
+        if self._model.multi_label:
+            by_class["ap"] = [
+                average_precision(*each) for each in np.transpose(self._ranked, (2, 1, 0))
+            ]
+            first = {"mean_ap": mean_of_known(by_class["ap"]) or 0.0, "accuracy": accuracy}
+        tables = {key: dict(zip(names, each, strict=True)) for key, each in by_class.items()}
+        return {
+            **first,
+            **{key: mean_of_known(by_class[key]) or 0.0 for key in ("precision", "recall", "f1")},
+            "loss": loss,
+            "per_class_score": "f1",
+            "per_class": tables.pop("f1"),
+            "per_class_columns": list(tables),
+            **{f"{key}_per_class": table for key, table in tables.items()},
+            "never_predicted": [
+                names[each] for each in np.flatnonzero((true > 0) & (predicted == 0))
+            ],
+        }
+
+    def details(self) -> dict[str, Any]:
+        confusion = (
+            {} if self._model.multi_label else {"confusion": self._sums["confusion"].tolist()}
+        )
+        return {"unit": "images", **confusion}
+
+    def documents(self) -> dict[str, Any]:
+        return {}
+
+    def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
+        names, probabilities = self._model.class_names, measured["probabilities"]
+        truth = ", ".join(names[each] for each in record.image_labels)
+        guess = ", ".join(f"{names[n]} {probabilities[n]:.2f}" for n in self._predicted(measured))
+        lines = f"true: {truth or 'none'}", f"predicted: {guess or 'none'}"
+        return Image.fromarray(captioned(sample["image"], lines))
+
+    def _predicted(self, measured: Arrays) -> np.ndarray:
+        is_multi = self._model.multi_label
+        return np.flatnonzero(measured["present"]) if is_multi else measured["classes"][:1]
+
+
+def average_precision(scores: np.ndarray, is_true: np.ndarray) -> float | None:
+    """The mean, over the true images, of the precision at their score."""
+    if not (of_true := np.sort(scores[is_true > 0])).size:
+        return None
+    hits, predicted = (len(s) - np.searchsorted(s, of_true) for s in (of_true, np.sort(scores)))
+    return float(np.mean(hits / predicted))
+
+
+def _ratios(parts: np.ndarray, wholes: np.ndarray, is_known: np.ndarray) -> list[float | None]:
+    shares = (parts / np.maximum(wholes, 1)).tolist()
+    return [share if known else None for share, known in zip(shares, is_known, strict=True)]

@@ -1,0 +1,157 @@
+"""PQ, SQ and RQ, mean IoU, mask AP and the errors of depth, in each image's own pixels."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from zoo.data import Record, rle
+from zoo.evaluation.metrics import depth
+from zoo.evaluation.metrics.average_precision import CocoAccumulator, Document, coco_scores
+from zoo.evaluation.metrics.confusion import ConfusionMatrix
+from zoo.evaluation.metrics.overlaps import Overlaps, Segment, areas, count_overlaps
+from zoo.evaluation.metrics.quality import Classes, match_segments, mean_of_known, qualities
+from zoo.evaluation.protocol import Scores
+from zoo.models import Grouping
+from zoo.models.panoptic.base import PanopticTaskModel
+from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, with_legend
+from zoo.reporting.drawing.segments import depth_colors, overlay_segments
+
+Arrays = dict[str, np.ndarray]
+
+
+class PanopticEvaluator:
+    """An `Evaluator` for a `PanopticDeepLab`."""
+
+    main_score = "pq"
+    directions: Mapping[str, str] = {
+        **dict.fromkeys(["pq", "mean_iou", "stq", "vpq", "dvpq", "depth_inliers"], "max"),
+        **dict.fromkeys(["abs_rel", "sq_rel", "silog"], "min"),
+    }
+    headlines: Sequence[str] = ("pq", "mean_iou")
+    image_score = "PQ"
+
+    def __init__(self, model: PanopticTaskModel, grouping: Grouping | None = None) -> None:
+        self._model = model
+        self._grouping = grouping
+        self._classes = Classes(model.num_classes, frozenset(model.things), model.ignore_label)
+        self.reset()
+
+    def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        answer = self._model.segment(sample["image"][None], self._grouping)
+        return {name: each[0] for name, each in answer.items()}
+
+    def reset(self) -> None:
+        count = self._classes.count
+        self._coco = CocoAccumulator()
+        self._sums: Arrays = {
+            "segments": np.zeros((count, 3)),
+            "pixels": np.zeros((count + 1, count + 1), np.int64),  # The last class is void.
+            "depth": np.zeros(depth.SUMS),
+        }
+
+    def update(self, record: Record, sample: Arrays, measured: Arrays) -> float | None:
+        overlaps = count_overlaps(
+            sample["mask"], sample["instances"], measured["labels"], measured["instances"]
+        )
+        before = self._sums["segments"].copy()
+        self._add(record, sample, measured, overlaps)
+        own = mean_of_known(qualities(self._sums["segments"] - before)["pq"])
+        return own and round(own, 9)
+
+    def state(self) -> Any:
+        sums = {name: each.tolist() for name, each in self._sums.items()}
+        return {"sums": sums, "objects": self._coco.images}
+
+    def merge(self, state: Any) -> None:
+        self._coco.images += state["objects"]
+        for name, each in state["sums"].items():
+            self._sums[name] += each
+
+    def result(self) -> Scores:
+        names, things = self._model.class_names, self._classes.things
+        by_class = qualities(self._sums["segments"]) | {"iou": self._ious()[:-1]}
+        scores: Scores = {}
+        for suffix, kinds in ("", (True, False)), ("_things", (True,)), ("_stuff", (False,)):
+            for name in "pq", "sq", "rq":
+                own = [each for n, each in enumerate(by_class[name]) if (n in things) in kinds]
+                scores[name + suffix] = mean_of_known(own)
+        scores |= {"pq": scores["pq"] or 0.0, "mean_iou": mean_of_known(by_class["iou"]) or 0.0}
+
+        truth, found = self._coco.documents(dict(enumerate(names)))
+        figures, *_ = coco_scores(truth, found, "segm")
+        pixels = self._sums["pixels"][:-1, :-1]
+        missed = np.flatnonzero(self._sums["pixels"][:-1].any(1) & ~pixels.any(0))
+        tables = {name: dict(zip(names, each, strict=True)) for name, each in by_class.items()}
+        return {
+            **scores,
+            **{f"mask_{name}": figures[name] for name in ("ap", "ap50")},
+            **depth.depth_scores(self._sums["depth"]),
+            "per_class_score": "pq",
+            "per_class": tables.pop("pq"),
+            **{f"{name}_per_class": table for name, table in tables.items()},
+            "never_predicted": [names[label] for label in missed],
+        }
+
+    def details(self) -> dict[str, Any]:
+        has_classes = self._classes.count > 1
+        return {"confusion": self._sums["pixels"][:-1, :-1].tolist()} if has_classes else {}
+
+    def documents(self) -> dict[str, Any]:
+        return {}
+
+    def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
+        every = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
+        image, void = sample["image"][::every, ::every], self._classes.void
+        sides = {"truth": sample | {"labels": sample["mask"]}, "prediction": measured}
+        panels, shown = {}, set()
+        for title, maps in sides.items():
+            labels, instances = (maps[key][::every, ::every] for key in ("labels", "instances"))
+            panels[title] = overlay_segments(
+                image, labels, instances, self._model.class_names, void
+            )
+            shown.update(np.unique(labels[instances == 0]).tolist())
+        if "depth" in sample and self._model.max_depth:
+            for title, maps in sides.items():
+                metres = maps["depth"][::every, ::every]
+                panels[f"{title} of depth"] = depth_colors(metres, self._model.max_depth)
+        return with_legend(panels, sorted(shown - {void}), self._model.class_names)
+
+    def _add(self, record: Record, sample: Arrays, measured: Arrays, overlaps: Overlaps) -> None:
+        classes = self._classes
+        self._sums["segments"] += match_segments(overlaps, classes, spare_crowds=True)
+        for (truth, found), pixels in overlaps.items():
+            if truth.label in classes:
+                column = found.label if found.label in classes else -1
+                self._sums["pixels"][truth.label, column] += pixels
+        if "depth" in sample and "depth" in measured:
+            self._sums["depth"] += depth.depth_sums(sample["depth"], measured["depth"])
+
+        true_objects = [
+            _entry(each, sample["mask"], sample["instances"])
+            | {"area": area, "iscrowd": int(classes.is_crowd(each))}
+            for each, area in areas(overlaps)[0].items()
+            if each.label in classes.things
+        ]
+        listed = (
+            measured[key][: measured["count"]].tolist() for key in ("classes", "ids", "scores")
+        )
+        found_objects = [
+            _entry(Segment(label, number), measured["labels"], measured["instances"])
+            | {"score": score}
+            for label, number, score in zip(*listed, strict=True)
+        ]
+        self._coco.add(record, sample["mask"].shape, true_objects, found_objects)
+
+    def _ious(self) -> list[float | None]:
+        """Of each class, and last of void, which is 0 if it was predicted on any class."""
+        confusion = ConfusionMatrix(self._classes.count + 1, ignore_label=-1)
+        confusion.counts += self._sums["pixels"]
+        return confusion.iou()
+
+
+def _entry(segment: Segment, labels: np.ndarray, instances: np.ndarray) -> Document:
+    mask = (labels == segment.label) & (instances == segment.instance)
+    return {"category_id": segment.label, "segmentation": rle.encode(mask)}

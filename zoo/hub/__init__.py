@@ -1,0 +1,1 @@
+"""Published weights: their catalogue, their download, and their conversion to our layers."""

@@ -1,0 +1,91 @@
+"""Loads timm's ResNet weights into Keras layers, without PyTorch."""
+
+import re
+from pathlib import Path
+
+import keras
+
+from zoo.hub.converters.tensors import Variables, assign_tensors, read_tensors
+
+NORM_STATISTICS = r"\.(num_batches_tracked|running_mean|running_var)$"
+"""May go unused: Keras counts no batches, and group norm takes only the scale and offset."""
+_PARAMETERS = {
+    "kernel": "weight",
+    "bias": "bias",
+    "gamma": "weight",
+    "beta": "bias",
+    "moving_mean": "running_mean",
+    "moving_variance": "running_var",
+}
+
+
+def load_timm_weights(
+    backbone: keras.Model, path: Path, *, preactivation: bool, deep_stem: bool, prefix: str = ""
+) -> None:
+    """Fills every weight of `backbone` but a top for other classes, or fails.
+
+    Args:
+        prefix: Of its tensors' names, in the file of a larger model.
+    """
+    tensors = {
+        name.removeprefix(prefix): each
+        for name, each in read_tensors(path).items()
+        if name.startswith(prefix)
+    }
+    variables = timm_variables(backbone, preactivation=preactivation, deep_stem=deep_stem)
+    top = "head.fc" if preactivation else "fc"
+    if (bias := variables.get(f"{top}.bias")) is not None:
+        has_other_classes = f"{top}.bias" in tensors and tensors[f"{top}.bias"].shape != bias.shape
+        if has_other_classes or prefix:
+            del variables[f"{top}.weight"], variables[f"{top}.bias"]
+    mismatch = (
+        f"{path} is not for this {type(backbone).__name__}: {{}}. "
+        "Use the file of the same timm model."
+    )
+    assign_tensors(variables, tensors, mismatch, unused=rf"{NORM_STATISTICS}|^{top}\.")
+
+
+def timm_variables(
+    backbone: keras.Model, *, preactivation: bool = False, deep_stem: bool = False
+) -> Variables:
+    module_name = _v2_module if preactivation else _v1_module
+    return {
+        f"{module_name(layer.name, deep_stem)}.{_PARAMETERS[weight.name]}": weight
+        for layer in backbone.layers
+        for weight in layer.weights
+    }
+
+
+def _parse(layer_name: str) -> tuple[int, int, str, str]:
+    """Stage and block (0 in the stem), the place within it, and "conv" or "norm"."""
+    match = re.fullmatch(r"(?:stem|stage(\d)_block(\d+))_(\w+)_(conv|norm)", layer_name)
+    assert match, layer_name
+    return int(match[1] or 0), int(match[2] or 0), match[3], match[4]
+
+
+def _v1_module(layer_name: str, deep_stem: bool) -> str:
+    if layer_name == "classifier":
+        return "fc"
+    stage, block, place, kind = _parse(layer_name)
+    is_norm = kind == "norm"
+    if stage == 0:
+        if is_norm and (not deep_stem or place == "3"):
+            return "bn1"
+        # The deep stem is a sequence of conv, norm and activation, three times over.
+        return f"conv1.{3 * (int(place) - 1) + is_norm}" if deep_stem else "conv1"
+    if place == "shortcut":
+        return f"layer{stage}.{block - 1}.downsample.{int(is_norm)}"
+    return f"layer{stage}.{block - 1}.{'bn' if is_norm else 'conv'}{place}"
+
+
+def _v2_module(layer_name: str, deep_stem: bool) -> str:
+    if layer_name in ("classifier", "final_norm"):
+        return "head.fc" if layer_name == "classifier" else "norm"
+    stage, block, place, kind = _parse(layer_name)
+    if stage == 0:
+        return f"stem.{kind}{place}" if deep_stem else "stem.conv"
+    prefix = f"stages.{stage - 1}.blocks.{block - 1}"
+    if place == "shortcut":
+        return f"{prefix}.downsample.conv"
+    # timm numbers a norm after the conv that it feeds.
+    return f"{prefix}.{kind}{int(place) + (kind == 'norm')}"

@@ -1,0 +1,107 @@
+"""Reads our models' arguments from the `config.json` beside a checkpoint of transformers."""
+
+import dataclasses
+import json
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from zoo.errors import UserError
+from zoo.hub.class_names import NamedClass
+from zoo.hub.download import HubFile, fetch
+
+Config = Mapping[str, Any]
+
+_HEAD_WIDTH = 64
+# What our models have no argument for. Weights would load, and answer wrongly.
+_FIXED_IN_VIT = {"hidden_act": "gelu", "layer_norm_eps": 1e-6, "apply_layernorm": True}
+_FIXED_IN_RFDETR = {
+    "activation_function": "silu",
+    "decoder_activation_function": "relu",
+    "segmentation_head_activation_function": "gelu",
+    "mask_downsample_ratio": 4,
+}
+
+
+class Sizes(NamedTuple):
+    """Arguments of the backbone, and of the model."""
+
+    backbone: dict[str, Any]
+    model: dict[str, Any]
+
+
+def read(source: HubFile, interpret: Callable[[Config], Any]) -> Any:
+    """What `interpret` makes of the config of that checkpoint."""
+    path = fetch(dataclasses.replace(source, name="config.json"))
+    try:
+        return interpret(json.loads(path.read_bytes()))
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        fault = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise UserError(
+            f"{path} describes no model that we have: {fault}. Delete it, to fetch it again."
+        ) from error
+
+
+def rfdetr(config: Config) -> Sizes:
+    _require(config, _FIXED_IN_RFDETR)
+    vit = config["backbone_config"]
+    stages, depth = vit["out_indices"], vit["num_hidden_layers"]
+    # Stages count from 1. The published models take them for blocks too, which count from 0.
+    windowed = vit.get("window_block_indexes", set(range(stages[-1] + 1)) - set(stages))
+    backbone = _vit(vit) | {
+        "antialias": True,
+        "taken": [stage - 1 for stage in stages],
+        "windows": vit["num_windows"],
+        "global_blocks": [block for block in range(depth) if block not in windowed],
+    }
+    names = {
+        "filters": "d_model",
+        "heads": "decoder_self_attention_heads",
+        "cross_heads": "decoder_cross_attention_heads",
+        "points": "decoder_n_points",
+        "mlp_filters": "decoder_ffn_dim",
+        "depth": "decoder_layers",
+        "queries": "num_queries",
+        "groups": "group_detr",
+        "dropout": "dropout",
+        "norm_epsilon": "layer_norm_eps",
+    }
+    return Sizes(backbone, {ours: config[theirs] for ours, theirs in names.items()})
+
+
+def rfdetr_with_masks(config: Config) -> Sizes:
+    backbone, model = rfdetr(config)
+    return Sizes(backbone, model | {"mask_mlp_filters": config["intermediate_size"]})
+
+
+def eomt(config: Config) -> Sizes:
+    names = {
+        "queries": "num_queries",
+        "query_blocks": "num_blocks",
+        "upscale_blocks": "num_upscale_blocks",
+        "points": "train_num_points",
+    }
+    backbone = _vit(config) | {"registers": config["num_register_tokens"]}
+    return Sizes(backbone, {ours: config[theirs] for ours, theirs in names.items()})
+
+
+def classes(config: Config) -> list[NamedClass]:
+    named = sorted((int(row), name) for row, name in config["id2label"].items())
+    return [NamedClass(name.strip(), row) for row, name in named]
+
+
+def _vit(config: Config) -> dict[str, Any]:
+    width, patch = config["hidden_size"], config["patch_size"]
+    _require(config, _FIXED_IN_VIT | {"num_attention_heads": width // _HEAD_WIDTH})
+    return {
+        "width": width,
+        "depth": config["num_hidden_layers"],
+        "patch": patch,
+        "grid": config["image_size"] // patch,
+        "gated_mlp": config["use_swiglu_ffn"],
+    }
+
+
+def _require(config: Config, fixed: Config) -> None:
+    for key, ours in fixed.items():
+        if config.get(key, ours) != ours:
+            raise ValueError(f"its {key} is {config[key]!r}, and not {ours!r}")

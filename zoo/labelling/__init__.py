@@ -1,0 +1,1 @@
+"""Tools that make or judge labels."""

@@ -1,0 +1,165 @@
+"""`zoo label`: outlines each box of a data set with SAM, and writes a COCO data set."""
+
+import filecmp
+import functools
+import hashlib
+import json
+import logging
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from zoo import console, files, models
+from zoo.config.labelling import LabelConfig
+from zoo.data import Dataset, Record, rle
+from zoo.data.check.usable import require_usable
+from zoo.data.readers.images.decoder import read_image
+from zoo.data.sources.detection import open_every_split
+from zoo.data.writers.coco import CocoFile, Document
+from zoo.data.writers.images import ImageFolder, safe_parts
+from zoo.errors import UserError
+from zoo.hub.catalogue import PRETRAINED
+from zoo.reporting.review import Outline, review_page
+from zoo.runs import model_files
+from zoo.runs.devices import for_inference
+from zoo.serving.predictors.prompts import PromptPredictor
+
+_log = logging.getLogger(__name__)
+
+
+def label(config: LabelConfig) -> None:
+    whole, splits = open_every_split(config.data)
+    require_usable(whole, config, report_path=None)
+    outliner = _Outliner(config)
+    categories = dict(zip(whole.category_ids or (), whole.class_names, strict=True))
+    description = f"The masks are model-labelled, by {Path(config.model).name} from the boxes."
+    listed = [{"id": each, "name": name} for each, name in categories.items()]
+    names = {split: "_".join(safe_parts(split)) for split in splits}
+    folders = {split: ImageFolder(config.output_dir / "images" / names[split]) for split in splits}
+    documents = {split: CocoFile(listed, description) for split in splits}
+    outlines: dict[tuple[str, int], Outline] = {}  # Splits may share an image.
+    images = [(split, record) for split, records in splits.items() for record in records]
+    for split, record in console.track(images, "Outlining", len(images)):
+        image = read_image(record.image)
+        annotations = _annotations(record, image, whole, outliner)
+        path = folders[split].add(record.name, record.image)
+        file_name = path.relative_to(folders[split].path).as_posix()
+        documents[split].add(file_name, image.shape[:2], annotations)
+        for index, each in enumerate(annotations):
+            if "predicted_iou" in each:
+                found = Outline(path, categories[each["category_id"]], each)
+                outlines.setdefault((str(record.image), index), found)
+
+    for split, document in documents.items():
+        path = config.output_dir / "annotations" / f"instances_{names[split]}.json"
+        _write_unless_edited(path, document)
+    page = config.output_dir / "review.html"
+    files.write_text(page, review_page(list(outlines.values()), config.output_dir, description))
+    _log.info("Outlined %d images.", len(images))
+    _log.info("%d masks are in %s, which --data_dir reads.", len(outlines), config.output_dir)
+    _log.info("They are model-labelled. Check the least certain in %s", page)
+
+
+class _Outliner:
+    """Keeps each image's masks in a file of its own, so that a stopped run goes on."""
+
+    def __init__(self, config: LabelConfig) -> None:
+        self._config, self._folder = config, config.output_dir / ".outlines"
+        if config.model not in PRETRAINED and not Path(config.model).is_file():
+            raise UserError(f"There is no {config.model}. Leave --model out, or name a SAM's file.")
+        source = {"data_dir": str(config.data.dir), "model": config.model}
+        if (note := self._folder / "source.json").is_file():
+            if (earlier := _read(note)) != source:
+                raise UserError(
+                    f"{config.output_dir} was made from {earlier.get('data_dir')} with "
+                    f"{earlier.get('model')}. Choose another --output_dir."
+                )
+        elif config.output_dir.is_dir() and set(config.output_dir.iterdir()) - {self._folder}:
+            raise UserError(f"{config.output_dir} is not empty. Choose another --output_dir.")
+        else:
+            _ = self._predictor  # A wrong --model must not claim the folder.
+            files.write_json(note, source)
+        files.remove_unfinished(self._folder)
+
+    def __call__(self, image: np.ndarray, boxes: np.ndarray) -> list[Document]:
+        """For each box, its "segmentation" and the "predicted_iou" of that."""
+        if not len(boxes):
+            return []
+        digest = hashlib.sha256(f"{image.shape}{boxes.tolist()}".encode() + image.tobytes())
+        if not (path := self._folder / f"{digest.hexdigest()}.json").is_file():
+            answers = zip(boxes, self._predictor.outline(image, boxes), strict=True)
+            masks = [_within(box, mask[0], score[0]) for box, (mask, score) in answers]
+            files.write_json(path, {"masks": masks})
+        return _read(path)["masks"]
+
+    @functools.cached_property
+    def _predictor(self) -> PromptPredictor:
+        name, record = self._config.model, PRETRAINED.get(self._config.model)
+        kind = record.model if record else model_files.read_description(Path(name))[0]
+        if kind != models.SAM.__name__:
+            raise UserError(f"{name} is a {kind}, which takes no boxes. Leave --model out.")
+        with for_inference(self._config.devices).scope():
+            model = models.from_pretrained(name) if record else model_files.load_model(Path(name))
+        return PromptPredictor(model)
+
+
+def _annotations(
+    record: Record, image: np.ndarray, dataset: Dataset, outliner: _Outliner
+) -> list[Document]:
+    """A crowd keeps its box for a mask. Bad boxes, which the data check lists, are left out."""
+    objects, size = record.objects, image.shape[:2]
+    assert objects is not None and dataset.category_ids is not None
+    boxes, is_sound = objects.boxes.clip(0, [size[1], size[0]] * 2), objects.is_sound(size)
+    masks = iter(outliner(image, boxes[is_sound & ~objects.is_crowd]))
+    annotations = []
+    for index in np.flatnonzero(is_sound):
+        (left, top, right, bottom), is_crowd = boxes[index].tolist(), objects.is_crowd[index]
+        mask = (
+            {"segmentation": rle.encode(_filled(boxes[index], size))} if is_crowd else next(masks)
+        )
+        annotations.append(
+            {
+                "category_id": dataset.category_ids[objects.classes[index]],
+                "bbox": [left, top, right - left, bottom - top],
+                "area": rle.area(mask["segmentation"]),
+                "iscrowd": int(is_crowd),
+                **({"is_difficult": True} if objects.is_difficult[index] else {}),
+                **mask,
+            }
+        )
+    return annotations
+
+
+def _within(box: np.ndarray, mask: np.ndarray, score: float) -> Document:
+    """The labelled box is trusted over SAM. If nothing is left, the box is the mask."""
+    filled = _filled(box, mask.shape)
+    mask, score = (mask & filled, score) if (mask & filled).any() else (filled, 0)
+    return {"segmentation": rle.encode(mask), "predicted_iou": round(float(score), 4)}
+
+
+def _filled(box: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    (left, top), (right, bottom) = np.floor(box[:2]).astype(int), np.ceil(box[2:]).astype(int)
+    mask = np.zeros(size, bool)
+    mask[top:bottom, left:right] = True
+    return mask
+
+
+def _write_unless_edited(path: Path, document: CocoFile) -> None:
+    with files.atomic(path) as draft:
+        document.write(draft)
+        if path.is_file() and not filecmp.cmp(path, draft, shallow=False):
+            raise UserError(
+                f"{path} or the boxes have changed since it was written. Move it away, and the "
+                "same command writes it anew."
+            )
+
+
+def _read(path: Path) -> dict[str, Any]:
+    try:
+        content = json.loads(files.read_text(path))
+    except json.JSONDecodeError as error:
+        raise UserError(f"{path} is damaged. Delete it, and run the command again.") from error
+    files.require_known_format(content.pop("format_version", None), path)
+    return content

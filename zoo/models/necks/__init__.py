@@ -1,0 +1,1 @@
+"""Necks combine a backbone's feature maps for a head."""

@@ -1,0 +1,128 @@
+"""Builds the models of the catalogue, and gives a model a published checkpoint's weights."""
+
+import logging
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+
+from zoo.errors import UserError
+from zoo.hub.catalogue import NOT_RUN, PRETRAINED, Pretrained
+from zoo.hub.class_matching import ClassMap, log_matches, match_classes
+from zoo.hub.class_names import NamedClass
+from zoo.hub.converters.architectures import CONVERTERS, Tensors
+from zoo.hub.converters.tensors import Variables, assign_tensors, read_tensors
+from zoo.hub.download import fetch
+from zoo.layers.attention import Linear
+from zoo.models.registry import create, find
+from zoo.models.task import set_inference
+
+_log = logging.getLogger(__name__)
+
+NEW_CLASSES = "Those are learnt anew."
+_SHAPING = ("width", "depth", "patch", "grid", "registers", "gated_mlp")
+
+
+def list_pretrained() -> list[str]:
+    """The names that `from_pretrained` and `zoo.load` take.
+
+    >>> "detr_resnet50_coco" in models.list_pretrained()
+    True
+    """
+    return sorted(PRETRAINED)
+
+
+def from_pretrained(
+    name: str,
+    *,
+    num_classes: int | None = None,
+    class_names: Sequence[str] | None = None,
+    class_map: ClassMap | None = None,
+    **arguments: Any,
+) -> Any:
+    """The Keras model of a published checkpoint, which is downloaded once.
+
+    >>> models.from_pretrained("resnet18_imagenet").class_names[:2]
+    ['tench', 'goldfish']
+
+    Args:
+        num_classes: Gives it a new head, to train.
+        class_names: Likewise, but a class that the checkpoint knows starts from its row.
+        class_map: From any of `class_names` to the checkpoint's name for it, or a list of those.
+        arguments: Of the model's class, such as `image_size`.
+    """
+    record = PRETRAINED.find(name)
+    known, config = record.classes(), dict(record.config)
+    if class_map and class_names is None:
+        raise UserError("class_map is for class_names. Give those too.")
+    if not known and (num_classes or class_names):
+        raise UserError(f"{name} has no classes. Leave num_classes and class_names out.")
+
+    matches: list[list[NamedClass]] = [[each] for each in known]
+    if class_names is not None:
+        matches = match_classes(class_names, known, class_map or {}, "class_map")
+        log_matches(class_names, matches, "class_map", NEW_CLASSES)
+        config |= {**record.tuning, "class_names": class_names}
+    elif num_classes is not None:
+        matches = [[] for _ in range(num_classes)]
+    elif known:
+        config["class_names"] = [each.name for each in known]
+        config |= record.own_labels
+
+    fetch(record.source)  # Before the model is built, so that a failure is quick.
+    if record.backbone:
+        sizes = record.sizes()
+        backbone = create(record.backbone, **sizes.backbone)
+        backbone.is_pretrained = True
+        config |= {**sizes.model, "num_classes": num_classes or len(matches), "backbone": backbone}
+    inference = config.pop("inference", {})
+    model = create(record.model, **config | arguments)
+    set_inference(model, inference)
+    load_pretrained(model, record, matches)
+    return model
+
+
+def takes_whole_checkpoint(model_class: type, record: Pretrained) -> bool:
+    """Returns whether such a model can load all of the checkpoint, and not only its backbone."""
+    return issubclass(model_class, tuple(map(find, (record.model, *record.relatives))))
+
+
+def load_pretrained(
+    model: keras.Model, record: Pretrained, matches: Sequence[Sequence[NamedClass]]
+) -> None:
+    """`matches` holds, for each of the model's classes, the checkpoint's that it stands for."""
+    converter = CONVERTERS[record.model]
+    if record.measured == NOT_RUN:
+        _log.warning("%s: %s. docs/pretrained.md has a check.", record.name, NOT_RUN)
+    variables, heads = converter.rest(model), converter.heads(model)
+    if converter.backbone:
+        variables |= converter.backbone(model.backbone, record.prefix)
+    for name, layer in heads.items():
+        published = Linear(layer.kernel.shape[0], record.head_rows)
+        variables |= {f"{name}.weight": published.kernel, f"{name}.bias": published.bias}
+    tensors = _assign(variables, model, record, converter.unused)
+    rows = [[each.row for each in found] for found in matches]
+    for name, layer in heads.items():
+        converter.fill(model, layer, tensors[f"{name}.weight"], tensors[f"{name}.bias"], rows)
+
+
+def load_backbone(backbone: keras.Model, record: Pretrained) -> None:
+    """Fills a `ViT` with that of a whole model."""
+    names = CONVERTERS[record.model].backbone
+    assert names
+    # A block too few would go unnoticed among the tensors of the model's other parts.
+    for key, size in record.sizes().backbone.items():
+        if key in _SHAPING and backbone.get_config()[key] != size:
+            raise UserError(f"The ViT of {record.name} has {key}={size}. Give this one the same.")
+    _assign(names(backbone, record.prefix), backbone, record, unused="")
+
+
+def _assign(variables: Variables, model: Any, record: Pretrained, unused: str) -> Tensors:
+    path = fetch(record.source)
+    tensors = CONVERTERS[record.model].prepare(read_tensors(path))
+    mismatch = (
+        f"{path} does not fit this {type(model).__name__}: {{}}. Leave the model's sizes as "
+        f"{record.name} has them; if they are, delete that file, to fetch it again."
+    )
+    assign_tensors(variables, tensors, mismatch, unused)
+    return tensors

@@ -1,1 +1,0 @@
-"""Published checkpoints: their download, and their tensors under our names."""

@@ -1,0 +1,1 @@
+"""Tensor functions on boxes: anchors, matching, NMS and RoIAlign."""

@@ -1,0 +1,1 @@
+"""Tensor functions on images and label maps."""

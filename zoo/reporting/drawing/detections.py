@@ -1,0 +1,48 @@
+"""Draws boxes and instance masks."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from PIL import Image, ImageDraw
+
+from zoo.data import rle
+from zoo.data.instances import Instance
+from zoo.reporting.drawing.labels import Label, draw_labels, text_size
+from zoo.reporting.drawing.overlays import paint_instance, vivid_color
+
+LEAST_DRAWN_SCORE = 0.3
+"""Where no threshold has been chosen."""
+
+
+def confident(objects: Sequence[Instance], least: float = LEAST_DRAWN_SCORE) -> list[Instance]:
+    return [each for each in objects if each.score is None or each.score >= least]
+
+
+def draw_objects(
+    image: np.ndarray, objects: Sequence[Instance], class_names: Sequence[str], every: int = 1
+) -> np.ndarray:
+    """Draws on a copy of uint8 `[H, W, 3]`, of which it keeps each `every`th pixel.
+
+    Each object has a colour of its own, which a tracked one keeps.
+    """
+    pixels = image[::every, ::every].copy()
+    labels = [
+        Label(_caption(each, class_names), vivid_color(each.id or number), each.box / every)
+        for number, each in enumerate(objects, 1)
+    ]
+    largest_first = sorted(zip(objects, labels, strict=True), key=lambda p: -np.prod(p[0].bbox[2:]))
+    for each, label in largest_first:
+        if each.mask is not None:
+            paint_instance(pixels, rle.decode(each.mask)[::every, ::every], np.array(label.color))
+    picture = Image.fromarray(pixels)
+    pen, width = ImageDraw.Draw(picture), text_size(picture) // 5
+    for label in reversed(labels):
+        pen.rectangle(list(label.box), outline=tuple(map(int, label.color)), width=width)
+    draw_labels(picture, labels)
+    return np.asarray(picture)
+
+
+def _caption(instance: Instance, class_names: Sequence[str]) -> str:
+    number = "" if instance.id is None else f"#{instance.id} "
+    score = "" if instance.score is None else f" {instance.score:.2f}"
+    return f"{number}{class_names[instance.label]}{score}"

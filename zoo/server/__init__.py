@@ -1,1 +1,0 @@
-"""`zoo serve`. It needs the `serve` extra."""

@@ -1,0 +1,158 @@
+"""Writes a model for another runtime, and keeps it only if it answers there as `predict` does."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from PIL import Image
+
+from zoo import files
+from zoo.data.demo.scenes import Scene
+from zoo.data.readers.layout.finding import entries
+from zoo.errors import UserError, first_line
+from zoo.ops.accelerators import without_tf32
+from zoo.ops.backend import require_tensorflow
+from zoo.serving.export import litert, onnx, saved_model
+from zoo.serving.export.job import Job, import_extra
+from zoo.serving.predictors.base import Exportable, Signature
+
+FORMATS: dict[str, Any] = {"saved_model": saved_model, "onnx": onnx, "litert": litert}
+# The agreement that each precision must reach, and the factor on what counts as agreeing.
+_DEMANDS = {"float32": (0.98, 1), "float16": (0.9, 2), "int8": (0.5, 8)}
+_COMPARED = 3
+_LONGEST_COMPARED_SIDE = 1024
+
+
+@without_tf32()
+def export_model(
+    predictor: Exportable,
+    path: Path,
+    format: str = "saved_model",
+    *,
+    precision: str = "float32",
+    input_size: Sequence[int] | None = None,
+    images: Sequence[np.ndarray] = (),
+    for_cpu: bool = False,
+) -> dict[str, Any]:
+    """Writes the folder `path`. Returns its `model.json`, and the "agreement" with `predict`.
+
+    That is None where neither found anything to compare.
+
+    >>> model = models.Classifier(2, models.ResNetMini(), image_size=32)
+    >>> serving.export_model(serving.ClassificationPredictor(model), Path("exported"))["agreement"]
+    1.0
+
+    Args:
+        format: "saved_model", "onnx" or "litert".
+        precision: For LiteRT: "float32", "float16" or "int8".
+        input_size: Fixes the (height, width) of the images. LiteRT needs it, and takes one.
+        images: uint8 RGB `[H, W, 3]` like those it is going to see. int8 is calibrated on them.
+            The first few serve the comparison, for which generated scenes can stand in.
+        for_cpu: For ONNX: a larger file that does less arithmetic, on one image of `input_size`.
+    """
+    require_tensorflow("export_model")
+    require_support(predictor, format, precision, for_cpu)
+    if for_cpu and input_size is None:
+        raise UserError("export.for_cpu is for models that take one image of export.input_size.")
+    module = FORMATS[format]
+    if path.is_file() or (entries(path) and not (path / module.MARKER).is_file()):
+        raise UserError(f"{path} holds something other than an export. Use another --output_dir.")
+    signatures = predictor.signatures()
+    default = signatures["serving_default"] = _fixed(
+        signatures["serving_default"], input_size, takes_one=for_cpu or format == "litert"
+    )
+    if precision == "int8" and not images and default.inputs[0].shape.rank == 4:
+        raise UserError("int8 is calibrated on your images. Name a folder of them with --input.")
+    scenes = [Scene(seed, 96 + 27 * seed, 160).frame().image for seed in range(_COMPARED)]
+    sized = [_resized(each, input_size) for each in images or scenes]
+    calls = [
+        {spec.name: each for spec, each in zip(default.inputs, call, strict=True)}
+        for call in predictor.example_calls(sized)
+    ]
+    facts = {
+        "class_names": list(getattr(predictor.model, "class_names", ())),
+        "parameters": predictor.model.count_params(),
+        "precision": precision,
+        "inputs": {each.name: _described(each) for each in default.inputs},
+        "thresholds": {},
+        **predictor.facts(),
+    }
+
+    least, slack = _DEMANDS[precision]
+    with files.atomic(path) as draft, _explained(format):
+        job = Job(predictor.model, signatures, files.as_json(facts), precision, calls, for_cpu)
+        module.write(job, draft)
+        run, shares = module.load(draft), []
+        for image, call in zip(sized[:_COMPARED], calls, strict=False):
+            expected = predictor.predicted(image, list(call.values()))
+            shares.append(predictor.agreement(expected, run(call), slack))
+        if (agreement := _mean_of_known(shares)) is not None and not agreement >= least:
+            advice = "Use another --export_format" if slack == 1 else "Raise export.precision"
+            raise UserError(
+                f"The {format} export in {precision} agrees with predict on only {agreement:.1%} "
+                f"of its answer, and was not kept. {advice}."
+            )
+    return {**facts, "agreement": agreement}
+
+
+def require_support(predictor: Exportable, format: str, precision: str, for_cpu: bool) -> None:
+    if format not in predictor.formats:
+        raise UserError(
+            f"This model, with these settings, exports to {' and '.join(predictor.formats)}, and "
+            f"not to {format}. Change --export_format."
+        )
+    if precision not in _DEMANDS or (precision != "float32" and format != "litert"):
+        raise UserError("export.precision is float32, or for litert also float16 or int8.")
+    if for_cpu and format != "onnx":
+        raise UserError("export.for_cpu is for --export_format=onnx. Leave it out.")
+    for module in FORMATS[format].NEEDS:
+        import_extra(module, format)
+
+
+@contextlib.contextmanager
+def _explained(format: str) -> Iterator[None]:
+    try:
+        yield
+    except (UserError, OSError):
+        raise
+    except Exception as error:  # A model of one's own may have any op, and converters fail freely.
+        cause = first_line(error)
+        raise UserError(
+            f"This model cannot be written or run as {format} ({cause}). Use another "
+            "--export_format or export.precision; --set logging.level=debug shows more."
+        ) from error
+
+
+def _mean_of_known(shares: list[float | None]) -> float | None:
+    known = [each for each in shares if each is not None]
+    return float(np.mean(known)) if known else None
+
+
+def _fixed(signature: Signature, size: Sequence[int] | None, *, takes_one: bool) -> Signature:
+    takes_images = signature.inputs[0].shape.rank == 4
+    if size is not None and not takes_images:
+        raise UserError("export.input_size is for models that take images as arrays. Leave it out.")
+    if size is None and not takes_one:
+        return signature
+    if size is None and takes_images:
+        raise UserError("A LiteRT model takes images of one size. Give it as export.input_size.")
+    inputs = []
+    for each in signature.inputs:
+        batch, *rest = each.shape
+        shape = [(batch or 1) if takes_one else batch, *([*size, 3] if size else rest)]
+        inputs.append(tf.TensorSpec(shape, each.dtype, each.name))
+    return signature._replace(inputs=inputs)
+
+
+def _resized(image: np.ndarray, size: Sequence[int] | None) -> np.ndarray:
+    if size is None:
+        every = -(-max(image.shape) // _LONGEST_COMPARED_SIDE)
+        return image[::every, ::every]
+    return np.asarray(Image.fromarray(image).resize((size[1], size[0])))
+
+
+def _described(spec: tf.TensorSpec) -> dict[str, Any]:
+    return {"dtype": spec.dtype.name, "shape": spec.shape.as_list()}

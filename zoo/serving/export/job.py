@@ -1,0 +1,46 @@
+"""What a format is given to write."""
+
+import dataclasses
+import importlib
+from collections.abc import Callable, Sequence
+from types import ModuleType
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from zoo.errors import UserError
+from zoo.ops.kernels import portable_kernels
+from zoo.serving.predictors.base import Arrays, Signature
+
+Runner = Callable[[Arrays], Arrays]
+"""Runs an exported model's default signature in its own runtime."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """`facts` is the text of `model.json`, and `calibration` has the arguments of some calls."""
+
+    model: keras.Model
+    signatures: dict[str, Signature]
+    facts: str
+    precision: str
+    calibration: Sequence[Arrays]
+    for_cpu: bool
+
+
+def portable(
+    function: Callable[..., Any], inputs: Sequence[tf.TensorSpec], *, low_flop: bool = False
+) -> Any:
+    """Traces it in the ops that converters know."""
+    return tf.function(portable_kernels(low_flop=low_flop)(function), inputs, autograph=False)
+
+
+def import_extra(module: str, extra: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise UserError(
+            f"--export_format={extra} needs {module}, which failed to import ({error}). Install "
+            f"the package with its extra: pip install '.[{extra}]'."
+        ) from error

@@ -1,0 +1,73 @@
+"""An ONNX file, by way of tf2onnx."""
+
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import tensorflow as tf
+
+from zoo import files
+from zoo.serving.export.job import Job, Runner, portable
+
+MARKER = "model.onnx"
+NEEDS = ("tf2onnx", "onnxruntime")
+_OPSET = 18
+_OUTPUT = "output_"
+
+
+def write(job: Job, folder: Path) -> None:
+    import onnx
+
+    function, inputs = job.signatures["serving_default"]
+    taken = {each.name for each in inputs}
+
+    def with_own_names(*arguments: tf.Tensor) -> dict[str, tf.Tensor]:
+        """In ONNX, an output cannot be called as an input is."""
+        return {_OUTPUT * (k in taken) + k: each for k, each in function(*arguments).items()}
+
+    model = _convert(portable(with_own_names, inputs, low_flop=job.for_cpu).get_concrete_function())
+    names = json.dumps(json.loads(job.facts)["class_names"], ensure_ascii=False)
+    onnx.helper.set_model_props(model, {"class_names": names, "model.json": job.facts})
+    files.write_text(folder / "model.json", job.facts)
+    (folder / MARKER).write_bytes(model.SerializeToString())
+
+
+def load(folder: Path) -> Runner:
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    session = onnxruntime.InferenceSession(folder / MARKER, providers=["CPUExecutionProvider"])
+    names = [each.name for each in session.get_outputs()]
+    keys = [name.removeprefix(_OUTPUT) for name in names]
+    return lambda inputs: dict(zip(keys, session.run(names, inputs), strict=True))
+
+
+def _convert(function: Any) -> Any:
+    """tf2onnx's own steps, with fewer optimizers: each pass leaks a copy of the weights."""
+    from tf2onnx import convert, optimizer, tf_loader, tfonnx
+
+    logging.getLogger("tf2onnx").setLevel(logging.ERROR)
+    inputs, outputs = (
+        [each.name for each in tensors if each.dtype != tf.resource]
+        for tensors in (function.inputs, function.outputs)
+    )
+    with tf.device("CPU:0"):
+        frozen = tf_loader.from_function(function, inputs, outputs)
+        with tf.Graph().as_default() as source:
+            tf.import_graph_def(frozen, name="")
+            graph = tfonnx.process_tf_graph(
+                source,
+                opset=_OPSET,
+                input_names=inputs,
+                output_names=outputs,
+                tensors_to_rename=convert.tensor_names_from_structed(function, inputs, outputs),
+            )
+    passes = {
+        "transposes": optimizer.TransposeOptimizer,
+        "constants": optimizer.ConstFoldOptimizer,
+        "duplicates": optimizer.MergeDuplicatedNodesOptimizer,
+        "identities": optimizer.IdentityOptimizer,
+        "neighbors": optimizer.BackToBackOptimizer,
+    }
+    return optimizer.optimize_graph(graph, catch_errors=False, optimizers=passes).make_model("zoo")

@@ -1,0 +1,1 @@
+"""Predicts a folder or a video, and writes the results to files."""

@@ -1,0 +1,139 @@
+"""Each image's segments in COCO's panoptic format, and an overlay."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from zoo.data.spool import write_document
+from zoo.data.writers.panoptic import write_segments
+from zoo.errors import UserError
+from zoo.models import Grouping
+from zoo.models.panoptic.base import PanopticTaskModel
+from zoo.serving.predictors.base import (
+    IMAGES,
+    IMAGES_IN_WORDS,
+    OVERLAY,
+    Arrays,
+    Predictor,
+    Signature,
+)
+from zoo.serving.results.base import Input, Result
+from zoo.serving.results.panoptic import PanopticResult
+
+
+class PanopticPredictor(Predictor):
+    """A `Predictor` for a panoptic model. `divisor` replaces the model's."""
+
+    suffixes: tuple[str, ...] = (".png", OVERLAY)
+    skips_frame_overlays = is_resumable = True
+    summary: str = "panoptic.json"
+
+    def __init__(
+        self, model: PanopticTaskModel, grouping: Grouping | None = None, divisor: int | None = None
+    ) -> None:
+        self.model, self.formats = model, model.export_formats
+        self._grouping = grouping
+        self._divisor = divisor or model.divisor
+
+    def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        return self.model.segment(images, self._grouping)
+
+    def result(self, given: Input, answer: Arrays) -> Result:
+        return PanopticResult(answer, given, self.model)
+
+    def write(
+        self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
+    ) -> None:
+        model, labels, instances = self.model, answer["labels"], answer["instances"]
+        infos = [
+            each.info(
+                category_id=model.category_ids[each.label],
+                **({"score": float(answer["scores"][each.instance - 1])} if each.instance else {}),
+            )
+            for each in write_segments(paths[0], labels, instances, model.ignore_label)
+        ]
+        frame = {"frame": int(answer["frame"])} if "frame" in answer else {}
+        below = paths[0].parts[-1 - len(frame) :]  # A frame's map is in its video's folder.
+        file = PurePosixPath(name).parent.joinpath(*below)
+        image_id = _image_id(str(file).removesuffix(".png"))
+        height, width = labels.shape
+        entry = {"id": image_id, "file_name": name, **frame, "height": height, "width": width}
+        annotation = {"image_id": image_id, "file_name": str(file), "segments_info": infos}
+        self.rows.append({"images": entry, "annotations": annotation})
+        self.save_overlay(paths, image, answer)
+
+    def finish(self, output_dir: Path) -> None:
+        model = self.model
+        categories = [
+            {"id": model.category_ids[label], "name": name, "isthing": int(label in model.things)}
+            for label, name in enumerate(model.class_names)
+        ]
+
+        def column(key: str) -> Iterator[Any]:
+            yield from (row[key] for row in self.rows)
+
+        lists = {key: column(key) for key in ("images", "annotations")}
+        write_document(output_dir / self.summary, lists | {"categories": categories})
+        del self.rows
+
+    def signatures(self) -> dict[str, Signature]:
+        def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
+            return with_panoptic_ids(self.answer(images), self._divisor)
+
+        return {"serving_default": Signature(serve, [IMAGES])}
+
+    def predicted(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
+        answer = self.answer_one(image)
+        return {"panoptic": (answer["labels"] * self._divisor + answer["instances"])[None]}
+
+    def facts(self) -> dict[str, Any]:
+        return {"input": IMAGES_IN_WORDS, **label_facts(self.model, self._divisor, self._grouping)}
+
+
+def with_panoptic_ids(answer: dict[str, tf.Tensor], divisor: int) -> dict[str, tf.Tensor]:
+    """Adds "panoptic": class times `divisor` plus instance. It fails sooner than change a class."""
+    fits = tf.Assert(tf.reduce_max(answer["ids"]) < divisor, [str(past_the_divisor(divisor))])
+    with tf.control_dependencies([fits]):
+        return answer | {"panoptic": answer["labels"] * divisor + answer["instances"]}
+
+
+def past_the_divisor(divisor: int, where: object = "The input") -> UserError:
+    return UserError(
+        f"{where} has more than the {divisor - 1} instances that the divisor {divisor} allows. "
+        "Raise data.divisor, up to 65536."
+    )
+
+
+def label_facts(
+    model: PanopticTaskModel, divisor: int, grouping: Grouping | None = None
+) -> dict[str, Any]:
+    grouping = grouping or getattr(model, "grouping", None)
+    return {
+        "conventions": {
+            "labels": "positions in class_names, or ignore_label, at the input's size",
+            "instances": "from 1, as in ids; 0 for stuff and void",
+            "panoptic": "labels * divisor + instances",
+            "count": "how many of ids, classes and scores are real; the rest is padding",
+            **({"depth": "metres"} if model.max_depth else {}),
+        },
+        "thresholds": {
+            name.removesuffix("_threshold"): getattr(grouping, name)
+            for name in model.grouping_settings
+            if grouping and name.endswith("_threshold")
+        },
+        "things": list(model.things),
+        "ignore_label": model.ignore_label,
+        "divisor": divisor,
+        "category_ids": list(model.category_ids),
+    }
+
+
+def _image_id(stem: str) -> int | str:
+    """As the benchmarks name an image: COCO by its number, and Cityscapes without its folder."""
+    if stem.endswith("_leftImg8bit"):
+        return PurePosixPath(stem).name.removesuffix("_leftImg8bit")
+    is_number = stem.isascii() and stem.isdecimal() and (len(stem) == 12 or stem == str(int(stem)))
+    return int(stem) if is_number else stem

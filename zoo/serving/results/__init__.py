@@ -1,0 +1,1 @@
+"""One kind of result for each task."""

@@ -1,0 +1,35 @@
+"""The result of a classifier."""
+
+from collections.abc import Sequence
+from typing import Self
+
+import numpy as np
+from PIL import Image
+
+from zoo.errors import UserError, first_few
+from zoo.reporting.drawing.labels import draw_list
+from zoo.serving.results.base import NO_THRESHOLD, Result
+
+
+class ClassificationResult(Result):
+    def _above(self, threshold: float) -> Self:
+        if "present" not in self:
+            raise UserError(NO_THRESHOLD)
+        return self._with({"present": self["probabilities"] > threshold})
+
+    def _labels(self) -> Sequence[int]:
+        if "present" not in self:
+            return super()._labels()
+        present = np.flatnonzero(self["present"]).tolist()
+        return sorted(present, key=lambda label: -self["probabilities"][label])
+
+    def _lines(self) -> list[str]:
+        return [f"{self.class_names[n]} {self['probabilities'][n]:.2f}" for n in self._labels()]
+
+    def _drawn(self) -> np.ndarray:
+        picture = Image.fromarray(self.image)
+        draw_list(picture, self._lines())
+        return np.asarray(picture)
+
+    def _summary(self) -> str:
+        return first_few(self._lines()) or "nothing found"

@@ -1,0 +1,1 @@
+"""Reads and writes video files, and tracks objects through them."""

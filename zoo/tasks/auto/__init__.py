@@ -1,1 +1,0 @@
-"""What `--config=auto` chooses for each task, from its training images alone."""

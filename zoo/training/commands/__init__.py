@@ -1,1 +1,0 @@
-"""One file for each `--mode` that does not train."""

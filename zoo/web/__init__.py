@@ -1,0 +1,1 @@
+"""`zoo serve`: the web app and its page. It needs the `serve` extra."""
