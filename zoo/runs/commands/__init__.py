@@ -1,0 +1,1 @@
+"""The commands on a trained model: predict, evaluate and export."""
