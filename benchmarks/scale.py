@@ -33,7 +33,7 @@ def listing(folder: Path, arguments: argparse.Namespace) -> None:
     began = time.process_time()
     dataset = data.open_dataset(config.data, instance_masks=True)
     listed = time.process_time()
-    require_usable(dataset, config, None)
+    require_usable(dataset, config.data, None)
     print(
         f"{len(dataset.train):,} images: {listed - began:.1f} + {time.process_time() - listed:.1f} "
         f"CPU s to list and to check; {peak_megabytes() / 1000:.2f} GB"

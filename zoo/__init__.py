@@ -5,7 +5,7 @@ import os
 from typing import Any
 
 __version__ = "0.1.0"
-__all__ = ["PromptedModel", "Result", "TrainedModel", "__version__", "load", "train"]
+__all__ = ["Result", "TrainedModel", "__version__", "load", "train"]
 
 # Keeps large buffers between steps. Plain malloc returns them to the system and faults them in.
 # TensorFlow reads this when it makes its first tensor, so it may have been imported already.

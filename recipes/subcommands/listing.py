@@ -20,8 +20,9 @@ def main(presets: Path) -> None:
     import_tensorflow(verbose=False)
     from zoo import models, tasks
 
-    for name in tasks.list_tasks():
-        _show_list(f"Models for zoo {name}:", models.list_models(tasks.find(name).model))
+    for task in map(tasks.find, tasks.list_tasks()):
+        if task.config:
+            _show_list(f"Models for zoo {task.name}:", models.list_models(task.model))
     _show_list("Generators and discriminators:", models.list_networks())
     _show_list("Backbones:", models.list_models(models.Backbone))
     console.show("Presets, for --config. With `auto`, the recipe chooses:")

@@ -34,14 +34,14 @@ def main(argv: Sequence[str]) -> None:
         host, port = arguments.flags.pop("host", "127.0.0.1"), arguments.flags.pop("port", "8000")
         with _bound(host, port) as listener:
             command_line.import_tensorflow(verbose=("logging.level", "debug") in arguments.sets)
-            from zoo.api import open_model
+            from zoo.runs.loading import open_model
             from zoo.web.app import serve
 
             serve(open_model(name, arguments), name, listener)
 
 
 def _bound(host: str, port: str) -> socket.socket:
-    """Before the model loads, so that a taken port is told at once. It does not listen yet."""
+    """Binds the port before the model loads, so that a taken one is reported at once."""
     if not (port.isdecimal() and int(port) < 2**16 and host):
         raise UserError("--port is a number up to 65535, and --host an address of this machine.")
     with contextlib.ExitStack() as on_failure:

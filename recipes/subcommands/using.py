@@ -1,19 +1,16 @@
 """`zoo predict`, `zoo eval` and `zoo export`: a recipe's modes, for a model of any task."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 
-from zoo import console, remote
+from zoo import console
 from zoo.config import command_line, flags
-from zoo.config.folders import short_name
-from zoo.config.resolving import for_scoring
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
 
 SUMMARIES = {
-    "predict": "Write a model's answers for an image, a video or a folder.",
-    "eval": "Score a model on labelled images, matching the classes by name.",
+    "predict": "Write a model's predictions for an image, a video or a folder.",
+    "eval": "Score a model on labelled images.",
     "export": "Write a model as a SavedModel, or for ONNX or LiteRT.",
 }
 MODEL_FLAGS = [
@@ -30,17 +27,12 @@ _FLAGS = {
         "cpu_replicas",
         *_ONE_DEVICE,
     ),
-    "export": flags.shared("export_format", "input"),
+    "export": flags.shared("export_format", "input", "threshold"),
 }
-_OUTPUT = flags.Flag(
-    "output_dir",
-    "output_dir",
-    "By default in runs/; for a run, predictions and exports go into it.",
-)
 
 
 def main(mode: str, argv: Sequence[str]) -> None:
-    groups = {"Model": MODEL_FLAGS, mode.capitalize(): [*_FLAGS[mode], _OUTPUT]}
+    groups = {"Model": MODEL_FLAGS, mode.capitalize(): [*_FLAGS[mode], *flags.shared("output_dir")]}
     if command_line.asks_for_help(argv):
         console.show(SUMMARIES[mode], flags.describe(groups))
         return
@@ -50,9 +42,6 @@ def main(mode: str, argv: Sequence[str]) -> None:
         model = take_model(arguments, mode)
         if mode == "predict" and model in PRETRAINED and "input" not in arguments.flags:
             raise UserError("zoo predict needs --input: an image, a video or a folder.")
-        if mode == "eval":
-            is_run = model not in PRETRAINED and remote.pull(model).is_dir()
-            arguments = for_scoring(short_name(model), arguments, is_run=is_run)
         _run(model, dataclasses.replace(arguments, flags={"mode": mode} | arguments.flags))
 
 
@@ -67,16 +56,10 @@ def take_model(arguments: flags.Arguments, command: str) -> str:
 
 def _run(model: str, arguments: flags.Arguments) -> None:
     command_line.import_tensorflow(verbose=("logging.level", "debug") in arguments.sets)
-    from zoo import tasks
-    from zoo.runs import locating
-    from zoo.runs.commands import evaluate, export, predict
+    from zoo.runs.commands import run_command
+    from zoo.runs.locating import locate
 
-    config = locating.config_for(model, arguments)
+    task, config = locate(model, arguments)
     command_line.check_paths(config)
     console.show_log(config.logging.level)
-    task = tasks.of(config)
-    if config.mode == "eval":
-        evaluate.evaluate(config, functools.partial(task.evaluator, config))
-    else:
-        command = predict.predict if config.mode == "predict" else export.export
-        command(config, functools.partial(task.predictor, config))
+    run_command(task, config, task.evaluator)

@@ -4,8 +4,8 @@ import pytest
 from zoo_recipes import detection_coco, gan
 from zoo_recipes.segmentation_voc import command_line
 
-from zoo.config import yaml_files
 from zoo.errors import UserError
+from zoo.runs.directory import RunDirectory
 
 
 @pytest.fixture(autouse=True)
@@ -18,7 +18,7 @@ def parse(*arguments):
 
 
 def store(config):
-    yaml_files.write_settings(config.output.model_dir / "config.yaml", config, {"zoo": "0"})
+    RunDirectory(config.run_dir).write_config(config)
 
 
 def test_the_data_chooses_the_preset_and_the_directory():

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
-from zoo.training.setup.choosing import chosen
 from zoo_recipes import classification_imagenet, detection_coco, gan, segmentation_voc
 
 import zoo
@@ -12,9 +11,14 @@ from tests.support import layouts, runs
 from tests.support.published import DETR, LOGO, PORTRAIT, pixels
 from tests.test_docs import RECIPES
 from zoo.data.demo.voc_folder import write_scenes
+from zoo.data.sources.base import DataSource
 from zoo.errors import UserError
-from zoo.training.auto import class_recall as familiarity
-from zoo.training.auto import detection
+from zoo.runs.devices import Devices
+from zoo.training.auto import apply_auto, class_recall, detection
+
+
+def chosen(config):
+    return apply_auto(config, Devices(config.devices))[0]
 
 
 def test_tuning_on_wrong_labels_keeps_the_published_weights(tmp_path, caplog):
@@ -83,7 +87,7 @@ def choose(monkeypatch, tmp_path):
                 return {"boxes": truth["boxes"][classes >= 0], "classes": classes[classes >= 0]}
 
             assert all("val" not in record.image.parent.name for record in sample)
-            return familiarity.measure(detect, sample, (num_classes, 80))
+            return class_recall.measure(detect, sample, (num_classes, 80))
 
         monkeypatch.setattr(detection, "_try_detr", try_detr)
         flags = ["--config=auto", f"--data_dir={root}", f"--model_dir={tmp_path / 'run'}", *flags]
@@ -97,7 +101,7 @@ def test_known_objects_start_from_detr_whatever_they_are_called(choose, tmp_path
     config = choose(root, [2, 0], "--epochs=3")
     assert config.initial.class_map == {"cat": ["car"], "dog": ["person"]}
     assert (config.model.name, config.initial.pretrained) == ("MaskDETR", DETR)
-    assert config.train.epochs == 3 and "knows 2 of the 2" in config.initial.chosen_because[0]
+    assert config.train.epochs == 3 and "knows 2 of your 2" in config.initial.chosen_because[0]
 
 
 def test_unknown_objects_start_an_rcnn_on_detrs_backbone(choose, tmp_path):
@@ -149,7 +153,7 @@ def test_crowded_images_and_a_missing_mask(choose, tmp_path):
     del last["segmentation"]
     config = choose(layouts.write_coco(tmp_path / "pets", document), [2, 0])
     assert (config.model.name, config.data.max_objects) == ("CascadeRCNN", 150)
-    assert "not every mask is usable" in config.initial.chosen_because[0]
+    assert "not every mask is usable" in config.initial.chosen_because[-1]
 
 
 def test_a_named_model_gets_queries_for_crowded_images(choose, tmp_path):
@@ -165,12 +169,27 @@ def test_a_class_may_be_several_of_the_detectors_or_part_of_one():
     is_class = np.eye(4, dtype=bool)[np.repeat([0, 0, 0, 0, 1, 2, 2, 3, 3], counts)]
     car, van, bus, dog, none = np.array([[1, 0, 0], [1, 1, 0], [0, 1, 0], [0, 0, 1], [0, 0, 0]]) > 0
     is_found = np.repeat([car, van, bus, none, dog, dog, none, bus, none], counts, axis=0)
-    known = familiarity.Familiarity(is_class, is_found, np.array([7, 5, 10]))
+    known = class_recall.ClassRecall(is_class, is_found, np.array([7, 5, 10]))
     assert known.matches.astype(int).tolist() == [[1, 1, 0], [0, 0, 1], [0, 0, 1], [0, 0, 0]]
-    assert known.recall == pytest.approx((0.9 + 1 + 0.8 + 0) / 4)
+    assert known.mean == pytest.approx((0.9 + 1 + 0.8 + 0) / 4)
 
 
-def test_a_run_keeps_its_choice(tmp_path, caplog):
+def test_auto_trains_a_detector_with_nothing_replaced(tmp_path):
+    """The real DETR is tried on shapes that it does not know, so an R-CNN learns them."""
+    document = layouts.coco_document()
+    for annotation in document["annotations"]:
+        del annotation["segmentation"]
+    root = layouts.write_coco(tmp_path / "pets", document)
+    short = {"image_size": 64, "batch_size": 2, "epochs": 1, "steps_per_epoch": 2}
+    model = zoo.train("detection", root, config="auto", model_dir=tmp_path / "run", **short)
+    assert type(model.model).__name__ == "CascadeRCNN" and model.class_names == ["cat", "dog"]
+    assert "knows 0 of your 2 classes" in model.config.initial.chosen_because[0]
+    assert runs.kept_steps(tmp_path / "run") == [0, 2] and runs.scores(tmp_path / "run")["images"]
+
+
+def test_a_run_opens_its_data_once_and_keeps_its_choice(tmp_path, caplog, monkeypatch):
+    opened, open_data = [], DataSource.open
+    monkeypatch.setattr(DataSource, "open", lambda *args: opened.append(args) or open_data(*args))
     write_scenes(root := tmp_path / "scenes", train=4, val=2, size=(40, 56))
     flags = [*runs.flags(root, tmp_path / "run", "--epochs=1"), "--config=auto"]
     parse = segmentation_voc.command_line.parse
@@ -179,9 +198,9 @@ def test_a_run_keeps_its_choice(tmp_path, caplog):
     (reason,) = yaml.safe_load((tmp_path / "run/config.yaml").read_text())["initial"][
         "chosen_because"
     ]
-    assert reason in caplog.text
+    assert reason in caplog.text and len(opened) == 1
     again = parse(["--config=auto", f"--model_dir={tmp_path / 'run'}"])
-    assert chosen(again) is again and again.model.name == "Sprout"
+    assert again.auto is None and again.model.name == "Sprout"
 
 
 @pytest.mark.parametrize("flag", ["--batch_size=0", "--epochs=many", "--image_size=big"])

@@ -6,7 +6,10 @@ import logging
 import shutil
 
 import keras
+import numpy as np
 import pytest
+import tensorflow as tf
+from PIL import Image
 from zoo_recipes import detection_coco
 
 import zoo
@@ -15,7 +18,9 @@ from tests.support.commands import zoo_command
 from tests.training.test_finished_run import Page
 from zoo import console, files
 from zoo import runs as stored_runs
+from zoo.config.flags import of_keywords
 from zoo.errors import UserError
+from zoo.runs.locating import locate
 from zoo.runs.model_files import save_model
 
 
@@ -69,16 +74,40 @@ def test_training_stores_the_thresholds_that_it_shows(detector):
         assert alarms.get(name, 0) == sum(column) - column[label]
 
 
-def test_the_released_ways_keep_their_threshold(detector, scenes, tmp_path, log):
+def test_every_way_in_applies_the_stored_thresholds(detector, scenes, tmp_path):
     run, photo = detector.config.output.model_dir, scenes / "JPEGImages/scene_0001.jpg"
-    everything, chosen = stored_runs.load(run).predict(photo), detector.predict(photo)
-    assert everything["scores"].min() < detector.threshold and len(chosen) == len(everything)
-    assert len(chosen["scores"]) < len(everything["scores"])
-    detection(
-        "--mode=predict", f"--model_dir={run}", f"--input={photo}", f"--output_dir={tmp_path}"
-    )
-    assert len(json.loads((tmp_path / "detections.json").read_text())) == len(everything["scores"])
-    assert f"{detector.threshold:g} gave the best F1" in log.text
+    everything, expected = detector.predict(photo, threshold=0.01), detector.predict(photo)
+    limits = np.array(detector.model.thresholds.of_classes(len(detector.class_names)))
+    is_kept = everything["scores"] > limits[everything["classes"]]
+    np.testing.assert_array_equal(expected["boxes"], everything["boxes"][is_kept])
+    assert 0 < is_kept.sum() < len(is_kept) and stored_runs.load is zoo.load
+
+    def count(*flags):
+        places = f"--input={photo}", f"--output_dir={tmp_path}"
+        detection("--mode=predict", f"--model_dir={run}", *places, *flags)
+        return len(json.loads((tmp_path / "detections.json").read_text()))
+
+    assert count(f"--config={run / 'config.yaml'}") == is_kept.sum()
+    overlay = np.asarray(Image.open(tmp_path / "scene_0001_overlay.jpg"))
+    files.write_jpeg(tmp_path / "expected.jpg", expected.plot())
+    np.testing.assert_array_equal(overlay, Image.open(tmp_path / "expected.jpg"))
+    assert count("--set=inference.score_threshold=0.01") == len(is_kept)
+
+
+def test_the_runs_pictures_show_what_predict_finds(detector, scenes):
+    run = detector.config.output.model_dir
+    name = (scenes / "ImageSets/Segmentation/val.txt").read_text().split()[0]
+    expected = np.asarray(detector.predict(scenes / f"JPEGImages/{name}.jpg").plot())
+    picture = np.asarray(Image.open(run / "overlays" / f"{name}.png"))
+    corners = np.lib.stride_tricks.sliding_window_view(picture, expected.shape)
+    assert (corners == expected).all(axis=(-1, -2, -3)).any()
+
+
+def test_a_model_file_needs_no_training_settings(detector, tmp_path):
+    path = shutil.copy(detector.config.output.model_dir / "best.keras", tmp_path)
+    config = locate(path, of_keywords({"mode": "predict"}, None))[1]
+    assert config.data.image_size == (64, 64) and not config.data.has_source
+    assert not {"train", "optimizer", "output"} & type(config).model_fields.keys()
 
 
 def test_evaluating_gives_a_model_the_thresholds_that_it_lacks(detector, tmp_path):
@@ -93,11 +122,22 @@ def test_evaluating_gives_a_model_the_thresholds_that_it_lacks(detector, tmp_pat
     assert model.threshold == zoo.load(run).threshold == detector.threshold
 
 
-def test_an_export_holds_the_conventions_and_thresholds(detector, tmp_path):
-    path = detector.export(output_dir=tmp_path)
-    facts = json.loads((path / "assets.extra/model.json").read_text())
-    assert facts["thresholds"]["best_f1"] == detector.threshold
-    assert facts["thresholds"]["applied"] == 0.01 and "original_boxes" in facts["conventions"]
+@pytest.mark.parametrize(
+    ("settings", "threshold"), [(None, None), ({"export.apply_thresholds": False}, 0.01)]
+)
+def test_an_export_applies_the_thresholds(detector, settings, threshold, scenes, tmp_path):
+    path = detector.export(output_dir=tmp_path, settings=settings)
+    metadata = json.loads((path / "assets.extra/model.json").read_text())
+    assert metadata["thresholds"]["applied"] == (threshold or detector.threshold)
+    assert metadata["thresholds"]["best_f1"] == detector.threshold
+
+    expected = detector.predict(scenes / "JPEGImages/scene_0001.jpg", threshold)
+    exported = tf.saved_model.load(str(path))
+    outputs = exported.serve(expected.image[None])
+    count = int(outputs["num_detections"][0])
+    assert count == len(expected["scores"]) and not np.any(outputs["detection_scores"][0, count:])
+    boxes = outputs["original_boxes"].numpy()[0, :count, [1, 0, 3, 2]].T
+    np.testing.assert_allclose(boxes, expected["boxes"], atol=1e-3)
 
 
 def test_a_trial_leaves_the_runs_own_scores(segmenters, scenes, tmp_path):
@@ -113,10 +153,15 @@ def test_a_trial_leaves_the_runs_own_scores(segmenters, scenes, tmp_path):
     assert "inference.flip=True" in Page(trial / "report.html").texts
 
     other = shutil.copytree(scenes, tmp_path / "other")
-    for flag in f"--data_dir={other}", "--checkpoint=last":  # These become the latest.
-        runs.main("--mode=eval", f"--model_dir={run}", flag)
-        assert list(runs.scores(run)["provenance"]["changed"].values()) == [flag.partition("=")[2]]
-        assert {name: (run / "evaluations/own" / name).read_text() for name in own} == own
+    runs.main("--mode=eval", f"--model_dir={run}", f"--data_dir={other}")
+    assert runs.trial_scores(run)["provenance"]["changed"] == {"data.dir": str(other)}
+    zoo_command("eval", f"--model={run}", "--checkpoint=last")
+    assert runs.trial_scores(run)["provenance"]["changed"] == {"checkpoint": "last"}
+    for flags in ["--mode=eval", f"--output_dir={run}"], ["--mode=continuous_eval"]:
+        with pytest.raises(UserError, match="own"):
+            runs.main(*flags, f"--model_dir={run}", f"--data_dir={other}")
+    assert {name: (run / name).read_text() for name in own} == own
+    assert len(list((run / "evaluations").iterdir())) == 3
 
 
 def test_a_file_leaves_a_run_of_its_name_alone(segmenters, scenes, tmp_path, monkeypatch):
@@ -142,6 +187,9 @@ def test_a_finished_run_refuses_other_settings(segmenters):
 
 
 def test_comparing(segmenters, detector, tmp_path):
+    segmenters = [shutil.copytree(run, tmp_path / run.name) for run in segmenters]
+    for run in segmenters:
+        (run / "run.log").unlink()
     printed = zoo_command("compare", *segmenters, f"--html={tmp_path / 'a.html'}")
     rows = {line.split("  ")[0]: line.split()[-2:] for line in printed.splitlines()}
     best = [json.loads((each / "best.json").read_text())["mean_iou"] for each in segmenters]
@@ -156,33 +204,59 @@ def test_comparing(segmenters, detector, tmp_path):
     assert zoo_command("--version") == f"zoo {zoo.__version__}\n"
 
 
-def test_a_received_runs_code_is_refused_or_announced(segmenters, scenes, tmp_path, log):
-    run, mark = shutil.copytree(segmenters[0], tmp_path / "run"), tmp_path / "ran"
-    (module := run / "received_module.py").write_text(f"open({str(mark)!r}, 'w').close()")
+def marking_module(folder, name):
+    """A module that leaves a file behind when it is imported."""
+    mark = folder / f"{name}.ran"
+    (folder / f"{name}.py").write_text(f"open({str(mark)!r}, 'w').close()")
+    return folder / f"{name}.py", mark
+
+
+def test_a_strangers_code_never_runs_without_trust(segmenters, scenes, tmp_path):
+    run = shutil.copytree(segmenters[0], tmp_path / "run")
+    module, mark = marking_module(run, "received_module")
     config = run / "config.yaml"
-    config.write_text(config.read_text().replace("imports: []", f"imports: ['{module}']"))
+    text = config.read_text().replace("imports: []", f"imports: ['{module}']")
+    config.write_text(f"{text}imports_signature: {'0' * 64}\n")
+    (plain := tmp_path / "plain.yaml").write_text(f"model: {{imports: ['{module}']}}")
+    hidden = tmp_path / "hidden.yaml"
+    hidden.write_text(f"per_model: {{DeepLabV3: {{model: {{imports: ['{module}']}}}}}}")
+
     for refused in (lambda: zoo.load(run)), (lambda: zoo.train("segmentation", config=config)):
         with pytest.raises(UserError, match="trust_code=True"):
             refused()
     for command in ["predict", f"--input={scenes}"], ["eval"], ["export"], ["serve", "--port=0"]:
         with pytest.raises(SystemExit, match="--trust_code"):
             zoo_command(*command, f"--model={run}")
+    with pytest.raises(SystemExit, match="--trust_code"):
+        zoo_command("export", f"--model={segmenters[0] / 'best.keras'}", f"--config={plain}")
+    for flags in (
+        *([f"--mode={mode}", f"--model_dir={run}"] for mode in ("predict", "eval", "export")),
+        *([f"--config={path}"] for path in (config, plain, hidden)),
+        ["--config=auto", f"--model_dir={run}"],
+        ["--mode=export", f"--model_dir={run}", f"--config={segmenters[0] / 'config.yaml'}"],
+    ):
+        with pytest.raises(UserError, match="--trust_code"):
+            runs.main(*flags)
+    with pytest.raises(UserError, match="True or False"):
+        zoo.load(run, trust_code="no")
     zoo_command("compare", run)
+    zoo.train("segmentation", config=segmenters[0] / "config.yaml", model_dir=run)
     assert not mark.exists()
 
-    for flags in ["--mode=export", f"--model_dir={run}"], [f"--config={config}"]:
-        for more in [], ["--trust_code"]:
-            log.clear()
-            runs.segmentation_voc.command_line.parse(flags + more)
-            assert ("runs code of its own" in log.text) == (not more) and not mark.exists()
-    zoo.train("segmentation", config=segmenters[0] / "config.yaml", model_dir=run)
-    dotted = tmp_path / "dotted" / "config.yaml"
-    files.write_text(dotted, f"recipe: unknown\nmodel.imports: ['{module}']")
-    with pytest.raises(UserError, match="Unknown task"):
-        zoo.load(dotted.parent)
-    assert not mark.exists()
-    stored_runs.load(run)
-    assert "runs code of its own" in log.text and mark.exists()
+    zoo.load(run, trust_code=True)
+    assert mark.exists()
+
+
+def test_a_run_is_trusted_on_the_machine_that_made_it(scenes, tmp_path, monkeypatch):
+    module, mark = marking_module(tmp_path, "own_module")
+    runs.train(scenes, tmp_path / "run", "--epochs=1", "--mode=train", f"model.imports=[{module}]")
+    moved = shutil.move(tmp_path / "run", tmp_path / "moved")
+    assert mark.exists() and zoo.load(moved).config.model.imports == [str(module)]
+
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "another machine"))
+    with pytest.raises(UserError, match="trust_code"):
+        zoo.load(moved)
+    assert zoo.load(moved, settings={"model.imports": [str(module)]}).task == "segmentation"
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 """Settings and the command line. Nothing here imports TensorFlow, so mistakes are told at once."""
 
 from zoo.config.command_line import CommandLine
-from zoo.config.tasks.base import RecipeConfig
+from zoo.config.tasks.base import InferenceConfig, RecipeConfig
 from zoo.config.tasks.classification import ClassificationConfig
 from zoo.config.tasks.detection import DetectionConfig
 from zoo.config.tasks.gan import GanConfig
@@ -14,6 +14,7 @@ __all__ = [
     "CommandLine",
     "DetectionConfig",
     "GanConfig",
+    "InferenceConfig",
     "PanopticConfig",
     "RecipeConfig",
     "SegmentationConfig",

@@ -13,6 +13,7 @@ from typing import Generic
 from zoo import console, remote
 from zoo.config import flags
 from zoo.config.resolving import Config, resolve
+from zoo.config.tasks.base import InferenceConfig
 from zoo.errors import Interrupted, UserError
 
 _log = logging.getLogger(__name__)
@@ -38,11 +39,11 @@ class CommandLine(Generic[Config]):
         }
 
     def parse(self, argv: Sequence[str]) -> Config:
-        """The config that flags such as `["--epochs=5"]` describe."""
+        """Returns the config that flags such as `["--epochs=5"]` describe."""
         return self.resolve(flags.parse_arguments(argv))
 
     def resolve(self, arguments: flags.Arguments) -> Config:
-        """As `parse`, for flags that have been read already."""
+        """Does what `parse` does, for flags that have been read already."""
         return resolve(self._schema, self._presets, arguments)
 
     def start(self) -> Config:
@@ -70,10 +71,13 @@ def asks_for_help(argv: Sequence[str]) -> bool:
     return not {"-h", "-help", "--help", "--helpshort", "--helpfull"}.isdisjoint(argv)
 
 
-def check_paths(config: Config) -> None:
+def check_paths(config: InferenceConfig) -> None:
+    """Refuses a command whose input or data is missing."""
     if config.mode == "predict" and config.input is None and config.predicts_from_input:
-        raise UserError("--mode=predict needs --input: an image, a video or a folder.")
+        raise UserError("Predicting needs --input: an image, a video or a folder.")
     reads_data = config.mode not in ("predict", "export")
+    if reads_data and not config.data.has_source:
+        raise UserError("Scoring this model needs --data_dir, a folder of labelled images.")
     needed = {"--data_dir": config.data.dir if reads_data else None, "--input": config.input}
     for flag, path in needed.items():
         if path is not None and not (remote.url_of(path) or path.exists()):

@@ -8,7 +8,7 @@ Settings = dict[str, Any]
 
 
 def flatten(settings: Mapping[str, Any]) -> Settings:
-    """From nested sections to dotted keys."""
+    """Turns nested sections into dotted keys."""
 
     def entries(section: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
         for key, value in section.items():
@@ -34,7 +34,7 @@ def merge_all(layers: list[Settings]) -> Settings:
 
 
 def merge(earlier: Settings, later: Settings) -> Settings:
-    """A layer that names its data replaces the earlier source, whichever kind that was."""
+    """Lays `later` over `earlier`. A `data.dir` replaces a `data.dataset`, and the reverse."""
     named = flatten(later)
     if named.get("data.dir") is not None or named.get("data.dataset") is not None:
         earlier = _merge_sections(earlier, {"data": {"dir": None, "dataset": None}})

@@ -11,6 +11,7 @@ from typing import Any
 from absl import flags
 
 from zoo.config import yaml_files
+from zoo.config.dotted import Settings, flatten, merge_all, nest
 from zoo.errors import UserError, suggestion
 
 
@@ -51,7 +52,7 @@ _GROUPS = {
         ),
         Flag("pretrained", "initial.pretrained", "A published checkpoint to start from."),
         Flag("initial_checkpoint", "initial.checkpoint", "A run or a file to start from."),
-        Flag("trust_code", "trust_code", "Says that a run may import its own modules.", bool),
+        Flag("trust_code", "trust_code", "Lets a run or a config file import its own code.", bool),
     ],
     "Data": [
         Flag("data_dir", "data.dir", "A folder of labelled images."),
@@ -111,12 +112,14 @@ _GROUPS = {
             "An image, a video or a folder to predict, or to calibrate an export on.",
         ),
         Flag(
-            "output_dir", "output_dir", "For eval, predict and export. By default in --model_dir."
+            "output_dir",
+            "output_dir",
+            "For eval, predict and export. By default in the run, or else in runs/.",
         ),
         Flag(
             "threshold",
             "threshold",
-            "For predict: the score that an object must pass, or best_f1 for the evaluation's.",
+            "For predict and export: the score that an object must pass. By default the model's.",
         ),
         Flag(
             "label_format",
@@ -135,22 +138,37 @@ _SETTINGS_HELP = {
 
 @dataclasses.dataclass(frozen=True)
 class Arguments:
-    """`--config`, and the dotted settings of the flags and then of each `--set`, in order.
+    """What the user has given to one command, on the command line or in Python.
 
     Attributes:
-        trust_code: Whether a run may import its own modules. With None it may, after a warning.
+        config: The value of `--config`.
+        flags: The other flags' values, by the dotted setting that each stands for.
+        sets: Each `--set`, in order.
+        trust_code: Whether a config file may import the modules that it names.
     """
 
     config: str | None
-    flags: dict[str, Any]
+    flags: Settings
     sets: list[tuple[str, Any]]
-    trust_code: bool | None = None
+    trust_code: bool = False
+
+    @property
+    def layers(self) -> list[Settings]:
+        """The flags and then each `--set`, as nested settings."""
+        return [nest(self.flags), *(nest({key: value}) for key, value in self.sets)]
+
+    @property
+    def given(self) -> Settings:
+        """The value that each dotted setting ends up with."""
+        return flatten(merge_all(self.layers))
 
 
 def of_keywords(keywords: Mapping[str, Any], settings: Mapping[str, Any] | None) -> Arguments:
-    """From Python, where a keyword is a flag's name and `settings` are `--set`."""
+    """Reads Python's arguments: each keyword is a flag's name, and `settings` are `--set`."""
     if not isinstance(settings, Mapping | None):
         raise UserError('settings must be a dict, such as {"train.epochs": 5}.')
+    if not isinstance(keywords.get("trust_code", False), bool):
+        raise UserError(f"trust_code must be True or False, not {keywords['trust_code']!r}.")
     known = {flag.name: flag for flag in _FLAGS}
     for name in keywords.keys() - known.keys():
         raise UserError(f"Unknown keyword {name}. {suggestion(name, known)}")
@@ -160,13 +178,13 @@ def of_keywords(keywords: Mapping[str, Any], settings: Mapping[str, Any] | None)
         if value is not None
     }
     values = {k: os.fspath(v) if isinstance(v, os.PathLike) else v for k, v in values.items()}
-    return Arguments(None, values, list((settings or {}).items()), values.pop("trust_code", None))
+    return Arguments(None, values, list((settings or {}).items()), values.pop("trust_code", False))
 
 
 def parse_arguments(
     argv: Sequence[str], known: Sequence[Flag] = _FLAGS, positional: list[str] | None = None
 ) -> Arguments:
-    """Words that are no flags are a mistake, unless there is a list `positional` to take them."""
+    """Parses a command line. Words that are not flags go into `positional`, or are refused."""
     values = flags.FlagValues()  # Our own, so that importing zoo defines no global flag.
     for flag in known:
         define = flags.DEFINE_bool if flag.parse is bool else flags.DEFINE_string
@@ -190,7 +208,7 @@ def parse_arguments(
     given = [flag for flag in known if values[flag.name].present]
     settings = {flag.setting: flag.parse(values[flag.name].value) for flag in given}
     sets = [_assignment(each) for each in values["set"].value]
-    return Arguments(values["config"].value, settings, sets, settings.pop("trust_code", None))
+    return Arguments(values["config"].value, settings, sets, settings.pop("trust_code", False))
 
 
 def _assignment(text: str) -> tuple[str, Any]:
@@ -201,7 +219,7 @@ def _assignment(text: str) -> tuple[str, Any]:
 
 
 def label(setting: str) -> str:
-    """How a message names a setting: with its flag, if it has one."""
+    """Names a setting for a message, with its flag if it has one."""
     for flag in _FLAGS:
         if flag.setting == setting:
             return f"--{flag.name}" if flag.name == setting else f"{setting} (--{flag.name})"
@@ -209,7 +227,7 @@ def label(setting: str) -> str:
 
 
 def shared(*names: str) -> list[Flag]:
-    """Those of the recipes' flags, for another command."""
+    """Returns the recipes' flags of these names, for another command to take."""
     return [flag for flag in _FLAGS if flag.name in names]
 
 

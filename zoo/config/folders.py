@@ -8,20 +8,20 @@ from zoo.config.dotted import Settings
 
 
 def default_folder(kind: str, model: object, settings: Settings) -> Path:
-    """`runs/<kind>-<model>-<data>`, for dotted `settings`."""
+    """Returns `runs/<kind>-<model>-<data>`, for dotted `settings`."""
     data = settings.get("data.dataset") or Path(str(settings.get("data.dir"))).resolve().name
     return Path("runs", re.sub(r"[\\/:]", "_", f"{kind}-{model}-{data}"))
 
 
 def folder_name(changes: Settings) -> str:
-    """Readable, and another for any other dotted `changes`."""
+    """Returns a readable name that is different for any other dotted `changes`."""
     words = "-".join(f"{key.rpartition('.')[2]}={each}" for key, each in changes.items())
     digest = hashlib.sha256(repr(sorted(changes.items())).encode()).hexdigest()
     return f"{re.sub(r'[^A-Za-z0-9=._-]+', '_', words)[:60]}-{digest[:6]}"
 
 
 def short_name(model: str) -> str:
-    """Of a pretrained name, a run or a file, for a folder. Every run has a best and a last."""
+    """Returns a name for a pretrained model, a run or a file, which suits a folder."""
     path = Path(model).expanduser().resolve()
     name = path.name.removesuffix(".keras")
     return f"{path.parent.name}-{name}" if path.name in ("best.keras", "last.keras") else name

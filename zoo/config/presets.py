@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping
 from pathlib import Path
 
+from zoo.config.config_files import is_run_config
 from zoo.config.dotted import Settings, flatten, merge, merge_all, nest
 from zoo.config.tasks.base import BackboneRecipeConfig, RecipeConfig
 from zoo.config.yaml_files import read_settings
@@ -36,23 +37,26 @@ def base_settings(
     schema: type[RecipeConfig],
     presets: Mapping[str, Path],
     choice: str | None,
-    own: Settings,
+    from_file: Settings,
     layers: list[Settings],
 ) -> Settings:
-    """The preset that `--config` names, or under its file one that the file or data chooses."""
-    if "versions" in own:  # A run wrote it: it is whole, and no preset may add to it.
+    """Returns the settings below the flags: a preset, with the file of `--config` over it.
+
+    Unless `choice` or the file names a preset, the data decides between `demo` and `finetune`.
+    """
+    if is_run_config(from_file):  # No preset may add to it.
         has_new_start = "initial.checkpoint" in flatten(merge_all(layers))
         left_out = ("versions", "initial") if has_new_start else ("versions",)
-        return {key: value for key, value in own.items() if key not in left_out}
-    recipe, named = schema.recipe, flatten(merge_all([own, *layers]))
-    if "extends" in own:
-        if (choice := own["extends"]) not in (None, *presets):
+        return {key: value for key, value in from_file.items() if key not in left_out}
+    recipe, named = schema.recipe, flatten(merge_all([from_file, *layers]))
+    if "extends" in from_file:
+        if (choice := from_file["extends"]) not in (None, *presets):
             raise UserError(f"extends must be null or a preset. {suggestion(str(choice), presets)}")
     elif choice is None or choice not in presets:
         is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
         choice = "demo" if is_demo and not named.get("initial.pretrained") else "finetune"
     if choice is None:  # The file stands in a preset's place, as a copy of one does.
-        preset, own, named = copy.deepcopy(own), {}, flatten(merge_all(layers))
+        preset, from_file, named = copy.deepcopy(from_file), {}, flatten(merge_all(layers))
     else:
         preset = read_settings(presets[choice], recipe)
     record = PRETRAINED.get(str(named.get("initial.pretrained")))
@@ -60,15 +64,15 @@ def base_settings(
     usual = of_record.get(recipe, flatten(preset).get("model.name"))
     model = schema.model_class_name(str(named.get("model.name", usual)))
     preset = merge({"data": {"dataset": "demo"}}, with_per_model(schema, preset, model))
-    own = with_per_model(schema, own, model)
-    named |= flatten(merge_all([own, *layers]))
+    from_file = with_per_model(schema, from_file, model)
+    named |= flatten(merge_all([from_file, *layers]))
     _drop_replaced_checkpoint(preset, named, model)
     pretrained = (flatten(preset) | named).get("initial.pretrained")
     start = _start_from(pretrained, model) if issubclass(schema, BackboneRecipeConfig) else {}
     if "model.kwargs" in start:  # The checkpoint fixes the model's sizes.
         preset.get("model", {}).pop("kwargs", None)
     _drop_other_kinds(preset, start | named)
-    return merge(preset, merge(nest(start), own))
+    return merge(preset, merge(nest(start), from_file))
 
 
 def _drop_other_kinds(preset: Settings, named: Settings) -> None:
@@ -83,7 +87,7 @@ def _drop_other_kinds(preset: Settings, named: Settings) -> None:
 
 
 def _start_from(pretrained: object, model: str) -> Settings:
-    """The dotted settings that `--pretrained` implies."""
+    """Returns the dotted settings that `--pretrained` implies."""
     if (record := PRETRAINED.get(str(pretrained))) is None or record.backbone is None:
         return {}
     sizes, is_whole = record.sizes(), model in (record.model, *record.relatives)
@@ -117,8 +121,8 @@ def with_per_model(schema: type[RecipeConfig], settings: Settings, model: str) -
         key: [schema.model_class_name(name.strip()) for name in str(key).split(",")]
         for key in sections
     }
-    own = [section for key, section in sections.items() if model in names[key]]
-    for key in () if own else sections:
+    matching = [section for key, section in sections.items() if model in names[key]]
+    for key in () if matching else sections:
         if any(name.lower() in model.lower() for name in names[key]):
             _log.warning("per_model's %s is not applied to %s. It takes whole names.", key, model)
-    return merge_all([*layers, *own])
+    return merge_all([*layers, *matching])

@@ -77,13 +77,13 @@ def read(path: Path) -> Any:
     return parse(text_of(path), path)
 
 
-def read_settings(path: Path, recipe: str) -> dict[str, Any]:
-    """Reads a preset, a user's file or a run's `config.yaml`."""
+def read_settings(path: Path, recipe: str | None = None) -> dict[str, Any]:
+    """Reads a preset, a user's file or a run's `config.yaml`, which must suit the `recipe`."""
     settings = read(path)
     if not isinstance(settings, dict):
         raise UserError(f"{path} must hold sections of settings, such as `train: {{epochs: 5}}`.")
     files.require_known_format(settings.pop("format_version", files.FORMAT_VERSION), path)
-    if (other := settings.pop("recipe", recipe)) != recipe:
+    if (other := settings.pop("recipe", recipe)) != recipe and recipe:
         raise UserError(f"{path} is for the {other} recipe, not for {recipe}. Use that recipe.")
     return settings
 

@@ -24,6 +24,10 @@ from zoo.reporting.tables import per_class_score
 
 _PICTURES, _LARGE_PIXELS = 8, 2**22
 
+Reviewed = tuple[Record, float | None, Callable[[], Image.Image]]
+"""An image, its score, and a function that draws it. An evaluator whose pictures depend on its
+result has a method `review(records)` that yields these, in place of `draw`."""
+
 
 class Scorer:
     """Scores a model on `records`, as often as asked. On a cluster, every worker must ask.
@@ -75,7 +79,7 @@ class Scorer:
 
     @without_tf32()
     def __call__(self, pending_signal: Callable[[], int] = lambda: 0) -> Scores:
-        """Raises `Interrupted` on all workers once `pending_signal` is not 0 on any of them."""
+        """Returns the scores, or raises `Interrupted` once any worker has a `pending_signal`."""
         self.evaluator.reset()
         self.pictures, extremes = {}, BestAndWorst(getattr(self.evaluator, "worst_shown", None))
         with contextlib.closing(self._measure_all()) as measured:
@@ -94,6 +98,10 @@ class Scorer:
         for state in states:
             self.evaluator.merge(state)
         scores = {**self.evaluator.result(), "images": sum(counts)}
+        if self._cluster.is_chief and hasattr(self.evaluator, "review"):
+            for record, score, draw in self.evaluator.review(self._all_records):
+                self._offer(extremes, record, score, draw)
+            entries = (extremes.entries(),)
         self.details = {
             "main_score": self.evaluator.main_score,
             "headlines": list(self.evaluator.headlines),
@@ -107,9 +115,21 @@ class Scorer:
         return scores
 
     def _take(self, record: Record, extremes: BestAndWorst, sample: Any, measurement: Any) -> None:
-        draw = functools.partial(self.evaluator.draw, record, sample, measurement)
-        if (score := self.evaluator.update(record, sample, measurement)) is not None:
-            extremes.offer(record.name, score, draw, at_once=_is_large(sample))
+        score = self.evaluator.update(record, sample, measurement)
+        if not hasattr(self.evaluator, "review"):
+            draw = functools.partial(self.evaluator.draw, record, sample, measurement)
+            self._offer(extremes, record, score, draw, at_once=_is_large(sample))
+
+    def _offer(
+        self,
+        extremes: BestAndWorst,
+        record: Record,
+        score: float | None,
+        draw: Callable[[], Image.Image],
+        at_once: bool = False,
+    ) -> None:
+        if score is not None:
+            extremes.offer(record.name, score, draw, at_once=at_once)
         if len(self.pictures) < _PICTURES:
             self.pictures[record.name] = draw()
 
@@ -166,12 +186,12 @@ def _copied(tensor: tf.Tensor) -> Any:
 
 
 def _is_large(sample: dict[str, Any]) -> bool:
-    """Whether it should be held no longer than it must."""
+    """Returns whether a sample is too large to be held any longer than needed."""
     return math.prod(sample["image"].shape[:2]) > _LARGE_PIXELS
 
 
 def _groups(records: Sequence[Record], by_clip: bool) -> list[list[Record]]:
-    """What must stay together."""
+    """Groups the records that must stay on one device: a clip, or else a single image."""
     groups: dict[object, list[Record]] = {}
     for index, record in enumerate(records):
         groups.setdefault((by_clip and record.clip) or index, []).append(record)

@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 
 def label(config: LabelConfig) -> None:
     whole, splits = open_every_split(config.data)
-    require_usable(whole, config, report_path=None)
+    require_usable(whole, config.data, report_path=None)
     outliner = _Outliner(config)
     categories = dict(zip(whole.category_ids or (), whole.class_names, strict=True))
     description = f"The masks are model-labelled, by {Path(config.model).name} from the boxes."

@@ -1,4 +1,4 @@
-"""Models that stand in for another in scoring or prediction, and change its answer."""
+"""Wrappers that change a model's outputs for scoring or prediction."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -6,17 +6,18 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from zoo.models.detection.detector import Selection, ranked
+from zoo.models.detection.detector import Selection, keep_detections
 from zoo.models.sam.model import SAM
+from zoo.models.task import TaskModel
 from zoo.ops.backend import Tensor, Tensors
-from zoo.ops.indexing import argmax, ensure_shape, gather, top_k
+from zoo.ops.indexing import argmax, ensure_shape, gather
 from zoo.ops.loops import map_batch
 
-_MASK_SIZE = 112  # SAM's own answer has 256 cells across the whole image.
+_MASK_SIZE = 112  # SAM's own mask has 256 cells across the whole image.
 
 
 class _Adapter:
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: TaskModel) -> None:
         self._model = model
 
     def __getattr__(self, name: str) -> Any:
@@ -24,30 +25,26 @@ class _Adapter:
 
 
 class Relabelled(_Adapter):
-    """A detector, a classifier or a segmenter that answers in other classes.
+    """A detector, a classifier or a segmenter that predicts in another list of classes.
 
     Args:
         labels: For each of the model's own classes, its place in `class_names`, or -1.
     """
 
-    def __init__(self, model: Any, class_names: Sequence[str], labels: Sequence[int]) -> None:
+    def __init__(self, model: TaskModel, class_names: Sequence[str], labels: Sequence[int]) -> None:
         super().__init__(model)
         self.class_names, self.num_classes = list(class_names), len(class_names)
         self.category_ids = list(range(1, self.num_classes + 1))
         self._labels = np.array(labels, np.int32)
 
     def detect(self, images: Tensor, selection: Selection | None = None) -> Tensors:
-        """Leaves out the objects of other classes."""
-        found = self._model.detect(images, selection)
-        del found["count"]
-        found["classes"] = gather(ops.array([-1, *self._labels], "int32"), found["classes"] + 1)
-        length = found["scores"].shape[1]
-        scores, order = top_k(ops.where(found["classes"] >= 0, found["scores"], 0), length)
-        found = {name: gather(each, order, batch_dims=1) for name, each in found.items()}
-        return found | ranked(found["boxes"], scores, found["classes"], length)
+        """Detects in RGB `[B, H, W, 3]`, and leaves out the objects of other classes."""
+        detections = self._model.detect(images, selection)
+        classes = gather(ops.array([-1, *self._labels], "int32"), detections["classes"] + 1)
+        return keep_detections(detections | {"classes": classes}, classes >= 0)
 
     def classify(self, images: Tensor) -> Tensors:
-        """Chooses among these classes alone."""
+        """Classifies RGB `[B, H, W, 3]` among these classes alone."""
         own = self._model.classify(images)["probabilities"]
         if self.multi_label:
             is_own = ops.one_hot(self._labels, self.num_classes)
@@ -55,7 +52,7 @@ class Relabelled(_Adapter):
         return self.rank(self._shares(own))
 
     def segment(self, images: Tensor, **views: Any) -> Tensors:
-        """Chooses among these classes alone."""
+        """Segments RGB `[B, H, W, 3]` among these classes alone."""
         shares = self._shares(ops.softmax(self._model.segment(images, **views)["logits"]))
         return {"labels": argmax(shares, -1), "logits": ops.log(ops.maximum(shares, 1e-30))}
 
@@ -69,12 +66,12 @@ class DetectorWithSAM(_Adapter):
 
     predicts_instance_masks = True
 
-    def __init__(self, model: Any, sam: SAM) -> None:
+    def __init__(self, model: TaskModel, sam: SAM) -> None:
         super().__init__(model)
         self._sam = sam
 
     def detect(self, images: Tensor, selection: Selection | None = None) -> Tensors:
-        """Its "instance_masks" are `[B, D, 112, 112]`."""
+        """Detects in RGB `[B, H, W, 3]`, and adds "instance_masks", `[B, D, 112, 112]`."""
         found = self._model.detect(images, selection)
         batch = {"image": images, "boxes": found["boxes"], "count": found["count"]}
         return found | map_batch(self._outline_image, batch, {"instance_masks": "float32"})

@@ -4,22 +4,21 @@ import contextlib
 import csv
 import io
 import json
-import re
 from pathlib import Path
 from typing import Any
 
 from zoo import config, files
 from zoo.config import yaml_files
 from zoo.config.dotted import flatten
+from zoo.config.trust import SIGNATURE
 from zoo.errors import UserError
 from zoo.reporting.comparison import RunSummary
 
-_EPOCH_LINE = re.compile(r"Epoch (\d+)/\d+ .*\((\d+) s\)")
-_NOT_COMPARED = ("format_version", "output.model_dir", "initial.chosen_because")
+_NOT_COMPARED = ("format_version", SIGNATURE, "output.model_dir", "initial.chosen_because")
 
 
 def history(folder: Path) -> list[dict[str, float]]:
-    """Training's own rows, and those of a second process that scores it."""
+    """Returns the rows that training wrote, and those of a second process that scored it."""
     rows = read_rows(folder / "training.csv")
     for row in read_rows(folder / "evaluation.csv"):
         rows.append({(key if key == "epoch" else f"val_{key}"): each for key, each in row.items()})
@@ -32,7 +31,7 @@ def read_rows(path: Path) -> list[dict[str, Any]]:
 
 
 def contents(path: Path) -> dict[str, Any]:
-    """Of a JSON file. Empty if that is missing or damaged."""
+    """Reads a JSON file, and returns an empty dict if it is missing or damaged."""
     with contextlib.suppress(OSError, ValueError):
         if isinstance(content := json.loads(path.read_bytes()), dict):
             return content
@@ -49,7 +48,7 @@ def summary(folder: Path, name: str) -> RunSummary:
     except (KeyError, TypeError, ValueError) as error:
         raise UserError(f"The CSV files in {folder} are not as the run wrote them.") from error
 
-    # The latest scores may be of other data. The run's own are then kept aside.
+    # In a stored run, the latest scores may be of other data, with the run's own kept aside.
     latest = contents(folder / "metrics.json")
     if latest.get("provenance", {}).get("changed"):
         latest = contents(folder / "evaluations" / "own" / "metrics.json")
@@ -61,15 +60,16 @@ def summary(folder: Path, name: str) -> RunSummary:
         {key: scores[key] for key in headlines if scores.get(key) is not None},
         scores.get("epoch"),
         rows,
-        _seconds(folder / "run.log"),
+        _seconds(folder, rows),
         next((each.stat().st_size for each in models if each.is_file()), None),
         {k: v for k, v in flatten(_with_defaults(stored)).items() if k not in _NOT_COMPARED},
     )
 
 
 def _with_defaults(stored: dict[str, Any]) -> dict[str, Any]:
-    """So that a setting which is newer than one of the runs is no difference."""
-    header = {key: stored[key] for key in ("recipe", "format_version", "versions") if key in stored}
+    """Adds the settings that are newer than the run, so that they do not count as differences."""
+    keys = "recipe", "format_version", "versions", SIGNATURE
+    header = {key: stored[key] for key in keys if key in stored}
     for schema in (getattr(config, name) for name in config.__all__):
         if getattr(schema, "recipe", None) == stored["recipe"]:
             with contextlib.suppress(ValueError):
@@ -78,8 +78,8 @@ def _with_defaults(stored: dict[str, Any]) -> dict[str, Any]:
     return stored
 
 
-def _seconds(log: Path) -> float | None:
-    """The log has it, as the other files must be the same however long a run took."""
-    text = files.read_text(log, errors="replace") if log.is_file() else ""
-    by_epoch = dict(_EPOCH_LINE.findall(text))
-    return sum(map(int, by_epoch.values())) if by_epoch else None
+def _seconds(folder: Path, rows: list[dict[str, float]]) -> float | None:
+    """Returns the time of all epochs with their evaluations, or None if one was not timed."""
+    by_epoch = contents(folder / "timing.json").get("seconds_by_epoch", {})
+    times = [by_epoch.get(str(epoch)) for epoch in {int(row["epoch"]) for row in rows}]
+    return sum(times) if times and None not in times else None

@@ -1,5 +1,6 @@
-"""A run's directory and its files, and the loading of a trained model."""
+"""A run's directory and its files, and the loading and use of a trained model."""
 
-from zoo.runs.trained_model import TrainedModel, load
+from zoo.runs.loading import load
+from zoo.runs.trained_model import TrainedModel
 
 __all__ = ["TrainedModel", "load"]

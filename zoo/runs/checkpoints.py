@@ -15,7 +15,7 @@ from zoo.errors import UserError, first_few
 
 _log = logging.getLogger(__name__)
 
-_FACTS = "facts.json"
+_METADATA = "facts.json"
 
 
 class DamagedCheckpointError(UserError):
@@ -54,7 +54,7 @@ class Checkpoint:
     callbacks: dict[str, Any]
 
     def weights(self) -> dict[str, np.ndarray]:
-        """The weights to predict with, by name: the moving averages, where there are any."""
+        """Returns the weights to predict with, by name: the moving averages, if there are any."""
         return {
             name.removeprefix(prefix): value
             for prefix in ("weights/", "average/")
@@ -63,11 +63,11 @@ class Checkpoint:
         }
 
     def write(self, path: Path) -> None:
-        facts = {key: value for key, value in vars(self).items() if key != "arrays"}
-        facts |= {"position": vars(self.position), "format_version": files.FORMAT_VERSION}
+        metadata = {key: value for key, value in vars(self).items() if key != "arrays"}
+        metadata |= {"position": vars(self.position), "format_version": files.FORMAT_VERSION}
         arrays: dict[str, Any] = {
             **self.arrays,
-            _FACTS: np.frombuffer(json.dumps(facts).encode(), np.uint8),
+            _METADATA: np.frombuffer(json.dumps(metadata).encode(), np.uint8),
         }
         with files.atomic(path) as draft, draft.open("wb") as file:
             np.savez(file, **arrays)
@@ -77,14 +77,14 @@ class Checkpoint:
         try:
             with path.open("rb") as file, np.load(file, allow_pickle=False) as archive:
                 arrays = dict(archive)
-            facts = json.loads(arrays.pop(_FACTS).tobytes())
+            metadata = json.loads(arrays.pop(_METADATA).tobytes())
         except Exception as error:  # Damage can surface in zipfile, in NumPy's parser or in JSON.
             cause = "not a whole checkpoint" if isinstance(error, zipfile.BadZipFile) else error
             raise DamagedCheckpointError(
                 f"The checkpoint {path} cannot be read ({cause})."
             ) from error
-        files.require_known_format(facts.pop("format_version", None), path)
-        return cls(arrays=arrays, **{**facts, "position": Position(**facts["position"])})
+        files.require_known_format(metadata.pop("format_version", None), path)
+        return cls(arrays=arrays, **{**metadata, "position": Position(**metadata["position"])})
 
 
 class CheckpointFolder:
@@ -97,14 +97,14 @@ class CheckpointFolder:
         return self.path / f"step_{step:08d}.npz"
 
     def by_step(self) -> dict[int, Path]:
-        """Oldest first."""
+        """Returns the files by their steps, oldest first."""
         found = (
             (re.fullmatch(r"step_(\d+)\.npz", p.name), p) for p in self.path.glob("step_*.npz")
         )
         return dict(sorted((int(match[1]), path) for match, path in found if match))
 
     def find(self, choice: str) -> Path:
-        """The file that a step number, a name in this folder or a path stands for."""
+        """Returns the file that a step number, a name in this folder or a path stands for."""
         kept = self.by_step()
         if choice.isdecimal() and int(choice) in kept:
             return kept[int(choice)]
@@ -113,7 +113,7 @@ class CheckpointFolder:
                 return path
         steps = first_few(map(str, reversed(kept)), limit=10) or "none"
         raise UserError(
-            f"--checkpoint={choice} is no file and no kept step. Kept in {self.path}: {steps}."
+            f"--checkpoint={choice} is not a file or a kept step. Kept in {self.path}: {steps}."
         )
 
     def newest_readable(self) -> tuple[Path, Checkpoint] | None:
@@ -130,7 +130,7 @@ class CheckpointFolder:
         return None
 
     def add(self, checkpoint: Checkpoint, keep: int) -> None:
-        """Older files go only once the new one is whole."""
+        """Writes the checkpoint, and only then deletes all but the newest `keep`."""
         checkpoint.write(self.path_of(checkpoint.position.step))
         for path in list(self.by_step().values())[:-keep]:
             path.unlink()

@@ -19,7 +19,7 @@ _log = logging.getLogger(__name__)
 
 
 class Devices:
-    """Set up before any tensor is made, since TensorFlow fixes its devices then."""
+    """The devices and the strategy of this process. TensorFlow fixes them at its first tensor."""
 
     def __init__(self, config: DevicesConfig) -> None:
         tpu = config.tpu or os.environ.get("TPU_NAME")
@@ -54,7 +54,7 @@ class Devices:
 
     @contextlib.contextmanager
     def scope(self) -> Iterator[None]:
-        """The strategy's scope, with the precision in force. Create and compile models inside."""
+        """Enters the strategy's scope and the precision. Create and compile models inside."""
         before = keras.config.dtype_policy()
         keras.config.set_dtype_policy(self.policy)
         try:
@@ -65,19 +65,19 @@ class Devices:
 
 
 def for_inference(config: DevicesConfig, **overrides: str) -> Devices:
-    """In float32 unless asked otherwise, as an exported model is, so that the two agree."""
+    """Sets up devices in float32 unless asked otherwise, so that results match an export's."""
     is_mixed = bool(config.mixed_precision or config.dtype)
     tf.config.experimental.enable_tensor_float_32_execution(False)
     return Devices(config.model_copy(update={"mixed_precision": is_mixed, **overrides}))
 
 
 def on_one_device(config: DevicesConfig) -> Devices:
-    """`for_inference`, for the commands that join no cluster and no TPU."""
+    """Does what `for_inference` does, for the commands that join no cluster and no TPU."""
     return for_inference(config, strategy="one_device")
 
 
 def strategy_kind(config: DevicesConfig) -> str:
-    """The strategy that flags and the environment ask for; "auto" if the local devices decide."""
+    """Returns the strategy that is asked for, or "auto" if the local devices decide."""
     if config.strategy != "auto":
         return config.strategy
     names_local_devices = config.num_gpus is not None or config.gpu_devices or config.cpu_replicas
@@ -89,7 +89,7 @@ def strategy_kind(config: DevicesConfig) -> str:
 def precision_policy(
     config: DevicesConfig, on_tpu: bool, gpu_capability: tuple[int, int] | None
 ) -> str:
-    """Mixed precision is the default where hardware speeds it up: on TPUs, and GPUs from Volta."""
+    """Returns Keras' dtype policy. It is mixed by default on TPUs, and on GPUs from Volta."""
     capability = gpu_capability or (0, 0)
     is_mixed = config.mixed_precision
     if is_mixed is None:

@@ -4,7 +4,6 @@ import contextlib
 import json
 import logging
 import platform
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,15 +14,16 @@ import tensorflow as tf
 
 import zoo
 from zoo import files, remote
-from zoo.config import RecipeConfig, yaml_files
+from zoo.config import RecipeConfig, trust, yaml_files
 from zoo.errors import UserError
 from zoo.evaluation import Scorer
+from zoo.reporting.run_files import contents
 from zoo.reporting.tables import per_class_csv
 from zoo.runs.checkpoints import CheckpointFolder
 
 
 class _LogFile(logging.FileHandler):
-    """On a full disk it stays silent, and leaves the next checkpoint to name the cause."""
+    """A log file that stays silent on a full disk, so that the next checkpoint names the cause."""
 
     def handleError(self, record: logging.LogRecord) -> None:  # noqa: N802
         pass
@@ -40,6 +40,7 @@ class RunDirectory:
         self.scores = path / "metrics.json"
         self.evaluations = path / "evaluations"
         self.overlays = path / "overlays"
+        self.timing = path / "timing.json"
         self.details = path / "details.json"
         self.data_report = path / "data_report.json"
         self.data_samples = path / "data_samples.jpg"
@@ -89,7 +90,7 @@ class RunDirectory:
             remote.push(self.path)
 
     def model_file(self, choice: str | None = None) -> Path:
-        """The file that `--checkpoint` names; by default the best model, or else the last."""
+        """Returns the file that `--checkpoint` names: by default the best model, else the last."""
         named = {"best": [self.best_model], "last": [self.last_model]}
         if choice is not None and choice not in named:
             return self.checkpoints.find(choice)
@@ -105,7 +106,12 @@ class RunDirectory:
         versions = {module.__name__: module.__version__ for module in (zoo, keras, tf)}
         versions["python"] = platform.python_version()
         header = {"format_version": files.FORMAT_VERSION, "recipe": config.recipe}
-        document = {**header, "versions": versions, **config.stored()}
+        document = {
+            **header,
+            "versions": versions,
+            **trust.sign(config.model.imports),
+            **config.stored(),
+        }
         files.write_text(self.path / "config.yaml", yaml_files.as_text(document))
 
     def write_scores(self, scores: dict[str, Any], scorer: Scorer) -> None:
@@ -120,17 +126,13 @@ class RunDirectory:
         files.write_json(self.details, scorer.details)
         files.write_json(self.scores, scores)
 
-    def keep_own_scores(self) -> None:
-        """Copies them aside, before those of other data or another checkpoint become the latest."""
-        with contextlib.suppress(FileNotFoundError, ValueError):
-            if not json.loads(self.scores.read_bytes()).get("provenance", {}).get("changed"):
-                for name in self.scores.name, "per_class.csv", self.details.name, "report.html":
-                    if (self.path / name).is_file():
-                        with files.atomic(self.evaluations / "own" / name) as draft:
-                            shutil.copyfile(self.path / name, draft)
+    def write_epoch_time(self, epoch: int, seconds: float) -> None:
+        """Records it apart from the history, which must not depend on how long a run took."""
+        by_epoch = contents(self.timing).get("seconds_by_epoch", {}) | {str(epoch): seconds}
+        files.write_json(self.timing, {"seconds_by_epoch": by_epoch})
 
     def best_scores(self) -> dict[str, Any] | None:
-        """The scores of `best.keras`."""
+        """Returns the scores of `best.keras`, if there is one."""
         with contextlib.suppress(FileNotFoundError, ValueError):
             if self.best_model.exists():
                 return json.loads(self._best_scores.read_bytes())

@@ -4,12 +4,12 @@ import importlib
 import sys
 from pathlib import Path
 
-from zoo.config.sections.model import ModelConfig
+from zoo.config.sections.model import Imports
 from zoo.errors import UserError
 
 
-def import_modules(config: ModelConfig) -> None:
-    """Each of `model.imports` is an installed module's name, or the path of a `.py` file."""
+def import_modules(config: Imports) -> None:
+    """Imports each of `model.imports`: an installed module's name, or the path of a `.py` file."""
     for entry in config.imports:
         name, path = entry, Path(entry)
         if path.suffix == ".py":

@@ -1,115 +1,89 @@
-"""The config of a command on a trained model: a run, a `.keras` file or a pretrained name."""
-
-import dataclasses
-from pathlib import Path
-from typing import Any
+"""Finds the task and the settings of a run, a `.keras` file or a pretrained name."""
 
 from zoo import models, remote, tasks
-from zoo.config import RecipeConfig, yaml_files
-from zoo.config.command_line import check_paths
-from zoo.config.dotted import flatten, nest
+from zoo.config import InferenceConfig, yaml_files
+from zoo.config.commands import resolve_command
+from zoo.config.config_files import read_config_flag, read_run_config
+from zoo.config.dotted import Settings, flatten, merge, merge_all, nest
 from zoo.config.flags import Arguments
-from zoo.config.folders import short_name
-from zoo.config.resolving import given_settings, resolve_for_model, settings_of_run
-from zoo.config.sections.model import ModelConfig
-from zoo.config.tasks.base import BEST_F1
-from zoo.config.trust import vetted_imports
+from zoo.config.folders import default_folder, folder_name, short_name
+from zoo.config.sections.model import Imports
 from zoo.config.validation import validate
 from zoo.errors import UserError, suggestion
 from zoo.hub.catalogue import PRETRAINED
 from zoo.models.registry import find
 from zoo.runs.imports import import_modules
 from zoo.runs.model_files import read_description
-from zoo.tasks.task import of_model, warn_of_unused
+from zoo.tasks.task import Task, of_model
+
+_CHANGE_SCORES = ("data.image_size", "data.val_split", "inference.")
 
 
-def config_for(model: str, arguments: Arguments) -> RecipeConfig:
-    """`arguments` name the mode. A pretrained name wins over a folder that is called the same.
+def locate(model: str, arguments: Arguments) -> tuple[Task, InferenceConfig]:
+    """Returns the model's task, and its settings with the `arguments`, which name a mode.
 
-    A run's code needs trust, and a detector predicts at its best thresholds unless given one.
+    It imports the model's own code, if that is trusted. A pretrained name wins over a folder.
     """
-    arguments = dataclasses.replace(arguments, trust_code=bool(arguments.trust_code))
-    if model not in PRETRAINED and (path := remote.pull(model)).is_dir():
-        config = config_of_run(path, arguments)
-    else:
-        config = _config_of_model(model, arguments)
-    if config.mode != "predict" or not tasks.of(config).finds_thresholds:
-        return config
-    in_file = flatten(yaml_files.read(remote.local(arguments.config))) if arguments.config else {}
-    floor = (in_file | given_settings(arguments)).get("inference.score_threshold")
-    if config.threshold is not None:
-        warn_of_unused({"inference.score_threshold": floor}, "--threshold takes its place.")
-    elif floor is None:
-        return config.model_copy(update={"threshold": BEST_F1})
-    return config
+    is_run = model not in PRETRAINED and remote.pull(model).is_dir()
+    task, stored = (_of_run if is_run else _of_model)(model, arguments)
+    schema = task.config if is_run and task.config else task.inference_config
+    config = _resolve(schema, stored, arguments)
+    import_modules(config.model)
+    return task, config
 
 
-def for_mode(config: RecipeConfig, arguments: Arguments) -> RecipeConfig:
-    """The config of another command on the same model."""
-    settings = config.model_dump(mode="json", exclude_unset=True, exclude={"threshold"})
-    if (record := PRETRAINED.get(str(config.checkpoint))) and arguments.flags["mode"] == "eval":
-        settings = nest(flatten(settings) | dict(record.scoring))
-    other = resolve_for_model(type(config), settings, arguments, config.output.model_dir)
-    check_paths(other)
-    return other
+def with_arguments(config: InferenceConfig, arguments: Arguments) -> InferenceConfig:
+    """Returns the config of another command on the same model."""
+    return _resolve(type(config), config.model_dump(mode="json", exclude_unset=True), arguments)
 
 
-def _config_of_model(model: str, arguments: Arguments) -> RecipeConfig:
-    path = remote.local(model)
+def _resolve(
+    schema: type[InferenceConfig], stored: Settings, arguments: Arguments
+) -> InferenceConfig:
+    from_file = read_config_flag(getattr(schema, "recipe", None), (), arguments)
+    given, name = flatten(merge_all([from_file, *arguments.layers])), str(stored.get("checkpoint"))
+    is_scoring = given["mode"] == "eval" or given.get("export.apply_thresholds") is False
+    if is_scoring and (pretrained := PRETRAINED.get(name)):
+        stored = merge(stored, nest(pretrained.scoring))
+    if given["mode"] == "eval" and "output" not in stored:  # It has no run to keep its scores in.
+        folder = default_folder("eval", short_name(name), given)
+        changes = {key: value for key, value in given.items() if key.startswith(_CHANGE_SCORES)}
+        stored = stored | {"output_dir": folder / folder_name(changes) if changes else folder}
+    return resolve_command(schema, stored, from_file, arguments)
+
+
+def _of_run(name: str, arguments: Arguments) -> tuple[Task, Settings]:
+    run_dir = remote.local(name).absolute()
+    if not (path := run_dir / "config.yaml").is_file():
+        raise UserError(f"There is no {path}. Name the folder of a run.")
+    if not (isinstance(document := yaml_files.read(path), dict) and "recipe" in document):
+        raise UserError(f"{path} is not the config of a run. Name the folder of one.")
+    stored = read_run_config(run_dir, None, arguments)
+    _import_named(stored, arguments)  # They may register the task.
+    return tasks.find(str(document["recipe"])), stored
+
+
+def _of_model(name: str, arguments: Arguments) -> tuple[Task, Settings]:
     if arguments.flags.get("checkpoint"):
-        raise UserError(f"{model} is no run, and so has no checkpoints. Leave that out.")
-
-    if record := PRETRAINED.get(model):
-        name, config = record.model, dict(record.config)
-    elif path.is_file():
-        name, config = read_description(path)
-        model = str(path.absolute())
+        raise UserError(f"{name} is not a run, and so has no checkpoints. Leave --checkpoint out.")
+    if pretrained := PRETRAINED.get(name):
+        class_name, model_config = pretrained.model, dict(pretrained.config)
+    elif (path := remote.local(name)).is_file():
+        class_name, model_config = read_description(path)
+        name = str(path.absolute())
     else:
-        advice = suggestion(model, PRETRAINED)
-        raise UserError(f"{model} is no run, no .keras file and no pretrained model. {advice}")
+        advice = suggestion(name, PRETRAINED)
+        raise UserError(f"{name} is not a run, a .keras file or a pretrained model. {advice}")
 
-    imports = flatten(nest(dict(arguments.sets))).get("model.imports", [])
-    import_modules(validate(ModelConfig, {"name": name, "imports": imports}))
-    if name == models.SAM.__name__:
+    _import_named(read_config_flag(None, (), arguments), arguments)
+    if class_name not in models.list_models() or (task := of_model(find(class_name))) is None:
         raise UserError(
-            f"{name} answers prompts. To outline boxes, use `zoo label` or a detector with --set "
-            "inference.masks=sam_vit_base; in Python, `zoo.load`."
-        )
-    if name not in models.list_models() or (task := of_model(find(name))) is None:
-        raise UserError(
-            f"{model} holds a {name}, which is no task's model. Open it with "
+            f"{name} holds a {class_name}, which is no task's model. Open it with "
             "keras.saving.load_model, or name the module that registers it in model.imports."
         )
-    settings: dict[str, Any] = {"model.name": name, "checkpoint": model, "data.dataset": "demo"}
-    settings |= task.settings_of(config)
-    if record and arguments.flags["mode"] == "eval":
-        settings |= record.scoring
-    flags = {key: each for key, each in arguments.flags.items() if key != "checkpoint"}
-    arguments = dataclasses.replace(arguments, flags=flags)
-    folder = Path("runs", short_name(model))
-    while (folder / "config.yaml").exists():  # A run that happens to have its name.
-        folder = folder.with_name(f"{folder.name}-outputs")
-    return resolve_for_model(task.config, nest(settings), arguments, folder)
+    return task, nest({"checkpoint": name, **task.settings_of(model_config)})
 
 
-def is_prompted(model: str) -> bool:
-    """Whether that pretrained name or file is a SAM, which belongs to no task."""
-    record, path = PRETRAINED.get(model), remote.pull(model)
-    kind = record.model if record else path.is_file() and read_description(path)[0]
-    return kind == models.SAM.__name__
-
-
-def config_of_run(model_dir: Path, arguments: Arguments) -> RecipeConfig:
-    """It imports the run's `model.imports`, if those are trusted."""
-    if not (path := model_dir / "config.yaml").is_file():
-        raise UserError(f"There is no {path}. Name the folder of a run.")
-    stored = yaml_files.read(path)
-    if not (isinstance(stored, dict) and "recipe" in stored):
-        raise UserError(f"{path} is not the config of a run. Name the folder of one.")
-    name, imports = str(stored["recipe"]), vetted_imports(stored, model_dir, arguments)
-    if name not in tasks.list_tasks():  # Its own modules may add the task.
-        import_modules(validate(ModelConfig, {"name": name, "imports": imports}))
-    schema = tasks.find(name).config
-    config = resolve_for_model(schema, settings_of_run(path, schema), arguments, model_dir)
-    import_modules(config.model)
-    return config
+def _import_named(settings: Settings, arguments: Arguments) -> None:
+    imports = (flatten(settings) | arguments.given).get("model.imports", [])
+    import_modules(validate(Imports, {"imports": imports}))

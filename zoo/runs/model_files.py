@@ -30,7 +30,7 @@ def save_model(model: models.Model, path: Path) -> None:
             raise OSError(str(error)) from error
 
 
-def load_model(path: Path) -> Any:
+def load_model(path: Path) -> keras.Model:
     """Loads a `.keras` file or a checkpoint, in Keras' safe mode."""
     if path.suffix == ".npz":
         return model_of(Checkpoint.read(path))
@@ -40,7 +40,7 @@ def load_model(path: Path) -> Any:
 
 
 def read_description(path: Path) -> tuple[str, dict[str, Any]]:
-    """The class and the config in a `.keras` file, but for its networks. No tensor is made."""
+    """Reads a `.keras` file's class name and config, without its networks or any tensor."""
     with _reading(path):
         _require_archive(path)
         with zipfile.ZipFile(path) as archive:
@@ -52,7 +52,7 @@ def read_description(path: Path) -> tuple[str, dict[str, Any]]:
 
 
 def _is_network(value: Any) -> bool:
-    """Keras describes a layer with its name, and a plain object without."""
+    """Tells a layer's description from a plain object's, which has no name."""
     config = value.get("config") if isinstance(value, dict) else None
     return isinstance(config, dict) and "name" in config
 
@@ -62,7 +62,7 @@ def _require_archive(path: Path) -> None:
         raise ValueError("not a whole .keras file")
 
 
-def model_of(checkpoint: Checkpoint) -> Any:
+def model_of(checkpoint: Checkpoint) -> keras.Model:
     with _reading("the checkpoint's model"):
         model = keras.saving.deserialize_keras_object(checkpoint.model)
     assign_weights(model, checkpoint)
@@ -86,7 +86,7 @@ def describe(model: keras.Model) -> dict[str, Any]:
 
 
 def stored_weights(path: Path, model: keras.Model) -> dict[str, np.ndarray]:
-    """The weights in `path`, named as `model` would name them."""
+    """Reads the weights in `path`, named as `model` would name them."""
     if path.suffix == ".npz":
         return Checkpoint.read(path).weights()
     if path.suffix == ".h5":
@@ -95,7 +95,7 @@ def stored_weights(path: Path, model: keras.Model) -> dict[str, np.ndarray]:
 
 
 def _h5_weights(path: Path, model: keras.Model) -> dict[str, np.ndarray]:
-    """Such a file knows each layer's name but not its path, so repeated names match nothing."""
+    """Matches weights by layer name. The file has no paths, so repeated names match nothing."""
     by_layer = collections.defaultdict(list)
 
     def collect(_: str, group: Any) -> None:

@@ -4,22 +4,23 @@ import shlex
 from pathlib import Path
 
 from zoo import files
-from zoo.config import RecipeConfig
+from zoo.config import yaml_files
 from zoo.reporting.embedding import address_of
 from zoo.reporting.page import Page
 from zoo.reporting.run_files import contents, history
 from zoo.runs.directory import RunDirectory
 
 
-def write_report(config: RecipeConfig, directory: RunDirectory | None = None) -> Path:
-    directory = directory or RunDirectory(config.output.model_dir)
+def write_report(directory: RunDirectory, model_name: str) -> Path:
+    """Writes the page in that directory, and returns its path."""
     folder, settings = directory.path, directory.path / "config.yaml"
     samples = sorted((folder / "samples").glob("epoch_*.png"))[-1:]
     pictures = [("Generated images", path, "image/png") for path in samples]
     pictures.append(("Augmented training samples", directory.data_samples, "image/jpeg"))
-    command = ["zoo", config.recipe, f"--config={settings}", f"--model_dir={folder}-again"]
+    recipe = yaml_files.read(settings)["recipe"] if settings.is_file() else ""
+    command = ["zoo", recipe, f"--config={settings}", f"--model_dir={folder}-again"]
     page = Page(
-        title=f"{config.model.name}: {folder.name}",
+        title=f"{model_name}: {folder.name}",
         command=shlex.join(command) if settings.is_file() else "",
         settings=files.read_text(settings) if settings.is_file() else "",
         history=history(folder),

@@ -1,4 +1,4 @@
-"""What `predict` takes in Python, as pixels."""
+"""Turns what `predict` takes in Python into pixels."""
 
 import logging
 import os
@@ -23,7 +23,7 @@ AnyImage = str | os.PathLike[str] | np.ndarray | Image.Image
 
 
 class FolderResults(Sequence[Result]):
-    """One for each image in `paths`. Each is predicted when it is asked for, and is not kept."""
+    """The results for the images in `paths`. Each is predicted on access, and is not kept."""
 
     def __init__(
         self, paths: Sequence[Path], predict: Callable[[Iterable[Path]], Iterator[Result]]
@@ -56,7 +56,7 @@ def as_path(source: object) -> Path | None:
 
 
 def images_in(folder: Path) -> list[Path]:
-    """Subfolders included, with frame9 before frame10."""
+    """Lists the images in a folder and its subfolders, with frame9 before frame10."""
     paths = list(files_below(folder))
     if videos := [path.name for path in paths if is_video(path)]:
         _log.warning("Passing over videos, which `predict` takes one by one: %s", first_few(videos))

@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo import evaluation, models, serving
 from zoo.config import ClassificationConfig
+from zoo.config.tasks.classification import ClassificationInferenceConfig
 from zoo.data import Dataset
 from zoo.data.sources.classification import SOURCE
 from zoo.engine.cluster import Cluster
@@ -22,22 +23,29 @@ _log = logging.getLogger(__name__)
 
 
 @register
-class Classification(Task):
+class Classification(Task[ClassificationInferenceConfig, models.Classifier]):
     config = ClassificationConfig
+    inference_config = ClassificationInferenceConfig
     model = models.Classifier
     source = SOURCE
     unit = "images"
     script = "zoo_recipes.classification_imagenet"
 
     def open_dataset(
-        self, config: ClassificationConfig, *, model: Any = None, **splits: bool
+        self,
+        config: ClassificationInferenceConfig,
+        *,
+        model: models.Classifier | None = None,
+        **splits: bool,
     ) -> Dataset:
         if model is not None:  # A part of the data need not show that labels can be several.
             data = config.data.model_copy(update={"multi_label": model.multi_label})
             config = config.model_copy(update={"data": data})
         return super().open_dataset(config, model=model, **splits)
 
-    def data_needs(self, config: ClassificationConfig, model: Any) -> dict[str, Any]:
+    def data_needs(
+        self, config: ClassificationInferenceConfig, model: models.Classifier | None
+    ) -> dict[str, Any]:
         names = [] if model is None else model.class_names
         return {"categories": {name: label for label, name in enumerate(names)}}
 
@@ -50,22 +58,24 @@ class Classification(Task):
                 f"Each worker mixes its images in pairs. Make --batch_size a multiple of {pairs}."
             )
 
-    def configure(self, model: models.Classifier, config: ClassificationConfig) -> None:
+    def configure(self, model: models.Classifier, config: ClassificationInferenceConfig) -> None:
         model.selection = selection = ClassSelection(**dict(config.inference))
         if not model.multi_label and selection.threshold != ClassSelection.threshold:
             reason = "It is for data with several labels an image."
             warn_of_unused({"inference.threshold": selection.threshold}, reason)
 
-    def relabel(self, model: Any, dataset: Dataset, labels: Sequence[int]) -> Any:
+    def relabel(self, model: models.Classifier, dataset: Dataset, labels: Sequence[int]) -> Any:
         if -1 in labels:
             _log.info("It chooses among the data's classes alone, which is easier than among all.")
         return Relabelled(model, dataset.class_names, labels)
 
-    def evaluator(self, config: ClassificationConfig, model: Any) -> evaluation.Evaluator:
+    def evaluator(
+        self, config: ClassificationInferenceConfig, model: models.Classifier
+    ) -> evaluation.Evaluator:
         return evaluation.ClassificationEvaluator(model)
 
     def predictor(
-        self, config: ClassificationConfig, model: Any
+        self, config: ClassificationInferenceConfig, model: models.Classifier
     ) -> serving.ClassificationPredictor:
         return serving.ClassificationPredictor(model)
 

@@ -10,12 +10,14 @@ import numpy as np
 
 from zoo import evaluation, models, serving
 from zoo.config import DetectionConfig
+from zoo.config.tasks.detection import DetectionInferenceConfig
 from zoo.data import Dataset
 from zoo.data.instances import found_objects
 from zoo.data.sources.detection import SOURCE
 from zoo.data.writers.base import Categories
 from zoo.data.writers.formats import WRITERS, MakeWriter
 from zoo.errors import UserError
+from zoo.evaluation.protocol import Scores
 from zoo.models.adapters import DetectorWithSAM, Relabelled
 from zoo.ops.detection import boxes as box_ops
 from zoo.reporting.drawing.detections import draw_objects
@@ -26,19 +28,20 @@ from zoo.tasks.task import Task, model_class, register, warn_of_unused
 _log = logging.getLogger(__name__)
 
 _COVERING_IOU = 0.5
-_LEAST_COVERAGE = 0.7
+_MIN_COVERAGE = 0.7
 
 
 @register
-class Detection(Task):
+class Detection(Task[DetectionInferenceConfig, models.Detector]):
     config = DetectionConfig
+    inference_config = DetectionInferenceConfig
     model = models.Detector
     source = SOURCE
     unit = "objects"
     script = "zoo_recipes.detection_coco"
     finds_thresholds = True
 
-    def open_dataset(self, config: DetectionConfig, **options: Any) -> Dataset:
+    def open_dataset(self, config: DetectionInferenceConfig, **options: Any) -> Dataset:
         try:
             return super().open_dataset(config, **options)
         except UserError as error:
@@ -47,11 +50,13 @@ class Detection(Task):
             advice = "inference.masks needs labelled masks. For boxes, --set inference.masks=null."
             raise UserError(f"{error}\n{advice}") from error
 
-    def data_needs(self, config: DetectionConfig, model: Any) -> dict[str, Any]:
-        has_own = getattr(model_class(config), "predicts_instance_masks", False)
+    def data_needs(
+        self, config: DetectionInferenceConfig, model: models.Detector | None
+    ) -> dict[str, Any]:
+        has_own = getattr(model_class(config, model), "predicts_instance_masks", False)
         return {"instance_masks": has_own or bool(model is not None and config.inference.masks)}
 
-    def check_model(self, model: Any, config: Any) -> None:
+    def check_model(self, model: models.Detector, config: DetectionConfig) -> None:
         super().check_model(model, config)
         if getattr(model, "stretch", False):
             raise UserError("The recipe trains on images of their own shape. Leave stretch out.")
@@ -62,33 +67,38 @@ class Detection(Task):
             settings["data.max_objects"] = most
         return settings
 
-    def configure(self, model: models.Detector, config: DetectionConfig) -> None:
-        model.selection = selection(config)
+    def configure(self, model: models.Detector, config: DetectionInferenceConfig) -> None:
+        model.selection = _selection(config)
         if not model.uses_nms:
             given = config.inference.model_dump(exclude_defaults=True)
             keys = ["soft_nms_sigma", *["iou_threshold"] * (not config.prediction.tile_size)]
             unused = {f"inference.{key}": given.get(key) for key in keys}
             warn_of_unused(unused, f"{type(model).__name__} has no NMS.")
 
-    def relabel(self, model: Any, dataset: Dataset, labels: Sequence[int]) -> Any:
+    def relabel(self, model: models.Detector, dataset: Dataset, labels: Sequence[int]) -> Any:
         return Relabelled(model, dataset.class_names, labels)
 
-    def evaluator(self, config: DetectionConfig, model: Any) -> evaluation.Evaluator:
+    def evaluator(
+        self, config: DetectionInferenceConfig, model: models.Detector
+    ) -> evaluation.Evaluator:
         if config.mode in ("eval", "continuous_eval"):  # Training scores what it trains.
             model = _with_masks(model, config)
-        return evaluation.DetectionEvaluator(model, selection(config))
+        return evaluation.DetectionEvaluator(model, _selection(config))
 
-    def predictor(self, config: DetectionConfig, model: Any) -> serving.DetectionPredictor:
+    def predictor(
+        self, config: DetectionInferenceConfig, model: models.Detector
+    ) -> serving.DetectionPredictor:
         export = config.export
         return serving.DetectionPredictor(
             _with_masks(model, config),
-            selection(config),
+            _selection(config),
             export.input_type,
             export.batch_size,
             tiling(config),
+            export.apply_thresholds,
         )
 
-    def calibrate(self, model: models.Detector, scores: Mapping[str, Any] | None) -> None:
+    def calibrate(self, model: models.Detector, scores: Scores | None) -> None:
         model.thresholds = None
         if scores and scores.get("threshold") is not None:
             per_class = [scores["threshold_per_class"][name] for name in model.class_names]
@@ -106,7 +116,7 @@ class Detection(Task):
     def check_samples(
         self, samples: Iterator[Sample], model: models.Detector, count: int
     ) -> tuple[dict[str, Any], list[str]]:
-        """How many boxes the model's anchors cover, if it has anchors."""
+        """Checks that the model has room for the objects, and that any anchors cover them."""
         first = next(samples)
         if len(first["classes"]) > (model.max_objects or len(first["classes"])):
             return {}, [
@@ -131,19 +141,19 @@ class Detection(Task):
             f"or more. At the training size, the median box has a side of {side:.0f} pixels and "
             f"the smallest anchor of {np.min(box_ops.area(anchors)) ** 0.5:.0f}."
         )
-        if share < _LEAST_COVERAGE:
+        if share < _MIN_COVERAGE:
             advice = " Raise --image_size, or set anchor_scale and anchor_ratios in --model_kwargs."
             return {"anchor_coverage": share}, [message + advice]
         _log.info("%s", message)
         return {"anchor_coverage": share}, []
 
 
-def selection(config: DetectionConfig) -> models.Selection:
-    """The `inference` settings and `data.max_objects`, for `Detector.detect`."""
+def _selection(config: DetectionInferenceConfig) -> models.Selection:
+    """Converts the `inference` settings and `data.max_objects` for `Detector.detect`."""
     settings = config.inference.model_dump(exclude={"masks"})
     return models.Selection(**settings, max_detections=config.data.max_objects)
 
 
-def _with_masks(model: Any, config: DetectionConfig) -> Any:
+def _with_masks(model: models.Detector, config: DetectionInferenceConfig) -> Any:
     name = config.inference.masks
     return DetectorWithSAM(model, models.from_pretrained(name)) if name else model

@@ -9,6 +9,7 @@ import numpy as np
 
 from zoo import evaluation, models, serving
 from zoo.config import GanConfig
+from zoo.config.tasks.gan import GanInferenceConfig
 from zoo.data import Dataset, Record, transforms
 from zoo.data.readers.images.decoder import Picture
 from zoo.data.sources.gan import SOURCE
@@ -20,26 +21,27 @@ _SAMPLES, _TRANSLATIONS = 64, 8
 
 
 @register
-class Gan(Task):
+class Gan(Task[GanInferenceConfig, models.GAN]):
     config = GanConfig
+    inference_config = GanInferenceConfig
     model = models.GAN
     source = SOURCE
     unit = "images"
     script = "zoo_recipes.gan"
 
-    def open_dataset(self, config: GanConfig, **options: Any) -> Dataset:
+    def open_dataset(self, config: GanInferenceConfig, **options: Any) -> Dataset:
         dataset = super().open_dataset(config, **options)
         # A model that samples is meant to be compared with what it learnt from.
-        samples = self.data_needs(config, None)["pictures"] == "images"
+        samples = self.data_needs(config, options.get("model"))["pictures"] == "images"
         return dataclasses.replace(dataset, allows_overlap=samples)
 
-    def data_needs(self, config: GanConfig, model: Any) -> dict[str, Any]:
-        return {"pictures": getattr(model_class(config), "learns_from", "images")}
+    def data_needs(self, config: GanInferenceConfig, model: models.GAN | None) -> dict[str, Any]:
+        return {"pictures": getattr(model_class(config, model), "learns_from", "images")}
 
-    def check_model(self, model: Any, config: GanConfig) -> None:
-        """Without pooled 1x1 maps, batch norm can learn from one image."""
+    def check_model(self, model: models.GAN, config: GanConfig) -> None:
+        """Allows a batch of one, which batch norm can learn from where no map is pooled to 1x1."""
 
-    def evaluator(self, config: GanConfig, model: Any) -> evaluation.Evaluator:
+    def evaluator(self, config: GanInferenceConfig, model: models.GAN) -> evaluation.Evaluator:
         settings = config.evaluation
         # A run that is not scored should fetch nothing.
         name = "random" if config.mode == "train" else settings.features
@@ -47,15 +49,12 @@ class Gan(Task):
             model, evaluation.FeatureNetwork.named(name, settings.feature_size)
         )
 
-    def predictor(self, config: GanConfig, model: Any) -> Any:
+    def predictor(self, config: GanInferenceConfig, model: models.GAN) -> serving.Predictor:
         wanted = config.prediction
         wanted.require_fit(samples=isinstance(model, models.Sampler))
         if isinstance(model, models.Sampler):
             return serving.SamplingPredictor(model, wanted.count, wanted.seed, wanted.classes)
         return serving.TranslationPredictor(model, wanted.reverse)
-
-    def takes_images(self, predictor: Any) -> bool:
-        return not isinstance(predictor, serving.SamplingPredictor)
 
     def write_predictions(
         self,
@@ -65,19 +64,19 @@ class Gan(Task):
         labels: MakeWriter | None = None,
         settings: str | None = None,
     ) -> int:
-        if self.takes_images(predictor):
+        if predictor.takes_images:
             return super().write_predictions(predictor, source, output_dir, labels, settings)
         return predictor.write_samples(output_dir)
 
-    def input_of(self, record: Record, config: GanConfig) -> Picture:
+    def input_of(self, record: Record, config: GanInferenceConfig) -> Picture:
         return record.image if config.prediction.reverse else record.source or record.image
 
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
-        """A sample has an axis of discriminator steps first, of which one is shown."""
+        """Shows the first of the images that a sample has for the discriminator's steps."""
         images = [sample[key] for key in ("source", "image") if key in sample]
         return [subsampled({"image": x.reshape(-1, *x.shape[-3:])[0]})[0] for x in images]
 
-    def draw_progress(self, model: Any, records: Iterable[Record]) -> list[np.ndarray]:
+    def draw_progress(self, model: models.GAN, records: Iterable[Record]) -> list[np.ndarray]:
         if isinstance(model, models.Sampler):
             classes = len(model.class_names)
             labels = np.arange(_SAMPLES) * classes // _SAMPLES if classes else None

@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 
 from zoo import evaluation, models, serving
-from zoo.config import DetectionConfig, SegmentationConfig
+from zoo.config import SegmentationConfig
+from zoo.config.tasks.detection import DetectionInferenceConfig
+from zoo.config.tasks.segmentation import SegmentationInferenceConfig
 from zoo.data import Dataset
 from zoo.data.sources.segmentation import SOURCE
 from zoo.data.writers.base import Categories
@@ -20,27 +22,32 @@ from zoo.tasks.task import Task, register
 
 
 @register
-class Segmentation(Task):
+class Segmentation(Task[SegmentationInferenceConfig, models.Segmenter]):
     config = SegmentationConfig
+    inference_config = SegmentationInferenceConfig
     model = models.Segmenter
     source = SOURCE
     unit = "pixels"
     script = "zoo_recipes.segmentation_voc"
 
-    def configure(self, model: models.Segmenter, config: SegmentationConfig) -> None:
+    def configure(self, model: models.Segmenter, config: SegmentationInferenceConfig) -> None:
         views = config.inference
         model.test_time_augmentation = TestTimeAugmentation(tuple(views.scales), views.flip)
 
-    def relabel(self, model: Any, dataset: Dataset, labels: Sequence[int]) -> Any:
+    def relabel(self, model: models.Segmenter, dataset: Dataset, labels: Sequence[int]) -> Any:
         return Relabelled(model, dataset.class_names, labels)
 
-    def evaluator(self, config: SegmentationConfig, model: Any) -> evaluation.Evaluator:
+    def evaluator(
+        self, config: SegmentationInferenceConfig, model: models.Segmenter
+    ) -> evaluation.Evaluator:
         views = config.inference
         return evaluation.SegmentationEvaluator(
             model, config.data.ignore_label, views.scales, views.flip
         )
 
-    def predictor(self, config: SegmentationConfig, model: Any) -> serving.SegmentationPredictor:
+    def predictor(
+        self, config: SegmentationInferenceConfig, model: models.Segmenter
+    ) -> serving.SegmentationPredictor:
         views = config.inference
         return serving.SegmentationPredictor(model, views.scales, views.flip, tiling(config))
 
@@ -53,6 +60,6 @@ class Segmentation(Task):
         return [image, overlay(image, mask, dataset.ignore_label)]
 
 
-def tiling(config: SegmentationConfig | DetectionConfig) -> serving.Tiling | None:
+def tiling(config: SegmentationInferenceConfig | DetectionInferenceConfig) -> serving.Tiling | None:
     wanted = config.prediction
     return serving.Tiling(wanted.tile_size, wanted.tile_overlap) if wanted.tile_size else None

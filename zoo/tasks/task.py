@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import keras
 import numpy as np
 
 from zoo import models, serving
-from zoo.config import RecipeConfig
+from zoo.config import InferenceConfig, RecipeConfig
+from zoo.config.dotted import Settings
 from zoo.config.flags import label
 from zoo.data import Dataset, Record
 from zoo.data.readers.images.decoder import Picture
@@ -18,6 +19,7 @@ from zoo.data.writers.formats import MakeWriter
 from zoo.engine import keras_hooks
 from zoo.errors import UserError
 from zoo.evaluation import Evaluator
+from zoo.evaluation.protocol import Scores
 from zoo.models import registry
 from zoo.registry import Registry
 from zoo.reporting.drawing.samples import Sample, subsampled
@@ -25,21 +27,26 @@ from zoo.reporting.drawing.samples import Sample, subsampled
 _log = logging.getLogger(__name__)
 
 TaskClass = TypeVar("TaskClass", bound="type[Task]")
+Config = TypeVar("Config", bound=InferenceConfig)
+Model = TypeVar("Model", bound=keras.Model)
 
 
-class Task:
+class Task(Generic[Config, Model]):
     """Names a task's parts. A subclass needs `config`, `model`, `evaluator` and `predictor`.
 
     Attributes:
-        config: The class of its settings, whose `recipe` is the task's name.
+        config: The class of a run's settings, whose `recipe` is the task's name. It is None for a
+            task that does not train, which sets `name` itself.
+        inference_config: The part of those settings that a model file needs.
         model: The base class of its models.
         source: How it reads a folder. By default as the task whose `data` settings it shares.
         unit: What the data check counts of each class.
         script: The module of its recipe, whose `command_line` and `train` `zoo.train` uses.
-        finds_thresholds: Whether its evaluation does, for `calibrate` to store.
+        finds_thresholds: Whether its evaluation finds thresholds, for `calibrate` to store.
     """
 
-    config: ClassVar[type[RecipeConfig]] = RecipeConfig
+    config: ClassVar[type[RecipeConfig] | None] = None
+    inference_config: ClassVar[type[InferenceConfig]] = InferenceConfig
     model: ClassVar[type] = models.Model
     source: ClassVar[DataSource | None] = None
     unit: ClassVar[str] = "labels"
@@ -48,13 +55,13 @@ class Task:
 
     @property
     def name(self) -> str:
-        """As in `zoo <name>`, and in a run's `config.yaml`."""
-        return self.config.recipe
+        """The task's name in `zoo <name>`, and in a run's `config.yaml`."""
+        return self.config.recipe if self.config else type(self).__name__.lower()
 
     def open_dataset(
-        self, config: Any, *, train: bool = True, val: bool = True, model: Any = None
+        self, config: Config, *, train: bool = True, val: bool = True, model: Model | None = None
     ) -> Dataset:
-        """The data, with the labels that the configured model needs, or the trained `model`."""
+        """Opens the data with the labels that the trained `model` needs, or else the config's."""
         ids = getattr(model, "category_ids", ())
         categories = dict(zip(model.class_names, ids, strict=False)) if model is not None else {}
         needs = {"categories": categories, **self.data_needs(config, model)}
@@ -63,12 +70,12 @@ class Task:
         source = self.source or source_of(config.data)
         return source.open(config.data, Request(train, val, **needs))
 
-    def data_needs(self, config: Any, model: Any) -> dict[str, Any]:
-        """Arguments of `data.open_dataset`. `model` is a trained one to score, or None."""
+    def data_needs(self, config: Config, model: Model | None) -> dict[str, Any]:
+        """Returns arguments of `data.open_dataset`. `model` is a trained one to score, or None."""
         return {}
 
-    def check_model(self, model: Any, config: Any) -> None:
-        """Refuses what cannot be trained, and warns of settings that this model will not use."""
+    def check_model(self, model: Model, config: Any) -> None:
+        """Refuses what a run's `config` cannot train, and warns of settings that go unused."""
         if isinstance(getattr(model, "backbone", None), models.ViT):
             given = {
                 f"model.{key}": getattr(config.model, key) for key in ("norm", "output_stride")
@@ -85,24 +92,28 @@ class Task:
                 "model.kwargs.norm=group."
             )
 
-    def settings_of(self, model_config: Mapping[str, Any]) -> dict[str, Any]:
-        """The dotted settings with which a model answers as its `get_config()` says."""
+    def settings_of(self, model_config: Mapping[str, Any]) -> Settings:
+        """Returns the dotted settings that describe a model with that `get_config()`."""
         size = model_config.get("image_size")
         settings = {} if size is None else {"data.image_size": size}
         for group in model_config.get("inference", {}).values():
-            settings |= {f"inference.{key}": each for key, each in group.items()}
+            settings |= {f"inference.{key}": value for key, value in group.items()}
         return settings
 
-    def configure(self, model: Any, config: Any) -> None:
-        """Gives the model the run's `inference` settings, so that its file answers as the run."""
+    def configure(self, model: Model, config: Config) -> None:
+        """Stores the `inference` settings in the model, so that its file predicts as the run."""
 
-    def relabel(self, model: Any, dataset: Dataset, labels: Sequence[int]) -> Any:
-        """The model as it answers in the data's classes, whose `labels` its own have, or -1."""
+    def relabel(self, model: Model, dataset: Dataset, labels: Sequence[int]) -> Any:
+        """Returns a model that predicts the data's classes.
+
+        Args:
+            labels: For each of the model's own classes, its id in the data, or -1.
+        """
         if list(labels) == list(range(dataset.num_classes)):
             model.class_names = list(dataset.class_names)
         return model
 
-    def prepare_scoring(self, model: Any, dataset: Dataset) -> None:
+    def prepare_scoring(self, model: Model, dataset: Dataset) -> None:
         """Refuses validation data whose labels do not mean what the trained model's do."""
         if list(dataset.class_names) != list(model.class_names):
             raise UserError(
@@ -113,23 +124,19 @@ class Task:
         if dataset.category_ids is not None:
             model.category_ids = list(dataset.category_ids)
 
-    def evaluator(self, config: Any, model: Any) -> Evaluator:
-        """It names the main score, and that score's direction."""
-        raise TypeError(f"{type(config).__name__} needs a task with an evaluator of its own.")
+    def evaluator(self, config: Config, model: Model) -> Evaluator:
+        """Returns the evaluator, which also names the main score and its direction."""
+        raise UserError(f"A {type(model).__name__} cannot be scored: its task has no evaluator.")
 
-    def predictor(self, config: Any, model: Any) -> Any:
-        """What `predict` and `export` run."""
-        raise TypeError(f"{type(config).__name__} needs a make_predictor of its own.")
+    def predictor(self, config: Config, model: Model) -> serving.Predictor:
+        """Returns the predictor that `predict` and `export` run."""
+        raise UserError(f"A {type(model).__name__} cannot predict: its task has no predictor.")
 
-    def takes_images(self, predictor: Any) -> bool:
-        """False for a model that samples from noise."""
-        return True
+    def calibrate(self, model: Model, scores: Scores | None) -> None:
+        """Gives the model the thresholds in its latest `scores`, or with None takes them away."""
 
-    def calibrate(self, model: Any, scores: Mapping[str, Any] | None) -> None:
-        """Gives the model the thresholds in its latest `scores`, or takes them away."""
-
-    def label_writer(self, model: Any, format: str) -> MakeWriter:
-        """For `--label_format`: a function of the data set's folder."""
+    def label_writer(self, model: Model, format: str) -> MakeWriter:
+        """Returns a function that makes the writer of `--label_format` in a folder."""
         raise UserError(
             f"{format} labels are for objects and masks, and a {self.name} model finds neither. "
             "Leave --label_format out."
@@ -143,25 +150,25 @@ class Task:
         labels: MakeWriter | None = None,
         settings: str | None = None,
     ) -> int:
-        """Of the file or folder `source`, if it takes images. Returns how many there were."""
+        """Predicts the file or folder `source` as `predict_files` does, and returns the count."""
         return serving.predict_files(predictor, source, output_dir, labels, settings)
 
-    def input_of(self, record: Record, config: Any) -> Picture:
-        """The image of a record that the predictor would be given."""
+    def input_of(self, record: Record, config: Config) -> Picture:
+        """Returns the image of a record that the predictor would be given."""
         return record.image
 
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
-        """Uint8 `[H, W, 3]` pictures of one augmented training sample and its labels."""
+        """Draws one augmented training sample and its labels, as uint8 `[H, W, 3]` pictures."""
         return subsampled(sample)
 
     def check_samples(
-        self, samples: Iterator[Sample], model: Any, count: int
+        self, samples: Iterator[Sample], model: Model, count: int
     ) -> tuple[dict[str, Any], list[str]]:
-        """Figures and warnings for the data report, from up to `count` augmented samples."""
+        """Returns figures and warnings for the data report, from `count` augmented samples."""
         return {}, []
 
-    def draw_progress(self, model: Any, records: Iterable[Record]) -> list[np.ndarray]:
-        """What the `Samples` callback shows after each epoch: uint8 images, in rows of eight."""
+    def draw_progress(self, model: Model, records: Iterable[Record]) -> list[np.ndarray]:
+        """Makes the uint8 images that the `Samples` callback shows, in rows of eight."""
         raise UserError(f"The Samples callback has nothing to show of a {type(model).__name__}.")
 
 
@@ -169,7 +176,7 @@ _tasks: Registry[Task] = Registry("task")
 
 
 def register(task_class: TaskClass) -> TaskClass:
-    """Makes a task known to `Run`, to the modes and to `runs.load`.
+    """Makes a task known to `Run`, to the commands and to `zoo.load`.
 
     >>> class LeafConfig(ClassificationConfig):
     ...     recipe: ClassVar[str] = "leaves"
@@ -179,12 +186,13 @@ def register(task_class: TaskClass) -> TaskClass:
     >>> tasks.find("leaves").model.__name__
     'Classifier'
     """
-    _tasks.add(task_class.config.recipe, task_class(), task_class.__module__)
+    task = task_class()
+    _tasks.add(task.name, task, task_class.__module__)
     return task_class
 
 
 def find(name: str) -> Task:
-    """The task of that name.
+    """Returns the task of that name.
 
     >>> tasks.find("detection").config.__name__
     'DetectionConfig'
@@ -193,25 +201,26 @@ def find(name: str) -> Task:
 
 
 def of(config: RecipeConfig) -> Task:
-    """The task that these settings are for, or whose settings they extend."""
-    return _tasks.nearest(type(config), lambda each: each.config) or Task()
+    """Returns the task that a recipe's settings are for, or whose settings they extend."""
+    return _tasks.nearest(type(config), lambda task: task.config or type(None)) or Task()
 
 
 def of_model(model_class: type) -> Task | None:
-    """The task whose models are of that class."""
-    return _tasks.nearest(model_class, lambda each: each.model)
+    """Returns the task whose models are of that class."""
+    return _tasks.nearest(model_class, lambda task: task.model)
 
 
 def list_tasks() -> list[str]:
-    """The names of the registered tasks."""
+    """Returns the names of the registered tasks."""
     return sorted(_tasks)
 
 
-def model_class(config: RecipeConfig) -> Any:
-    return registry.find(config.model.name)
+def model_class(config: Any, model: keras.Model | None) -> Any:
+    """Returns the class of the trained `model`, or else the one that a run's `config` names."""
+    return registry.find(config.model.name) if model is None else type(model)
 
 
 def warn_of_unused(settings: Mapping[str, object], reason: str) -> None:
-    """Of those `settings` that have a value."""
+    """Warns of those dotted `settings` that have a value."""
     if given := [label(key) for key, value in settings.items() if value is not None]:
         _log.warning("Not used: %s. %s", ", ".join(given), reason)

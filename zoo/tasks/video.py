@@ -4,7 +4,9 @@ from pathlib import Path
 from typing import Any
 
 from zoo import evaluation, models, serving
-from zoo.config import PanopticConfig, VideoConfig
+from zoo.config import VideoConfig
+from zoo.config.tasks.panoptic import PanopticInferenceConfig
+from zoo.config.tasks.video import VideoInferenceConfig
 from zoo.data import Dataset
 from zoo.data.sources.panoptic import VIDEO_SOURCE
 from zoo.data.writers.formats import MakeWriter
@@ -15,14 +17,15 @@ from zoo.tasks.task import model_class, register, warn_of_unused
 @register
 class Video(Panoptic):
     config = VideoConfig
+    inference_config = VideoInferenceConfig
     model = models.Tracker
     source = VIDEO_SOURCE
     script = "zoo_recipes.video_step"
 
-    def data_needs(self, config: PanopticConfig, model: Any) -> dict[str, Any]:
-        return {"depth": getattr(model_class(config), "predicts_depth", False)}
+    def data_needs(self, config: PanopticInferenceConfig, model: Any) -> dict[str, Any]:
+        return {"depth": getattr(model_class(config, model), "predicts_depth", False)}
 
-    def evaluator(self, config: PanopticConfig, model: Any) -> evaluation.Evaluator:
+    def evaluator(self, config: PanopticInferenceConfig, model: Any) -> evaluation.Evaluator:
         return evaluation.VideoEvaluator(model, grouping(config), config.data.vpq_windows)
 
     def predictor(self, config: Any, model: Any) -> serving.VideoPredictor:
@@ -40,7 +43,9 @@ class Video(Panoptic):
     ) -> int:
         return serving.predict_clips(predictor, source, output_dir, labels)
 
-    def _warn_of_depth(self, config: PanopticConfig, dataset: Dataset) -> None:
+    def _warn_of_depth(
+        self, config: PanopticInferenceConfig, dataset: Dataset, has_head: bool
+    ) -> None:
         if dataset.max_depth is None:
             data = config.data
             warn_of_unused(

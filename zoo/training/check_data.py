@@ -30,7 +30,7 @@ def check_data(config: RecipeConfig, build_model: BuildModel, make_batches: Make
     config, dataset = (
         apply_auto(config, devices) if config.auto else (config, task.open_dataset(config))
     )
-    splits = require_usable(dataset, config, directory.data_report)
+    splits = require_usable(dataset, config.data, directory.data_report)
     if dataset.class_names:
         _log.info("\n%s\n", count_table(splits, task.unit))
     model = build_model(config, dataset, None)

@@ -7,15 +7,17 @@ from zoo import files, remote, tasks
 from zoo.config import RecipeConfig
 from zoo.errors import UserError
 from zoo.evaluation.protocol import Scores, better_is
+from zoo.reporting.run_files import contents
 from zoo.reporting.tables import score_table
 from zoo.runs import model_files
 from zoo.runs.checkpoints import Checkpoint, CheckpointFolder, DamagedCheckpointError
-from zoo.runs.commands.scoring import MakeEvaluator, scorer_for, scoring_session
 from zoo.runs.devices import strategy_kind
+from zoo.runs.directory import RunDirectory
 from zoo.runs.history import History
-from zoo.runs.loading import configured
-from zoo.runs.provenance import provenance
+from zoo.runs.provenance import changed_settings, is_other_data, provenance
 from zoo.runs.report import write_report
+from zoo.runs.scoring import MakeEvaluator, scorer_for, scoring_session
+from zoo.runs.source import configured
 from zoo.training.best_model import WeightsPattern, keep_if_best
 from zoo.training.summaries import Summaries
 
@@ -28,14 +30,19 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
         raise UserError(
             "continuous_eval is one process, outside the cluster. Unset TF_CONFIG for it."
         )
-    with scoring_session(config) as (devices, directory), directory.locked("evaluator"):
+    task = tasks.of(config)
+    _require_the_runs_data(config)
+    with (
+        scoring_session(config, config.run_dir) as (devices, directory),
+        directory.locked("evaluator"),
+    ):
         history = History.read(directory.path / "evaluation.csv")
         model = scores = None
         for checkpoint in _arrivals(directory.checkpoints, history, config):
             if model is None:
                 with devices.scope():
-                    model = configured(model_files.model_of(checkpoint), config)
-                scorer = scorer_for(model, make_evaluator, config, devices)
+                    model = configured(task, model_files.model_of(checkpoint), config)
+                scorer = scorer_for(task, model, make_evaluator, config, devices)
                 main_score, pattern = scorer.evaluator.main_score, config.output.weights_path
                 weights = WeightsPattern(pattern, scorer.evaluator.headlines) if pattern else None
                 direction = better_is(main_score, scorer.evaluator)
@@ -45,7 +52,7 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
             step, epoch = checkpoint.position.step, checkpoint.position.epoch
             origin = provenance(config, directory.checkpoints.path_of(step).name)
             scores = {**scorer(), "epoch": epoch, "step": step, "provenance": origin}
-            tasks.of(config).calibrate(model, scores)
+            task.calibrate(model, scores)
             remote.pull(directory.path)  # The trainer's history, and its best model.
             directory.write_scores(scores, scorer)
             keep_if_best(model, scores, main_score, direction, config, weights)
@@ -53,7 +60,7 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
             figures = {name: value for name, value in scores.items() if isinstance(value, float)}
             history.rows = [row for row in history.rows if int(row["step"]) < step]
             history.add({"epoch": epoch, "step": step, **figures})
-            write_report(config)
+            write_report(directory, config.model.name)
             remote.push(directory.path)
             _log.info("Step %d: %s %.4f", step, main_score, scores[main_score])
         if scores is not None:
@@ -61,10 +68,21 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
     return scores
 
 
+def _require_the_runs_data(config: RecipeConfig) -> None:
+    """Refuses to replace a run's scores and best model with those for other data."""
+    earlier = contents(RunDirectory(config.run_dir).scores)
+    changed, changed_before = changed_settings(config), earlier.get("provenance", {}).get("changed")
+    if earlier and is_other_data(changed) and changed != changed_before:
+        raise UserError(
+            f"The run in {config.run_dir} has scores for its own data, which these would replace. "
+            "To score other data, use --mode=eval."
+        )
+
+
 def _arrivals(
     folder: CheckpointFolder, history: History, config: RecipeConfig
 ) -> Iterator[Checkpoint]:
-    """Each trained checkpoint that is not yet scored, oldest first."""
+    """Yields each trained checkpoint that is not yet scored, oldest first."""
     timeout = config.evaluation.timeout_seconds
     scored = {int(row["step"]) for row in history.rows}
     scored_at = history.path.stat().st_mtime_ns if scored else 0

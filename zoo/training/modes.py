@@ -1,15 +1,12 @@
-"""What a recipe does apart from training, the same for every task."""
+"""Sends a recipe's `--mode` to the code that serves it, which is the same for every task."""
 
-import functools
 from collections.abc import Callable
-from typing import Any
 
+from zoo import tasks
 from zoo.config.resolving import Config
-from zoo.evaluation.protocol import Evaluator
-from zoo.runs.commands.evaluate import evaluate
-from zoo.runs.commands.export import export
-from zoo.runs.commands.predict import create_predictor, predict
+from zoo.runs.commands import run_command
 from zoo.runs.imports import import_modules
+from zoo.runs.scoring import MakeEvaluator
 from zoo.training.check_data import BuildModel, check_data
 from zoo.training.continuous_eval import continuous_eval
 from zoo.training.run import MakeBatches
@@ -22,8 +19,7 @@ def dispatch(
     train: Callable[[Config], object],
     build_model: BuildModel,
     make_batches: MakeBatches,
-    make_evaluator: Callable[[Config, Any], Evaluator],
-    make_predictor: Callable[[Config, Any], Any] = create_predictor,
+    make_evaluator: MakeEvaluator,
 ) -> None:
     """Does what `--mode` asks for, with a recipe's own functions."""
     import_modules(config.model)
@@ -32,11 +28,7 @@ def dispatch(
             train(config)
         case "check_data":
             check_data(config, build_model, make_batches)
-        case "eval":
-            evaluate(config, functools.partial(make_evaluator, config))
         case "continuous_eval":
-            continuous_eval(config, functools.partial(make_evaluator, config))
-        case "predict":
-            predict(config, functools.partial(make_predictor, config))
-        case "export":
-            export(config, functools.partial(make_predictor, config))
+            continuous_eval(config, make_evaluator)
+        case _:
+            run_command(tasks.of(config), config, make_evaluator)

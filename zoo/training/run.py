@@ -124,7 +124,7 @@ class Run(Generic[Config]):
                 self.start = starting_point(self.resumed, config, self._changes)
 
             report = self.directory.data_report
-            splits = self.cluster.from_chief(lambda: require_usable(dataset, config, report))
+            splits = self.cluster.from_chief(lambda: require_usable(dataset, config.data, report))
             self.class_counts: list[int] = list(splits["train"]["classes"].values())
             on_failure.pop_all()
 

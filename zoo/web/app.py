@@ -16,10 +16,10 @@ from fastapi.responses import HTMLResponse, JSONResponse
 from starlette.requests import ClientDisconnect
 
 import zoo
-from zoo.api import PromptedModel, TrainedModel
 from zoo.config.folders import short_name
 from zoo.errors import UserError
-from zoo.web.inference import Answerer, Options, RefusedError
+from zoo.runs import TrainedModel
+from zoo.web.inference import InferenceWorker, Options, RefusedError
 
 _log = logging.getLogger(__name__)
 
@@ -41,8 +41,8 @@ _RESPONSES: dict[int | str, dict[str, Any]] = {
 }
 
 
-def serve(model: TrainedModel | PromptedModel, name: str, listener: socket.socket) -> None:
-    """On a bound socket, until a signal."""
+def serve(model: TrainedModel, name: str, listener: socket.socket) -> None:
+    """Serves the model on a bound socket, until a signal."""
     app = create_app(model, short_name(name))
     host, port = listener.getsockname()[:2]
     if not ipaddress.ip_address(host).is_loopback:
@@ -52,14 +52,14 @@ def serve(model: TrainedModel | PromptedModel, name: str, listener: socket.socke
     uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
 
 
-def create_app(model: TrainedModel | PromptedModel, name: str) -> FastAPI:
-    answerer, queue = Answerer(model), _Queue()
-    answerer.warm_up()
-    worker = ThreadPoolExecutor(1)  # The model uses all cores, and one image at a time is decoded.
+def create_app(model: TrainedModel, name: str) -> FastAPI:
+    worker, queue = InferenceWorker(model), _Queue()
+    worker.warm_up()
+    thread = ThreadPoolExecutor(1)  # The model uses all cores, and one image at a time is decoded.
 
     @contextlib.asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with worker:
+        with thread:
             yield
 
     # FastAPI's pages for the description load their scripts from elsewhere.
@@ -78,24 +78,24 @@ def create_app(model: TrainedModel | PromptedModel, name: str) -> FastAPI:
         content = (resources.files("zoo.web") / "page.html").read_bytes()
         return HTMLResponse(content, headers={"Content-Security-Policy": _PAGE_POLICY})
 
-    facts = {
+    metadata = {
         "status": "ok",
         "model": name,
-        "task": getattr(model, "task", "prompts"),
-        "class_names": getattr(model, "class_names", []),
-        "threshold": getattr(model, "threshold", None),
-        "class_thresholds": getattr(model, "class_thresholds", {}),
-        "options": sorted(answerer.options),
+        "task": model.task,
+        "class_names": model.class_names,
+        "threshold": model.threshold,
+        "class_thresholds": model.class_thresholds,
+        "options": sorted(worker.options),
     }
 
     @app.get("/health")
     async def health() -> dict[str, Any]:
         """Answers also while the model is busy, and describes it."""
-        return facts | {"waiting": queue.length}
+        return metadata | {"waiting": queue.length}
 
     @app.post("/predict", responses=_RESPONSES, openapi_extra={"requestBody": _BODY})
     async def predict(request: Request, options: Annotated[Options, Query()]) -> JSONResponse:
-        """The answer to the image file that is the body, in its upright pixels."""
+        """Predicts the image file that is the body. Coordinates are in its upright pixels."""
         with contextlib.ExitStack() as stack:
             try:
                 _check_headers(request)
@@ -104,9 +104,9 @@ def create_app(model: TrainedModel | PromptedModel, name: str) -> FastAPI:
             except RefusedError:
                 await _discard_body(request)
                 raise
-            answerer.check(body, options)
+            worker.check(body, options)
             return await asyncio.wrap_future(
-                worker.submit(lambda: JSONResponse(answerer(body, options)))
+                thread.submit(lambda: JSONResponse(worker(body, options)))
             )
 
     return app
@@ -148,7 +148,7 @@ async def _body(request: Request) -> bytes:
 
 
 async def _discard_body(request: Request) -> None:
-    """A client that is cut off while it sends may never read why."""
+    """Reads a refused body for a moment, since a client that is cut off may never read why."""
     if "expect" not in request.headers:  # Such a one waits for leave to send.
         with contextlib.suppress(TimeoutError, ClientDisconnect, RuntimeError):
             async with asyncio.timeout(_SECONDS_TO_DISCARD):

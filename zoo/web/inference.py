@@ -1,4 +1,4 @@
-"""From a request's image and options to its JSON, for any kind of model."""
+"""Turns a request's image and options into its JSON, for any kind of model."""
 
 import contextlib
 import dataclasses
@@ -12,13 +12,13 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, Field
 
 from zoo import limits
-from zoo.api import PromptedModel, TrainedModel
 from zoo.data.readers.images.decoder import HeldPicture, open_picture, pixels_of
 from zoo.data.readers.images.decoding import PLAIN, Decoding
 from zoo.data.readers.images.tiffs import is_tiff
 from zoo.errors import UserError
 from zoo.models import Selection
 from zoo.reporting.embedding import as_address
+from zoo.runs import TrainedModel
 from zoo.serving.results.base import Result
 
 MOST_PIXELS = 40_000_000
@@ -34,9 +34,7 @@ class Options(BaseModel):
     threshold: Annotated[float | None, Field(ge=0, le=1, description="Replaces the model's.")] = (
         None
     )
-    overlay: Annotated[bool, Field(description="Adds the drawn answer, as a data: address.")] = (
-        False
-    )
+    overlay: Annotated[bool, Field(description="Adds the overlay, as a data: address.")] = False
     box: Annotated[
         str | None,
         Field(pattern=rf"^({_NUMBER},){{3}}{_NUMBER}$", description="SAM: left,top,right,bottom."),
@@ -49,7 +47,7 @@ class Options(BaseModel):
 
 
 class RefusedError(UserError):
-    """With the HTTP status that fits."""
+    """A refused request, with its HTTP status."""
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
@@ -57,16 +55,19 @@ class RefusedError(UserError):
 
 
 @dataclasses.dataclass
-class Answerer:
-    """Call it from one thread. `check` may run on another."""
+class InferenceWorker:
+    """Runs the model for one request at a time.
 
-    model: TrainedModel | PromptedModel
+    Call it from one thread. `check` may run on another.
+    """
+
+    model: TrainedModel
     _latest: tuple[object, Result] | None = None
 
     @functools.cached_property
     def options(self) -> set[str]:
-        """Those that mean something to this model, besides the overlay."""
-        if isinstance(self.model, PromptedModel):
+        """The options that mean something to this model, besides the overlay."""
+        if self.model.takes_prompts:
             return {"box", "point"}
         if not self.model.takes_images:
             return {"seed", "class_name"}
@@ -74,13 +75,11 @@ class Answerer:
 
     @functools.cached_property
     def _decoding(self) -> Decoding:
-        return (
-            Decoding.of(self.model.config.data) if isinstance(self.model, TrainedModel) else PLAIN
-        )
+        return Decoding.of(self.model.config.data)
 
     def warm_up(self) -> None:
         """Traces the model, which the first client would otherwise wait for."""
-        if isinstance(self.model, TrainedModel) and self.model.takes_images:
+        if self.model.takes_images and not self.model.takes_prompts:
             self.model.predict(np.zeros((64, 64, 3), np.uint8))
 
     def check(self, body: bytes, options: Options) -> None:
@@ -105,15 +104,15 @@ class Answerer:
         return result.to_dict() | {"overlay": as_address(picture)}
 
     def _result(self, body: bytes, options: Options) -> Result:
-        if isinstance(self.model, PromptedModel):
+        if self.model.takes_prompts:
             box, point = (each and each.split(",") for each in (options.box, options.point))
-            return self.model.predict(_decoded(body, self._decoding), box, point)
+            return self.model.predict(_decoded(body, self._decoding), boxes=box, points=point)
         if not self.model.takes_images:
             classes = [options.class_name] if options.class_name else []
             return self.model.sample(1, options.seed or 0, classes)[0]
         if options.threshold is None:
             return self.model.predict(_decoded(body, self._decoding))
-        # The latest answer is kept with its weak objects, so moving the threshold runs no model.
+        # The latest result keeps its weak objects, so moving the threshold runs no model.
         floor = Selection.score_threshold if options.threshold >= Selection.score_threshold else 0
         key = hashlib.sha256(body).digest(), floor
         if self._latest is None or self._latest[0] != key:

@@ -72,9 +72,14 @@ class DataConfig(Section):
     bands: Annotated[list[PositiveCount], AfterValidator(_one_or_three)] | None = None
     value_range: Annotated[tuple[float, float], AfterValidator(_rising)] | None = None
 
+    @property
+    def has_source(self) -> bool:
+        """Whether it names any data. A model that only predicts needs none."""
+        return self.dir is not None or self.dataset is not None
+
     @model_validator(mode="after")
     def _one_source(self) -> Self:
-        if (self.dir is None) == (self.dataset is None):
+        if self.dir is not None and self.dataset is not None:
             raise ValueError("give exactly one of --data_dir and --dataset")
         return self
 

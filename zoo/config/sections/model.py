@@ -33,11 +33,16 @@ def _module_or_file(value: str) -> str:
 PretrainedName = Annotated[str, AfterValidator(_pretrained)]
 
 
-class ModelConfig(Section):
+class Imports(Section):
+    """The part of the `model` section that a trained model needs: the code of its own classes."""
+
+    imports: list[Annotated[Name, AfterValidator(_module_or_file)]] = []
+
+
+class ModelConfig(Imports):
     name: str
     kwargs: Keywords = {}
     freeze: list[Pattern] = []
-    imports: list[Annotated[Name, AfterValidator(_module_or_file)]] = []
 
 
 class BackboneModelConfig(ModelConfig):

@@ -1,7 +1,12 @@
-"""The settings that all tasks share."""
+"""The settings that all tasks share.
+
+An `InferenceConfig` holds what predicting, scoring and exporting read. A `RecipeConfig` adds the
+sections of training, and is what a run stores.
+"""
 
 import contextlib
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
@@ -14,10 +19,8 @@ from pydantic import (
 )
 
 from zoo.config.auto import AutoRequest
-from zoo.config.sections.data import (
-    DataConfig,
-)
-from zoo.config.sections.model import BackboneModelConfig, InitialConfig, ModelConfig
+from zoo.config.sections.data import DataConfig
+from zoo.config.sections.model import BackboneModelConfig, Imports, InitialConfig, ModelConfig
 from zoo.config.sections.runtime import DevicesConfig, EvaluationConfig, ExportConfig, LoggingConfig
 from zoo.config.sections.training import (
     CacheConfig,
@@ -28,29 +31,23 @@ from zoo.config.sections.training import (
     ScheduleConfig,
     TrainConfig,
 )
-from zoo.config.sections.types import (
-    AbsolutePath,
-    Count,
-    Fraction,
-    Positive,
-    Section,
-    Size,
-)
+from zoo.config.sections.types import AbsolutePath, Count, Fraction, Positive, Section, Size
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
 
 Mode = Literal[
     "train_and_eval", "train", "eval", "continuous_eval", "predict", "export", "check_data"
 ]
-
+BEST_F1 = "best_f1"
+Threshold = float | str | None
+"""A score, or `BEST_F1`. With None, a model applies the thresholds that are stored in it."""
 _PER_COMMAND = {
     *("mode", "checkpoint", "input", "output_dir", "export_format"),
     *("threshold", "label_format"),
 }
-BEST_F1 = "best_f1"
 
 
-def _threshold(value: Any) -> float | str | None:
+def _threshold(value: Any) -> Threshold:
     with contextlib.suppress(TypeError, ValueError):
         if value in (None, BEST_F1):
             return value
@@ -59,45 +56,75 @@ def _threshold(value: Any) -> float | str | None:
     raise ValueError(f"expected a score from 0 to 1, or {BEST_F1}")
 
 
-def checked_threshold(value: Any) -> Any:
-    """Of one that is given outside a config."""
+def checked_threshold(value: object) -> Threshold:
+    """Validates a threshold that is given outside a config."""
     try:
         return _threshold(value)
     except ValueError as error:
         raise UserError(f"threshold cannot be {value!r}: {error}.") from None
 
 
-class RecipeConfig(Section):
-    """The settings that every recipe has."""
+class InferenceConfig(Section):
+    """The settings of a command on a trained model. A file or a pretrained model has no others."""
 
-    recipe: ClassVar[str]
     predicts_from_input: ClassVar[bool] = True
     """Whether `--mode=predict` always needs `--input`."""
-    own_models: ClassVar[Mapping[str, str]] = {}
-    """For a network that several recipes have: from its name to that of this recipe's class."""
+    threshold_setting: ClassVar[str | None] = None
+    """The dotted setting that acts as `--threshold` when a command names it."""
 
     mode: Mode = "train_and_eval"
     checkpoint: str | None = None
     input: AbsolutePath | None = None
     output_dir: AbsolutePath | None = None
     export_format: Literal["saved_model", "onnx", "litert"] = "saved_model"
-    threshold: Annotated[float | str | None, BeforeValidator(_threshold)] = None
+    threshold: Annotated[Threshold, BeforeValidator(_threshold)] = None
     label_format: Literal["coco", "yolo", "labelme", "voc"] | None = None
 
-    seed: Annotated[Count, Field(lt=2**32)] = 0
+    model: Imports = Imports()
+    data: DataConfig = DataConfig()
+    evaluation: EvaluationConfig = EvaluationConfig()
+    export: ExportConfig = ExportConfig()
+    devices: DevicesConfig = DevicesConfig()
+    logging: LoggingConfig = LoggingConfig()
+
+    @property
+    def run_dir(self) -> Path | None:
+        """The folder of the model's run, if it has one."""
+        return None
+
+    @model_validator(mode="after")
+    def _fits_the_export_format(self) -> Self:
+        is_quantized = self.mode == "export" and self.export.precision != "float32"
+        if is_quantized and self.export_format != "litert":
+            raise ValueError("export.precision is for --export_format=litert")
+        return self
+
+    def stored(self) -> dict[str, Any]:
+        """Returns the settings as plain data, without those that belong to one command."""
+        return self.model_dump(mode="json", exclude=_PER_COMMAND)
+
+
+class RecipeConfig(InferenceConfig):
+    """The settings that every recipe has."""
+
+    recipe: ClassVar[str]
+    own_models: ClassVar[Mapping[str, str]] = {}
+    """Maps the name of a network that several recipes have to that of this recipe's class."""
+
     model: ModelConfig
+    seed: Annotated[Count, Field(lt=2**32)] = 0
     initial: InitialConfig = InitialConfig()
-    data: DataConfig
     train: TrainConfig = TrainConfig()
     optimizer: OptimizerConfig = OptimizerConfig()
     schedule: ScheduleConfig = ScheduleConfig()
-    evaluation: EvaluationConfig = EvaluationConfig()
     checkpoints: CheckpointsConfig = CheckpointsConfig()
-    devices: DevicesConfig = DevicesConfig()
-    logging: LoggingConfig = LoggingConfig()
     output: OutputConfig
-    export: ExportConfig = ExportConfig()
+
     _auto: AutoRequest | None = PrivateAttr(None)
+
+    @property
+    def run_dir(self) -> Path:
+        return self.output.model_dir
 
     @property
     def auto(self) -> AutoRequest | None:
@@ -111,7 +138,7 @@ class RecipeConfig(Section):
 
     @classmethod
     def model_class_name(cls, name: str) -> str:
-        """The registered class that `--model_name` stands for in this recipe."""
+        """Returns the registered class that `--model_name` stands for in this recipe."""
         return cls.own_models.get(name, name)
 
     @field_validator("model")
@@ -133,24 +160,16 @@ class RecipeConfig(Section):
         return self
 
     @model_validator(mode="after")
-    def _fits_the_mode(self) -> Self:
+    def _can_train(self) -> Self:
+        if not self.data.has_source:
+            raise ValueError("Give exactly one of --data_dir and --dataset")
         if self.mode == "train" and self.train.early_stopping_patience:
             raise ValueError("early stopping needs scores, so use --mode=train_and_eval")
-        if (
-            self.mode == "export"
-            and self.export.precision != "float32"
-            and self.export_format != "litert"
-        ):
-            raise ValueError("export.precision is for --export_format=litert")
         return self
-
-    def stored(self) -> dict[str, Any]:
-        """The settings that describe a run, as plain data: not those of one command on it."""
-        return self.model_dump(mode="json", exclude=_PER_COMMAND)
 
 
 class BackboneRecipeConfig(RecipeConfig):
-    """Those of the recipes whose models are heads on a backbone."""
+    """The settings of the recipes whose models are heads on a backbone."""
 
     model: BackboneModelConfig
     augment: ImageAugment = ImageAugment()

@@ -5,6 +5,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
 
 from zoo.config.sections.data import DataConfig, dataset_among
+from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.training import ImageAugment
 from zoo.config.sections.types import (
     Fraction,
@@ -15,7 +16,7 @@ from zoo.config.sections.types import (
     SmallSide,
     parse_size,
 )
-from zoo.config.tasks.base import BackboneRecipeConfig
+from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig
 
 Share = Annotated[Positive, Field(le=1)]
 
@@ -49,14 +50,19 @@ class ClassificationInference(Section):
     threshold: Fraction = 0.5
 
 
-class ClassificationConfig(BackboneRecipeConfig):
+class ClassificationInferenceConfig(InferenceConfig):
+    data: ClassificationData = ClassificationData()
+    inference: ClassificationInference = ClassificationInference()
+
+
+class ClassificationConfig(ClassificationInferenceConfig, BackboneRecipeConfig):
     """Image classification."""
 
     recipe: ClassVar[str] = "classification"
-    data: ClassificationData
+
+    model: BackboneModelConfig
     augment: ClassificationAugment = ClassificationAugment()
     loss: ClassificationLoss = ClassificationLoss()
-    inference: ClassificationInference = ClassificationInference()
 
     @model_validator(mode="after")
     def _can_mix(self) -> Self:

@@ -7,10 +7,11 @@ from pydantic import (
 )
 
 from zoo.config.sections.data import DetectionData
+from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.runtime import ExportConfig
 from zoo.config.sections.training import AugmentConfig
 from zoo.config.sections.types import Fraction, LossWeights, Positive, PositiveCount, Section
-from zoo.config.tasks.base import BackboneRecipeConfig, TiledPrediction
+from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig, TiledPrediction
 
 
 class DetectionLoss(Section):
@@ -33,25 +34,34 @@ class DetectionInference(Section):
 class DetectionExport(ExportConfig):
     input_type: Literal["image_tensor", "image_bytes", "tf_example"] = "image_tensor"
     batch_size: PositiveCount | None = None
+    apply_thresholds: bool = True
 
 
-class DetectionConfig(BackboneRecipeConfig):
-    """Object detection and instance segmentation."""
+class DetectionInferenceConfig(InferenceConfig):
+    threshold_setting: ClassVar = "inference.score_threshold"
 
-    recipe: ClassVar[str] = "detection"
-    own_models: ClassVar = {"EoMT": "InstanceEoMT"}
-
-    data: DetectionData
-    augment: AugmentConfig = AugmentConfig()
-    loss: DetectionLoss = DetectionLoss()
+    data: DetectionData = DetectionData()
     inference: DetectionInference = DetectionInference()
     export: DetectionExport = DetectionExport()
     prediction: TiledPrediction = TiledPrediction()
 
     @model_validator(mode="after")
-    def _keeps_soft_nms(self) -> Self:
+    def _can_post_process(self) -> Self:
         if self.inference.soft_nms_sigma and self.prediction.tile_size:
             raise ValueError("tiles are joined by plain NMS; leave soft_nms_sigma or tile_size out")
         if self.inference.masks and self.mode == "export":
             raise ValueError("SAM is not exported with a detector. Add --set inference.masks=null")
+        if self.mode == "export" and self.threshold and not self.export.apply_thresholds:
+            raise ValueError("Give a threshold or export.apply_thresholds=false, and not both")
         return self
+
+
+class DetectionConfig(DetectionInferenceConfig, BackboneRecipeConfig):
+    """Object detection and instance segmentation."""
+
+    recipe: ClassVar[str] = "detection"
+    own_models: ClassVar = {"EoMT": "InstanceEoMT"}
+
+    model: BackboneModelConfig
+    augment: AugmentConfig = AugmentConfig()
+    loss: DetectionLoss = DetectionLoss()

@@ -9,7 +9,7 @@ from zoo.config.sections.model import ModelConfig
 from zoo.config.sections.runtime import EvaluationConfig
 from zoo.config.sections.training import OptimizerConfig, ScheduleConfig
 from zoo.config.sections.types import Count, Name, NameOrFile, PositiveCount, Section, Side
-from zoo.config.tasks.base import RecipeConfig
+from zoo.config.tasks.base import InferenceConfig, RecipeConfig
 from zoo.config.validation import validate
 from zoo.errors import UserError
 
@@ -83,19 +83,23 @@ class _Optimization(Section):
     discriminator: _Pair
 
 
-class GanConfig(RecipeConfig):
+class GanInferenceConfig(InferenceConfig):
+    predicts_from_input: ClassVar[bool] = False
+
+    data: GanData = GanData()
+    evaluation: GanEvaluation = GanEvaluation()
+    prediction: GanPrediction = GanPrediction()
+
+
+class GanConfig(GanInferenceConfig, RecipeConfig):
     """Generative adversarial networks."""
 
     recipe: ClassVar[str] = "gan"
-    predicts_from_input: ClassVar[bool] = False
 
     model: GanModel
-    data: GanData
     augment: GanAugment = GanAugment()
     loss: GanLoss = GanLoss()
     discriminator: DiscriminatorConfig = DiscriminatorConfig()
-    evaluation: GanEvaluation = GanEvaluation()
-    prediction: GanPrediction = GanPrediction()
 
     @model_validator(mode="after")
     def _both_optimizers_are_valid(self) -> Self:

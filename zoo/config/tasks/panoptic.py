@@ -8,9 +8,10 @@ from pydantic import (
 )
 
 from zoo.config.sections.data import PanopticData
+from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.training import PanopticAugment
 from zoo.config.sections.types import Count, Fraction, LossWeights, Positive, PositiveCount, Section
-from zoo.config.tasks.base import BackboneRecipeConfig, PixelLoss
+from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig, PixelLoss
 
 
 class PanopticLoss(PixelLoss):
@@ -33,13 +34,17 @@ class PanopticInference(Section):
         return self
 
 
-class PanopticConfig(BackboneRecipeConfig):
+class PanopticInferenceConfig(InferenceConfig):
+    data: PanopticData = PanopticData()
+    inference: PanopticInference = PanopticInference()
+
+
+class PanopticConfig(PanopticInferenceConfig, BackboneRecipeConfig):
     """Panoptic segmentation."""
 
     recipe: ClassVar[str] = "panoptic"
     own_models: ClassVar = {"EoMT": "PanopticEoMT"}
 
-    data: PanopticData
+    model: BackboneModelConfig
     augment: PanopticAugment = PanopticAugment()
     loss: PanopticLoss = PanopticLoss()
-    inference: PanopticInference = PanopticInference()

@@ -8,9 +8,10 @@ from pydantic import (
 )
 
 from zoo.config.sections.data import SegmentationData
+from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.training import AugmentConfig
 from zoo.config.sections.types import Positive, Section
-from zoo.config.tasks.base import BackboneRecipeConfig, PixelLoss, TiledPrediction
+from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig, PixelLoss, TiledPrediction
 
 
 class SegmentationLoss(PixelLoss):
@@ -25,13 +26,17 @@ class SegmentationInference(Section):
     flip: bool = False
 
 
-class SegmentationConfig(BackboneRecipeConfig):
+class SegmentationInferenceConfig(InferenceConfig):
+    data: SegmentationData = SegmentationData()
+    inference: SegmentationInference = SegmentationInference()
+    prediction: TiledPrediction = TiledPrediction()
+
+
+class SegmentationConfig(SegmentationInferenceConfig, BackboneRecipeConfig):
     """Semantic segmentation."""
 
     recipe: ClassVar[str] = "segmentation"
 
-    data: SegmentationData
+    model: BackboneModelConfig
     augment: AugmentConfig = AugmentConfig()
     loss: SegmentationLoss = SegmentationLoss()
-    inference: SegmentationInference = SegmentationInference()
-    prediction: TiledPrediction = TiledPrediction()

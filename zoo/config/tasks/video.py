@@ -7,23 +7,28 @@ from pydantic import (
 )
 
 from zoo.config.sections.data import VideoData
+from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.training import CacheConfig
 from zoo.config.sections.types import Section
-from zoo.config.tasks.panoptic import PanopticConfig
+from zoo.config.tasks.panoptic import PanopticConfig, PanopticInferenceConfig
 
 
 class VideoPrediction(Section):
     format: Literal["step", "davis"] = "step"
 
 
-class VideoConfig(PanopticConfig):
+class VideoInferenceConfig(PanopticInferenceConfig):
+    data: VideoData = VideoData()
+    prediction: VideoPrediction = VideoPrediction()
+
+
+class VideoConfig(VideoInferenceConfig, PanopticConfig):
     """Panoptic segmentation with tracking, and depth."""
 
     recipe: ClassVar[str] = "video"
     own_models: ClassVar = {}
 
-    data: VideoData
-    prediction: VideoPrediction = VideoPrediction()
+    model: BackboneModelConfig
 
     @model_validator(mode="after")
     def _is_uncached(self) -> Self:

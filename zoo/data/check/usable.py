@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from zoo import files
-from zoo.config import RecipeConfig
-from zoo.config.labelling import LabelConfig
+from zoo.config.sections.data import DataConfig
 from zoo.data import Dataset
 from zoo.data.check import cached_check, check_dataset
 from zoo.data.check.inventory import inventory
@@ -20,21 +19,21 @@ _ERRORS_SHOWN = 10
 
 
 def require_usable(
-    dataset: Dataset, config: RecipeConfig | LabelConfig, report_path: Path | None
+    dataset: Dataset, config: DataConfig, report_path: Path | None
 ) -> dict[str, Any]:
-    """Returns the report's counts for each split."""
+    """Checks the data, stops on its errors, and returns the report's counts for each split."""
     _log.info("Data: %s", dataset.description)
     sizes = {"training": len(dataset.train), "validation": len(dataset.val)}
     counts = " and ".join(f"{size} {split}" for split, size in sizes.items() if size)
     classes = f", {dataset.num_classes} classes" * bool(dataset.num_classes)
     _log.info("      %s images%s", counts, classes)
 
-    if is_own(config.data):  # Its labels may change without any file doing so.
+    if is_own(config):  # Its labels may change without any file doing so.
         report = check_dataset(dataset)
     else:
-        report = cached_check(dataset, config.data.model_dump_json())
+        report = cached_check(dataset, config.model_dump_json())
     if dataset.train and dataset.val and dataset.roots:  # Else the other split would seem unused.
-        report["files"], problems = inventory(dataset, config.data.dir)
+        report["files"], problems = inventory(dataset, config.dir)
         report["problems"] += map(dataclasses.asdict, problems)
         others = (f"; {e['count']:,} {reason}" for reason, e in report["files"]["others"].items())
         _log.info("      %s files used%s", f"{report['files']['used']:,}", "".join(others))

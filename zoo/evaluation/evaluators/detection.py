@@ -1,6 +1,7 @@
 """Average precision of boxes and masks, in each image's own pixels."""
 
-from collections.abc import Mapping, Sequence
+import functools
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,8 +15,9 @@ from zoo.evaluation.metrics.average_precision import CocoAccumulator, Document, 
 from zoo.evaluation.metrics.matching import f1_score
 from zoo.evaluation.metrics.thresholds import OperatingPoint
 from zoo.evaluation.protocol import Scores
-from zoo.models import Detector, Selection
-from zoo.reporting.drawing.detections import confident, draw_objects
+from zoo.evaluation.scoring import Reviewed
+from zoo.models import Detector, Selection, Thresholds
+from zoo.reporting.drawing.detections import draw_objects
 from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, with_legend
 
 _KINDS = {"": "bbox", "mask_": "segmentation"}
@@ -54,7 +56,7 @@ class DetectionEvaluator:
         size = sample["image"].shape[:2]
         found, truth = found_objects(measured, size), self._truth(record, size)
         self._coco.add(record, size, truth, [self._entry(each) for each in found])
-        return f1_score(truth, [self._entry(each) for each in confident(found)])
+        return None  # An image's F1 depends on the thresholds, and so waits for `review`.
 
     def state(self) -> Any:
         return self._coco.images
@@ -86,7 +88,7 @@ class DetectionEvaluator:
         return {"unit": "objects", "precision": self._precision, **confusion}
 
     def mistakes(self, records: Sequence[Record]) -> list[dict[str, Any]]:
-        """For the report: pictures of misses and false alarms, from all workers' `records`."""
+        """Draws misses and false alarms for the report, from all workers' `records`."""
         by_key = {key_of(each): each for each in records}
         return mistakes.gallery(self._point, by_key, self._model.class_names)
 
@@ -95,19 +97,35 @@ class DetectionEvaluator:
         files = {"": "coco/boxes.json", "mask_": "coco/masks.json"}
         return {"coco/truth.json": truth} | {files[key]: each for key, each in results.items()}
 
-    def draw(
-        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> Image.Image:
-        image, names = sample["image"], self._model.class_names
+    def review(self, records: Sequence[Record]) -> Iterator[Reviewed]:
+        """Scores and draws each image at the thresholds that `result` has found."""
+        images = {image["key"]: image for image in self._coco.images}
+        for record in records:
+            image = images[key_of(record)]
+            kept = [entry for entry in image["found"] if self._is_kept(entry)]
+            draw = functools.partial(self._draw, record, kept)
+            yield record, f1_score(image["truth"], kept), draw
+
+    def _is_kept(self, entry: Document) -> bool:
+        thresholds = self._point.thresholds or Thresholds(self._selection.score_threshold)
+        limits = thresholds.of_classes(self._model.num_classes)
+        return entry["score"] > limits[self._point.label_of(entry)]
+
+    def _draw(self, record: Record, entries: Sequence[Document]) -> Image.Image:
+        image, names = record.read_image(), self._model.class_names
         size = image.shape[:2]
         truth = list(_true_objects(record, size).values())
-        found = confident(found_objects(measured, size))
         every = -(-max(size) // LONGEST_PICTURE_SIDE)
         panels = {
-            title: draw_objects(image, objects, names, every)
-            for title, objects in {"truth": truth, "prediction": found}.items()
+            "truth": draw_objects(image, truth, names, every),
+            "prediction": draw_objects(image, list(map(self._instance, entries)), names, every),
         }
         return with_legend(panels, [], names)
+
+    def _instance(self, entry: Document) -> Instance:
+        left, top, width, height = entry["bbox"]
+        box = np.array([left, top, left + width, top + height])
+        return Instance(box, self._point.label_of(entry), entry["score"], entry.get("segmentation"))
 
     def _entry(self, found: Instance) -> Document:
         left, top, right, bottom = found.box.tolist()
@@ -130,7 +148,7 @@ class DetectionEvaluator:
         return entries
 
     def _documents(self, *, own_ids: bool) -> tuple[Document, dict[str, list[Document]]]:
-        """The truth, and the results of each kind. Images are numbered unless `own_ids`."""
+        """Returns the truth and each kind's results. Images are numbered unless `own_ids`."""
         names = dict(zip(self._model.category_ids, self._model.class_names, strict=True))
         truth, found = self._coco.documents(names, own_ids=own_ids)
         # Given both, COCO's scorer would take a mask's size from its box.
@@ -142,7 +160,7 @@ class DetectionEvaluator:
 
 
 def _true_objects(record: Record, size: tuple[int, int]) -> dict[int, Instance]:
-    """Each sound object, by its index."""
+    """Returns each usable object, by its index."""
     objects = record.objects
     assert objects is not None
     masks = objects.masks_at(size) if objects.masks else [None] * len(objects.names)

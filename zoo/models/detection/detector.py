@@ -1,4 +1,4 @@
-"""What all detectors share: the batch format, the answer's keys, and the training scale."""
+"""What all detectors share: the batch format, the outputs' keys, and the training scale."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -20,7 +20,7 @@ from zoo.models.task import TaskModel, require_backbone
 from zoo.ops.backend import Tensor, Tensors, tf
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.image.resizing import size_of
-from zoo.ops.indexing import ensure_shape, gather
+from zoo.ops.indexing import ensure_shape, gather, top_k
 from zoo.ops.precision import at_least_float32
 
 _KERAS_KEYS = {"images": "image", "labels": "classes"}
@@ -40,7 +40,7 @@ class GroundTruth(NamedTuple):
     masks: Tensor | None = None
 
     def of(self, object_index: Tensor) -> "GroundTruth":
-        """The objects that `[B, R]` indices name."""
+        """Returns the objects that `[B, R]` indices name."""
         return GroundTruth(
             *(None if each is None else gather(each, object_index, 1) for each in self)
         )
@@ -75,7 +75,7 @@ class Thresholds:
     per_class: Sequence[float | None] = ()
 
     def of_classes(self, count: int) -> list[float]:
-        """The one that holds for each of so many classes."""
+        """Returns the threshold of each of `count` classes."""
         own = self.per_class or [None] * count
         return [self.overall if each is None else each for each in own]
 
@@ -106,7 +106,7 @@ class Detector(TaskModel):
 
     Attributes:
         selection: Used where a call names no other, and saved with the model.
-        thresholds: None before an evaluation. Saved too, and applied by `zoo.load`, not `detect`.
+        thresholds: None before an evaluation. `predict` and exports apply them, not `detect`.
     """
 
     export_formats: ClassVar[tuple[str, ...]] = ("saved_model", "onnx")
@@ -172,20 +172,20 @@ class Detector(TaskModel):
 
     @property
     def levels(self) -> list[str]:
-        """Those of the backbone that the model reads: its neck's, or else the deepest."""
+        """The backbone's levels that the model reads: the neck's inputs, or else the deepest."""
         return [max(self.backbone.channels)] if self.pyramid is None else list(self.pyramid.input)
 
     @property
     def max_objects(self) -> int | None:
-        """The most that it can learn from or find in one image, if it has such a limit."""
+        """The most objects that it can learn from or find in an image, if it has such a limit."""
         return None
 
     def anchor_boxes(self, size: Sequence[int]) -> Tensor:
-        """The `[A, 4]` boxes that it starts from in an image of `size`. It may have none."""
+        """Returns the `[A, 4]` anchors for an image of `size`. A model may have none."""
         return ops.zeros((0, 4), "float32")
 
     def compile(self, optimizer: Any = "rmsprop", loss: Any = None, **options: Any) -> None:  # type: ignore[override]
-        """As `Model.compile`, without `loss` and `metrics`."""
+        """Does what `Model.compile` does, without `loss` and `metrics`."""
         if loss is not None or options.get("metrics") or options.get("weighted_metrics"):
             raise UserError(
                 "A detector has its own losses, which loss_weights can weigh, and is scored by "
@@ -225,7 +225,7 @@ class Detector(TaskModel):
         return class_range_check(lambda batch: self.unpack(batch)[1].classes, self.num_classes)
 
     def compute_losses(self, batch: Any, training: bool) -> Losses:
-        """The subclass's own losses, by name."""
+        """Returns the subclass's losses by name, for a batch as the class describes it."""
         images, ground_truth, _ = self.unpack(batch)
         images = at_least_float32(images)
         features = self._features(self._padded(images), training, batch)
@@ -235,21 +235,21 @@ class Detector(TaskModel):
     def _detection_losses(
         self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
     ) -> Losses:
-        """From the backbone's `levels`, for images of `size`, (height, width)."""
+        """Computes the losses from the backbone's `levels`, for images of (height, width)."""
         raise NotImplementedError
 
     def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
-        """What `detect` returns, with boxes on the canvas. The images fill `sizes`, `[B, 1, 2]`."""
+        """Returns the outputs of `detect`, on a canvas whose images fill `sizes`, `[B, 1, 2]`."""
         raise NotImplementedError
 
     def _maps(self, features: Tensors) -> dict[int, Tensor]:
-        """The neck's levels by stride, finest first."""
+        """Returns the neck's `[B, h, w, C]` levels by stride, finest first."""
         assert self.pyramid is not None
         levels = self.pyramid(features)
         return {2 ** int(level[1:]): levels[level] for level in sorted(levels)}
 
     def _objects(self, ground_truth: GroundTruth, size: Any) -> Objects:
-        """For the set losses, in shares of images of `size` once they are padded."""
+        """Converts the truth for the set losses, to fractions of the padded images' sides."""
         stride = self.to_training_scale.stride
         padded_size = -(-ops.array(size) // stride) * stride
         shares = ground_truth.boxes / box_ops.per_corner(padded_size, ground_truth.boxes.dtype)
@@ -281,7 +281,12 @@ class Detector(TaskModel):
 
 
 def ranked(boxes: Tensor, scores: Tensor, classes: Tensor, length: int) -> Tensors:
-    """A detector's answer, of that `length`, from falling scores in which 0 stands for nothing."""
+    """Pads detections to `length`, and adds their "count".
+
+    Args:
+        boxes: `[B, D, 4]`, with their `classes`, `[B, D]`.
+        scores: `[B, D]`, falling. A score of 0 marks padding.
+    """
     if missing := length - (scores.shape[1] or length):
         boxes = ops.pad(boxes, [(0, 0), (0, missing), (0, 0)])
         scores, classes = (ops.pad(each, [(0, 0), (0, missing)]) for each in (scores, classes))
@@ -294,8 +299,20 @@ def ranked(boxes: Tensor, scores: Tensor, classes: Tensor, length: int) -> Tenso
     }
 
 
+def keep_detections(detections: Tensors, is_kept: Tensor) -> Tensors:
+    """Turns the outputs of `detect` into padding where boolean `is_kept`, `[B, D]`, is false."""
+    length = detections["scores"].shape[1]
+    scores, order = top_k(ops.where(is_kept, detections["scores"], 0), length)
+    boxes, classes = (gather(detections[key], order, batch_dims=1) for key in ("boxes", "classes"))
+    kept = ranked(boxes, scores, classes, length)
+    if "instance_masks" in detections:
+        masks = gather(detections["instance_masks"], order, batch_dims=1)
+        kept["instance_masks"] = ops.where(scores[..., None, None] > 0, masks, 0)
+    return kept
+
+
 def _dense(part: Any, key: str) -> Any:
-    """Keras' layers may give each image its own number of objects, as a ragged tensor."""
+    """Pads a ragged tensor, as Keras' layers give for varying numbers of objects."""
     if not hasattr(part, "to_tensor"):
         return part
     dense = part.to_tensor(-1 if key == "classes" else 0)

@@ -10,13 +10,6 @@ from zoo.data.instances import Instance
 from zoo.reporting.drawing.labels import Label, draw_labels, text_size
 from zoo.reporting.drawing.overlays import paint_instance, vivid_color
 
-LEAST_DRAWN_SCORE = 0.3
-"""Where no threshold has been chosen."""
-
-
-def confident(objects: Sequence[Instance], least: float = LEAST_DRAWN_SCORE) -> list[Instance]:
-    return [each for each in objects if each.score is None or each.score >= least]
-
 
 def draw_objects(
     image: np.ndarray, objects: Sequence[Instance], class_names: Sequence[str], every: int = 1

@@ -1,33 +1,36 @@
-"""`--mode=eval`: scores a run's model."""
+"""`zoo eval`: scores a model on labelled images."""
 
 import logging
 from pathlib import Path
-from typing import Any
 
-from zoo import tasks
-from zoo.config import RecipeConfig
+import keras
+
+from zoo.config import InferenceConfig
+from zoo.config.dotted import Settings
 from zoo.config.folders import folder_name
 from zoo.errors import UserError
 from zoo.evaluation.protocol import Scores
 from zoo.reporting.tables import score_table
 from zoo.runs import model_files
-from zoo.runs.commands.scoring import MakeEvaluator, scorer_for, scoring_session
 from zoo.runs.directory import RunDirectory
-from zoo.runs.loading import load_model, model_name, model_path
-from zoo.runs.provenance import is_as_trained, is_trial, provenance
+from zoo.runs.provenance import is_as_trained, is_other_data, provenance
 from zoo.runs.report import write_report
+from zoo.runs.scoring import MakeEvaluator, scorer_for, scoring_session
+from zoo.runs.source import ModelSource, load_model
+from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
 
 
-def evaluate(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scores:
-    origin, path = provenance(config, model_name(config)), model_path(config)
-    folder = _folder_for(config, origin["changed"])
-    with scoring_session(config, folder) as (devices, directory):
-        read_at = path.stat().st_mtime_ns if path else None
+def evaluate(task: Task, config: InferenceConfig, make_evaluator: MakeEvaluator) -> Scores:
+    """Writes the scores and their report, and returns the scores."""
+    source = ModelSource.of(config)
+    origin = provenance(config, source.name)
+    with scoring_session(config, _folder_for(config, origin["changed"])) as (devices, directory):
+        read_at = source.path.stat().st_mtime_ns if source.path else None
         with devices.scope():
-            model = load_model(config)
-        scorer = scorer_for(model, make_evaluator, config, devices)
+            model = load_model(task, config)
+        scorer = scorer_for(task, model, make_evaluator, config, devices)
         scores = scorer() | {"provenance": origin}
         height, width = config.data.image_size
         scorer.details["conditions"] = (
@@ -36,41 +39,42 @@ def evaluate(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scores:
         )
 
         def write() -> None:
-            if origin["changed"] and folder == config.output.model_dir:
-                directory.keep_own_scores()
             directory.write_scores(scores, scorer)
             _log.info("\n%s\n", score_table(scores, scorer.evaluator.main_score))
-            if path and is_as_trained(origin["changed"]):
-                _store_thresholds(model, scores, config, path, read_at)
-            _log.info("Report: %s", write_report(config, directory))
+            if task.finds_thresholds and is_as_trained(origin["changed"]):
+                _store_thresholds(task, model, scores, source, read_at)
+            _log.info("Report: %s", write_report(directory, type(model).__name__))
 
         devices.cluster.from_chief(write)
     return scores
 
 
-def _folder_for(config: RecipeConfig, changed: dict[str, Any]) -> Path:
-    """A trial gets one of its own, unless the run has no scores to lose."""
-    run = RunDirectory(config.output.model_dir)
-    if config.output_dir and config.output_dir.resolve() != run.path.resolve():
-        if (config.output_dir / "config.yaml").is_file():
-            raise UserError(f"{config.output_dir} holds another run. Use another --output_dir.")
-        return config.output_dir
-    if config.output_dir or not (is_trial(changed) and run.scores.is_file()):
+def _folder_for(config: InferenceConfig, changed: Settings) -> Path:
+    """Chooses where the scores go, so that they never replace a run's own with others."""
+    folder, run_dir = config.output_dir, config.run_dir
+    if folder and not (run_dir and folder.resolve() == run_dir.resolve()):
+        if (folder / "config.yaml").is_file():
+            raise UserError(f"{folder} holds another run. Use another --output_dir.")
+        return folder
+    assert run_dir is not None
+    run = RunDirectory(run_dir)
+    if not changed or not (is_other_data(changed) or run.scores.is_file()):
         return run.path
-    _log.info("These are not the run's settings, so its own scores and report stay as they are.")
+    if folder:
+        raise UserError(
+            f"The scores in {run.path} are the run's own, and this evaluation differs in "
+            f"{', '.join(changed)}. Use another --output_dir, or leave it out."
+        )
+    _log.info("This differs from the run's own evaluation, whose scores stay as they are.")
     return run.evaluations / folder_name(changed)
 
 
 def _store_thresholds(
-    model: Any, scores: Scores, config: RecipeConfig, path: Path, read_at: int | None
+    task: Task, model: keras.Model, scores: Scores, source: ModelSource, read_at: int | None
 ) -> None:
-    """In a run's own model file that lacks them, unless another process may be replacing that."""
-    run, task = RunDirectory(config.output.model_dir), tasks.of(config)
-    if (
-        not task.finds_thresholds
-        or path not in (run.best_model, run.last_model)
-        or model.thresholds
-    ):
+    """Adds them to a run's model file that has none, unless another process may replace it."""
+    run, path = source.run, source.path
+    if not (run and path and path in (run.best_model, run.last_model)) or model.thresholds:
         return
     task.calibrate(model, scores)
     try:

@@ -1,49 +1,44 @@
-"""`--mode=export`: writes a run's model for another runtime."""
+"""`zoo export`: writes a model for another runtime."""
 
 import contextlib
 import logging
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import matplotlib
 import numpy as np
 
-from zoo import remote, serving, tasks
-from zoo.config import RecipeConfig
+from zoo import remote, serving
+from zoo.config import InferenceConfig
 from zoo.config.sections.data import DataConfig
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, Picture, read_image
 from zoo.data.readers.images.decoding import Decoding
 from zoo.data.sources.registered import is_own
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
-from zoo.runs.commands.predict import TAKES_NO_INPUT, MakePredictor
-from zoo.runs.devices import on_one_device
-from zoo.runs.loading import load_model
+from zoo.runs.commands.predict import TAKES_NO_INPUT, log_threshold
+from zoo.runs.source import default_output_root
+from zoo.serving import Predictor
 from zoo.serving.export.exporter import require_support
 from zoo.serving.jobs.folders import input_files
+from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
 
 _CALIBRATION_IMAGES, _COMPARED_IMAGES = 100, 3
 
 
-def export(config: RecipeConfig, make_predictor: MakePredictor) -> None:
-    on_one_device(config.devices)  # Not its scope: an export is of the stored model, in float32.
-    write_export(make_predictor(load_model(config)), config)
-
-
-def write_export(predictor: Any, config: RecipeConfig) -> Path:
-    """Returns the export's folder."""
+def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> Path:
+    """Exports in `config.export_format`, and returns the export's folder."""
     settings = config.export
     require_support(predictor, config.export_format, settings.precision, settings.for_cpu)
-    path = (config.output_dir or config.output.model_dir / "export") / config.export_format
-    takes_images = tasks.of(config).takes_images(predictor)
+    path = (config.output_dir or default_output_root(config) / "export") / config.export_format
+    takes_images = predictor.takes_images
     needs_size = takes_images and (config.export_format == "litert" or settings.for_cpu)
     if config.input is not None and not takes_images:
         raise UserError(TAKES_NO_INPUT)
-    images = _example_images(config, path) if takes_images else []
-    facts = serving.export_model(
+    images = _example_images(task, config, path) if takes_images else []
+    metadata = serving.export_model(
         predictor,
         path,
         config.export_format,
@@ -53,37 +48,38 @@ def write_export(predictor: Any, config: RecipeConfig) -> Path:
         for_cpu=settings.for_cpu,
     )
     remote.push(path)
+    if getattr(settings, "apply_thresholds", False):
+        log_threshold(predictor, config)
     _log.info("Exported to %s", path)
     tried = ("your images" if images else "generated scenes") if takes_images else "noise"
-    if facts["agreement"] is None:
+    if metadata["agreement"] is None:
         _log.warning(
             "It runs, but finds nothing in %s to compare. Name others with --input.", tried
         )
     else:
-        share = 100 * facts["agreement"]
+        share = 100 * metadata["agreement"]
         _log.info("Run in its own runtime on %s, it agrees with predict on %.2f%%.", tried, share)
-    _log.info("Parameters: %s", f"{facts['parameters']:,}")
-    if "flops" in facts:
-        counts = facts["flops"] / 1e9, facts["flops"] / 2e9, *facts["image_size"]
+    _log.info("Parameters: %s", f"{metadata['parameters']:,}")
+    if "flops" in metadata:
+        counts = metadata["flops"] / 1e9, metadata["flops"] / 2e9, *metadata["image_size"]
         _log.info("GFLOPs: %.2f (%.2f G multiply-adds) for one image of %dx%d", *counts)
     return path
 
 
 def _is_at_hand(data: DataConfig) -> bool:
-    """A bucket's data is, once it has been copied."""
+    """Returns whether the data can be read without a download."""
     return bool(data.dir and data.dir.exists()) or data.dataset == "demo" or is_own(data)
 
 
-def _example_images(config: RecipeConfig, output_dir: Path) -> list[np.ndarray]:
-    """Those of `--input`, or training images if they are still at hand. Nothing is downloaded."""
+def _example_images(task: Task, config: InferenceConfig, output_dir: Path) -> list[np.ndarray]:
+    """Reads images of `--input`, or else of the training split if that is still at hand."""
     pictures: Sequence[Picture] = []
     if config.input is not None:
         pictures = input_files(config.input, output_dir, IMAGE_SUFFIXES)[1]
     elif config.checkpoint in PRETRAINED:  # It would find nothing in generated scenes.
         pictures = [Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")]
-    elif _is_at_hand(config.data):
+    elif config.run_dir and _is_at_hand(config.data):
         with contextlib.suppress(UserError, OSError):
-            task = tasks.of(config)
             pictures = [
                 task.input_of(r, config) for r in task.open_dataset(config, val=False).train
             ]

@@ -1,66 +1,49 @@
-"""`--mode=predict`: writes a run's answers for `--input`."""
+"""`zoo predict`: writes a model's predictions for `--input`."""
 
 import logging
-from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
-from zoo import remote, tasks
-from zoo.config import RecipeConfig
+import keras
+
+from zoo import remote
+from zoo.config import InferenceConfig
 from zoo.config.tasks.base import BEST_F1
 from zoo.data.readers.images.decoding import Decoding
 from zoo.data.writers.formats import FOLDER
 from zoo.errors import UserError
-from zoo.runs.devices import on_one_device
-from zoo.runs.loading import load_model
-from zoo.serving.results.base import NO_THRESHOLD
+from zoo.runs.source import default_output_root
+from zoo.serving import Predictor
+from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
 
-MakePredictor = Callable[[Any], Any]
 TAKES_NO_INPUT = "This model samples from noise, and takes no --input. Leave it out."
 
 
-def create_predictor(config: RecipeConfig, model: Any) -> Any:
-    return tasks.of(config).predictor(config, model)
-
-
-def predict(config: RecipeConfig, make_predictor: MakePredictor) -> None:
-    devices = on_one_device(config.devices)
-    _log.info("Devices: %s", devices.description)
-    with devices.scope():
-        model = load_model(config)
-    predictor = at_threshold(make_predictor(model), config.threshold, config)
-    if tasks.of(config).finds_thresholds:
-        _log_threshold(predictor, config)
-    write_predictions(predictor, model, config)
-
-
-def at_threshold(predictor: Any, threshold: float | str | None, config: RecipeConfig) -> Any:
-    """`threshold` is as the flag. A model that has no best one keeps its own."""
-    task = tasks.of(config)
-    if threshold is None:
-        return predictor
-    if not task.takes_images(predictor) or (threshold == BEST_F1 and not task.finds_thresholds):
-        raise UserError(NO_THRESHOLD if threshold != BEST_F1 else f"{BEST_F1} is for detectors.")
-    if threshold != BEST_F1:
-        return predictor.at_threshold(threshold)
-    found = predictor.model.thresholds
-    return predictor.at_threshold(found) if found else predictor
-
-
-def write_predictions(predictor: Any, model: Any, config: RecipeConfig) -> Path:
-    """Returns the folder."""
-    task, output_dir = (
-        tasks.of(config),
-        config.output_dir or config.output.model_dir / "predictions",
-    )
-    if task.takes_images(predictor) and config.input is None:
-        raise UserError("Prediction needs --input: an image, a video or a folder.")
-    if not task.takes_images(predictor) and config.input is not None:
-        raise UserError(TAKES_NO_INPUT)
-    labels = task.label_writer(model, config.label_format) if config.label_format else None
+def create_predictor(task: Task, config: InferenceConfig, model: keras.Model) -> Predictor:
+    """Returns the task's predictor, with the config's threshold and its way of reading pixels."""
+    predictor = task.predictor(config, model)
     predictor.decoding = Decoding.of(config.data)
+    return predictor.at_threshold(config.threshold)
+
+
+def write_predictions(task: Task, predictor: Predictor, config: InferenceConfig) -> Path:
+    """Predicts `config.input`, and returns the folder that it has written."""
+    if predictor.takes_prompts:
+        raise UserError(
+            "This model needs prompts. To outline boxes, use `zoo label`, or a detector with --set "
+            "inference.masks=sam_vit_base. In Python, give `predict` boxes or points."
+        )
+    if predictor.takes_images and config.input is None:
+        raise UserError("Predicting needs --input: an image, a video or a folder.")
+    if not predictor.takes_images and config.input is not None:
+        raise UserError(TAKES_NO_INPUT)
+    if task.finds_thresholds:
+        log_threshold(predictor, config)
+
+    model, format = predictor.model, config.label_format
+    output_dir = config.output_dir or default_output_root(config) / "predictions"
+    labels = task.label_writer(model, format) if format else None
     settings = f"{config.model_dump_json(exclude={'logging'})} {getattr(model, 'thresholds', '')}"
     count = task.write_predictions(predictor, config.input, output_dir, labels, settings)
     remote.push(output_dir)
@@ -70,16 +53,16 @@ def write_predictions(predictor: Any, model: Any, config: RecipeConfig) -> Path:
     return output_dir
 
 
-def _log_threshold(predictor: Any, config: RecipeConfig) -> None:
-    best, used = predictor.model.thresholds, predictor.threshold
-    if best and config.threshold == BEST_F1:
-        own = sum(each is not None for each in best.per_class)
+def log_threshold(predictor: Predictor, config: InferenceConfig) -> None:
+    """Says which threshold a detector applies, and where that comes from."""
+    stored, used = predictor.model.thresholds, predictor.threshold
+    if config.threshold not in (None, BEST_F1):
+        _log.info("Threshold: %g, as you asked.", used)
+    elif stored:
+        own = sum(threshold is not None for threshold in stored.per_class)
         others = f"; {own} classes have their own" if own else ""
-        _log.info("Threshold: %g, of the best F1%s. --threshold sets another.", used, others)
-    elif best:
         _log.info(
-            "Threshold: %g. In evaluation, %g gave the best F1: --threshold=%s uses that.",
-            *(used, best.overall, BEST_F1),
+            "Threshold: %g, which gave the best F1%s. --threshold sets another.", used, others
         )
     else:
         _log.info("Threshold: %g. --threshold sets another, and `zoo eval` finds the best.", used)

@@ -1,4 +1,4 @@
-"""Writes a model for another runtime, and keeps it only if it answers there as `predict` does."""
+"""Writes a model for another runtime, and keeps it only if it agrees there with `predict`."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -17,7 +17,10 @@ from zoo.ops.accelerators import without_tf32
 from zoo.ops.backend import require_tensorflow
 from zoo.serving.export import litert, onnx, saved_model
 from zoo.serving.export.job import Job, import_extra
-from zoo.serving.predictors.base import Exportable, Signature
+from zoo.serving.predictors.base import (
+    Predictor,
+    Signature,
+)
 
 FORMATS: dict[str, Any] = {"saved_model": saved_model, "onnx": onnx, "litert": litert}
 # The agreement that each precision must reach, and the factor on what counts as agreeing.
@@ -28,7 +31,7 @@ _LONGEST_COMPARED_SIDE = 1024
 
 @without_tf32()
 def export_model(
-    predictor: Exportable,
+    predictor: Predictor,
     path: Path,
     format: str = "saved_model",
     *,
@@ -72,33 +75,36 @@ def export_model(
         {spec.name: each for spec, each in zip(default.inputs, call, strict=True)}
         for call in predictor.example_calls(sized)
     ]
-    facts = {
+    metadata = {
         "class_names": list(getattr(predictor.model, "class_names", ())),
         "parameters": predictor.model.count_params(),
         "precision": precision,
         "inputs": {each.name: _described(each) for each in default.inputs},
         "thresholds": {},
-        **predictor.facts(),
+        **predictor.metadata(),
     }
 
-    least, slack = _DEMANDS[precision]
+    minimum, slack = _DEMANDS[precision]
     with files.atomic(path) as draft, _explained(format):
-        job = Job(predictor.model, signatures, files.as_json(facts), precision, calls, for_cpu)
+        job = Job(predictor.model, signatures, files.as_json(metadata), precision, calls, for_cpu)
         module.write(job, draft)
         run, shares = module.load(draft), []
         for image, call in zip(sized[:_COMPARED], calls, strict=False):
-            expected = predictor.predicted(image, list(call.values()))
+            expected = predictor.expected_outputs(image, list(call.values()))
             shares.append(predictor.agreement(expected, run(call), slack))
-        if (agreement := _mean_of_known(shares)) is not None and not agreement >= least:
+        if (agreement := _mean_of_known(shares)) is not None and not agreement >= minimum:
             advice = "Use another --export_format" if slack == 1 else "Raise export.precision"
             raise UserError(
                 f"The {format} export in {precision} agrees with predict on only {agreement:.1%} "
-                f"of its answer, and was not kept. {advice}."
+                f"of its outputs, and was not kept. {advice}."
             )
-    return {**facts, "agreement": agreement}
+    return {**metadata, "agreement": agreement}
 
 
-def require_support(predictor: Exportable, format: str, precision: str, for_cpu: bool) -> None:
+def require_support(predictor: Predictor, format: str, precision: str, for_cpu: bool) -> None:
+    """Refuses an export that cannot be made, before any work."""
+    if not predictor.formats:
+        raise UserError(f"A {type(predictor.model).__name__} cannot be exported.")
     if format not in predictor.formats:
         raise UserError(
             f"This model, with these settings, exports to {' and '.join(predictor.formats)}, and "

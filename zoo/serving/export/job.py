@@ -11,7 +11,10 @@ import tensorflow as tf
 
 from zoo.errors import UserError
 from zoo.ops.kernels import portable_kernels
-from zoo.serving.predictors.base import Arrays, Signature
+from zoo.serving.predictors.base import (
+    Signature,
+)
+from zoo.serving.results.base import Arrays
 
 Runner = Callable[[Arrays], Arrays]
 """Runs an exported model's default signature in its own runtime."""
@@ -19,11 +22,11 @@ Runner = Callable[[Arrays], Arrays]
 
 @dataclasses.dataclass(frozen=True)
 class Job:
-    """`facts` is the text of `model.json`, and `calibration` has the arguments of some calls."""
+    """One export. `metadata` is the text of `model.json`, and `calibration` has some inputs."""
 
     model: keras.Model
     signatures: dict[str, Signature]
-    facts: str
+    metadata: str
     precision: str
     calibration: Sequence[Arrays]
     for_cpu: bool

@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from zoo import console, files
 from zoo.serving.export.job import Job, Runner, portable
-from zoo.serving.predictors.base import Arrays
+from zoo.serving.results.base import Arrays
 
 MARKER = "model.tflite"
 NEEDS = ("ai_edge_litert.interpreter",)
@@ -19,10 +19,10 @@ NEEDS = ("ai_edge_litert.interpreter",)
 def write(job: Job, folder: Path) -> None:
     with console.silenced(), warnings.catch_warnings(action="ignore"):
         content = _convert(job)
-    files.write_text(folder / "model.json", job.facts)
+    files.write_text(folder / "model.json", job.metadata)
     (folder / MARKER).write_bytes(content)
     with zipfile.ZipFile(folder / MARKER, "a") as appended:  # LiteRT's way to attach a file.
-        appended.writestr("model.json", job.facts)
+        appended.writestr("model.json", job.metadata)
 
 
 def load(folder: Path) -> Runner:
@@ -61,7 +61,7 @@ def _convert(job: Job) -> bytes:
 
 
 def _after_the_network(content: bytes) -> list[str]:
-    """The tensors that feed no convolution. They stay float: 256 levels cannot place a box."""
+    """Names the tensors that feed no conv. They stay float, as 256 levels cannot place a box."""
     from ai_edge_litert import schema_py_generated as schema
 
     model: Any = schema.ModelT.InitFromPackedBuf(content)

@@ -23,13 +23,13 @@ def write(job: Job, folder: Path) -> None:
     taken = {each.name for each in inputs}
 
     def with_own_names(*arguments: tf.Tensor) -> dict[str, tf.Tensor]:
-        """In ONNX, an output cannot be called as an input is."""
+        """Renames an output that has an input's name, which ONNX forbids."""
         return {_OUTPUT * (k in taken) + k: each for k, each in function(*arguments).items()}
 
     model = _convert(portable(with_own_names, inputs, low_flop=job.for_cpu).get_concrete_function())
-    names = json.dumps(json.loads(job.facts)["class_names"], ensure_ascii=False)
-    onnx.helper.set_model_props(model, {"class_names": names, "model.json": job.facts})
-    files.write_text(folder / "model.json", job.facts)
+    names = json.dumps(json.loads(job.metadata)["class_names"], ensure_ascii=False)
+    onnx.helper.set_model_props(model, {"class_names": names, "model.json": job.metadata})
+    files.write_text(folder / "model.json", job.metadata)
     (folder / MARKER).write_bytes(model.SerializeToString())
 
 
@@ -44,7 +44,7 @@ def load(folder: Path) -> Runner:
 
 
 def _convert(function: Any) -> Any:
-    """tf2onnx's own steps, with fewer optimizers: each pass leaks a copy of the weights."""
+    """Runs tf2onnx's steps with fewer optimizers, since each leaks a copy of the weights."""
     from tf2onnx import convert, optimizer, tf_loader, tfonnx
 
     logging.getLogger("tf2onnx").setLevel(logging.ERROR)

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from zoo import files
 from zoo.serving.export.job import Job, Runner
-from zoo.serving.predictors.base import Arrays
+from zoo.serving.results.base import Arrays
 
 MARKER = "saved_model.pb"
 NEEDS = ()
@@ -25,7 +25,7 @@ def write(job: Job, folder: Path) -> None:
         tf.saved_model.save(module, str(folder), signatures, options)
     except tf.errors.OpError as error:
         raise OSError(error.message) from error
-    files.write_text(folder / "assets.extra" / "model.json", job.facts)
+    files.write_text(folder / "assets.extra" / "model.json", job.metadata)
 
 
 def load(folder: Path) -> Runner:
@@ -33,7 +33,7 @@ def load(folder: Path) -> Runner:
 
     def run(inputs: Arrays) -> Arrays:
         tensors = tf.nest.map_structure(tf.constant, inputs)
-        answer = module.signatures["serving_default"](**tensors)
-        return {name: each.numpy() for name, each in answer.items()}
+        prediction = module.signatures["serving_default"](**tensors)
+        return {name: each.numpy() for name, each in prediction.items()}
 
     return run

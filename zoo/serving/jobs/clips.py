@@ -41,7 +41,7 @@ class _Clip:
     images: list[Path]
 
     def frames(self, decoding: Decoding) -> Iterator[tuple[str, np.ndarray]]:
-        """With the names of their results."""
+        """Yields each frame with the name of its outputs."""
         if not self.images:
             yield from ((f"{n:06d}", f) for n, f in enumerate(video_files.read_frames(self.source)))
             return
@@ -80,7 +80,7 @@ def predict_clips(
 
 
 def _find_clips(source: Path, output_dir: Path) -> dict[Path, _Clip]:
-    """By the name of their results. A video keeps its suffix only where names would clash."""
+    """Returns the clips by output name. A video keeps its suffix only where names would clash."""
     root, paths = input_files(source, output_dir, IMAGE_SUFFIXES + video_files.VIDEO_SUFFIXES)
     clips: dict[Path, _Clip] = {}
     for path in filter(is_image, paths):
@@ -117,17 +117,17 @@ def _predict(
     follow, stems = predictor.follower(), set()
     with files.atomic(animation) as film, video_files.writing(film, rate) as append:
         for stem, frame in frames:
-            answer = follow(frame)
-            append(picture := predictor.draw(frame, answer))
+            prediction = follow(frame)
+            append(picture := predictor.draw(frame, prediction))
             with files.atomic(output_dir / _OVERLAYS / name / f"{stem}.jpg") as draft:
                 files.write_jpeg(draft, Image.fromarray(picture))
             with files.atomic(output_dir / _MAPS / name / f"{stem}.png") as draft:
-                predictor.write_map(draft, answer, clip.source)
-            if "depth" in answer:
+                predictor.write_map(draft, prediction, clip.source)
+            if "depth" in prediction:
                 with files.atomic(output_dir / _DEPTH / name / f"{stem}.png") as draft:
-                    write_depth(draft, answer["depth"])
+                    write_depth(draft, prediction["depth"])
             if dataset is not None:
-                dataset.add(f"{name}/{stem}", predictor.result(Input(frame), answer))
+                dataset.add(f"{name}/{stem}", predictor.result(Input(frame), prediction))
             stems.add(stem)
         if not stems:
             raise UserError(f"{clip.source} has no frames. Check --input.")

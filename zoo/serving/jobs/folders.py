@@ -21,8 +21,11 @@ from zoo.data.writers.base import DatasetWriter
 from zoo.data.writers.tracks import mot_lines
 from zoo.errors import UserError, first_few
 from zoo.serving.jobs import journal
-from zoo.serving.predictors.base import VIDEO_OVERLAY, Arrays, Predictor
-from zoo.serving.results.base import Input
+from zoo.serving.predictors.base import (
+    VIDEO_OVERLAY,
+    ImagePredictor,
+)
+from zoo.serving.results.base import Arrays, Input
 from zoo.serving.video import video_files
 
 _log = logging.getLogger(__name__)
@@ -32,7 +35,7 @@ _NO_INPUT = (".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".md", ".db", ".i
 
 
 def predict_files(
-    predictor: Predictor,
+    predictor: ImagePredictor,
     source: Path,
     output_dir: Path,
     labels: formats.MakeWriter | None = None,
@@ -55,7 +58,7 @@ def predict_files(
     for path in _files_of_others(predictor, stems, output_dir.resolve(), labels is not None):
         raise UserError(f"{path} exists, and is not a prediction. Use another --output_dir.")
     # A data set is written whole, so a job that makes one starts afresh.
-    can_resume = settings is not None and predictor.is_resumable and labels is None
+    can_resume = settings is not None and labels is None
     key = journal.key_of(predictor.model, settings or "", stems) if can_resume else None
 
     with formats.writing_dataset(output_dir, labels) as dataset:
@@ -71,9 +74,9 @@ def predict_files(
 
 @dataclasses.dataclass
 class _Job:
-    """`stems` are the outputs' paths for each input, without their suffixes."""
+    """One pass over the files. `stems` has each input's output path, without a suffix."""
 
-    predictor: Predictor
+    predictor: ImagePredictor
     output_dir: Path
     stems: dict[Path, Path]
     journal: journal.Journal
@@ -86,7 +89,7 @@ class _Job:
         try:
             self.predict_images([path for path in left if not video_files.is_video(path)])
             for path in filter(video_files.is_video, left):
-                with self._apart(path):
+                with self._collecting_failure(path):
                     self.journal.commit(path, self.predict_video(path))
             self._summarise()
             is_finished = True
@@ -101,17 +104,17 @@ class _Job:
             self.journal.close(is_finished=is_finished or not can_resume)
 
     def predict_images(self, paths: Sequence[Path]) -> None:
-        for given, answer in self.predictor.answers(self._readable(paths)):
-            assert given.source is not None
-            with self._apart(given.source):
+        for item, prediction in self.predictor.predict_stream(self._readable(paths)):
+            assert item.source is not None
+            with self._collecting_failure(item.source):
                 with contextlib.ExitStack() as stack:
-                    targets = _outputs(self.stems[given.source], self.predictor.suffixes)
+                    targets = _outputs(self.stems[item.source], self.predictor.suffixes)
                     drafts = [stack.enter_context(files.atomic(each)) for each in targets]
-                    self._write(given, answer, drafts)
-                self.journal.commit(given.source, 1)
+                    self._write(item, prediction, drafts)
+                self.journal.commit(item.source, 1)
 
     def predict_video(self, path: Path) -> int:
-        """Returns the number of frames."""
+        """Writes a video's outputs, and returns the number of its frames."""
         predictor, count = self.predictor, 0
         folder, tracks, overlay = _outputs(self.stems[path], _OF_A_VIDEO)
         suffixes = predictor.suffixes[: -1 if predictor.skips_frame_overlays else None]
@@ -123,10 +126,10 @@ class _Job:
             open_tracks = functools.cache(lambda: stack.enter_context(files.writing_text(tracks)))
             if suffixes:
                 (folder := stack.enter_context(files.atomic(folder))).mkdir()
-            for given, answer in predictor.answers(frames, is_clip=True):
-                targets = [folder / f"{given.frame:06d}{each}" for each in suffixes]
-                self._write(given, answer | {"frame": np.array(given.frame)}, targets)
-                append(np.asarray((result := predictor.result(given, answer)).plot()))
+            for item, prediction in predictor.predict_stream(frames, is_clip=True):
+                targets = [folder / f"{item.frame:06d}{each}" for each in suffixes]
+                self._write(item, prediction | {"frame": np.array(item.frame)}, targets)
+                append(np.asarray((result := predictor.result(item, prediction)).plot()))
                 if {"boxes", "ids"} <= result.keys():
                     open_tracks().writelines(mot_lines(count, result))
                 count += 1
@@ -134,8 +137,8 @@ class _Job:
         return count
 
     @contextlib.contextmanager
-    def _apart(self, path: Path) -> Iterator[None]:
-        """One file's trouble, in reading or in writing, stops no other."""
+    def _collecting_failure(self, path: Path) -> Iterator[None]:
+        """Notes a failure to read or write one file, so that the others go on."""
         try:
             yield
         except (UserError, OSError) as error:
@@ -164,32 +167,34 @@ class _Job:
             except UserError as error:
                 self.failures.append(str(error))
 
-    def _write(self, given: Input, answer: Arrays, paths: list[Path]) -> None:
-        assert given.source is not None
-        stem = self.stems[given.source].relative_to(self.output_dir)
-        name = stem.with_name(given.source.name).as_posix()
-        self.predictor.write(name, paths, given.image, answer)
+    def _write(self, item: Input, prediction: Arrays, paths: list[Path]) -> None:
+        assert item.source is not None
+        stem = self.stems[item.source].relative_to(self.output_dir)
+        name = stem.with_name(item.source.name).as_posix()
+        self.predictor.write(name, paths, item.image, prediction)
         if self.dataset is not None:
-            number = "" if given.frame is None else f"_{given.frame:06d}"
-            self.dataset.add(stem.as_posix() + number, self.predictor.result(given, answer))
+            number = "" if item.frame is None else f"_{item.frame:06d}"
+            self.dataset.add(stem.as_posix() + number, self.predictor.result(item, prediction))
 
 
 def _outputs(stem: Path, suffixes: Sequence[str]) -> list[Path]:
     return [stem.with_name(stem.name + each) for each in suffixes]
 
 
-def _suffixes(path: Path, predictor: Predictor) -> Sequence[str]:
+def _suffixes(path: Path, predictor: ImagePredictor) -> Sequence[str]:
     return _OF_A_VIDEO if video_files.is_video(path) else predictor.suffixes
 
 
 def _files_of_others(
-    predictor: Predictor, stems: dict[Path, Path], output_dir: Path, has_dataset: bool
+    predictor: ImagePredictor, stems: dict[Path, Path], output_dir: Path, has_dataset: bool
 ) -> Iterator[Path]:
-    """Those in the way that no prediction wrote: ours always come with overlays."""
+    """Yields the files in the way that no prediction wrote. Ours always come with overlays."""
     dataset, exists = output_dir / formats.FOLDER, os.path.exists  # That never raises.
     for path, stem in stems.items():
         if has_dataset and dataset in stem.parents:
-            raise UserError(f"The answers to {path} would go into {dataset}. Rename its folder.")
+            raise UserError(
+                f"The predictions for {path} would go into {dataset}. Rename its folder."
+            )
         own = _outputs(stem, _suffixes(path, predictor))
         yield from (each for each in own[:-1] if exists(each) and not exists(own[-1]))
         if video_files.is_video(path) and predictor.suffixes and exists(own[0]):
@@ -205,7 +210,7 @@ def _is_frame(path: Path, suffixes: Sequence[str]) -> bool:
 
 
 def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tuple[Path, list[Path]]:
-    """The folder that names are relative to, and the file `source` or all the files below it."""
+    """Returns the folder that names are relative to, and the file `source` or those below it."""
     source, output_dir = source.parent.resolve() / source.name, output_dir.resolve()
     root = source.resolve() if source.is_dir() else source.parent
     if output_dir == root:
@@ -229,8 +234,8 @@ def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tupl
     return root, paths
 
 
-def _output_stems(source: Path, output_dir: Path, predictor: Predictor) -> dict[Path, Path]:
-    """Such that no two inputs share an output, even on a disk that ignores letter case."""
+def _output_stems(source: Path, output_dir: Path, predictor: ImagePredictor) -> dict[Path, Path]:
+    """Gives each input an output name of its own, even on a disk that ignores letter case."""
     root, paths = input_files(source, output_dir, IMAGE_SUFFIXES + video_files.VIDEO_SUFFIXES)
 
     def claims(path: Path, stem: Path) -> list[str]:

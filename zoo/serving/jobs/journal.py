@@ -20,7 +20,7 @@ class Journal:
     """Lives in `output_dir/.progress` until the job ends, with the `rows` of its summary.
 
     Args:
-        key: What the answers depend on. With another, or with None, the job starts afresh.
+        key: What the predictions depend on. With another, or with None, the job starts afresh.
 
     Attributes:
         done: The number of images or frames of each finished file.
@@ -47,7 +47,7 @@ class Journal:
             _log.info("Going on after the %d files that are done.", len(self.done))
 
     def commit(self, path: Path, count: int) -> None:
-        """The file's answers are whole, and so are its rows."""
+        """Records that the file's outputs and rows are complete."""
         mark = self.rows.mark()
         self._entries.append([str(path), count, mark])
         self._entries.mark()

@@ -1,4 +1,7 @@
-"""How far an exported model's answer is that of `predict`, from 0 to 1."""
+"""Measures how closely an export's outputs match those of `predict`, from 0 to 1.
+
+`slack` widens each tolerance, for the precisions that round more.
+"""
 
 from collections.abc import Mapping
 
@@ -6,42 +9,53 @@ import numpy as np
 
 from zoo.ops.detection.boxes import iou
 
-Arrays = Mapping[str, np.ndarray]
-
-_PLAIN_WEIGHT = 0.01
+_BACKGROUND_WEIGHT = 0.01
 
 
-def of_labels(expected: np.ndarray, found: np.ndarray) -> float:
-    """The share of equal pixels, without those that both give the commonest label.
+def of_labels(expected: np.ndarray, exported: np.ndarray) -> float:
+    """Returns the share of equal pixels in two label maps, in which background counts for 1%.
 
-    Otherwise a blank answer would pass on any image that is mostly background. A few of them still
-    count, so that a stray pixel on a blank image does not fail.
+    At its full weight, background would let a blank map pass. At none, one stray pixel would fail
+    a blank image. The commonest label is taken for background.
     """
     labels, counts = np.unique(expected, return_counts=True)
-    is_equal = expected == found
-    plain = np.sum(is_equal & (expected == labels[counts.argmax()])) * (1 - _PLAIN_WEIGHT)
-    return float((is_equal.sum() - plain) / (expected.size - plain))
+    is_equal = expected == exported
+    discount = np.sum(is_equal & (expected == labels[counts.argmax()])) * (1 - _BACKGROUND_WEIGHT)
+    return float((is_equal.sum() - discount) / (expected.size - discount))
 
 
-def of_pictures(expected: np.ndarray, found: np.ndarray, slack: float) -> float:
-    """The share of uint8 values that differ by a level or two, times `slack`."""
-    return float(np.mean(np.abs(expected.astype(int) - found) <= 2 * slack))
+def of_pictures(expected: np.ndarray, exported: np.ndarray, slack: float) -> float:
+    """Returns the share of two uint8 images' values that differ by 2 levels at most."""
+    return float(np.mean(np.abs(expected.astype(int) - exported) <= 2 * slack))
 
 
-def of_detections(expected: Arrays, found: Arrays, slack: float) -> float | None:
-    """The share of both sides' detections, weighed by score, that have a match on the other.
+def of_detections(
+    expected: Mapping[str, np.ndarray],
+    exported: Mapping[str, np.ndarray],
+    slack: float,
+    thresholds: Mapping[int, float] | None = None,
+) -> float | None:
+    """Returns the share of both sides' `[B, D]` detections that have a match, weighted by score.
 
-    None if neither has any.
+    It is None if there are none to compare.
+
+    Args:
+        thresholds: By exported class. Rounding may push a score across its threshold, so a
+            detection that is so close to it needs no match.
     """
-    matched, total = 0.0, 0.0
-    for one, other in (expected, found), (found, expected):
-        scores = one["detection_scores"]
+    matched, total, tolerance = 0.0, 0.0, 0.01 * slack
+    threshold_of = np.vectorize(lambda label: (thresholds or {}).get(label, -1.0), otypes=[float])
+    for one, other in (expected, exported), (exported, expected):
+        scores, classes = one["detection_scores"], one["detection_classes"]
         is_match = iou(one["original_boxes"], other["original_boxes"]).numpy() > 1 - 0.03 * slack
-        is_match &= one["detection_classes"][..., None] == other["detection_classes"][:, None]
-        is_match &= np.abs(scores[..., None] - other["detection_scores"][:, None]) < 0.01 * slack
+        is_match &= classes[..., None] == other["detection_classes"][:, None]
+        is_match &= np.abs(scores[..., None] - other["detection_scores"][:, None]) < tolerance
+        is_match &= (scores[..., None] > 0) & (other["detection_scores"][:, None] > 0)
         if "detection_masks" in one:
             for image, row, column in np.argwhere(is_match):
                 gap = one["detection_masks"][image, row] - other["detection_masks"][image, column]
-                is_match[image, row, column] = np.abs(gap).mean() < 0.01 * slack
-        matched, total = matched + (scores * is_match.any(axis=-1)).sum(), total + scores.sum()
+                is_match[image, row, column] = np.abs(gap).mean() < tolerance
+        has_match = is_match.any(axis=-1)
+        counts = has_match | (scores >= threshold_of(classes) + tolerance)
+        matched, total = matched + (scores * has_match).sum(), total + (scores * counts).sum()
     return float(matched / total) if total else None

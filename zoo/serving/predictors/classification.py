@@ -1,6 +1,7 @@
-"""One row of `predictions.csv` for each image."""
+"""Classifies images, and writes a row of `predictions.csv` for each."""
 
 import copy
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,64 +9,65 @@ import numpy as np
 import tensorflow as tf
 
 from zoo import files
+from zoo.config.tasks.base import BEST_F1, Threshold
+from zoo.errors import UserError
 from zoo.models import Classifier
 from zoo.reporting.tables import as_csv
 from zoo.serving.predictors.base import (
     ALL_FORMATS,
-    IMAGES,
     IMAGES_IN_WORDS,
-    Arrays,
-    Predictor,
-    Signature,
+    ImagePredictor,
 )
 from zoo.serving.predictors.flops import multiply_adds
-from zoo.serving.predictors.tiles import Answer
-from zoo.serving.results.base import Input, Result
+from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.classification import ClassificationResult
 
 _HEADING = ["file", "label", "score"]
 
 
-class ClassificationPredictor(Predictor):
-    """A `Predictor` for a `Classifier`."""
+class ClassificationPredictor(ImagePredictor):
+    """The predictor of a `Classifier`."""
 
     suffixes: tuple[str, ...] = ()
     summary: str = "predictions.csv"
     formats = ALL_FORMATS
-    is_resumable = True
 
     def __init__(self, model: Classifier) -> None:
         self.model = model
         self.threshold = model.selection.threshold if model.multi_label else None
-        self._threshold: float | None = None
 
-    def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return self.model.classify(images)
+    def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        return self._with_present(self.model.classify(images))
 
-    def at_threshold(self, threshold: float) -> Self:
-        if not self.model.multi_label:
+    def predict_images(self, images: Sequence[np.ndarray]) -> list[Arrays]:
+        """Applies the threshold on the host, so that all thresholds share one trace."""
+        return [self._with_present(each) for each in super().predict_images(images)]
+
+    def at_threshold(self, threshold: Threshold) -> Self:
+        if threshold is None or not self.model.multi_label:
             return super().at_threshold(threshold)
+        if threshold == BEST_F1:
+            raise UserError(f"{BEST_F1} is for detectors. Give a threshold from 0 to 1.")
         other = copy.copy(self)
-        other._traced, other.threshold, other._threshold = self._traced, threshold, threshold
+        other._traced, other.threshold = self._traced, float(threshold)
         return other
 
-    def answer_whole(self, answer: Answer, image: np.ndarray) -> Arrays:
-        found = answer(image)
-        if self._threshold is None:
-            return found
-        return found | {"present": found["probabilities"] > self._threshold}
+    def _with_present(self, outputs: dict[str, Any]) -> dict[str, Any]:
+        if self.threshold is None:
+            return outputs
+        return outputs | {"present": outputs["probabilities"] > self.threshold}
 
-    def result(self, given: Input, answer: Arrays) -> Result:
-        return ClassificationResult(answer, given, self.model.class_names)
+    def result(self, item: Input, prediction: Arrays) -> Result:
+        return ClassificationResult(prediction, item, self.model.class_names)
 
-    def write(self, name: str, paths: list[Path], image: np.ndarray, answer: Arrays) -> None:
-        names, scores = self.model.class_names, answer["probabilities"].astype(float).round(5)
+    def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
+        names, scores = self.model.class_names, prediction["probabilities"].astype(float).round(5)
         if self.model.multi_label:
-            present = sorted(np.flatnonzero(answer["present"]), key=lambda each: -scores[each])
+            present = sorted(np.flatnonzero(prediction["present"]), key=lambda each: -scores[each])
             cells = ["|".join(str(column[n]) for n in present) for column in (names, scores)]
         else:
-            cells = [cell for n in answer["classes"] for cell in (names[n], scores[n].item())]
-        self.rows.append([name, cells, int(answer["frame"]) if "frame" in answer else None])
+            cells = [cell for n in prediction["classes"] for cell in (names[n], scores[n].item())]
+        self.rows.append([name, cells, int(prediction["frame"]) if "frame" in prediction else None])
 
     def finish(self, output_dir: Path) -> None:
         rows = vars(self).pop("rows")
@@ -79,17 +81,14 @@ class ClassificationPredictor(Predictor):
     def is_own_summary(self, path: Path) -> bool:
         return files.read_text(path, errors="replace").startswith(as_csv([_HEADING]).strip())
 
-    def signatures(self) -> dict[str, Signature]:
-        return {"serving_default": Signature(self.answer, [IMAGES])}
-
-    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float:
-        """Whether all probabilities are close, and the first class is the same or a near tie."""
-        (ours,), (theirs,) = expected["probabilities"], found["probabilities"]
-        gap = max(np.abs(ours - theirs).max(), ours.max() - ours[found["classes"][0, 0]])
+    def agreement(self, expected: Arrays, exported: Arrays, slack: float) -> float:
+        """Returns 1 if all probabilities are close, and the top class is the same or a near tie."""
+        (ours,), (theirs,) = expected["probabilities"], exported["probabilities"]
+        gap = max(np.abs(ours - theirs).max(), ours.max() - ours[exported["classes"][0, 0]])
         return float(gap < 0.01 * slack)
 
-    def facts(self) -> dict[str, Any]:
-        facts: dict[str, Any] = {
+    def metadata(self) -> dict[str, Any]:
+        metadata: dict[str, Any] = {
             "input": IMAGES_IN_WORDS,
             "output": "probabilities: [batch, classes]; classes and scores: the likeliest, falling",
             "conventions": {"classes": "positions in class_names"},
@@ -97,5 +96,5 @@ class ClassificationPredictor(Predictor):
             "thresholds": {"present": self.threshold} if self.model.multi_label else {},
         }
         if (size := self.model.to_training_scale.image_size) is not None:
-            facts |= {"image_size": list(size), "flops": 2 * multiply_adds(self.model, size)}
-        return facts
+            metadata |= {"image_size": list(size), "flops": 2 * multiply_adds(self.model, size)}
+        return metadata

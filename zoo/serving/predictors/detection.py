@@ -10,25 +10,26 @@ from typing import Any, Self
 import numpy as np
 import tensorflow as tf
 
+from zoo.config.tasks.base import BEST_F1, Threshold
 from zoo.data.instances import found_objects
 from zoo.data.spool import write_document
 from zoo.errors import UserError
 from zoo.layers.resizing import Canvas
 from zoo.models import Detector, Selection, Thresholds
+from zoo.models.detection.detector import keep_detections
 from zoo.ops.detection import boxes as box_ops
-from zoo.reporting.drawing.detections import LEAST_DRAWN_SCORE
 from zoo.serving.predictors import agreement, encoded
 from zoo.serving.predictors.base import (
+    IMAGES,
     IMAGES_IN_WORDS,
     OVERLAY,
-    Answered,
-    Arrays,
-    Predictor,
+    ImagePredictor,
     Signature,
+    traced,
 )
 from zoo.serving.predictors.flops import multiply_adds
-from zoo.serving.predictors.tiles import Answer, Tiling
-from zoo.serving.results.base import Input, Result, trimmed
+from zoo.serving.predictors.tiles import Tiling
+from zoo.serving.results.base import Arrays, Input, Result, trimmed
 from zoo.serving.results.detection import DetectionResult
 from zoo.serving.video import tracking
 
@@ -41,23 +42,25 @@ _CONVENTIONS = {
     "original_boxes": "ymin, xmin, ymax, xmax in the input's pixels. Python's boxes have x first",
     "detection_boxes": "ymin, xmin, ymax, xmax in the pixels of the resized image",
     "detection_classes": "values of this file's detection_classes, which is in class_names' order",
-    "detection_scores": "falling, and above thresholds.applied. Keep those above best_f1_per_class",
+    "detection_scores": "falling, and each above its class's value in thresholds.applied_per_class",
     "detection_masks": "if present, probabilities that span each box. Stretch, and cut at 0.5",
     "num_detections": "how many rows are real; the rest are zeros",
 }
 _Y_FIRST = [1, 0, 3, 2]
 
 
-class DetectionPredictor(Predictor):
-    """A `Predictor` for a `Detector`.
+class DetectionPredictor(ImagePredictor):
+    """The predictor of a `Detector`. It applies the thresholds that are stored in the model.
 
     Args:
         input_type: Of the exported model: "image_tensor", "image_bytes" or "tf_example".
         batch_size: Of the exported model. By default any.
+        export_thresholds: Whether the export applies the thresholds, as `predict` does. If not,
+            it returns all that `selection` lets through, which scoring needs.
     """
 
     suffixes: tuple[str, ...] = (OVERLAY,)
-    skips_frame_overlays = is_resumable = True
+    skips_frame_overlays = True
     summary: str = "detections.json"
 
     def __init__(
@@ -67,6 +70,7 @@ class DetectionPredictor(Predictor):
         input_type: str = "image_tensor",
         batch_size: int | None = None,
         tiling: Tiling | None = None,
+        export_thresholds: bool = True,
     ) -> None:
         if input_type not in _INPUTS:
             raise UserError(f"input_type must be one of {', '.join(_INPUTS)}, not {input_type!r}.")
@@ -80,56 +84,54 @@ class DetectionPredictor(Predictor):
         # Model Garden's clients take the class 0 for the background.
         shift = int(0 in model.category_ids)
         self._exported_classes = [each + shift for each in model.category_ids]
-        self.threshold: float = self._selection.score_threshold
-        self._thresholds: Thresholds | None = None
+        self._export_thresholds = export_thresholds
         self._graphs: dict[Selection, Callable[..., Any]] = {}
+        self._default = Thresholds(self._selection.score_threshold)
+        self._apply(model.thresholds or self._default)
 
-    def answer(self, images: tf.Tensor | Canvas) -> dict[str, tf.Tensor]:
+    def predict_batch(self, images: tf.Tensor | Canvas) -> dict[str, tf.Tensor]:
         return self.model.detect(images, self._selection)
 
-    def at_threshold(self, threshold: float | Thresholds) -> Self:
-        """A copy that keeps what scores higher, for all classes or for each."""
-        own = threshold if isinstance(threshold, Thresholds) else Thresholds(threshold)
-        other = self._reaching(min(own.of_classes(self.model.num_classes)))
-        other.threshold, other._thresholds = own.overall, own
+    def at_threshold(self, threshold: Threshold) -> Self:
+        stored = self.model.thresholds or self._default
+        other = copy.copy(self)
+        other._apply(stored if threshold in (None, BEST_F1) else Thresholds(float(threshold or 0)))
         return other
 
-    def answers(self, inputs: Iterable[Input], *, is_clip: bool = False) -> Iterator[Answered]:
-        """In a clip, the objects have "ids" too."""
-        own = self._thresholds or Thresholds(self.threshold)
-        limits = np.array(own.of_classes(self.model.num_classes))
-        network = self._reaching(tracking.LEAST_SCORE) if is_clip else self
-        tracker = tracking.ByteTracker()
-        for given, answer in Predictor.answers(network, inputs):
-            if is_clip or self._thresholds:
-                found = trimmed(answer)
-                is_kept = found["scores"] > limits[found["classes"]]
-                if is_clip:
-                    objects = found["boxes"], found["scores"], found["classes"]
-                    found["ids"] = tracker.update(*objects, is_kept)
-                answer = {k: each[is_kept] for k, each in found.items()} | {"count": is_kept.sum()}
-            yield given, answer
+    def predict_stream(
+        self, inputs: Iterable[Input], *, is_clip: bool = False
+    ) -> Iterator[tuple[Input, Arrays]]:
+        """Applies the thresholds. In a clip, the objects get "ids" too."""
+        network, tracker = copy.copy(self), tracking.ByteTracker()
+        if is_clip:
+            network._detect_down_to(tracking.MIN_SCORE)
+        for item, prediction in ImagePredictor.predict_stream(network, inputs):
+            objects = trimmed(prediction)
+            is_kept = objects["scores"] > self._limits[objects["classes"]]
+            if is_clip:
+                objects["ids"] = tracker.update(
+                    objects["boxes"], objects["scores"], objects["classes"], is_kept
+                )
+            kept = {name: array[is_kept] for name, array in objects.items()}
+            yield item, kept | {"count": is_kept.sum()}
 
-    def answer_whole(self, answer: Answer, image: np.ndarray) -> Arrays:
+    def predict_images(self, images: Sequence[np.ndarray]) -> list[Arrays]:
         if self._tiling is None:
-            return answer(image)
-        return self._tiling.detections(answer, image, self._selection.iou_threshold)
+            return super().predict_images(images)
+        iou = self._selection.iou_threshold
+        return [self._tiling.detections(self.predict_untiled, image, iou) for image in images]
 
     def batch_size_for(self, size: Sequence[int]) -> int:
         return 1 if self._tiling else super().batch_size_for(size)
 
-    def result(self, given: Input, answer: Arrays) -> Result:
-        result = DetectionResult(answer, given, self.model.class_names)
-        result.least_drawn_score = 0 if self._thresholds else LEAST_DRAWN_SCORE
-        return result
+    def result(self, item: Input, prediction: Arrays) -> Result:
+        return DetectionResult(prediction, item, self.model.class_names)
 
-    def write(
-        self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
-    ) -> None:
-        for each in found_objects(answer, image.shape[:2]):
+    def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
+        for each in found_objects(prediction, image.shape[:2]):
             entry = {
                 "file_name": name,
-                **({"frame": int(answer["frame"]), "track_id": each.id} if each.id else {}),
+                **({"frame": int(prediction["frame"]), "track_id": each.id} if each.id else {}),
                 "category_id": self.model.category_ids[each.label],
                 "category_name": self.model.class_names[each.label],
                 "bbox": each.bbox,
@@ -137,7 +139,7 @@ class DetectionPredictor(Predictor):
                 **({"segmentation": each.mask} if each.mask else {}),
             }
             self.rows.append(entry)
-        self.save_overlay(paths, image, answer)
+        self.save_overlay(paths, image, prediction)
 
     def finish(self, output_dir: Path) -> None:
         write_document(output_dir / self.summary, self.rows)
@@ -155,50 +157,70 @@ class DetectionPredictor(Predictor):
             inputs = [encoded.encode(each, self._input_type == "tf_example") for each in images]
         return [[np.stack([each] * (self._batch_size or 1))] for each in inputs]
 
-    def predicted(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
-        found = self.answer_one(image)
+    def expected_outputs(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
+        detections = self.predict_untiled(image)
+        is_kept = detections["scores"] > self._exported_limits[detections["classes"]]
+        detections["scores"] = np.where(is_kept, detections["scores"], 0)
         outputs = {
-            "original_boxes": found["boxes"][:, _Y_FIRST],
-            "detection_scores": found["scores"],
-            "detection_classes": np.array([*self._exported_classes, 0])[found["classes"]],
+            "original_boxes": detections["boxes"][:, _Y_FIRST],
+            "detection_scores": detections["scores"],
+            "detection_classes": np.array([*self._exported_classes, 0])[detections["classes"]],
         }
-        if "instance_masks" in found:
-            outputs["detection_masks"] = found["instance_masks"]
+        if "instance_masks" in detections:
+            outputs["detection_masks"] = detections["instance_masks"]
         return {name: np.stack([each] * len(call[0])) for name, each in outputs.items()}
 
-    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float | None:
-        return agreement.of_detections(expected, found, slack)
+    def agreement(self, expected: Arrays, exported: Arrays, slack: float) -> float | None:
+        limits = dict(zip(self._exported_classes, self._exported_limits.tolist(), strict=True))
+        return agreement.of_detections(expected, exported, slack, limits)
 
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         best = self.model.thresholds
-        facts: dict[str, Any] = {
+        applied = self._thresholds if self._export_thresholds else self._default
+        metadata: dict[str, Any] = {
             "input": _INPUTS[self._input_type],
             "output": "original_boxes: ymin, xmin, ymax, xmax in the input's pixels",
             "conventions": _CONVENTIONS,
             "detection_classes": self._exported_classes,
             "category_ids": list(self.model.category_ids),
             "thresholds": {
-                "applied": self._selection.score_threshold,
+                "applied": applied.overall,
+                "applied_per_class": applied.of_classes(self.model.num_classes),
                 "best_f1": best.overall if best else None,
                 "best_f1_per_class": best.of_classes(self.model.num_classes) if best else None,
             },
         }
         if (size := self.model.to_training_scale.image_size) is not None:
-            facts |= {"image_size": list(size), "flops": 2 * multiply_adds(self.answer, size)}
-        return facts
+            metadata |= {
+                "image_size": list(size),
+                "flops": 2 * multiply_adds(self.predict_batch, size),
+            }
+        return metadata
 
-    def _reaching(self, score: float) -> Self:
-        """A copy whose network reports down to `score`. Few floors serve, as each is a trace."""
-        other = copy.copy(self)
+    @property
+    def _limits(self) -> np.ndarray:
+        return np.array(self._thresholds.of_classes(self.model.num_classes), np.float32)
+
+    @property
+    def _exported_limits(self) -> np.ndarray:
+        floor = np.full_like(self._limits, self._default.overall)
+        return self._limits if self._export_thresholds else floor
+
+    def _apply(self, thresholds: Thresholds) -> None:
+        self._thresholds, self.threshold = thresholds, thresholds.overall
+        self._detect_down_to(min(thresholds.of_classes(self.model.num_classes)))
+
+    def _detect_down_to(self, score: float) -> None:
+        """Lowers the network's own threshold to one of two values, since each needs a trace."""
         if score < self._selection.score_threshold:
             floor = Selection.score_threshold if score >= Selection.score_threshold else 0
-            other._selection = dataclasses.replace(self._selection, score_threshold=floor)
-            vars(other).pop("_traced", None)
-        return other
+            self._selection = dataclasses.replace(self._selection, score_threshold=floor)
+            vars(self).pop("_traced", None)
 
     @functools.cached_property
     def _traced(self) -> Callable[..., Any]:
-        return self._graphs.setdefault(self._selection, super()._traced)
+        detect = functools.partial(self.model.detect, selection=self._selection)
+        return self._graphs.setdefault(self._selection, traced(lambda x: detect(x), [IMAGES]))
 
     def _serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale
@@ -210,21 +232,24 @@ class DetectionPredictor(Predictor):
         return encoded.one_by_one(files, lambda images: self._outputs(scale(images)))
 
     def _outputs(self, canvas: Canvas) -> dict[str, tf.Tensor]:
-        scale, found = self.model.to_training_scale, self.answer(canvas)
+        scale, detections = self.model.to_training_scale, self.predict_batch(canvas)
+        if (limits := self._exported_limits).max() > np.float32(self._selection.score_threshold):
+            is_kept = detections["scores"] > tf.gather(limits, tf.maximum(detections["classes"], 0))
+            detections = keep_detections(detections, is_kept)
 
-        boxes = tf.gather(found["boxes"], _Y_FIRST, axis=-1)
+        boxes = tf.gather(detections["boxes"], _Y_FIRST, axis=-1)
         factors = tf.gather(box_ops.per_corner(canvas.scale, tf.float32), _Y_FIRST, axis=-1)
         nothing = tf.zeros_like(canvas.scale)
         is_padded = scale.image_size is not None and scale.fits_within
         target = nothing + scale.image_size if is_padded else canvas.scaled_size
         outputs = {
             "detection_boxes": boxes * factors[:, None],
-            "detection_scores": found["scores"],
-            "detection_classes": tf.gather([0, *self._exported_classes], found["classes"] + 1),
-            "num_detections": found["count"],
+            "detection_scores": detections["scores"],
+            "detection_classes": tf.gather([0, *self._exported_classes], detections["classes"] + 1),
+            "num_detections": detections["count"],
             "image_info": tf.stack([canvas.original_size, target, canvas.scale, nothing], axis=1),
             "original_boxes": boxes,
         }
-        if "instance_masks" in found:
-            outputs["detection_masks"] = found["instance_masks"]
+        if "instance_masks" in detections:
+            outputs["detection_masks"] = detections["instance_masks"]
         return outputs

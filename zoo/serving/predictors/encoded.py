@@ -11,7 +11,7 @@ _KEY = "image/encoded"
 
 
 def encode(image: np.ndarray, as_example: bool) -> np.ndarray:
-    """What a client would send for uint8 `[H, W, 3]`: a scalar of bytes."""
+    """Encodes uint8 `[H, W, 3]` as a client would send it: a scalar of bytes."""
     content = tf.io.encode_png(image).numpy()
     if as_example:
         features = {"feature": {_KEY: {"bytes_list": {"value": [content]}}}}
@@ -20,12 +20,12 @@ def encode(image: np.ndarray, as_example: bool) -> np.ndarray:
 
 
 def in_examples(examples: tf.Tensor) -> tf.Tensor:
-    """From serialised `tf.train.Example`s, `[B]`, to their encoded images."""
+    """Returns the encoded images, `[B]`, in serialised `tf.train.Example`s, `[B]`."""
     return tf.io.parse_example(examples, {_KEY: tf.io.FixedLenFeature([], tf.string)})[_KEY]
 
 
 def to_canvas(files: tf.Tensor, scale: ToTrainingCanvas) -> Canvas:
-    """From encoded images, `[B]`, each of its own size, to one batch."""
+    """Decodes images, `[B]`, each of its own size, into one padded batch."""
 
     @tf.autograph.experimental.do_not_convert
     def one(file: tf.Tensor) -> Canvas:
@@ -35,12 +35,12 @@ def to_canvas(files: tf.Tensor, scale: ToTrainingCanvas) -> Canvas:
 
 
 def one_by_one(
-    files: tf.Tensor, answer: Callable[[tf.Tensor], dict[str, tf.Tensor]]
+    files: tf.Tensor, predict: Callable[[tf.Tensor], dict[str, tf.Tensor]]
 ) -> dict[str, tf.Tensor]:
-    """Stacks the answers to encoded images, `[B]`, for a model that takes each at its own size."""
+    """Predicts encoded images, `[B]`, each at its own size, and stacks the outputs."""
 
     def one(file: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {name: each[0] for name, each in answer(_decode(file)).items()}
+        return {name: each[0] for name, each in predict(_decode(file)).items()}
 
     traced = tf.function(one, [tf.TensorSpec([], tf.string)], autograph=False)
     outputs = traced.get_concrete_function().structured_outputs
@@ -48,7 +48,7 @@ def one_by_one(
 
 
 def _decode(file: tf.Tensor) -> tf.Tensor:
-    """To uint8 `[1, H, W, 3]`."""
+    """Decodes one file to uint8 `[1, H, W, 3]`."""
     image = tf.cond(
         tf.io.is_jpeg(file),
         # The default method differs from Pillow's, which training and `predict` use.

@@ -10,7 +10,7 @@ from zoo.ops.kernels import portable_kernels
 
 
 def multiply_adds(network: Callable[[tf.Tensor], Any], size: tuple[int, int]) -> int:
-    """Of the convolutions and matrix products, for one image of `size`. Each is two FLOPs."""
+    """Counts the multiply-adds of convs and matrix products for one image. Each is two FLOPs."""
     with portable_kernels():  # The stock atrous conv pads its input.
         traced = tf.function(lambda images: network(images), autograph=False)
         graph = traced.get_concrete_function(tf.TensorSpec([1, *size, 3], tf.uint8)).graph

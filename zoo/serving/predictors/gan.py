@@ -16,28 +16,27 @@ from zoo.reporting.drawing.grids import grid
 from zoo.serving.predictors import agreement
 from zoo.serving.predictors.base import (
     ALL_FORMATS,
-    IMAGES,
     IMAGES_IN_WORDS,
-    Arrays,
-    Exportable,
+    ImagePredictor,
     Predictor,
     Signature,
 )
-from zoo.serving.results.base import Input, Result
+from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.gan import GeneratedResult
 
 _BATCH_SIZE = 64
 _PICTURES = "uint8 [batch, height, width, channels], RGB or grey"
 
 
-class SamplingPredictor(Exportable):
-    """What `export_model` needs of a `Sampler`, and a way to write its samples.
+class SamplingPredictor(Predictor):
+    """The predictor of a `Sampler`, which makes images from noise.
 
     Args:
         classes: The names of those to sample in turn. By default all.
     """
 
     formats = ALL_FORMATS
+    takes_images = False
 
     def __init__(
         self, model: Sampler, count: int = 64, seed: int = 0, classes: Sequence[str] = ()
@@ -51,7 +50,7 @@ class SamplingPredictor(Exportable):
         self._labels = [names.index(name) for name in classes or names]
 
     def samples(self) -> Iterator[Result]:
-        """Each has "images", and from a conditional model its one class in "classes"."""
+        """Yields results with "images", and for a conditional model one class in "classes"."""
         inputs = [self._gan.noise(self._count, self._seed)]
         inputs += [np.resize(np.array(self._labels, np.int32), self._count)] if self._labels else []
         for start in range(0, self._count, _BATCH_SIZE):
@@ -79,7 +78,7 @@ class SamplingPredictor(Exportable):
         inputs = [noise, np.resize(labels, _BATCH_SIZE)] if self._labels else [noise]
         return [[each[row : row + 1] for each in inputs] for row in range(_BATCH_SIZE)]
 
-    def predicted(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
+    def expected_outputs(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
         return {"images": self._gan.generate(*call).numpy()}
 
     def signatures(self) -> dict[str, Signature]:
@@ -87,10 +86,10 @@ class SamplingPredictor(Exportable):
         inputs += [tf.TensorSpec([None], tf.int32, "labels")] * bool(self._labels)
         return {"serving_default": Signature(lambda *x: {"images": self._gan.generate(*x)}, inputs)}
 
-    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float:
-        return agreement.of_pictures(expected["images"], found["images"], slack)
+    def agreement(self, expected: Arrays, exported: Arrays, slack: float) -> float:
+        return agreement.of_pictures(expected["images"], exported["images"], slack)
 
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         return {
             "input": f"standard normal noise [batch, {self._gan.noise_size}]",
             "conventions": {
@@ -102,41 +101,32 @@ class SamplingPredictor(Exportable):
         }
 
 
-class TranslationPredictor(Predictor):
-    """A `Predictor` for a `Translator`. `reverse` is as in its `translate`."""
+class TranslationPredictor(ImagePredictor):
+    """The predictor of a `Translator`. `reverse` is as in its `translate`."""
 
     suffixes: tuple[str, ...] = ("_translated.png",)
-    is_resumable = True
     formats = ALL_FORMATS
 
     def __init__(self, model: Translator, reverse: bool = False) -> None:
         self.model = model.generator_for(reverse)
         self._gan, self._reverse = model, reverse
 
-    def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+    def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"images": self._gan.translate(images, self._reverse)}
 
     def batch_size_for(self, size: Sequence[int]) -> int:
         return min(map(super().batch_size_for, (size, self._gan.image_shape[:2])))
 
-    def result(self, given: Input, answer: Arrays) -> Result:
-        return GeneratedResult(answer, given)
+    def result(self, item: Input, prediction: Arrays) -> Result:
+        return GeneratedResult(prediction, item)
 
-    def write(
-        self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
-    ) -> None:
-        _picture(answer["images"]).save(paths[0])
+    def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
+        _picture(prediction["images"]).save(paths[0])
 
-    def finish(self, output_dir: Path) -> None:
-        """Each image has its own file."""
+    def agreement(self, expected: Arrays, exported: Arrays, slack: float) -> float:
+        return agreement.of_pictures(expected["images"], exported["images"], slack)
 
-    def signatures(self) -> dict[str, Signature]:
-        return {"serving_default": Signature(self.answer, [IMAGES])}
-
-    def agreement(self, expected: Arrays, found: Arrays, slack: float) -> float:
-        return agreement.of_pictures(expected["images"], found["images"], slack)
-
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         return {
             "input": IMAGES_IN_WORDS,
             "conventions": {"images": f"{_PICTURES}; in ONNX the output is output_images"},

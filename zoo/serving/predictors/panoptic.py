@@ -1,4 +1,4 @@
-"""Each image's segments in COCO's panoptic format, and an overlay."""
+"""Segments images, and writes COCO's panoptic format and an overlay for each."""
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path, PurePosixPath
@@ -16,19 +16,18 @@ from zoo.serving.predictors.base import (
     IMAGES,
     IMAGES_IN_WORDS,
     OVERLAY,
-    Arrays,
-    Predictor,
+    ImagePredictor,
     Signature,
 )
-from zoo.serving.results.base import Input, Result
+from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.panoptic import PanopticResult
 
 
-class PanopticPredictor(Predictor):
-    """A `Predictor` for a panoptic model. `divisor` replaces the model's."""
+class PanopticPredictor(ImagePredictor):
+    """The predictor of a panoptic model. `divisor` replaces the model's."""
 
     suffixes: tuple[str, ...] = (".png", OVERLAY)
-    skips_frame_overlays = is_resumable = True
+    skips_frame_overlays = True
     summary: str = "panoptic.json"
 
     def __init__(
@@ -38,24 +37,26 @@ class PanopticPredictor(Predictor):
         self._grouping = grouping
         self._divisor = divisor or model.divisor
 
-    def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+    def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         return self.model.segment(images, self._grouping)
 
-    def result(self, given: Input, answer: Arrays) -> Result:
-        return PanopticResult(answer, given, self.model)
+    def result(self, item: Input, prediction: Arrays) -> Result:
+        return PanopticResult(prediction, item, self.model)
 
-    def write(
-        self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
-    ) -> None:
-        model, labels, instances = self.model, answer["labels"], answer["instances"]
+    def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
+        model, labels, instances = self.model, prediction["labels"], prediction["instances"]
         infos = [
             each.info(
                 category_id=model.category_ids[each.label],
-                **({"score": float(answer["scores"][each.instance - 1])} if each.instance else {}),
+                **(
+                    {"score": float(prediction["scores"][each.instance - 1])}
+                    if each.instance
+                    else {}
+                ),
             )
             for each in write_segments(paths[0], labels, instances, model.ignore_label)
         ]
-        frame = {"frame": int(answer["frame"])} if "frame" in answer else {}
+        frame = {"frame": int(prediction["frame"])} if "frame" in prediction else {}
         below = paths[0].parts[-1 - len(frame) :]  # A frame's map is in its video's folder.
         file = PurePosixPath(name).parent.joinpath(*below)
         image_id = _image_id(str(file).removesuffix(".png"))
@@ -63,7 +64,7 @@ class PanopticPredictor(Predictor):
         entry = {"id": image_id, "file_name": name, **frame, "height": height, "width": width}
         annotation = {"image_id": image_id, "file_name": str(file), "segments_info": infos}
         self.rows.append({"images": entry, "annotations": annotation})
-        self.save_overlay(paths, image, answer)
+        self.save_overlay(paths, image, prediction)
 
     def finish(self, output_dir: Path) -> None:
         model = self.model
@@ -81,23 +82,26 @@ class PanopticPredictor(Predictor):
 
     def signatures(self) -> dict[str, Signature]:
         def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:
-            return with_panoptic_ids(self.answer(images), self._divisor)
+            return with_panoptic_ids(self.predict_batch(images), self._divisor)
 
         return {"serving_default": Signature(serve, [IMAGES])}
 
-    def predicted(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
-        answer = self.answer_one(image)
-        return {"panoptic": (answer["labels"] * self._divisor + answer["instances"])[None]}
+    def expected_outputs(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
+        prediction = self.predict_untiled(image)
+        return {"panoptic": (prediction["labels"] * self._divisor + prediction["instances"])[None]}
 
-    def facts(self) -> dict[str, Any]:
-        return {"input": IMAGES_IN_WORDS, **label_facts(self.model, self._divisor, self._grouping)}
+    def metadata(self) -> dict[str, Any]:
+        return {
+            "input": IMAGES_IN_WORDS,
+            **label_metadata(self.model, self._divisor, self._grouping),
+        }
 
 
-def with_panoptic_ids(answer: dict[str, tf.Tensor], divisor: int) -> dict[str, tf.Tensor]:
-    """Adds "panoptic": class times `divisor` plus instance. It fails sooner than change a class."""
-    fits = tf.Assert(tf.reduce_max(answer["ids"]) < divisor, [str(past_the_divisor(divisor))])
+def with_panoptic_ids(prediction: dict[str, tf.Tensor], divisor: int) -> dict[str, tf.Tensor]:
+    """Adds "panoptic": class times `divisor` plus instance. Too many instances are an error."""
+    fits = tf.Assert(tf.reduce_max(prediction["ids"]) < divisor, [str(past_the_divisor(divisor))])
     with tf.control_dependencies([fits]):
-        return answer | {"panoptic": answer["labels"] * divisor + answer["instances"]}
+        return prediction | {"panoptic": prediction["labels"] * divisor + prediction["instances"]}
 
 
 def past_the_divisor(divisor: int, where: object = "The input") -> UserError:
@@ -107,7 +111,7 @@ def past_the_divisor(divisor: int, where: object = "The input") -> UserError:
     )
 
 
-def label_facts(
+def label_metadata(
     model: PanopticTaskModel, divisor: int, grouping: Grouping | None = None
 ) -> dict[str, Any]:
     grouping = grouping or getattr(model, "grouping", None)
@@ -132,7 +136,7 @@ def label_facts(
 
 
 def _image_id(stem: str) -> int | str:
-    """As the benchmarks name an image: COCO by its number, and Cityscapes without its folder."""
+    """Names an image as the benchmarks do: COCO by number, and Cityscapes without its folder."""
     if stem.endswith("_leftImg8bit"):
         return PurePosixPath(stem).name.removesuffix("_leftImg8bit")
     is_number = stem.isascii() and stem.isdecimal() and (len(stem) == 12 or stem == str(int(stem)))

@@ -1,42 +1,83 @@
-"""Answers boxes and points with SAM, on the host."""
+"""Outlines the objects that boxes and points mark, with SAM."""
 
-from collections.abc import Iterator
-from typing import Any
+import copy
+from collections.abc import Iterable, Iterator
+from typing import Any, Self
 
 import keras
 import numpy as np
 import tensorflow as tf
+from numpy.typing import ArrayLike
 
 from zoo.errors import UserError
 from zoo.models import SAM
 from zoo.models.sam.model import ImageEmbedding
-from zoo.serving.predictors.base import traced
+from zoo.serving.predictors.base import (
+    Predictor,
+    traced,
+)
+from zoo.serving.results.base import Arrays, Input, Result
+from zoo.serving.results.prompts import PromptResult
 
+_KEYWORDS = ("boxes", "points", "point_labels", "multimask")
 _IMAGE = tf.TensorSpec([None, None, 3], tf.uint8)
 
 
-class PromptPredictor:
-    """Keeps the latest image's embedding, which is nearly all of the work."""
+class PromptPredictor(Predictor):
+    """The predictor of SAM. It keeps the latest image's embedding, which is most of the work."""
+
+    formats = ()
+    takes_prompts = True
 
     def __init__(self, model: SAM) -> None:
         self.model = model
         self._encode = traced(model.encode, [_IMAGE])
         self._decode = traced(self._masks, None)
-        self._latest: tuple[np.ndarray, ImageEmbedding] | None = None
+        self._latest: list[tuple[np.ndarray, ImageEmbedding]] = []  # Copies share the list.
+        self._prompts: dict[str, Any] = {}
+
+    def with_prompts(self, **prompts: Any) -> Self:
+        """Takes the keywords of `outline`."""
+        super().with_prompts(**{key: None for key in prompts if key not in _KEYWORDS})
+        other = copy.copy(self)
+        other._prompts = prompts
+        return other
+
+    def predict_stream(
+        self, inputs: Iterable[Input], *, is_clip: bool = False
+    ) -> Iterator[tuple[Input, Arrays]]:
+        """Yields boolean "masks", `[P, H, W]`, and the IoU that SAM expects as "scores", `[P]`."""
+        for item in inputs:
+            outlines = list(self.outline(item.image, **self._prompts))
+            shape = (len(outlines), 3) if self._prompts.get("multimask") else (len(outlines),)
+            masks = np.array([mask for mask, _ in outlines], bool)
+            scores = np.array([score for _, score in outlines], np.float32).reshape(shape)
+            yield item, {"masks": masks.reshape(*shape, *item.image.shape[:2]), "scores": scores}
+
+    def result(self, item: Input, prediction: Arrays) -> Result:
+        return PromptResult(prediction, item)
 
     def outline(
         self,
         image: np.ndarray,
-        boxes: Any = None,
-        points: Any = None,
-        point_labels: Any = None,
+        boxes: ArrayLike | None = None,
+        points: ArrayLike | None = None,
+        point_labels: ArrayLike | None = None,
         multimask: bool = False,
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields each prompt's boolean masks, `[M, H, W]`, and their scores, `[M]`."""
+        """Yields boolean masks, `[M, H, W]`, and their scores, `[M]`, for each of P objects.
+
+        Args:
+            image: uint8 RGB `[H, W, 3]`.
+            boxes: `[4]` or `[P, 4]` as left, top, right, bottom, in pixels.
+            points: x and y: `[2]` or `[K, 2]` for one object, or `[P, K, 2]`.
+            point_labels: For each point: 1 on the object (the default), 0 off it, -1 to skip it.
+            multimask: Makes M three, for three readings of each prompt. Otherwise M is one.
+        """
         for prompt in _prompts(boxes, points, point_labels):
-            if self._latest is None or not np.array_equal(self._latest[0], image):
-                self._latest = image.copy(), self._encode(image)
-            found = self._decode(self._latest[1], prompt, multimask)
+            if not (self._latest and np.array_equal(self._latest[0][0], image)):
+                self._latest[:] = [(image.copy(), self._encode(image))]
+            found = self._decode(self._latest[0][1], prompt, multimask)
             masks, scores = (keras.ops.convert_to_numpy(each[0]) for each in found)
             yield masks, scores
 
@@ -45,27 +86,31 @@ class PromptPredictor:
         return self.model.masks(embedding, found["logits"]), found["scores"]
 
 
-def _prompts(boxes: Any, points: Any, point_labels: Any) -> list[dict[str, np.ndarray]]:
-    """The arguments of `decode` for each object in turn."""
-    given = {}
+def _prompts(
+    boxes: ArrayLike | None, points: ArrayLike | None, point_labels: ArrayLike | None
+) -> list[dict[str, np.ndarray]]:
+    """Returns the arguments of `decode` for each object in turn."""
+    prompts = {}
     if boxes is not None:
-        given["boxes"] = _array(boxes, "boxes", "[4] or [objects, 4]", 2, 4)
+        prompts["boxes"] = _array(boxes, "boxes", "[4] or [objects, 4]", 2, 4)
     if points is not None:
-        given["points"] = _array(points, "points", "[2], [points, 2] or [objects, points, 2]", 3, 2)
+        prompts["points"] = _array(
+            points, "points", "[2], [points, 2] or [objects, points, 2]", 3, 2
+        )
     if point_labels is not None:
-        labels, shape = np.asarray(point_labels), np.shape(given.get("points", ()))[:2]
+        labels, shape = np.asarray(point_labels), np.shape(prompts.get("points", ()))[:2]
         if points is None or labels.size != np.prod(shape) or not np.isin(labels, (-1, 0, 1)).all():
             raise UserError("point_labels must hold 1, 0 or -1 for each of points.")
-        given["point_labels"] = labels.astype(np.int32).reshape(shape)
-    if not given:
+        prompts["point_labels"] = labels.astype(np.int32).reshape(shape)
+    if not prompts:
         raise UserError(
             "SAM needs a prompt. Give boxes=[left, top, right, bottom] or points=[x, y]."
         )
-    if len(counts := {len(each) for each in given.values()}) > 1:
+    if len(counts := {len(each) for each in prompts.values()}) > 1:
         raise UserError(
             "Give boxes and points for the same objects, the points as [objects, K, 2]."
         )
-    return [{k: v[row : row + 1] for k, v in given.items()} for row in range(counts.pop())]
+    return [{k: v[row : row + 1] for k, v in prompts.items()} for row in range(counts.pop())]
 
 
 def _array(values: Any, name: str, forms: str, rank: int, width: int) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""A label map and an overlay for each image."""
+"""Segments images, and writes a label map and an overlay for each."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,23 +11,20 @@ from zoo.data.writers.masks import write_mask
 from zoo.models import Segmenter
 from zoo.models.segmentation.segmenter import OWN_FLIP, OWN_SCALES
 from zoo.serving.predictors.base import (
-    IMAGES,
     IMAGES_IN_WORDS,
     OVERLAY,
-    Arrays,
-    Predictor,
-    Signature,
+    ImagePredictor,
 )
-from zoo.serving.predictors.tiles import Answer, Tiling
-from zoo.serving.results.base import Input, Result
+from zoo.serving.predictors.tiles import Tiling
+from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.segmentation import SegmentationResult
 
 
-class SegmentationPredictor(Predictor):
-    """A `Predictor` for a `Segmenter`. `scales` and `flip` are as in its `segment`."""
+class SegmentationPredictor(ImagePredictor):
+    """The predictor of a `Segmenter`. `scales` and `flip` are as in its `segment`."""
 
     suffixes: tuple[str, ...] = (".png", OVERLAY)
-    skips_frame_overlays = is_resumable = True
+    skips_frame_overlays = True
 
     def __init__(
         self,
@@ -41,31 +38,25 @@ class SegmentationPredictor(Predictor):
         self._flip = flip
         self._tiling = tiling
 
-    def answer(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+    def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"labels": self.model.segment(images, self._scales, self._flip)["labels"]}
 
-    def answer_whole(self, answer: Answer, image: np.ndarray) -> Arrays:
-        return self._tiling.labels(answer, image) if self._tiling else answer(image)
+    def predict_images(self, images: Sequence[np.ndarray]) -> list[Arrays]:
+        if self._tiling is None:
+            return super().predict_images(images)
+        return [self._tiling.labels(self.predict_untiled, image) for image in images]
 
     def batch_size_for(self, size: Sequence[int]) -> int:
         return 1 if self._tiling else super().batch_size_for(size)
 
-    def result(self, given: Input, answer: Arrays) -> Result:
-        return SegmentationResult(answer, given, self.model.class_names)
+    def result(self, item: Input, prediction: Arrays) -> Result:
+        return SegmentationResult(prediction, item, self.model.class_names)
 
-    def write(
-        self, name: str, paths: list[Path], image: np.ndarray, answer: dict[str, np.ndarray]
-    ) -> None:
-        write_mask(paths[0], answer["labels"])
-        self.save_overlay(paths, image, answer)
+    def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
+        write_mask(paths[0], prediction["labels"])
+        self.save_overlay(paths, image, prediction)
 
-    def finish(self, output_dir: Path) -> None:
-        """Each image has its own files."""
-
-    def signatures(self) -> dict[str, Signature]:
-        return {"serving_default": Signature(self.answer, [IMAGES])}
-
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         return {
             "input": IMAGES_IN_WORDS,
             "output": "labels: int32 [batch, height, width] of class ids",

@@ -11,13 +11,13 @@ import numpy as np
 from zoo.errors import UserError
 from zoo.ops.detection.nms import batched_nms
 from zoo.ops.image.resizing import MEAN_COLOR
-from zoo.serving.predictors.base import Arrays
+from zoo.serving.results.base import Arrays
 
-Answer = Callable[[np.ndarray], Arrays]
+PredictImage = Callable[[np.ndarray], Arrays]
 
 
 class _Span(NamedTuple):
-    """Along one axis: the pixels that a tile sees, and those in its middle that it answers for."""
+    """The pixels that a tile sees along one axis, and those in its middle that it decides."""
 
     seen: slice
     own: slice
@@ -34,21 +34,21 @@ class Tiling:
         if not (0 <= self.overlap < 1 and min(self.size) > 0):
             raise UserError(f"Tiles need a positive size, and an overlap below 1. Got {self}.")
 
-    def labels(self, answer: Answer, image: np.ndarray) -> Arrays:
-        """Each pixel has the label from the tile in which it lies farthest from the edge."""
+    def labels(self, predict: PredictImage, image: np.ndarray) -> Arrays:
+        """Labels each pixel of `[H, W, 3]` by the tile in which it lies farthest from the edge."""
         labels = np.empty(image.shape[:2], np.int32)
         for down, across in self._tiles(image):
             inner = (
                 slice(s.own.start - s.seen.start, s.own.stop - s.seen.start) for s in (down, across)
             )
-            labels[down.own, across.own] = answer(self._cut(image, down, across))["labels"][*inner]
+            labels[down.own, across.own] = predict(self._cut(image, down, across))["labels"][*inner]
         return {"labels": labels}
 
-    def detections(self, answer: Answer, image: np.ndarray, iou_threshold: float) -> Arrays:
-        """A tile reports the objects whose centres are its own, and so sees small ones whole."""
+    def detections(self, predict: PredictImage, image: np.ndarray, iou_threshold: float) -> Arrays:
+        """Detects in `[H, W, 3]`. Each object comes from the tile that holds its centre."""
         margin, parts = min(self.size) * self.overlap / 8, []  # Or both might pass on an object.
         for down, across in self._tiles(image):
-            found = answer(self._cut(image, down, across))
+            found = predict(self._cut(image, down, across))
             count = found.pop("count")
             found = {name: each[:count] for name, each in found.items()}
             found["boxes"] = found["boxes"] + np.array(
@@ -69,7 +69,7 @@ class Tiling:
         return joined | {"count": np.array(len(joined["scores"]))}
 
     def _cut(self, image: np.ndarray, down: _Span, across: _Span) -> np.ndarray:
-        """A smaller image is padded, or it would be enlarged more than a tile is."""
+        """Cuts out a tile. A smaller image is padded, or it would be enlarged more than a tile."""
         part = image[down.seen, across.seen]
         tile = np.full((*self.size, 3), MEAN_COLOR, image.dtype)
         tile[: part.shape[0], : part.shape[1]] = part

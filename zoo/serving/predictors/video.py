@@ -13,9 +13,14 @@ from zoo.data.writers.masks import write_mask
 from zoo.data.writers.panoptic import write_step
 from zoo.errors import UserError
 from zoo.models import Grouping, Tracker
-from zoo.serving.predictors.base import IMAGES, Answered, Answering, Arrays, Signature, traced
-from zoo.serving.predictors.panoptic import label_facts, past_the_divisor, with_panoptic_ids
-from zoo.serving.results.base import Input, Result
+from zoo.serving.predictors.base import (
+    IMAGES,
+    Predictor,
+    Signature,
+    traced,
+)
+from zoo.serving.predictors.panoptic import label_metadata, past_the_divisor, with_panoptic_ids
+from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.panoptic import PanopticResult
 
 Tensors = dict[str, tf.Tensor]
@@ -24,15 +29,15 @@ _FRAME = tf.TensorSpec([None, None, 3], tf.uint8, name="image")
 _STATE = "state_"
 
 
-class VideoPredictor(Answering):
-    """What `predict_clips` and `export_model` need of a `Tracker`.
+class VideoPredictor(Predictor):
+    """The predictor of a `Tracker`, which takes the frames of a clip in turn.
 
     Args:
         divisor: Replaces the model's.
         format: Of the maps: "step", with classes and tracks, or "davis", with tracks alone.
     """
 
-    has_memory = True
+    is_stateful = True
 
     def __init__(
         self,
@@ -51,18 +56,20 @@ class VideoPredictor(Answering):
         )
 
     def follower(self) -> Callable[[np.ndarray], Arrays]:
-        """A function that answers the uint8 `[H, W, 3]` frames of one clip in turn."""
+        """Returns a function that predicts the uint8 `[H, W, 3]` frames of one clip in turn."""
         state = self.model.initial_state()
 
         def follow(frame: np.ndarray) -> Arrays:
             nonlocal state
-            answer, state = self._track(frame, state)
-            return {name: keras.ops.convert_to_numpy(each) for name, each in answer.items()}
+            prediction, state = self._track(frame, state)
+            return {name: keras.ops.convert_to_numpy(each) for name, each in prediction.items()}
 
         return follow
 
-    def answers(self, inputs: Iterable[Input], *, is_clip: bool = False) -> Iterator[Answered]:
-        """Whatever it is given is one clip."""
+    def predict_stream(
+        self, inputs: Iterable[Input], *, is_clip: bool = False
+    ) -> Iterator[tuple[Input, Arrays]]:
+        """Takes all the inputs for one clip."""
         follow, shape = self.follower(), None
         for number, each in enumerate(inputs):
             if (shape := shape or each.image.shape) != each.image.shape:
@@ -70,24 +77,24 @@ class VideoPredictor(Answering):
                 raise UserError(size_change(str(place), each.image.shape, shape))
             yield each, follow(each.image)
 
-    def result(self, given: Input, answer: Arrays) -> Result:
-        return PanopticResult(answer, given, self.model)
+    def result(self, item: Input, prediction: Arrays) -> Result:
+        return PanopticResult(prediction, item, self.model)
 
-    def write_map(self, path: Path, answer: Arrays, clip: object) -> None:
-        """Saves one frame's answer in the chosen format. `clip` is for messages."""
-        highest = answer["ids"].max()
+    def write_map(self, path: Path, prediction: Arrays, clip: object) -> None:
+        """Saves one frame's prediction in the chosen format. `clip` is for messages."""
+        highest = prediction["ids"].max()
         if self._format == "davis":
             if highest > 254:
                 raise UserError(f"{clip} has more tracks than DAVIS' 254. Use the format step.")
-            write_mask(path, answer["instances"])
+            write_mask(path, prediction["instances"])
         elif highest >= self._divisor:
             raise past_the_divisor(self._divisor, clip)
         else:
-            write_step(path, answer["labels"], answer["instances"])
+            write_step(path, prediction["labels"], prediction["instances"])
 
-    def draw(self, frame: np.ndarray, answer: Arrays) -> np.ndarray:
-        """The overlay, with any depth beside it."""
-        return np.asarray(self.result(Input(frame), answer).plot())
+    def draw(self, frame: np.ndarray, prediction: Arrays) -> np.ndarray:
+        """Draws the overlay, with any depth beside it."""
+        return np.asarray(self.result(Input(frame), prediction).plot())
 
     def signatures(self) -> dict[str, Signature]:
         specs = self.model.state_spec()
@@ -99,9 +106,9 @@ class VideoPredictor(Answering):
             return with_panoptic_ids(self.model.track_clip(images, self._grouping), self._divisor)
 
         def next_frame(image: tf.Tensor, *state: tf.Tensor) -> Tensors:
-            answer, after = self._track(image, dict(zip(specs, state, strict=True)))
+            prediction, after = self._track(image, dict(zip(specs, state, strict=True)))
             states = {_STATE + name: each for name, each in after.items()}
-            return with_panoptic_ids(answer, self._divisor) | states
+            return with_panoptic_ids(prediction, self._divisor) | states
 
         def first_frame(image: tf.Tensor) -> Tensors:
             return next_frame(image, *self.model.initial_state().values())
@@ -112,12 +119,14 @@ class VideoPredictor(Answering):
             "next_frame": Signature(next_frame, [_FRAME, *state_inputs]),
         }
 
-    def predicted(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
-        answers = map(self.follower(), call[0])
+    def expected_outputs(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
+        predictions = map(self.follower(), call[0])
         return {
-            "panoptic": np.stack([a["labels"] * self._divisor + a["instances"] for a in answers])
+            "panoptic": np.stack(
+                [a["labels"] * self._divisor + a["instances"] for a in predictions]
+            )
         }
 
-    def facts(self) -> dict[str, Any]:
+    def metadata(self) -> dict[str, Any]:
         frames = "uint8 RGB [frames, height, width, 3] of one clip, upright"
-        return {"input": frames, **label_facts(self.model, self._divisor, self._grouping)}
+        return {"input": frames, **label_metadata(self.model, self._divisor, self._grouping)}

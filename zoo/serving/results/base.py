@@ -18,13 +18,14 @@ from zoo.data.readers.images.decoder import read_image
 from zoo.data.readers.images.decoding import PLAIN, Decoding
 from zoo.errors import UserError, first_few
 
+Arrays = dict[str, np.ndarray]
 _PER_OBJECT = ("boxes", "scores", "classes", "instance_masks", "ids")
 _NOTEBOOK_SIDE = 1024
 NO_THRESHOLD = "A threshold is for detectors and for classifiers of several labels. Leave it out."
 
 
 class Input(NamedTuple):
-    """uint8 RGB `[H, W, 3]`, and the file and the frame of it that this is, if any."""
+    """An image to predict, uint8 RGB `[H, W, 3]`, with its file and frame if it has those."""
 
     image: np.ndarray
     source: Path | None = None
@@ -33,7 +34,7 @@ class Input(NamedTuple):
 
 
 class Result(dict[str, np.ndarray]):
-    """One image's answer: a dict of NumPy arrays in the image's own pixels, without padding.
+    """One image's prediction: a dict of NumPy arrays in the image's own pixels, without padding.
 
     Attributes:
         class_names: All of the model's. "classes" and "labels" are positions in it.
@@ -45,19 +46,19 @@ class Result(dict[str, np.ndarray]):
     _large_keys = ("labels", "instances", "instance_masks", "masks", "depth", "images")
 
     def __init__(
-        self, answer: Any = (), given: Input | None = None, class_names: Sequence[str] = ()
+        self, prediction: Any = (), item: Input | None = None, class_names: Sequence[str] = ()
     ) -> None:
         # `tf.nest` and its like make a dict again from the items alone.
-        super().__init__(trimmed(answer) if given else answer)
+        super().__init__(trimmed(prediction) if item else prediction)
         self.class_names = list(class_names)
-        self._pixels = given.image if given else None
-        self._decoding = given.decoding if given else PLAIN
-        self.source, self.frame = (given.source, given.frame) if given else (None, None)
-        self.size: tuple[int, int] = given.image.shape[:2] if given else (0, 0)
+        self._pixels = item.image if item else None
+        self._decoding = item.decoding if item else PLAIN
+        self.source, self.frame = (item.source, item.frame) if item else (None, None)
+        self.size: tuple[int, int] = item.image.shape[:2] if item else (0, 0)
 
     @property
     def image(self) -> np.ndarray:
-        """What the model was given: uint8 RGB `[H, W, 3]`."""
+        """The model's input: uint8 RGB `[H, W, 3]`."""
         if self._pixels is not None:
             return self._pixels
         if self.source is None:
@@ -75,7 +76,7 @@ class Result(dict[str, np.ndarray]):
         return None
 
     def above(self, threshold: float) -> Self:
-        """A copy without what scores `threshold` or less."""
+        """Returns a copy without what scores `threshold` or less."""
         if not (isinstance(threshold, numbers.Real) and 0 <= threshold <= 1):
             raise UserError(f"threshold cannot be {threshold!r}: expected a score from 0 to 1.")
         return self._above(threshold)
@@ -84,7 +85,7 @@ class Result(dict[str, np.ndarray]):
         raise UserError(NO_THRESHOLD)
 
     def plot(self) -> Image.Image:
-        """The answer, drawn on the image."""
+        """Draws the prediction on the image."""
         return Image.fromarray(self._drawn())
 
     def save(self, path: str | os.PathLike[str]) -> Path:
@@ -100,16 +101,16 @@ class Result(dict[str, np.ndarray]):
         return path
 
     def to_dict(self) -> dict[str, Any]:
-        """What JSON can hold. Masks are in COCO's run-length code, and maps are left to those."""
+        """Converts it for JSON. Masks and label maps become COCO's run-length code."""
         small = {key: each.tolist() for key, each in self.items() if key not in self._large_keys}
         return {"height": self.size[0], "width": self.size[1], "names": self.names, **small}
 
     def instances(self) -> list[Instance]:
-        """Each object or region, as a writer of labels takes it."""
+        """Lists each object or region, as a writer of labels takes it."""
         return []
 
     def original(self) -> Path | np.ndarray:
-        """The file, if any tool would see `image` in it, and else the pixels."""
+        """Returns the file if any tool would see `image` in it, and otherwise the pixels."""
         is_plain = self.frame is None and self._decoding == PLAIN
         return self.source if self.source and is_plain else self.image
 
@@ -150,12 +151,12 @@ class Result(dict[str, np.ndarray]):
         return png_bytes(picture)
 
 
-def trimmed(answer: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Without the padding after "count", and without a hold on the batch that it came in."""
-    count = answer.get("count")
+def trimmed(prediction: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Copies one image's arrays out of their batch, without the padding after "count"."""
+    count = prediction.get("count")
     return {
         name: np.array(each[:count] if name in _PER_OBJECT else each)
-        for name, each in answer.items()
+        for name, each in prediction.items()
         if name != "count"
     }
 

@@ -6,13 +6,11 @@ import numpy as np
 
 from zoo.data import rle
 from zoo.data.instances import Instance, found_objects
-from zoo.reporting.drawing.detections import confident, draw_objects
+from zoo.reporting.drawing.detections import draw_objects
 from zoo.serving.results.base import Result
 
 
 class DetectionResult(Result):
-    least_drawn_score = 0.0
-
     @property
     def masks(self) -> np.ndarray | None:
         if "instance_masks" not in self:
@@ -23,9 +21,7 @@ class DetectionResult(Result):
         return masks
 
     def _above(self, threshold: float) -> Self:
-        other = self._with({key: each[self["scores"] > threshold] for key, each in self.items()})
-        other.least_drawn_score = 0
-        return other
+        return self._with({key: array[self["scores"] > threshold] for key, array in self.items()})
 
     def instances(self) -> list[Instance]:
         return found_objects(self, self.size)
@@ -37,5 +33,4 @@ class DetectionResult(Result):
         )
 
     def _drawn(self) -> np.ndarray:
-        objects = confident(self.instances(), self.least_drawn_score)
-        return draw_objects(self.image, objects, self.class_names)
+        return draw_objects(self.image, self.instances(), self.class_names)

@@ -12,7 +12,7 @@ from zoo.serving.results.base import (
 
 
 class GeneratedResult(Result):
-    """Of a GAN, whose answer is the picture."""
+    """Its "images" is the generated picture, uint8 `[H, W, C]`."""
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"image": base64.b64encode(png_bytes(self.plot())).decode()}

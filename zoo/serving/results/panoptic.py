@@ -20,8 +20,8 @@ from zoo.serving.results.base import (
 class PanopticResult(Result):
     _ignore_label, _max_depth = 255, 1.0
 
-    def __init__(self, answer: Any = (), given: Input | None = None, model: Any = None) -> None:
-        super().__init__(answer, given, model.class_names if model else ())
+    def __init__(self, prediction: Any = (), item: Input | None = None, model: Any = None) -> None:
+        super().__init__(prediction, item, model.class_names if model else ())
         if model:
             self._ignore_label, self._max_depth = model.ignore_label, model.max_depth
 

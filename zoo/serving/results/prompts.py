@@ -10,7 +10,7 @@ from zoo.serving.results.base import Result
 
 
 class PromptResult(Result):
-    """Of SAM. `masks`, and the picture, have each prompt's reading of the highest score."""
+    """Where a prompt has several readings, `masks` and the picture show the best one."""
 
     @property
     def names(self) -> list[str]:

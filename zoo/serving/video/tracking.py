@@ -9,10 +9,10 @@ import numpy as np
 from hotcoco import mask as coco
 from scipy.optimize import linear_sum_assignment
 
-LEAST_SCORE = 0.1
+MIN_SCORE = 0.1
 """Weaker boxes are of no use, even for keeping a track alive."""
 _CONFIDENT = 0.5
-_LEAST_IOU, _LEAST_WEAK_IOU = 0.2, 0.5
+_MIN_IOU, _MIN_WEAK_IOU = 0.2, 0.5
 _PATIENCE = 30  # Frames for which a lost track waits.
 # Standard deviations of the Kalman filter, as shares of a box's sides.
 _POSITION_NOISE, _VELOCITY_NOISE = 1 / 20, 1 / 160
@@ -75,19 +75,19 @@ class ByteTracker:
         for track in self._tracks:
             track.predict()
 
-        def match(tracks: list[_Track], rows: np.ndarray, least_iou: float) -> None:
+        def match(tracks: list[_Track], rows: np.ndarray, min_iou: float) -> None:
             tracks = [each for each in tracks if each.frames_lost]
-            for row, track in _pairs(tracks, bboxes, classes, rows & (ids == 0), least_iou):
+            for row, track in _pairs(tracks, bboxes, classes, rows & (ids == 0), min_iou):
                 track.correct(measured[row])
                 ids[row] = track.id
 
         # A low threshold shows many stray boxes, whose tracks must not take an object's box.
         is_confident = is_shown & (scores >= _CONFIDENT)
         strong = [each for each in self._tracks if each.is_confident]
-        match(strong, is_confident, _LEAST_IOU)
-        match(self._tracks, is_shown, _LEAST_IOU)
+        match(strong, is_confident, _MIN_IOU)
+        match(self._tracks, is_shown, _MIN_IOU)
         recent = [each for each in self._tracks if each.frames_lost == 1]
-        match(recent, scores >= LEAST_SCORE, _LEAST_WEAK_IOU)
+        match(recent, scores >= MIN_SCORE, _MIN_WEAK_IOU)
 
         for row in np.flatnonzero(is_shown & (ids == 0)):
             ids[row] = self._count = self._count + 1
@@ -105,14 +105,14 @@ def _pairs(
     bboxes: np.ndarray,
     classes: np.ndarray,
     is_free: np.ndarray,
-    least_iou: float,
+    min_iou: float,
 ) -> list[tuple[int, _Track]]:
-    """The matching of the greatest overlap, within classes."""
+    """Matches free boxes to tracks of their class, so that the total overlap is greatest."""
     rows = np.flatnonzero(is_free)
     if not (tracks and rows.size):
         return []
     overlaps = coco.iou(bboxes[rows], np.array([each.bbox for each in tracks]), [0] * len(tracks))
     overlaps *= np.equal.outer(classes[rows], [each.label for each in tracks])
-    overlaps[overlaps < least_iou] = 0
+    overlaps[overlaps < min_iou] = 0
     pairs = zip(*linear_sum_assignment(overlaps, maximize=True), strict=True)
     return [(rows[row], tracks[column]) for row, column in pairs if overlaps[row, column]]

@@ -36,7 +36,7 @@ def is_video(path: Path) -> bool:
 
 
 def frame_count(path: Path) -> int | None:
-    """As far as the file says."""
+    """Returns the number of frames, if the file states it."""
     with _opened(path) as container:
         return container.streams.video[0].frames or None
 
@@ -60,7 +60,7 @@ def _rate(stream: Any) -> Fraction:
 
 
 def read_frames(path: Path) -> Iterator[np.ndarray]:
-    """uint8 RGB `[H, W, 3]`, turned upright as a player would."""
+    """Yields uint8 RGB `[H, W, 3]`, turned upright as a player would."""
     with _opened(path) as container:
         reached = 0.0
         for frame in container.decode(video=0):

@@ -11,7 +11,7 @@ from zoo.config import RecipeConfig
 from zoo.config.auto import AutoRequest
 from zoo.config.dotted import Settings
 from zoo.config.presets import STARTS, preset_for_model
-from zoo.config.resolving import Config, given_settings, resolve_choice
+from zoo.config.resolving import Config, resolve_choice
 from zoo.data import Dataset
 from zoo.errors import UserError
 from zoo.runs.devices import Devices
@@ -36,7 +36,7 @@ class Problem:
     @functools.cached_property
     def given(self) -> Settings:
         """The user's own dotted settings, which will win over the choice."""
-        return given_settings(self.request.arguments)
+        return self.request.arguments.given
 
     @property
     def has_own_start(self) -> bool:

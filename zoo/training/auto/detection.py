@@ -63,7 +63,7 @@ def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
     if is_limit_open and max(counts) > config.data.max_objects:
         settings["data.max_objects"] = max(counts)
         dataset = dataclasses.replace(dataset, max_objects=max(counts))
-    return Choice(choice.preset, settings, reasons + choice.reasons, dataset)
+    return Choice(choice.preset, settings, choice.reasons + reasons, dataset)
 
 
 def _detr_or_rcnn(
@@ -158,7 +158,7 @@ def _from_backbone(proportions: _Proportions, problem: Problem) -> tuple[Setting
 def _try_detr(sample: Sequence[Record], num_classes: int, size: Sequence[int]) -> ClassRecall:
     _log.info("Trying %s on %d training images", _CHECKPOINT.name, len(sample))
     model = models.from_pretrained(_CHECKPOINT.name, image_size=size)
-    predict = DetectionPredictor(model).answer_one
+    predict = DetectionPredictor(model).predict_untiled
     return measure(lambda image: trimmed(predict(image)), sample, (num_classes, model.num_classes))
 
 

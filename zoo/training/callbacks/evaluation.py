@@ -117,11 +117,11 @@ class Evaluation(keras.callbacks.Callback):
         self.model.trainer.reset_averages()
         return self._evaluate({"weights": kept})
 
-    def _evaluate(self, facts: Scores | None = None) -> Scores:
+    def _evaluate(self, metadata: Scores | None = None) -> Scores:
         run = self._run
         self._scorer = scorer = self._scorer or Scorer(self._evaluator, self._records, run.strategy)
         with self.model.averaged_weights():
-            scores = scorer(lambda: run.signals.received) | (facts or {})
+            scores = scorer(lambda: run.signals.received) | (metadata or {})
         step = self.model.trainer.step
         origin = provenance(run.config, run.directory.checkpoints.path_of(step).name)
         self.scores = scores = {**scores, "epoch": self._epoch, "step": step, "provenance": origin}

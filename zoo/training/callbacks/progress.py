@@ -14,13 +14,13 @@ _log = logging.getLogger(__name__)
 
 
 class Progress(keras.callbacks.Callback):
-    """Where there is no terminal for the bar, a long epoch gets a line now and then instead."""
+    """Shows progress and times each epoch. Without a terminal, it logs a line now and then."""
 
     accepts_stale_logs = True
 
     def __init__(self, run: Run, evaluation: Evaluation) -> None:
         super().__init__()
-        self._evaluation = evaluation
+        self._run, self._evaluation = run, evaluation
         self._bar = console.progress_bar()
         self._task = self._bar.add_task("", total=run.steps_per_epoch)
         self._pace = console.Pace(run.config.train.epochs * run.steps_per_epoch)
@@ -55,7 +55,9 @@ class Progress(keras.callbacks.Callback):
             if isinstance(value, float) and name not in details
         )
         self._pace.advance(self.model.trainer.step)  # Scoring takes its time, too.
-        line = f"{self._title}  {'  '.join(figures)}  ({time.monotonic() - self._began:.0f} s)"
+        seconds = time.monotonic() - self._began
+        self._run.on_chief(lambda: self._run.directory.write_epoch_time(epoch + 1, seconds))
+        line = f"{self._title}  {'  '.join(figures)}  ({seconds:.0f} s)"
         _log.info("%s%s", line, "" if self.model.stop_training else self._pace.remaining())
 
     def _hide_bar(self) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 import time
+from pathlib import Path
 from typing import Any
 
 import keras
@@ -27,9 +28,12 @@ class Report(keras.callbacks.Callback):
             self._run.on_chief(self._write_if_due)
 
     def on_train_end(self, logs: Any = None) -> None:
-        self._run.on_chief(lambda: _log.info("Report: %s", write_report(self._run.config)))
+        self._run.on_chief(lambda: _log.info("Report: %s", self._write()))
+
+    def _write(self) -> Path:
+        return write_report(self._run.directory, self._run.config.model.name)
 
     def _write_if_due(self) -> None:
         if time.monotonic() - self._written_at > _SECONDS_BETWEEN_PAGES:
-            write_report(self._run.config)
+            self._write()
             self._written_at = time.monotonic()

@@ -6,8 +6,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from zoo import remote, tasks
-from zoo.config import RecipeConfig
+import keras
+
+from zoo import remote
+from zoo.config import InferenceConfig
 from zoo.data import Dataset
 from zoo.data.check.usable import require_usable
 from zoo.errors import UserError, first_few
@@ -18,19 +20,22 @@ from zoo.hub.class_names import NamedClass
 from zoo.runs import failures
 from zoo.runs.devices import Devices, for_inference
 from zoo.runs.directory import RunDirectory
+from zoo.runs.provenance import changed_settings, is_other_data
+from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
 
-MakeEvaluator = Callable[[Any], Evaluator]
+MakeEvaluator = Callable[[Any, Any], Evaluator]
+"""Takes the config and the model."""
 
 
 @contextlib.contextmanager
 def scoring_session(
-    config: RecipeConfig, folder: Path | None = None
+    config: InferenceConfig, folder: Path
 ) -> Iterator[tuple[Devices, RunDirectory]]:
-    """The scores go to `folder`, by default the run's."""
+    """Sets up the devices, and a log in the `folder` that the scores go to."""
     devices = for_inference(config.devices)
-    directory = RunDirectory(folder or config.output.model_dir)
+    directory = RunDirectory(folder)
     # In a bucket, two machines cannot append to one file.
     name = "evaluation.log" if remote.url_of(directory.path) else "run.log"
     log_file = directory.logging(name) if devices.cluster.is_chief else contextlib.nullcontext()
@@ -40,22 +45,45 @@ def scoring_session(
 
 
 def scorer_for(
-    model: Any, make_evaluator: MakeEvaluator, config: RecipeConfig, devices: Devices
+    task: Task,
+    model: keras.Model,
+    make_evaluator: MakeEvaluator,
+    config: InferenceConfig,
+    devices: Devices,
 ) -> Scorer:
-    """Opens and checks the validation split that `config` names."""
-    task = tasks.of(config)
-    dataset = task.open_dataset(config, train=False, model=model)
-    if config.evaluation.class_map is not None and dataset.class_names:
-        model = task.relabel(model, dataset, _labels_in(dataset, model, config))
+    """Opens and checks the validation split that `config` names, and returns its scorer."""
+    if (dataset := _in_the_models_classes(task, model, config)) is None:
+        by_name = config.evaluation.model_copy(
+            update={"class_map": config.evaluation.class_map or {}}
+        )
+        config = config.model_copy(update={"evaluation": by_name})
+        dataset = task.open_dataset(config, train=False, model=model)
+        if dataset.class_names:
+            model = task.relabel(model, dataset, _labels_in(dataset, model, config))
     task.prepare_scoring(model, dataset)
-    devices.cluster.from_chief(lambda: require_usable(dataset, config, report_path=None))
-    return Scorer(
-        make_evaluator(model), dataset.val[: config.evaluation.max_images], devices.strategy
-    )
+    devices.cluster.from_chief(lambda: require_usable(dataset, config.data, report_path=None))
+    records = dataset.val[: config.evaluation.max_images]
+    return Scorer(make_evaluator(config, model), records, devices.strategy)
 
 
-def _labels_in(dataset: Dataset, model: Any, config: RecipeConfig) -> list[int]:
-    """For each of the model's classes, the data's class of that name, or -1."""
+def _in_the_models_classes(
+    task: Task, model: keras.Model, config: InferenceConfig
+) -> Dataset | None:
+    """Opens the data with the model's own classes. Returns None if they must be matched by name."""
+    if config.evaluation.class_map is not None or config.checkpoint in PRETRAINED:
+        return None
+    if config.run_dir and not is_other_data(changed_settings(config)):
+        return task.open_dataset(config, train=False, model=model)
+    with contextlib.suppress(UserError):
+        dataset = task.open_dataset(config, train=False, model=model)
+        is_same = list(dataset.class_names) == list(model.class_names)
+        if is_same and not any(record.errors for record in dataset.val):
+            return dataset
+    return None
+
+
+def _labels_in(dataset: Dataset, model: keras.Model, config: InferenceConfig) -> list[int]:
+    """Returns the data's class of the same name for each of the model's classes, or -1."""
     record, setting = PRETRAINED.get(str(config.checkpoint)), "evaluation.class_map"
     named = record.classes() if record else [NamedClass(each, 0) for each in model.class_names]
     known = [each._replace(row=label) for label, each in enumerate(named)]
@@ -65,7 +93,7 @@ def _labels_in(dataset: Dataset, model: Any, config: RecipeConfig) -> list[int]:
         raise UserError(
             f"The model knows none of the data's classes: {first_few(names, 20)}. Its own are "
             f"{first_few(model.class_names, 100)}. Pair them with --set '{setting}={{YOURS: "
-            "THE_MODELS}', or train a model with --config=auto."
+            "THE_MODELS}'. If their ids agree already, give the model's as --class_names."
         )
     log_matches(names, matches, setting, "Those count as missed.")
     labels = [-1] * len(known)
