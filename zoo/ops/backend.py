@@ -32,16 +32,19 @@ else:
 __all__ = ["ON_TENSORFLOW", "Tensor", "Tensors", "native_on_tensorflow", "require_tensorflow", "tf"]
 
 
-def native_on_tensorflow(portable: Function) -> Function:
-    """On TensorFlow, swaps in the function of the same name from `ops.native`.
+def native_on_tensorflow(native: Callable[..., Any]) -> Callable[[Function], Function]:
+    """Makes a decorator that replaces a `keras.ops` function by `native` on TensorFlow.
 
-    The portable form needs shapes that are known, and stays at hand as `__wrapped__`.
+    The decorated, portable function needs static shapes. It stays available as `__wrapped__`.
     """
-    if not ON_TENSORFLOW:
-        return portable
-    native = getattr(importlib.import_module("zoo.ops.native"), portable.__name__)
-    swapped = functools.wraps(portable)(lambda *args, **kwargs: native(*args, **kwargs))
-    return cast(Function, tf.autograph.experimental.do_not_convert(swapped))
+
+    def decorate(portable: Function) -> Function:
+        if not ON_TENSORFLOW:
+            return portable
+        swapped = functools.wraps(portable)(lambda *args, **kwargs: native(*args, **kwargs))
+        return cast(Function, tf.autograph.experimental.do_not_convert(swapped))
+
+    return decorate
 
 
 def require_tensorflow(action: str) -> None:

@@ -6,12 +6,13 @@ from typing import Any
 import keras
 from keras import ops
 
+from zoo.ops import native
 from zoo.ops.backend import Tensor, native_on_tensorflow
 
 _PARTIAL_SUMS = 64
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.gather)
 def gather(values: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
     """From `[*batch, N, *rest]` and indices `[*batch, *more]` to `[*batch, *more, *rest]`."""
     values, shape = ops.convert_to_tensor(values), tuple(ops.shape(indices))
@@ -21,7 +22,7 @@ def gather(values: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
     return ops.reshape(values, (math.prod(batch) * count, *rest))[rows]
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.weighted_rows)
 def weighted_rows(table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     """From `[P, C]` to `[N, C]`, each row a sum over `indices` and `weights`, both `[N, K]`.
 
@@ -32,13 +33,13 @@ def weighted_rows(table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
     return ops.cast(total, table.dtype)
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.argmax)
 def argmax(values: Tensor, axis: int) -> Tensor:
     """Int32. Of equal values, the first."""
     return ops.cast(ops.argmax(values, axis), "int32")
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.top_k)
 def top_k(values: Tensor, count: Any) -> tuple[Tensor, Tensor]:
     """The up to `count` highest along the last axis, falling, and their int32 indices."""
     count = min(count, values.shape[-1])
@@ -48,7 +49,7 @@ def top_k(values: Tensor, count: Any) -> tuple[Tensor, Tensor]:
     return tuple(ops.top_k(values, count))
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.segment_sum)
 def segment_sum(values: Tensor, segments: Tensor, count: Any) -> Tensor:
     """Adds `[*segments.shape, ...]` up to `[count, ...]`. A negative segment is left out."""
     values, segments = _flattened(values, segments)
@@ -58,14 +59,14 @@ def segment_sum(values: Tensor, segments: Tensor, count: Any) -> Tensor:
     return ops.sum(ops.reshape(partial, (count + 1, _PARTIAL_SUMS, *values.shape[1:])), 1)[1:]
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.segment_max)
 def segment_max(values: Tensor, segments: Tensor, count: Any) -> Tensor:
     """As `segment_sum`. An empty segment gets a value below any other."""
     values, segments = _flattened(values, segments)
     return ops.segment_max(values, segments + 1, count + 1)[1:]
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.ensure_shape)
 def ensure_shape(values: Tensor, shape: Any) -> Tensor:
     """States a shape that tracing cannot infer."""
     return values

@@ -6,10 +6,11 @@ from typing import Any
 import keras
 from keras import ops
 
+from zoo.ops import native
 from zoo.ops.backend import Tensor, Tensors, native_on_tensorflow
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.repeat)
 def repeat(times: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
     """Replaces `state` by `step(index, state)`, so many `times`."""
     for index in range(times):
@@ -17,7 +18,7 @@ def repeat(times: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
     return state
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.map_batch)
 def map_batch(
     function: Callable[[Tensors], Tensors], batch: Tensors, dtypes: Mapping[str, str]
 ) -> Tensors:
@@ -26,7 +27,7 @@ def map_batch(
     return _stacked([function({k: v[row] for k, v in batch.items()}) for row in range(count)])
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.scan)
 def scan(
     step: Callable[[Tensor, Tensors], tuple[Tensors, Tensors]],
     items: Tensor,

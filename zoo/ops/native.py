@@ -1,20 +1,32 @@
-"""TensorFlow's own forms of the functions that are marked `native_on_tensorflow`.
+"""TensorFlow's own versions of the functions that are decorated with `native_on_tensorflow`.
 
-They trace with unknown shapes, and are the ops that the converters to ONNX and LiteRT know.
+They trace with unknown shapes, and use the ops that the ONNX and LiteRT converters know. The
+portable function of the same name, in `indexing`, `loops`, `resizing` or `nms`, gives the shapes.
 """
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-import tensorflow as tf
-
+from zoo.ops.backend import tf
 from zoo.ops.kernels import use_portable_kernels
 
-_plain = tf.autograph.experimental.do_not_convert
 
-ensure_shape = tf.ensure_shape
-segment_max = tf.math.unsorted_segment_max
-segment_sum = tf.math.unsorted_segment_sum
+def _plain(function: Callable[..., Any]) -> Callable[..., Any]:
+    return tf.autograph.experimental.do_not_convert(function)
+
+
+def ensure_shape(values: tf.Tensor, shape: Sequence[int | None]) -> tf.Tensor:
+    return tf.ensure_shape(values, shape)
+
+
+def segment_max(values: tf.Tensor, segments: tf.Tensor, count: int | tf.Tensor) -> tf.Tensor:
+    return tf.math.unsorted_segment_max(values, segments, count)
+
+
+def segment_sum(values: tf.Tensor, segments: tf.Tensor, count: int | tf.Tensor) -> tf.Tensor:
+    return tf.math.unsorted_segment_sum(values, segments, count)
 
 
 def gather(values: tf.Tensor, indices: tf.Tensor, batch_dims: int = 0) -> tf.Tensor:

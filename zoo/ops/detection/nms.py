@@ -2,6 +2,7 @@
 
 from keras import ops
 
+from zoo.ops import native
 from zoo.ops.backend import Tensor, native_on_tensorflow
 from zoo.ops.detection.boxes import has_area, iou
 from zoo.ops.indexing import argmax, gather
@@ -40,7 +41,7 @@ def batched_nms(
     return greedy_nms(apart, scores, count, iou_threshold, score_threshold, soft_sigma)
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.greedy_nms)
 def greedy_nms(
     boxes: Tensor,
     scores: Tensor,

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from zoo.ops import native
 from zoo.ops.backend import ON_TENSORFLOW, Tensor, native_on_tensorflow, tf
 from zoo.ops.indexing import argmax
 from zoo.ops.kernels import use_portable_kernels
@@ -90,7 +91,7 @@ def resize_rows(maps: Tensor, size: Any, first: Any, end: Any) -> Tensor:
     return resize(above + (below - above) * shares, (end - first, size[1]))
 
 
-@native_on_tensorflow
+@native_on_tensorflow(native.bilinear)
 def bilinear(maps: Tensor, size: Any) -> Tensor:
     return ops.image.resize(at_least_float32(maps), tuple(size), data_format="channels_last")
 
