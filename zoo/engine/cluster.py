@@ -15,7 +15,10 @@ Result = TypeVar("Result")
 
 
 class Cluster:
-    """Every worker must call the same methods in the same order. Values travel as JSON."""
+    """Exchanges values between the workers of a strategy.
+
+    Every worker must call the same methods in the same order. Values travel as JSON.
+    """
 
     def __init__(self, strategy: tf.distribute.Strategy) -> None:
         self._strategy = strategy
@@ -41,7 +44,7 @@ class Cluster:
         line = json.dumps(value).encode()
         line += b" " * (-(len(line) + 1) % 8) + b"\n"
         words = self._concatenate(np.frombuffer(line, np.int64))
-        return [json.loads(each) for each in words.numpy().tobytes().splitlines()]
+        return [json.loads(text) for text in words.numpy().tobytes().splitlines()]
 
     def from_chief(self, action: Callable[[], Result]) -> Result:
         """Runs `action` on the chief alone. All workers get its result, or its `UserError`."""

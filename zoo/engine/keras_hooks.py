@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable, Hashable, Iterator
-from typing import Any
 
 import keras
 from keras.src.backend.common.masking import get_keras_mask
@@ -28,7 +27,7 @@ def clear_added_losses(model: keras.Model) -> None:
 
 
 def added_losses(model: keras.Model) -> list[tf.Tensor]:
-    """What `add_loss` and activity regularisers have gathered, without the weights' penalties."""
+    """Returns the scalars from `add_loss` and activity regularisers, without weight penalties."""
     return [loss for layer in model._flatten_layers() for loss in layer._get_own_losses()]
 
 
@@ -36,12 +35,12 @@ def drop_loss_tracker(model: keras.Model) -> None:
     model._loss_tracker = None
 
 
-def compiled_metrics(model: keras.Model) -> Any:
+def compiled_metrics(model: keras.Model) -> keras.Metric | None:
     return getattr(model, "_compile_metrics", None) if model.compiled else None
 
 
 def restored_epoch(model: keras.Model) -> int | None:
-    """The epoch at which `keras.callbacks.BackupAndRestore` wants `fit` to go on."""
+    """Returns the epoch at which `keras.callbacks.BackupAndRestore` wants `fit` to resume."""
     return model._initial_epoch
 
 
@@ -71,27 +70,31 @@ def take_over_accumulation(optimizer: keras.optimizers.Optimizer) -> int:
     return getattr(optimizer, "_zoo_accumulation_steps", 1)
 
 
-def variable_key(optimizer: keras.optimizers.Optimizer, variable: Any) -> Hashable:
-    """The same for a Keras variable and for each replica's copy of it."""
+def variable_key(optimizer: keras.optimizers.Optimizer, variable: keras.Variable) -> Hashable:
+    """Returns a key that is the same for a Keras variable and for each replica's copy of it."""
     return optimizer._var_key(variable)
 
 
-def variable_index(optimizer: keras.optimizers.Optimizer, variable: Any) -> int:
-    """Its place in the optimizer's lists of slots."""
+def variable_index(optimizer: keras.optimizers.Optimizer, variable: keras.Variable) -> int:
+    """Returns the variable's index in the optimizer's lists of slots."""
     return optimizer._get_variable_index(variable)
 
 
-def adam_moments(adam: keras.optimizers.Adam, variable: Any) -> tuple[Any, Any]:
+def adam_moments(
+    adam: keras.optimizers.Adam, variable: keras.Variable
+) -> tuple[keras.Variable, keras.Variable]:
     index = variable_index(adam, variable)
     return adam._momentums[index], adam._velocities[index]
 
 
 def allows_decay(optimizer: keras.optimizers.Optimizer, variable: keras.Variable) -> bool:
-    """False for what the user passed to `exclude_from_weight_decay`."""
+    """Returns False for the variables that the user passed to `exclude_from_weight_decay`."""
     return type(optimizer)._use_weight_decay(optimizer, variable)
 
 
-def limit_decay(optimizer: keras.optimizers.Optimizer, decays: Callable[[Any], bool]) -> None:
+def limit_decay(
+    optimizer: keras.optimizers.Optimizer, decays: Callable[[keras.Variable], bool]
+) -> None:
     optimizer._use_weight_decay = decays
 
 
@@ -100,7 +103,7 @@ def moving_averages(optimizer: keras.optimizers.Optimizer) -> list[keras.Variabl
 
 
 def replicas_meet_in_merge_calls() -> bool:
-    """Whether variable updates pause the replicas' threads, which no `tf.cond` may enclose."""
+    """Returns whether updates pause the replicas' threads, which no `tf.cond` may enclose."""
     mirrored = (tf.distribute.MirroredStrategy, tf.distribute.MultiWorkerMirroredStrategy)
     return (
         isinstance(tf.distribute.get_strategy(), mirrored)
@@ -109,7 +112,10 @@ def replicas_meet_in_merge_calls() -> bool:
 
 
 def outputs_by_name(model: keras.Model) -> dict[str, keras.KerasTensor]:
-    """What each layer and op makes in this model's graph, in order. A layer may be in others."""
+    """Returns each layer's symbolic output, of any shape, in the order of this model's graph.
+
+    A layer may have other outputs in other models.
+    """
     graph = getattr(model, "_functional", model)  # A `Sequential` keeps it apart.
     return {
         node.operation.name: node.outputs[0]

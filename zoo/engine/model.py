@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import random
-from collections.abc import Iterator, Mapping
-from typing import Any, ClassVar
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar, TypeAlias
 
 import keras
 import numpy as np
@@ -15,12 +16,14 @@ from zoo.engine.loop.batches import Batches, untuned
 from zoo.engine.loop.label_check import LabelCheck
 from zoo.engine.loop.runner import check_xla
 from zoo.engine.options import CompileOptions
-from zoo.engine.phase import Losses, Phase
+from zoo.engine.phase import Batch, Losses, Phase
 from zoo.engine.trainer import Trainer
 from zoo.errors import UserError
 from zoo.ops import stock_kernels
-from zoo.ops.backend import ON_TENSORFLOW, require_tensorflow, tf
+from zoo.ops.backend import ON_TENSORFLOW, Tensor, require_tensorflow, tf
 from zoo.ops.kernels import portable_kernels
+
+Callbacks: TypeAlias = Sequence[keras.callbacks.Callback] | keras.callbacks.CallbackList | None
 
 
 class Model(keras.Model):
@@ -41,7 +44,7 @@ class Model(keras.Model):
                 f"{cls.__name__}.{name} would never run. Override `compute_losses` or `phases`."
             )
 
-    def compute_losses(self, batch: Any, training: bool) -> Losses:
+    def compute_losses(self, batch: Batch, training: bool) -> Losses:
         """Runs the model on one replica's batch and returns its losses by name.
 
         A loss is a `zoo.losses.LossTerm`, or a tensor `[b, ...]` whose elements all count alike.
@@ -59,50 +62,52 @@ class Model(keras.Model):
         }
 
     def phases(self) -> list[Phase]:
-        """The updates that make up a training step, in order."""
+        """Returns the updates that make up a training step, in order."""
         losses = functools.partial(self.compute_losses, training=True)
         return [Phase("model", self.trainable_variables, self.optimizer, losses)]
 
     def gauges(self) -> dict[str, float]:
-        """Figures of the model's own state, to log beside the losses."""
+        """Returns figures of the model's own state, to log beside the losses."""
         return {}
 
     def expect_steps(self, steps: int | None) -> None:
-        """For a model's own schedule: `fit` says at which step it will end, if it knows."""
+        """Receives from `fit` the step at which it will end, if known, for a model's schedule."""
 
     def label_check(self) -> LabelCheck | None:
-        """What is to see the first batches of `fit`, for labels that would be misread."""
+        """Returns a check of the first batches of `fit`, for labels that would be misread."""
         return None
 
     def input_signature(self) -> list[Any] | None:
-        """The arguments of a call, for `export`. By default those of an earlier call."""
+        """Returns the input specs for `export`, or None to use those of an earlier call."""
         return None
 
     def export(
         self,
-        filepath: Any,
+        filepath: str | Path,
         format: str = "tf_saved_model",
         verbose: bool | None = None,
-        input_signature: Any = None,
+        input_signature: list[Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        """As in Keras, but it needs no `input_signature`, and no call before it."""
+        """Exports as Keras does, but needs no `input_signature` and no earlier call."""
         with stock_kernels() if format == "tf_saved_model" else portable_kernels():
             signature = input_signature or self.input_signature()
             super().export(filepath, format, verbose, signature, **kwargs)
 
-    def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
+    def unpack(self, batch: Batch) -> tuple[Any, Any, Any]:
         """Splits a batch into inputs, targets and sample weights."""
         return keras.utils.unpack_x_y_sample_weight(batch)
 
-    def update_metrics(self, y: Any, y_pred: Any, sample_weight: Any = None) -> None:
-        """Feeds the metrics given to `compile`."""
+    def update_metrics(
+        self, y: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> None:
+        """Updates the metrics given to `compile` with targets and predictions, `[b, ...]`."""
         if (metrics := keras_hooks.compiled_metrics(self)) is not None:
             metrics.update_state(y, y_pred, sample_weight)
 
     def compile(
         self,
-        optimizer: Any = "rmsprop",
+        optimizer: str | keras.Optimizer = "rmsprop",
         loss: Any = None,
         loss_weights: Any = None,
         metrics: Any = None,
@@ -117,13 +122,13 @@ class Model(keras.Model):
         learning_rate_scales: Mapping[str, float] | None = None,
         trace_per_shape: bool = False,
     ) -> None:
-        """As in Keras, but decay spares norms and biases.
+        """Configures training as Keras does, but weight decay spares norms and biases.
 
         Args:
             jit_compile: "auto" compiles training on one GPU, if the shapes are static and XLA has
                 the ops. It never compiles `predict`.
             loss_weights: By loss name, for the model's own losses too.
-            seed: Of dropout and noise. By default it follows `keras.utils.set_random_seed`.
+            seed: Seeds dropout and noise. By default it follows `keras.utils.set_random_seed`.
             l2: Adds `l2 * weight` to gradients after clipping, as PyTorch's `weight_decay` does
                 for SGD and Adam. A Keras optimizer's `weight_decay` is the decoupled kind.
             learning_rate_scales: Factors on the learning rate, by regular expression on weight
@@ -174,11 +179,11 @@ class Model(keras.Model):
         batch_size: int | None = None,
         epochs: int = 1,
         verbose: int | str = "auto",
-        callbacks: Any = None,
+        callbacks: Callbacks = None,
         validation_split: float = 0.0,
         validation_data: Any = None,
         shuffle: bool = True,
-        class_weight: Any = None,
+        class_weight: Mapping[int, float] | None = None,
         sample_weight: Any = None,
         initial_epoch: int = 0,
         steps_per_epoch: int | None = None,
@@ -188,7 +193,7 @@ class Model(keras.Model):
         *,
         initial_batch: int = 0,
     ) -> keras.callbacks.History:
-        """As in Keras. `batch_size`, and a data set's batches, are global.
+        """Trains as Keras does. `batch_size`, and a data set's batches, span all replicas.
 
         Args:
             initial_batch: How many steps of `initial_epoch` are done. `x` must begin after them.
@@ -202,7 +207,7 @@ class Model(keras.Model):
         batches = self._batches(x, y, sample_weight, steps=steps_per_epoch, **options)
         if batches.steps is not None and initial_batch > batches.steps:
             raise UserError(
-                f"initial_batch is {initial_batch}, in epochs of {batches.steps} steps."
+                f"initial_batch is {initial_batch}, but an epoch has only {batches.steps} steps."
             )
         hooks = self._callback_list(callbacks, verbose, batches, epochs=epochs, add_history=True)
         held_out = None
@@ -244,10 +249,10 @@ class Model(keras.Model):
         verbose: int | str = "auto",
         sample_weight: Any = None,
         steps: int | None = None,
-        callbacks: Any = None,
+        callbacks: Callbacks = None,
         return_dict: bool = False,
     ) -> Any:
-        """As in Keras. The parts of the loss are returned only with `return_dict`."""
+        """Evaluates as Keras does. The parts of the loss are returned only with `return_dict`."""
         batches = self._batches(x, y, sample_weight, batch_size=batch_size, steps=steps)
         loops.evaluate(self, batches, self._callback_list(callbacks, verbose, batches, epochs=1))
         return self._results(return_dict)
@@ -257,7 +262,7 @@ class Model(keras.Model):
         x: Any,
         y: Any = None,
         sample_weight: Any = None,
-        class_weight: Any = None,
+        class_weight: Mapping[int, float] | None = None,
         return_dict: bool = False,
     ) -> Any:
         batches = self._one_batch(x, y, sample_weight, class_weight=class_weight)
@@ -276,12 +281,12 @@ class Model(keras.Model):
             return super().predict_step(data, *more)  # On JAX, the state comes first.
 
     def loss_weight(self, name: str) -> float:
-        """The factor on the loss `name`: that given to `compile`, or else the model's default."""
+        """Returns the weight of the loss `name`: that given to `compile`, or the default."""
         return self.compile_options.loss_weights.get(name, self.default_loss_weights.get(name, 1.0))
 
     @contextlib.contextmanager
     def averaged_weights(self) -> Iterator[None]:
-        """Inside the block, the weights are their moving averages if an optimizer has `use_ema`."""
+        """Swaps in the weights' moving averages inside the block, if an optimizer has `use_ema`."""
         updaters = self.trainer.updaters if self._can_train else []
         pairs = [pair for updater in updaters for pair in updater.averages()]
         originals = [variable.numpy() for variable, _ in pairs]
@@ -347,7 +352,7 @@ class Model(keras.Model):
         return batches
 
     def _callback_list(
-        self, callbacks: Any, verbose: int | str, batches: Batches, **options: Any
+        self, callbacks: Callbacks, verbose: int | str, batches: Batches, **options: Any
     ) -> keras.callbacks.CallbackList:
         if isinstance(callbacks, keras.callbacks.CallbackList):
             return callbacks
@@ -362,9 +367,11 @@ class Model(keras.Model):
 
 
 def _output(structure: Any, name: str, index: int) -> Any:
-    """The part of a model's outputs, targets or weights that the loss `name` applies to."""
+    """Returns the part of the outputs, targets or weights that the loss `name` applies to."""
     if isinstance(structure, Mapping):
         if name not in structure:
-            raise UserError(f"The loss {name!r} is for no output. Outputs: {', '.join(structure)}.")
+            raise UserError(
+                f"The loss {name!r} matches none of the outputs: {', '.join(structure)}."
+            )
         return structure[name]
     return structure[index] if isinstance(structure, list | tuple) else structure

@@ -22,23 +22,24 @@ def named_variables(model: keras.Layer) -> dict[str, keras.Variable]:
 
 
 def matching(pattern: str, names: Iterable[str]) -> list[str]:
-    """The names in which the regular expression is found. Finding none is an error."""
+    """Returns the names that match the regular expression. Matching none is an error."""
     names = list(names)
-    found = [name for name in names if re.search(pattern, name)]
-    if not found:
+    matched = [name for name in names if re.search(pattern, name)]
+    if not matched:
         examples = first_few(names[:: max(len(names) // 4, 1)])
         raise UserError(f"The pattern {pattern!r} matches no weight. Names look like: {examples}.")
-    return found
+    return matched
 
 
 def named_layers(layer: keras.Layer) -> Iterator[tuple[str, keras.Layer]]:
-    """Every layer below `layer`, with the path that its variables' names begin with."""
+    """Yields every layer below `layer`, with the path that its variables' names begin with."""
     for name, child in _children(layer):
         yield name, child
         yield from ((f"{name}/{path}", below) for path, below in named_layers(child))
 
 
 def own_variables(layer: keras.Layer) -> list[keras.Variable]:
+    """Returns the layer's variables without those of its sublayers."""
     inherited = {id(v) for child in keras_hooks.sublayers(layer) for v in child.variables}
     return [variable for variable in layer.variables if id(variable) not in inherited]
 

@@ -8,7 +8,7 @@ import keras
 
 @dataclasses.dataclass(frozen=True)
 class CompileOptions:
-    """See `Model.compile`. Not a dict, so that Keras neither tracks nor saves its contents."""
+    """The options of `Model.compile`. Not a dict, so that Keras neither tracks nor saves them."""
 
     losses: Mapping[str, keras.losses.Loss]
     loss_weights: Mapping[str, float]

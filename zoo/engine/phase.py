@@ -2,14 +2,17 @@
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 
 from zoo.errors import UserError
 from zoo.losses import LossTerm
+from zoo.ops.backend import Tensor
 
-Losses = Mapping[str, LossTerm | Any]
+Batch: TypeAlias = Any
+"""One replica's part of a batch: a tensor, or a tuple or dict of tensors, each `[b, ...]`."""
+Losses = Mapping[str, LossTerm | Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -20,7 +23,7 @@ class Phase:
         name: Identifies the phase's state in a checkpoint.
         variables: The only variables that the phase updates.
         optimizer: A Keras optimizer that no other phase uses.
-        losses: From one replica's batch to named losses, as `Model.compute_losses` returns them.
+        losses: Maps one replica's batch to named losses, as `Model.compute_losses` returns them.
         parts: Cuts a batch into several, for an update on each in turn.
         ahead: Begins the forward pass before any phase has run, so that earlier phases can use
             its results. What it returns is the batch of every phase.
@@ -30,11 +33,11 @@ class Phase:
     name: str
     variables: Sequence[keras.Variable]
     optimizer: keras.optimizers.Optimizer
-    losses: Callable[[Any], Losses]
-    parts: Callable[[Any], Sequence[Any]] | None = None
+    losses: Callable[[Batch], Losses]
+    parts: Callable[[Batch], Sequence[Batch]] | None = None
     statistics: Sequence[keras.Variable] = ()
-    ahead: Callable[[Any], Any] | None = None
+    ahead: Callable[[Batch], Batch] | None = None
 
     def __post_init__(self) -> None:
         if self.ahead and self.parts:
-            raise UserError(f"The phase {self.name!r} cannot both begin ahead and have parts.")
+            raise UserError(f"The phase {self.name!r} cannot have both `ahead` and `parts`.")

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import keras
 
 from zoo.engine import keras_hooks
 from zoo.engine.optimization.updater import Updater
-from zoo.engine.phase import Losses
+from zoo.engine.phase import Batch, Losses
 from zoo.errors import UserError, suggestion
 from zoo.losses import LossTerm
 from zoo.ops import random, replicas
@@ -24,9 +23,13 @@ REGULARIZATION = "reg"
 
 
 def train_step(
-    model: Any, updaters: Sequence[Updater], batch: Any, number: tf.Tensor, seed: tf.Tensor
+    model: keras.Model,
+    updaters: Sequence[Updater],
+    batch: Batch,
+    number: tf.Tensor,
+    seed: tf.Tensor,
 ) -> Sums:
-    """Runs each phase in turn. The sums it returns are the same on every replica."""
+    """Runs each phase on one replica's batch. Returns each loss's global sum and count, `[2]`."""
     sums: Sums = {}
     with _randomness(batch, number, seed):
         begun = {}
@@ -54,7 +57,7 @@ def train_step(
 class _ForwardPass:
     """A phase's tape, and the losses that layers have added while it recorded."""
 
-    def __init__(self, model: Any, updater: Updater) -> None:
+    def __init__(self, model: keras.Model, updater: Updater) -> None:
         self._model = model
         self._watched = [variable.value for variable in updater.variables]
         self._tape = tf.GradientTape(watch_accessed_variables=False)
@@ -73,7 +76,11 @@ class _ForwardPass:
 
 
 def _update(
-    model: Any, updater: Updater, batch: Any, number: tf.Tensor, begun: _ForwardPass | None
+    model: keras.Model,
+    updater: Updater,
+    batch: Batch,
+    number: tf.Tensor,
+    begun: _ForwardPass | None,
 ) -> Sums:
     forward = begun or _ForwardPass(model, updater)
     with forward.recording():
@@ -91,7 +98,8 @@ def _update(
     return sums
 
 
-def test_step(model: Any, batch: Any, number: tf.Tensor, seed: tf.Tensor) -> Sums:
+def test_step(model: keras.Model, batch: Batch, number: tf.Tensor, seed: tf.Tensor) -> Sums:
+    """Evaluates one replica's batch, and returns each loss's global sum and count, `[2]`."""
     with _randomness(batch, number, seed):
         keras_hooks.clear_added_losses(model)
         losses = model.compute_losses(batch, training=False)
@@ -100,23 +108,23 @@ def test_step(model: Any, batch: Any, number: tf.Tensor, seed: tf.Tensor) -> Sum
 
 
 @contextlib.contextmanager
-def _randomness(batch: Any, number: tf.Tensor, seed: tf.Tensor) -> Iterator[None]:
+def _randomness(batch: Batch, number: tf.Tensor, seed: tf.Tensor) -> Iterator[None]:
     with random.step_scope(seed, number, replicas.first_position(_first_tensor(batch))):
         yield
 
 
-def _first_tensor(batch: Any) -> tf.Tensor:
+def _first_tensor(batch: Batch) -> tf.Tensor:
     return next(part for part in tf.nest.flatten(batch) if isinstance(part, tf.Tensor))
 
 
 def _terms(
-    losses: Losses, added: list[tf.Tensor], variables: Sequence[keras.Variable], batch: Any
+    losses: Losses, added: list[tf.Tensor], variables: Sequence[keras.Variable], batch: Batch
 ) -> dict[str, LossTerm]:
     terms = {name: _as_term(name, loss) for name, loss in losses.items()}
-    penalties = added + [each.regularizer(each) for each in variables if each.regularizer]
+    penalties = added + [weight.regularizer(weight) for weight in variables if weight.regularizer]
     if penalties:
         # Weighted by batch size, a penalty counts once however the batch is shared out.
-        penalty = tf.add_n([tf.reduce_sum(at_least_float32(each)) for each in penalties])
+        penalty = tf.add_n([tf.reduce_sum(at_least_float32(term)) for term in penalties])
         size = tf.cast(tf.shape(_first_tensor(batch))[0], penalty.dtype)
         terms[REGULARIZATION] = LossTerm(tf.math.multiply_no_nan(penalty, size), size)
     if not terms:
@@ -124,7 +132,7 @@ def _terms(
     return terms
 
 
-def _as_term(name: str, loss: Any) -> LossTerm:
+def _as_term(name: str, loss: LossTerm | tf.Tensor) -> LossTerm:
     if not isinstance(loss, LossTerm):
         if not loss.shape.rank:
             raise UserError(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import keras
@@ -13,11 +13,11 @@ from zoo.engine import keras_hooks
 from zoo.errors import UserError
 from zoo.losses.term import LossTerm, TermLoss
 from zoo.ops import replicas
-from zoo.ops.backend import tf
+from zoo.ops.backend import Tensor, tf
 from zoo.ops.precision import at_least_float32
 
 
-def by_name(losses: Any) -> dict[str, Any]:
+def by_name(losses: Any) -> dict[str, keras.Loss]:
     """Names the `loss` argument of `compile`: one loss, a list or a dict."""
     if isinstance(losses, Mapping):
         return {name: keras.losses.get(loss) for name, loss in losses.items()}
@@ -30,6 +30,7 @@ def by_name(losses: Any) -> dict[str, Any]:
 
 
 def weights_by_name(weights: Any, names: list[str]) -> dict[str, float]:
+    """Names the `loss_weights` argument of `compile`: one weight, a list or a dict."""
     if weights is None or isinstance(weights, Mapping):
         return dict(weights or {})
     listed = weights if isinstance(weights, list | tuple) else [weights]
@@ -40,15 +41,23 @@ def weights_by_name(weights: Any, names: list[str]) -> dict[str, float]:
     return dict(zip(names, listed, strict=True))
 
 
-def takes_logits(loss: Any) -> bool:
-    """From Keras 3.16, a stock loss says so in its config alone."""
+def takes_logits(loss: keras.Loss | Callable[..., Tensor]) -> bool:
+    """Returns whether a loss expects logits. From Keras 3.16, only its config says so."""
     if hasattr(loss, "from_logits"):
         return loss.from_logits
     return isinstance(loss, keras.losses.Loss) and loss.get_config().get("from_logits", False)
 
 
-def loss_term(loss: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
-    """The term whose global mean is what `loss` returns for the whole batch on one device."""
+def loss_term(
+    loss: keras.Loss | Callable[..., Tensor],
+    y_true: Tensor,
+    y_pred: Tensor,
+    sample_weight: Tensor | None = None,
+) -> LossTerm:
+    """Returns the scalar sum and count of a Keras loss on this replica's `[b, ...]`.
+
+    Their mean over all replicas is what `loss` returns for the whole batch on one device.
+    """
     if isinstance(loss, TermLoss):
         return loss.term(y_true, y_pred, sample_weight)
 
@@ -67,11 +76,11 @@ def loss_term(loss: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) ->
             stacklevel=2,
         )
     # `ignore_class` arrives here, as a mask on the values.
-    shares = ops.ones_like(values)
+    counts = ops.ones_like(values)
     for mask in input_mask, keras_hooks.mask_of(values):
         if mask is not None:
-            shares *= _match_rank(ops.cast(mask, values.dtype), values)
-    weights = shares
+            counts *= _match_rank(ops.cast(mask, values.dtype), values)
+    weights = counts
     if sample_weight is not None:
         weights *= _match_rank(ops.cast(sample_weight, values.dtype), values)
 
@@ -79,7 +88,7 @@ def loss_term(loss: Any, y_true: Any, y_pred: Any, sample_weight: Any = None) ->
     reduction = getattr(loss, "reduction", "mean")
     if reduction in ("sum", "none", None):
         return LossTerm(total, 1 / replicas.count())
-    return LossTerm(total, ops.sum(weights if reduction == "mean_with_sample_weight" else shares))
+    return LossTerm(total, ops.sum(weights if reduction == "mean_with_sample_weight" else counts))
 
 
 def _match_rank(tensor: tf.Tensor, reference: tf.Tensor) -> tf.Tensor:

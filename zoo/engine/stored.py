@@ -6,13 +6,14 @@ import keras
 
 from zoo.engine.model import Model
 from zoo.files import FORMAT_VERSION, require_known_format
+from zoo.ops.backend import StaticShape
 
 
 class StoredModel(Model):
-    """A subclass is given its networks built, and adds its arguments to `get_config`."""
+    """A model saved as its constructor's arguments, which a subclass adds to `get_config`."""
 
-    def build(self, input_shape: Any = None) -> None:
-        """The networks come built."""
+    def build(self, input_shape: StaticShape | None = None) -> None:
+        """Only marks the model as built, because its networks already are."""
 
     def get_config(self) -> dict[str, Any]:
         return {"format_version": FORMAT_VERSION, "name": self.name}

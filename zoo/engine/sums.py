@@ -10,7 +10,7 @@ from zoo.ops.backend import tf
 
 
 class RunningSums:
-    """Reading either property waits for the device. When that happens does not change a sum."""
+    """Adds up the losses of each step. Reading either property waits for the device."""
 
     def __init__(self, total: Mapping[str, np.ndarray] | None = None) -> None:
         self._total = dict(total or {})
@@ -18,7 +18,7 @@ class RunningSums:
         self._waiting: list[tuple[Sequence[str], tf.Tensor]] = []
 
     def add(self, names: Sequence[str], table: tf.Tensor) -> None:
-        """Takes one call's float64 `[losses, 2]`."""
+        """Queues one call's totals and counts, float64 `[losses, 2]`."""
         self._waiting.append((names, table))
 
     def clear(self) -> None:
@@ -32,7 +32,7 @@ class RunningSums:
 
     @property
     def latest(self) -> dict[str, np.ndarray]:
-        """The same for the last call alone."""
+        """Each loss's total and count in the last call."""
         self._fetch()
         return self._latest
 

@@ -2,8 +2,7 @@
 
 import functools
 import warnings
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Callable, Mapping
 
 import keras
 import numpy as np
@@ -16,19 +15,20 @@ from zoo.engine.loop.label_check import CHECKED_BATCHES, LabelCheck
 from zoo.engine.loop.runner import StepRunner
 from zoo.engine.names import matching, named_variables
 from zoo.engine.optimization.updater import Updater
+from zoo.engine.phase import Batch
 from zoo.engine.sums import RunningSums
 from zoo.errors import UserError, first_few
 
 
 class Trainer:
-    """Belongs to one `compile` of one model. It is no layer, so model files hold none of it.
+    """The training state of one `compile` of one model. Model files hold none of it.
 
     Attributes:
         step: How many batches the model has been trained on.
-        sums: Of the losses, since the metrics were reset.
+        sums: The losses' sums since the metrics were reset.
     """
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: keras.Model) -> None:
         self._model = model
         self.step = 0
         self.sums = RunningSums()
@@ -57,7 +57,7 @@ class Trainer:
             x, y, _ = model.unpack(batches.replica_spec)
             with model.distribute_strategy.scope():
                 y_pred = model(x)
-                if needs_metrics:
+                if metrics is not None and needs_metrics:
                     metrics.build(y, y_pred)
         for name, variable in self._metric_variables().items():
             if name in self._metrics_to_restore:
@@ -89,7 +89,7 @@ class Trainer:
         return self._run(self._test_runner, batches, first, limit)
 
     def loss_logs(self, sums: Mapping[str, np.ndarray]) -> dict[str, float]:
-        """The weighted `loss`, and where it has several parts each unweighted `<name>_loss`."""
+        """Returns the weighted `loss`, and each unweighted `<name>_loss` if there are several."""
         means = {name: float(total / (count or 1)) for name, (total, count) in sorted(sums.items())}
         logs = {"loss": sum(self._model.loss_weight(name) * mean for name, mean in means.items())}
         if len(means) > 1:
@@ -106,7 +106,7 @@ class Trainer:
         return [name for updater in self.updaters for name in updater.names]
 
     def state(self) -> dict[str, np.ndarray]:
-        """All that training depends on. On a cluster every worker must call this."""
+        """Returns all that training depends on. On a cluster every worker must call this."""
         variables = self._variables() | self._metric_variables()
         return {
             "step": np.asarray(self.step, np.int64),
@@ -115,7 +115,7 @@ class Trainer:
         }
 
     def restore(self, state: Mapping[str, np.ndarray]) -> None:
-        """The inverse of `state`. Changes nothing unless everything fits."""
+        """Loads what `state` returned. It changes nothing unless everything fits."""
         variables = self._variables()
         # These come and go with the precision, the schedule and the compiled metrics.
         optional = ("step", "sums/", "metrics/", "loss_scale/", "learning_rate/")
@@ -134,12 +134,17 @@ class Trainer:
         )
         self._metrics_to_restore = {n: v for n, v in state.items() if n.startswith("metrics/")}
 
-    def _check_labels(self, batch: Any) -> None:
+    def _check_labels(self, batch: Batch) -> None:
         if self._label_check and not self._label_check.update(batch):
             self.end_label_check()
 
     def _run(
-        self, runner: StepRunner, batches: Batches, first: int, limit: int | None, watch: Any = None
+        self,
+        runner: StepRunner,
+        batches: Batches,
+        first: int,
+        limit: int | None,
+        watch: Callable[[Batch], None] | None = None,
     ) -> int:
         limit = min(runner.steps_per_call, limit or runner.steps_per_call)
         ran, table = runner(batches.iterator, first, limit, watch)
@@ -158,7 +163,7 @@ class Trainer:
     def _test_runner(self) -> StepRunner:
         return StepRunner(self._model, functools.partial(step.test_step, self._model))
 
-    def _variables(self) -> dict[str, Any]:
+    def _variables(self) -> dict[str, keras.Variable]:
         variables = {f"weights/{name}": v for name, v in named_variables(self._model).items()}
         for updater in self.updaters:
             variables |= updater.state()
@@ -174,10 +179,10 @@ def _warn_of_stock_layers(model: keras.Model) -> None:
             return layer.trainable and not layer.synchronized
         return isinstance(layer, keras.layers.Dropout) and not isinstance(layer, layers.Dropout)
 
-    found = list(filter(depends_on_replicas, keras_hooks.sublayers(model, recursive=True)))
-    if found:
+    stock_layers = list(filter(depends_on_replicas, keras_hooks.sublayers(model, recursive=True)))
+    if stock_layers:
         warnings.warn(
-            f"The layers {first_few(layer.name for layer in found)} make the result depend on the "
-            "number of replicas. zoo.layers.BatchNormalization and zoo.layers.Dropout do not.",
+            f"The layers {first_few(layer.name for layer in stock_layers)} make the result depend "
+            "on the number of replicas. Use zoo.layers.BatchNormalization and zoo.layers.Dropout.",
             stacklevel=2,
         )

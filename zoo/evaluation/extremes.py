@@ -13,7 +13,7 @@ Entry = dict[str, Any]
 
 
 class BestAndWorst:
-    """Draws only those that remain at the end: the `worst` so many, and the best few."""
+    """Keeps the `worst` lowest-scoring images and the best few, and draws only those."""
 
     def __init__(self, worst: int | None = None) -> None:
         self._worst = worst or _EACH_END
@@ -22,8 +22,11 @@ class BestAndWorst:
     def offer(
         self, name: str, score: float, draw: Callable[[], Image.Image], *, at_once: bool = False
     ) -> None:
-        """`draw` holds on to its image until the end, unless it is called `at_once`."""
-        place = bisect.bisect(self._kept, (score, name), key=lambda each: each[:2])
+        """Keeps an image if its score is among the lowest or highest so far.
+
+        `draw` holds on to its image until the end, unless it is called `at_once`.
+        """
+        place = bisect.bisect(self._kept, (score, name), key=lambda kept: kept[:2])
         if self._worst <= place <= len(self._kept) - _EACH_END:
             return
         picture = draw() if at_once else None
@@ -37,7 +40,9 @@ class BestAndWorst:
         ]
 
     def both_ends(self, shares: Iterable[list[Entry]]) -> dict[str, list[Entry]]:
-        """From each worker's entries. No image is at both ends."""
-        rising = sorted((e for each in shares for e in each), key=lambda e: (e["score"], e["name"]))
+        """Merges the workers' entries into the "worst" and the "best". No image is in both."""
+        rising = sorted(
+            (e for share in shares for e in share), key=lambda e: (e["score"], e["name"])
+        )
         count = min(self._worst, max(len(rising) - _EACH_END, len(rising) // 2))
         return {"worst": rising[:count], "best": rising[count:][::-1][:_EACH_END]}

@@ -22,7 +22,7 @@ _log = logging.getLogger(__name__)
 
 
 def better_is(score: str, evaluator: object = None) -> str:
-    """Either "min" or "max", for a key of the scores or of the logs.
+    """Returns "min" or "max", whichever is better, for a key of the scores or of the logs.
 
     A score that the evaluator's `directions` lack goes by its name, with a warning.
     """
@@ -35,8 +35,8 @@ def better_is(score: str, evaluator: object = None) -> str:
         return "min"
     direction = "min" if re.search(_ERROR_WORDS, name.lower()) else "max"
     _log.warning(
-        "Taking a %s %s for better, by its name. Say so in the evaluator, as directions = %s, or "
-        "in a callback's mode.",
+        "Assuming from its name that a %s %s is better. To confirm that, set directions = %s in "
+        "the evaluator, or give the callback a mode.",
         "lower" if direction == "min" else "higher",
         name,
         {name: direction},
@@ -60,7 +60,7 @@ class Evaluator(Protocol):
     image_score: str
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        """Runs the model on one unbatched sample. This is traced, once per device."""
+        """Runs the model on one sample, whose "image" is `[H, W, 3]`. Each device traces it."""
 
     def reset(self) -> None:
         """Forgets what has been added up."""
@@ -68,36 +68,38 @@ class Evaluator(Protocol):
     def update(
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
     ) -> float | None:
-        """Returns a score of this image alone, higher for better, if it can have one."""
+        """Adds one image, and returns its own score, higher for better, if it can have one."""
 
     def state(self) -> Any:
-        """What has been added up so far, in a form that JSON can carry to other workers."""
+        """Returns what has been added up so far, in a form that JSON can carry to other workers."""
 
     def merge(self, state: Any) -> None:
         """Adds a `state`, which may be another worker's."""
 
     def result(self) -> Scores:
-        """The scores by name, with one for each class name under "per_class"."""
+        """Returns the scores by name, with one for each class name under "per_class"."""
 
     def details(self) -> dict[str, Any]:
-        """For the report: a "confusion" matrix, or each class's "precision" by recall."""
+        """Returns data for the report: a "confusion" matrix, or each class's "precision" curve."""
 
     def documents(self) -> dict[str, Any]:
-        """What to write as JSON beside the scores, by path within the run."""
+        """Returns what to write as JSON beside the scores, by path within the run."""
 
     def draw(
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
     ) -> Image.Image:
-        """A picture of the prediction beside the truth."""
+        """Draws the prediction beside the truth."""
 
 
 @runtime_checkable
 class ClipEvaluator(Evaluator, Protocol):
-    """Is given each clip's frames in order, on one device.
+    """An evaluator that is given each clip's frames in order, on one device.
 
     `measure` finds a "memory" in its sample, and returns one for the next frame under that key.
     """
 
-    def first_memory(self) -> dict[str, tf.Tensor]: ...
+    def first_memory(self) -> dict[str, tf.Tensor]:
+        """Returns the memory before a clip's first frame."""
 
-    def memory_spec(self) -> dict[str, tf.TensorSpec]: ...
+    def memory_spec(self) -> dict[str, tf.TensorSpec]:
+        """Returns the shapes and dtypes of the memory at any frame."""

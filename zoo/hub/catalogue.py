@@ -1,4 +1,4 @@
-"""The published checkpoints. A new one is a record here, and a mapping in `models/pretrained`."""
+"""The published checkpoints. A new one needs a record here, and a converter in `converters`."""
 
 import dataclasses
 import functools
@@ -21,13 +21,13 @@ class Pretrained:
     Attributes:
         model: The registered class that holds it, and `task` the recipe that trains that.
         backbone: The class of the backbone in it, whose tensors' names begin with `prefix`.
-        classes: Lists them, each with its place among the `head_rows` of the published head.
+        classes: Lists its classes, each with its row among the `head_rows` of the published head.
         config: The model's arguments and preprocessing, as a `.keras` file describes them.
         own_labels: Further arguments, which hold only for its own classes.
-        read_sizes: Takes the rest from the checkpoint's own `config.json`.
+        read_sizes: Reads the remaining arguments from the checkpoint's own `config.json`.
         tuning: Further arguments for that model or its `relatives`, to start on other classes.
-        other_tasks: The one of those that another recipe trains from it.
-        scoring: The dotted settings in which `zoo eval` differs from prediction.
+        other_tasks: By task, which of those models starts from this checkpoint.
+        scoring: The dotted settings in which evaluation differs from prediction.
         published: The score that its authors give, and `measured` that of our model.
     """
 
@@ -52,15 +52,15 @@ class Pretrained:
     scoring: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def sizes(self) -> Sizes:
-        """This may download a small file."""
+        """Returns the backbone's and the model's arguments. It may download a small file."""
         if self.read_sizes is None:
             return Sizes({}, {})
         return published_sizes.read(self.source, self.read_sizes)
 
 
-_COCO_IDS = {"category_ids": [each.row for each in class_names.coco()]}
+_COCO_IDS = {"category_ids": [named.row for named in class_names.coco()]}
 _EOMTS = {"segmentation": "EoMT", "detection": "InstanceEoMT", "panoptic": "PanopticEoMT"}
-_SURE_OBJECTS = {"selection": {"score_threshold": 0.5}}
+_CONFIDENT_OBJECTS = {"selection": {"score_threshold": 0.5}}
 _ALL_OBJECTS = {"inference.score_threshold": 0}
 
 
@@ -83,7 +83,7 @@ def _rfdetr(size: str, side: int, ap: float | None) -> Pretrained:
             "image_size": (side, side),
             "stretch": True,
             "spare_logits": 11,
-            "inference": _SURE_OBJECTS,
+            "inference": _CONFIDENT_OBJECTS,
         },
         own_labels=_COCO_IDS,
         read_sizes=published_sizes.rfdetr_with_masks if has_masks else published_sizes.rfdetr,
@@ -95,23 +95,23 @@ def _rfdetr(size: str, side: int, ap: float | None) -> Pretrained:
 def _eomt(data: str, size: str, side: int, score: float, suffix: str = "") -> Pretrained:
     source = HubFile(f"tue-mps/{data}_eomt_{size}_{side}{suffix}", "main")
     config: dict[str, Any] = {"image_size": (side, side), "square": True}
-    own: dict[str, Any]
+    fields: dict[str, Any]
     if data == "coco_panoptic":
         named, published = class_names.coco_panoptic(), "PQ on COCO 2017 val"
         summary, count = "Segments of COCO's 80 things and 53 kinds of stuff", len(named)
-        labels = {"category_ids": [each.row for each in named], "things": list(range(80))}
-        own = {"model": "PanopticEoMT", "task": "panoptic", "own_labels": labels}
-        own["classes"] = functools.partial(class_names.in_order, named)
+        labels = {"category_ids": [entry.row for entry in named], "things": list(range(80))}
+        fields = {"model": "PanopticEoMT", "task": "panoptic", "own_labels": labels}
+        fields["classes"] = functools.partial(class_names.in_order, named)
     elif data == "coco_instance":
         summary, count, published = "Masks of COCO's 80 classes", 80, "mask AP on COCO 2017 val"
-        own = {"model": "InstanceEoMT", "task": "detection", "own_labels": _COCO_IDS}
-        own["classes"] = functools.partial(class_names.in_order, class_names.coco())
-        own["scoring"], config["inference"] = _ALL_OBJECTS, _SURE_OBJECTS
+        fields = {"model": "InstanceEoMT", "task": "detection", "own_labels": _COCO_IDS}
+        fields["classes"] = functools.partial(class_names.in_order, class_names.coco())
+        fields["scoring"], config["inference"] = _ALL_OBJECTS, _CONFIDENT_OBJECTS
     else:
         title, count = ("ADE20K", 150) if data == "ade20k_semantic" else ("Cityscapes", 19)
         summary, published = f"The {count} classes of {title}, by pixel", f"mIoU on {title} val"
-        own = {"model": "EoMT", "task": "segmentation"}
-        own["classes"] = functools.partial(published_sizes.read, source, published_sizes.classes)
+        fields = {"model": "EoMT", "task": "segmentation"}
+        fields["classes"] = functools.partial(published_sizes.read, source, published_sizes.classes)
     return Pretrained(
         f"eomt_{size}{side}_{data.removesuffix('_semantic')}",
         summary,
@@ -126,7 +126,7 @@ def _eomt(data: str, size: str, side: int, score: float, suffix: str = "") -> Pr
         tuning={"spare_logits": count},
         relatives=tuple(_EOMTS.values()),
         other_tasks=_EOMTS,
-        **own,
+        **fields,
     )
 
 
@@ -156,7 +156,7 @@ _RECORDS = [
         classes=class_names.coco,
         head_rows=92,
         own_labels=_COCO_IDS,
-        config={"image_size": (800, 800), "spare_logits": 11, "inference": _SURE_OBJECTS},
+        config={"image_size": (800, 800), "spare_logits": 11, "inference": _CONFIDENT_OBJECTS},
         tuning={"spare_logits": 91},
         relatives=("MaskDETR",),
         scoring=_ALL_OBJECTS,

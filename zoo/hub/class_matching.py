@@ -15,35 +15,37 @@ ClassMap = Mapping[str, str | Sequence[str] | None]
 
 
 def match_classes(
-    names: Sequence[str], known: Sequence[NamedClass], given: ClassMap, setting: str
+    names: Sequence[str], known: Sequence[NamedClass], class_map: ClassMap, setting: str
 ) -> list[list[NamedClass]]:
-    """For each of the data's `names`, those of a model's `known` classes that it stands for.
+    """Returns, for each of the data's class `names`, the model's `known` classes that it matches.
 
-    What is not `given` goes by name: first as it is spelt, and then by a synonym.
+    A class that `class_map` lacks is matched by name: first as it is spelt, then by a synonym.
 
     Args:
-        setting: Where `given` comes from, for messages.
+        setting: The name of the setting that `class_map` comes from, for messages.
     """
-    for name in given.keys() - set(names):
-        raise UserError(f"{setting} has {name!r}, and the data has not. {_advice(name, names)}")
+    for name in class_map.keys() - set(names):
+        raise UserError(
+            f"{setting} names {name!r}, which is not a class of the data. {_advice(name, names)}"
+        )
     index = _Index(known)
-    matches = {name: index.named(targets, setting) for name, targets in given.items()}
+    matches = {name: index.named(targets, setting) for name, targets in class_map.items()}
     for find in index.same, index.spelt_like, index.synonymous:
-        taken = {each for found in matches.values() for each in found}
+        taken = {match for candidates in matches.values() for match in candidates}
         for name in names:
-            if name not in matches and len(found := find(name) - taken) == 1:
-                matches[name] = list(found)
-                taken |= found
+            if name not in matches and len(candidates := find(name) - taken) == 1:
+                matches[name] = list(candidates)
+                taken |= candidates
     return [matches.get(name, []) for name in names]
 
 
 def log_matches(
     names: Sequence[str], matches: Sequence[Sequence[NamedClass]], setting: str, fate: str
 ) -> list[str]:
-    """Returns the names without a match. `fate` says what becomes of those."""
+    """Logs the matches, and returns the names without one. `fate` says what becomes of those."""
     pairs = {
-        name: " + ".join(each.name for each in found)
-        for name, found in zip(names, matches, strict=True)
+        name: " + ".join(match.name for match in classes)
+        for name, classes in zip(names, matches, strict=True)
     }
     unmatched = [name for name, theirs in pairs.items() if not theirs]
     renamed = [f"{name} = {theirs}" for name, theirs in pairs.items() if theirs not in ("", name)]
@@ -51,7 +53,7 @@ def log_matches(
     _log.info("The model knows %d of %d classes%s", len(names) - len(unmatched), len(names), others)
     if unmatched:
         _log.warning(
-            "No match for %s. %s To name one: --set '%s={YOURS: THE_MODELS}'.",
+            "No match for %s. %s To match one by hand: --set '%s={YOUR_CLASS: MODEL_CLASS}'.",
             first_few(unmatched, 30),
             fate,
             setting,
@@ -61,14 +63,14 @@ def log_matches(
 
 class _Index:
     def __init__(self, known: Sequence[NamedClass]) -> None:
-        self._exact = {each.name: each for each in known}
+        self._exact = {named.name: named for named in known}
         self._by_name: dict[str, set[NamedClass]] = {}
         self._by_synonym: dict[str, set[NamedClass]] = {}
         usual = {_folded(word): group for group in SYNONYMS for word in group}
-        for each in known:
-            self._by_name.setdefault(_folded(each.name), set()).add(each)
-            for word in *each.synonyms, *usual.get(_folded(each.name), ()):
-                self._by_synonym.setdefault(_folded(word), set()).add(each)
+        for named in known:
+            self._by_name.setdefault(_folded(named.name), set()).add(named)
+            for word in *named.synonyms, *usual.get(_folded(named.name), ()):
+                self._by_synonym.setdefault(_folded(word), set()).add(named)
 
     def same(self, name: str) -> set[NamedClass]:
         return {self._exact[name]} if name in self._exact else set()
@@ -77,20 +79,24 @@ class _Index:
         return self._by_name.get(_folded(name), set())
 
     def synonymous(self, name: str) -> set[NamedClass]:
-        """Also in the other number."""
+        """Finds classes by synonym, in the singular or the plural."""
         word = _folded(name)
         forms = word, word + "s", word.removesuffix("s"), word.removesuffix("es")
-        found = (each.get(form) for form in forms for each in (self._by_name, self._by_synonym))
-        return next(filter(None, found), set())
+        candidates = (
+            index.get(form) for form in forms for index in (self._by_name, self._by_synonym)
+        )
+        return next(filter(None, candidates), set())
 
     def named(self, names: str | Sequence[str] | None, setting: str) -> list[NamedClass]:
-        found: dict[NamedClass, None] = {}
+        classes: dict[NamedClass, None] = {}
         for name in [names] if isinstance(names, str) else names or ():
             if len(one := self.same(name) or self.spelt_like(name) or self.synonymous(name)) != 1:
                 advice = _advice(name, list(self._exact))
-                raise UserError(f"{setting} has {name!r}, and the model has not. {advice}")
-            found |= dict.fromkeys(one)
-        return list(found)
+                raise UserError(
+                    f"{setting} names {name!r}, which is not a class of the model. {advice}"
+                )
+            classes |= dict.fromkeys(one)
+        return list(classes)
 
 
 def _folded(name: str) -> str:

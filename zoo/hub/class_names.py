@@ -11,7 +11,7 @@ from zoo.files import read_lines
 
 
 class NamedClass(NamedTuple):
-    """`row` is its place in the published head, which for COCO is its category id."""
+    """A checkpoint's class. `row` is its index in the published head: for COCO, its category id."""
 
     name: str
     row: int
@@ -72,13 +72,14 @@ SYNONYMS = [
 
 
 def coco() -> list[NamedClass]:
+    """Returns COCO's 80 classes."""
     names = map(str.strip, _COCO.split(","))
     return [NamedClass(name, row) for row, name in enumerate(names, 1) if name != "-"]
 
 
 def coco_panoptic() -> list[NamedClass]:
-    """The things and then the stuff, whose names are also known without their qualifiers."""
-    stuff = [each.strip().split(":") for each in _COCO_STUFF.split(",")]
+    """Returns COCO's things and then its stuff, which is also known without its suffixes."""
+    stuff = [entry.strip().split(":") for entry in _COCO_STUFF.split(",")]
     return coco() + [
         NamedClass(name, int(row), (re.sub("-(other|merged|stuff)", "", name),))
         for row, name in stuff
@@ -86,13 +87,16 @@ def coco_panoptic() -> list[NamedClass]:
 
 
 def in_order(classes: list[NamedClass]) -> list[NamedClass]:
-    """For a head that has no rows for unused ids."""
-    return [each._replace(row=row) for row, each in enumerate(classes)]
+    """Renumbers the rows from 0, for a head that has no rows for unused ids."""
+    return [named._replace(row=row) for row, named in enumerate(classes)]
 
 
 @functools.cache
 def imagenet() -> list[NamedClass]:
-    """From the files of tensorflow-datasets, which takes seconds to import. With WordNet's ids."""
+    """Returns ImageNet's 1,000 classes, with WordNet's ids among their synonyms.
+
+    It reads the files of tensorflow-datasets, because importing that takes seconds.
+    """
     spec = importlib.util.find_spec("tensorflow_datasets")
     assert spec and spec.origin
     folder = Path(spec.origin).with_name("datasets")

@@ -20,13 +20,16 @@ class HubFile:
 
 
 def fetch(source: HubFile, ways_out: str = "") -> Path:
-    """Asks the hub only if its cache lacks the file. `ways_out` ends the message of a failure."""
+    """Returns a file's path, and downloads it unless it is cached.
+
+    `ways_out` ends the message of a failed download.
+    """
     from huggingface_hub import constants, hf_hub_download
 
     repository, revision, name = dataclasses.astuple(source)
     folder = Path(constants.HF_HUB_CACHE, f"models--{repository.replace('/', '--')}")
-    if (by_hand := folder / "snapshots" / revision / name).is_file():
-        return by_hand
+    if (cached := folder / "snapshots" / revision / name).is_file():
+        return cached
     with contextlib.suppress(FileNotFoundError):
         return Path(hf_hub_download(repository, name, revision=revision, local_files_only=True))
     _log.info("Downloading %s of %s from the Hugging Face hub", name, repository)
@@ -36,5 +39,5 @@ def fetch(source: HubFile, ways_out: str = "") -> Path:
         raise UserError(
             f"Could not download {repository} ({first_line(error.__cause__ or error)}). Check the "
             f"connection, or fetch https://huggingface.co/{repository}/resolve/{revision}/"
-            f"{name} on another machine and put it at {by_hand}. {ways_out}".strip()
+            f"{name} on another machine and put it at {cached}. {ways_out}".strip()
         ) from error

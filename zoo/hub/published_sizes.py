@@ -12,7 +12,7 @@ from zoo.hub.download import HubFile, fetch
 Config = Mapping[str, Any]
 
 _HEAD_WIDTH = 64
-# What our models have no argument for. Weights would load, and answer wrongly.
+# What our models have no argument for. Weights would load, and predict wrongly.
 _FIXED_IN_VIT = {"hidden_act": "gelu", "layer_norm_eps": 1e-6, "apply_layernorm": True}
 _FIXED_IN_RFDETR = {
     "activation_function": "silu",
@@ -30,18 +30,19 @@ class Sizes(NamedTuple):
 
 
 def read(source: HubFile, interpret: Callable[[Config], Any]) -> Any:
-    """What `interpret` makes of the config of that checkpoint."""
+    """Fetches the checkpoint's `config.json`, and returns what `interpret` makes of it."""
     path = fetch(dataclasses.replace(source, name="config.json"))
     try:
         return interpret(json.loads(path.read_bytes()))
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(
-            f"{path} describes no model that we have: {fault}. Delete it, to fetch it again."
+            f"{path} does not describe a supported model: {fault}. Delete it to download it again."
         ) from error
 
 
 def rfdetr(config: Config) -> Sizes:
+    """Reads the arguments of an `RFDETR` and its backbone."""
     _require(config, _FIXED_IN_RFDETR)
     vit = config["backbone_config"]
     stages, depth = vit["out_indices"], vit["num_hidden_layers"]
@@ -69,11 +70,13 @@ def rfdetr(config: Config) -> Sizes:
 
 
 def rfdetr_with_masks(config: Config) -> Sizes:
+    """Reads the arguments of an `RFDETRSeg` and its backbone."""
     backbone, model = rfdetr(config)
     return Sizes(backbone, model | {"mask_mlp_filters": config["intermediate_size"]})
 
 
 def eomt(config: Config) -> Sizes:
+    """Reads the arguments of an EoMT and its backbone."""
     names = {
         "queries": "num_queries",
         "query_blocks": "num_blocks",
@@ -85,6 +88,7 @@ def eomt(config: Config) -> Sizes:
 
 
 def classes(config: Config) -> list[NamedClass]:
+    """Reads the checkpoint's classes, in the order of its head."""
     named = sorted((int(row), name) for row, name in config["id2label"].items())
     return [NamedClass(name.strip(), row) for row, name in named]
 

@@ -1,7 +1,7 @@
 """The parts of a transformer that work on tokens, `[B, N, C]`. They come built."""
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import keras
@@ -17,17 +17,24 @@ from zoo.ops.precision import at_least_float32, dtype_of
 class Linear(keras.layers.Dense):
     """A dense layer on the last axis, as one matrix product, which TensorFlow fuses."""
 
-    def __init__(self, inputs: int, units: int, activation: Any = None, **kwargs: Any) -> None:
+    def __init__(
+        self,
+        inputs: int,
+        units: int,
+        activation: str | Callable[[Tensor], Tensor] | None = None,
+        **kwargs: Any,
+    ) -> None:
         super().__init__(units, activation, **kwargs)
         self.build((None, inputs))
 
     def call(self, tokens: Tensor) -> Tensor:
+        """Maps `[..., inputs]` to `[..., units]`."""
         *outer, width = ops.shape(tokens)
         return ops.reshape(super().call(ops.reshape(tokens, (-1, width))), (*outer, self.units))
 
 
 class LayerNorm(keras.layers.LayerNormalization):
-    """Over the last axis, with PyTorch's epsilon."""
+    """Layer normalisation over the last axis, with PyTorch's epsilon."""
 
     def __init__(self, width: int, epsilon: float = 1e-5) -> None:
         super().__init__(epsilon=epsilon)
@@ -43,8 +50,8 @@ class MLP(keras.Layer):
     def __init__(
         self,
         widths: Sequence[int],
-        activation: Any = "relu",
-        last_start: Any = "glorot_uniform",
+        activation: str | Callable[[Tensor], Tensor] | None = "relu",
+        last_start: str | keras.Initializer = "glorot_uniform",
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
@@ -56,46 +63,44 @@ class MLP(keras.Layer):
         self.built = True
 
     def call(self, tokens: Tensor) -> Tensor:
+        """Maps `[..., widths[0]]` to `[..., widths[-1]]`."""
         for linear in self.linears:
             tokens = linear(tokens)
         return tokens
 
 
 class MultiHeadAttention(keras.Layer):
-    """From queries `[..., N, C]` and keys and values `[..., M, C]` to `[..., N, C]`.
+    """Multi-head attention with one dense layer for each projection.
 
     Keras' layer of this name keeps a kernel for each head, which published files do not.
 
     Args:
-        inner_width: Of all heads together. By default `width`.
+        inner_width: The width of all heads together. By default `width`.
     """
 
     def __init__(self, width: int, heads: int, inner_width: int | None = None) -> None:
         super().__init__()
         inner_width = inner_width or width
         if inner_width % heads:
-            raise UserError(f"{heads} heads cannot share a width of {inner_width}.")
+            raise UserError(f"The width, {inner_width}, must be a multiple of the {heads} heads.")
         self.heads = heads
         self.q_proj, self.k_proj, self.v_proj = (Linear(width, inner_width) for _ in range(3))
         self.out_proj = Linear(inner_width, width)
         self.built = True
 
     def call(self, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        """Attends from queries `[..., N, C]` to keys and values `[..., M, C]`: `[..., N, C]`."""
         projected = self.q_proj(queries), self.k_proj(keys), self.v_proj(values)
         return self.out_proj(attend_by_head(*projected, self.heads))
 
 
 class DeformableAttention(keras.Layer):
-    """Each head of a query reads a few `points` of a map, which it chooses (Zhu et al., 2021).
-
-    From queries `[B, G, Q, C]`, a map `[B, h, w, C]` and the boxes `[B, G, Q, 4]` around which they
-    look, as centres and sides in shares of the map, to `[B, G, Q, C]`.
-    """
+    """Each head of a query reads a few `points` of a map, which it chooses (Zhu et al., 2021)."""
 
     def __init__(self, width: int, heads: int, points: int) -> None:
         super().__init__(autocast=False)  # Boxes need their precision.
         if width % heads:
-            raise UserError(f"{heads} heads cannot share a width of {width}.")
+            raise UserError(f"The width, {width}, must be a multiple of the {heads} heads.")
         self.heads, self.points, self.head_width = heads, points, width // heads
         self.sampling_offsets = Linear(width, heads * points * 2, kernel_initializer="zeros")
         self.attention_weights = Linear(width, heads * points, kernel_initializer="zeros")
@@ -109,31 +114,36 @@ class DeformableAttention(keras.Layer):
         self.built = True
 
     def call(self, queries: Tensor, memory: Tensor, boxes: Tensor) -> Tensor:
+        """Attends from G groups of Q queries, `[B, G, Q, C]`, to a map `[B, h, w, C]`.
+
+        Queries look around their `boxes`, `[B, G, Q, 4]`, which are centres and sides as fractions
+        of the map. The result is `[B, G, Q, C]`.
+        """
         (batch, groups, count, width), (_, rows, columns, _) = map(ops.shape, (queries, memory))
         heads, points, total = self.heads, self.points, groups * count
 
-        def by_head(each: Tensor, *shape: Any) -> Tensor:
-            split = ops.reshape(each, (batch, shape[0], heads, *shape[1:]))
+        def by_head(tokens: Tensor, *shape: int | Tensor) -> Tensor:
+            split = ops.reshape(tokens, (batch, shape[0], heads, *shape[1:]))
             return ops.swapaxes(split, 1, 2)
 
         offsets = by_head(at_least_float32(self.sampling_offsets(queries)), total, points, 2)
         boxes = ops.reshape(boxes, (batch, 1, total, 1, 4))
-        places = boxes[..., :2] + offsets * boxes[..., 2:] / (2 * points)
+        locations = boxes[..., :2] + offsets * boxes[..., 2:] / (2 * points)
         values = by_head(self.value_proj(memory), rows * columns, self.head_width)
-        read = sample_bilinear(
+        sampled = sample_bilinear(
             ops.reshape(values, (batch * heads, rows, columns, self.head_width)),
-            ops.reshape(places, (batch * heads, total * points, 2)),
+            ops.reshape(locations, (batch * heads, total * points, 2)),
         )
-        read = ops.reshape(read, (batch, heads, total, points, self.head_width))
-        shares = ops.softmax(by_head(self.attention_weights(queries), total, points))
-        mixed = ops.swapaxes(ops.sum(read * shares[..., None], axis=3), 1, 2)
+        sampled = ops.reshape(sampled, (batch, heads, total, points, self.head_width))
+        weights = ops.softmax(by_head(self.attention_weights(queries), total, points))
+        mixed = ops.swapaxes(ops.sum(sampled * weights[..., None], axis=3), 1, 2)
         return self.output_proj(ops.reshape(mixed, (batch, groups, count, width)))
 
 
 def attend_by_head(
     queries: Tensor, keys: Tensor, values: Tensor, heads: int, bias: Tensor | None = None
 ) -> Tensor:
-    """Scaled dot-product attention of `[..., N, C]` on `[..., M, C]`, in `heads` parts of C.
+    """Attends from `[..., N, C]` to `[..., M, C]` in `heads` parts of C, giving `[..., N, C]`.
 
     Args:
         bias: Is added to the logits, `[..., heads, N, M]`, which it need only broadcast to.
@@ -149,11 +159,11 @@ def attend_by_head(
 
 
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
-    """Of `[..., N, D]`, already scaled, on `[..., M, D]` and `[..., M, E]`: `[..., N, E]`.
+    """Attends from scaled `[..., N, D]` to keys `[..., M, D]` and values `[..., M, E]`.
 
-    `keras.ops.dot_product_attention` needs E to be D, and scales all N x M logits in a pass of
-    its own.
+    The result is `[..., N, E]`. `keras.ops.dot_product_attention` needs E to be D, and scales all N
+    x M logits in a pass of its own.
     """
     logits = at_least_float32(queries @ ops.swapaxes(keys, -1, -2))
-    shares = ops.softmax(logits if bias is None else logits + ops.cast(bias, dtype_of(logits)))
-    return ops.cast(shares, dtype_of(values)) @ values
+    weights = ops.softmax(logits if bias is None else logits + ops.cast(bias, dtype_of(logits)))
+    return ops.cast(weights, dtype_of(values)) @ values

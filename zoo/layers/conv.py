@@ -7,7 +7,7 @@ import ml_dtypes
 from keras import ops
 
 from zoo.layers.norm import normalize
-from zoo.ops.backend import Tensor, tf
+from zoo.ops.backend import StaticShape, Tensor, tf
 from zoo.ops.cpu.atrous import atrous_conv, is_mostly_padding
 from zoo.ops.cpu.rematerialization import rematerialized
 from zoo.ops.cpu.unfolded import is_worth_unfolding, pointwise_conv
@@ -23,7 +23,7 @@ class CenteredConv2D(keras.layers.Conv2D):
     With a stride, Keras' "same" pads one side more, which would shift PyTorch-trained weights.
     """
 
-    def __init__(self, filters: int, kernel_size: Any, **kwargs: Any) -> None:
+    def __init__(self, filters: int, kernel_size: int | tuple[int, int], **kwargs: Any) -> None:
         super().__init__(filters, kernel_size, **{"padding": "same", **kwargs})
         is_square = len(set(self.kernel_size)) == len(set(self.dilation_rate)) == 1
         is_plain = (self.padding, self.data_format, self.groups) == ("same", "channels_last", 1)
@@ -34,6 +34,7 @@ class CenteredConv2D(keras.layers.Conv2D):
             )
 
     def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
+        """Convolves `[B, H, W, C]` by `[K, K, C, F]`, to `[B, H / stride, W / stride, F]`."""
         rate, margin = self.dilation_rate[0], self.kernel_size[0] // 2
         if max(self.strides) > 1 and margin:
             return rematerialized(self._strided, inputs, kernel)
@@ -68,14 +69,15 @@ class CenteredMaxPool(keras.layers.Layer):
     """Halves a map with 3x3 windows, padding both sides alike."""
 
     def call(self, inputs: Tensor) -> Tensor:
+        """Pools `[B, H, W, C]` to `[B, H / 2, W / 2, C]`, rounding up."""
         if use_portable_kernels():  # The lowest float would stretch the range that int8 must cover.
             margins = [(0, 0), (1, 1), (1, 1), (0, 0)]
             return ops.max_pool(ops.pad(inputs, margins, "REFLECT"), 3, strides=2)
         return rematerialized(
-            lambda each: ops.max_pool(_pad(each, 1, _lowest(each)), 3, strides=2), inputs
+            lambda maps: ops.max_pool(_pad(maps, 1, _lowest(maps)), 3, strides=2), inputs
         )
 
-    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    def compute_output_shape(self, shape: StaticShape) -> StaticShape:
         return (shape[0], *(side and (side + 1) // 2 for side in shape[1:3]), shape[3])
 
 
@@ -89,9 +91,15 @@ def _pad(features: Tensor, margin: int, value: float) -> Tensor:
 
 
 def conv(
-    features: Any, filters: int, kernel_size: int, *, name: str, stride: int = 1, rate: int = 1
-) -> Any:
-    """Adds a bias-free convolution to a functional graph."""
+    features: keras.KerasTensor,
+    filters: int,
+    kernel_size: int,
+    *,
+    name: str,
+    stride: int = 1,
+    rate: int = 1,
+) -> keras.KerasTensor:
+    """Adds a bias-free conv, from `[B, H, W, C]` to `[B, H / stride, W / stride, filters]`."""
     return CenteredConv2D(
         filters,
         kernel_size,
@@ -104,7 +112,7 @@ def conv(
 
 
 def conv_norm(
-    features: Any,
+    features: keras.KerasTensor,
     filters: int,
     kernel_size: int,
     *,
@@ -114,7 +122,7 @@ def conv_norm(
     norm: str = "batch",
     activation: str | None = "relu",
     start_at_zero: bool = False,
-) -> Any:
+) -> keras.KerasTensor:
     """Adds `<name>_conv`, `<name>_norm` and an activation to a functional graph.
 
     Args:

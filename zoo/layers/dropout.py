@@ -15,6 +15,7 @@ class Dropout(keras.layers.Dropout):
     """
 
     def call(self, inputs: Tensor, training: bool = False) -> Tensor:
+        """Drops values of `[B, ...]` in training, and keeps the shape."""
         if not (training and self.rate > 0 and random.in_step()):
             return super().call(inputs, training=training)
         shape = list(ops.shape(inputs))

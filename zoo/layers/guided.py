@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from zoo.ops.backend import Tensor
+from zoo.ops.backend import StaticShape, Tensor
 from zoo.ops.precision import dtype_of
 
 _OFFSETS = list(itertools.product(range(3), repeat=2))
@@ -15,7 +15,7 @@ _REACH = 0.55  # In cells: at first, about as wide as bilinear weights.
 
 
 class GuidedUpsampling(keras.Layer):
-    """From `[coarse, guide]`, `[B, h, w, C]` and `[B, zoom x h, zoom x w, D]`, to C at the latter.
+    """Upsamples a coarse map by `zoom`, along the edges of a finer guide.
 
     Each fine pixel takes a weighted mean of the 3x3 coarse cells around it. A cell weighs more the
     nearer it is, and the more the mean of its guide resembles the pixel's own. So a boundary can
@@ -30,6 +30,7 @@ class GuidedUpsampling(keras.Layer):
         self._nearness = -squares / (2 * _REACH**2)
 
     def call(self, inputs: list[Tensor]) -> Tensor:
+        """Upsamples `[B, h, w, C]` by a guide `[B, H, W, D]`, to `[B, H, W, C]`; H is zoom x h."""
         coarse, guide = inputs
         batch, height, width, channels = ops.shape(coarse)
         cells, pixels, depth = batch * height * width, self.zoom**2, guide.shape[-1]
@@ -41,10 +42,12 @@ class GuidedUpsampling(keras.Layer):
             shifted = [padded[:, y : y - 2 or None, x : x - 2 or None] for y, x in _OFFSETS]
             return ops.reshape(ops.concatenate(shifted, axis=-1), (cells, 9, maps.shape[-1]))
 
-        own = ops.reshape(ops.space_to_depth(guide, self.zoom), (cells, pixels, depth))
-        means = around(ops.reshape(ops.mean(own, axis=1), (batch, height, width, depth)))
+        guide_pixels = ops.reshape(ops.space_to_depth(guide, self.zoom), (cells, pixels, depth))
+        means = around(ops.reshape(ops.mean(guide_pixels, axis=1), (batch, height, width, depth)))
         # Minus half the squared distance, without the pixel's own term, which the softmax drops.
-        similarity = own @ ops.transpose(means, (0, 2, 1)) - ops.sum(means**2, -1)[:, None] / 2
+        similarity = (
+            guide_pixels @ ops.transpose(means, (0, 2, 1)) - ops.sum(means**2, -1)[:, None] / 2
+        )
         mixed = ops.softmax(similarity + ops.array(self._nearness, dtype_of(similarity))) @ around(
             coarse
         )
@@ -52,5 +55,5 @@ class GuidedUpsampling(keras.Layer):
             ops.reshape(mixed, (batch, height, width, pixels * channels)), self.zoom
         )
 
-    def compute_output_shape(self, shapes: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    def compute_output_shape(self, shapes: list[StaticShape]) -> StaticShape:
         return (*shapes[1][:3], shapes[0][3])

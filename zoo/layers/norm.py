@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from zoo.errors import UserError, suggestion
-from zoo.ops.backend import Tensor
+from zoo.ops.backend import StaticShape, Tensor
 from zoo.ops.batch_norm import batch_norm, frozen_batch_norm, fuses_frozen_norm
 from zoo.ops.precision import at_least_float32
 
@@ -28,14 +28,17 @@ class BatchNormalization(keras.layers.BatchNormalization):
 
     @property
     def trainable(self) -> bool:
-        """As in Keras, but always False once the norm is frozen."""
+        """Whether the layer learns. It is always False once the norm is frozen."""
         return super().trainable
 
     @trainable.setter
     def trainable(self, value: bool) -> None:
         keras.Layer.trainable.fset(self, value and not self.is_frozen)
 
-    def call(self, inputs: Tensor, training: bool | None = None, mask: Any = None) -> Tensor:
+    def call(
+        self, inputs: Tensor, training: bool | None = None, mask: Tensor | None = None
+    ) -> Tensor:
+        """Normalises `[B, ..., C]`, and keeps the shape."""
         rank = len(inputs.shape)
         is_plain = self.axis in (-1, rank - 1) and self.scale and self.center and not self.renorm
         learns = training and self.trainable
@@ -71,24 +74,27 @@ def freeze_norm(layer: keras.Layer) -> None:
 
 @keras.saving.register_keras_serializable("zoo")
 class InstanceNormalization(keras.Layer):
-    """Normalises each channel of each image of `[B, H, W, C]` by itself, in inference too."""
+    """Normalises each channel of each image by its own statistics, in inference too."""
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: StaticShape) -> None:
         self.gamma = self.add_weight(input_shape[-1:], "ones", autocast=False, name="gamma")
         self.beta = self.add_weight(input_shape[-1:], "zeros", autocast=False, name="beta")
 
     def call(self, inputs: Tensor) -> Tensor:
+        """Normalises `[B, H, W, C]` over H and W."""
         features = at_least_float32(inputs)
         centered = features - ops.mean(features, (1, 2), keepdims=True)
         variance = ops.mean(ops.square(centered), (1, 2), keepdims=True)
         scale = self.gamma.value * ops.rsqrt(variance + _EPSILON)
         return ops.cast(centered * scale + self.beta.value, self.compute_dtype)
 
-    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    def compute_output_shape(self, shape: StaticShape) -> StaticShape:
         return shape
 
 
-def normalize(features: Any, norm: str, name: str, *, start_at_zero: bool = False) -> Any:
+def normalize(
+    features: keras.KerasTensor, norm: str, name: str, *, start_at_zero: bool = False
+) -> keras.KerasTensor:
     """Adds a norm layer of the kind `norm` to a functional graph, on `[B, H, W, C]`."""
     shared: dict[str, Any] = {
         "epsilon": _EPSILON,

@@ -1,4 +1,4 @@
-"""Running a network a second time, without a trace in its statistics."""
+"""Runs a network a second time, without changing its batch statistics."""
 
 from __future__ import annotations
 
@@ -13,15 +13,15 @@ from zoo.ops.backend import tf
 
 @contextlib.contextmanager
 def statistics_kept(networks: Iterable[keras.Layer]) -> Iterator[None]:
-    """Inside the block, they may run as in training and still learn nothing."""
-    kept = [(w, tf.identity(w.value)) for each in networks for w in each.non_trainable_weights]
+    """Restores the networks' non-trainable weights, such as batch statistics, after the block."""
+    kept = [(w, tf.identity(w.value)) for net in networks for w in net.non_trainable_weights]
     yield
     for weight, before in kept:
         weight.assign(before)
 
 
 def recomputed(network: keras.Layer, features: tf.Tensor) -> tf.Tensor:
-    """A training call that keeps no activations: the backward pass makes them again.
+    """Calls `network` on `[B, H, W, C]` in training mode, with gradient checkpointing.
 
     The network must draw no random numbers, or the two passes would differ.
     """

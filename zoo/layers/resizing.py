@@ -1,13 +1,13 @@
 """Layers that change the size of a map."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import keras
 from keras import ops
 
 from zoo.errors import UserError
-from zoo.ops.backend import Tensor
+from zoo.ops.backend import Size, StaticShape, Tensor
 from zoo.ops.image.resizing import (
     MEAN_COLOR,
     bilinear,
@@ -29,32 +29,34 @@ from zoo.ops.precision import dtype_of
 
 @keras.saving.register_keras_serializable("zoo")
 class ResizeLike(keras.layers.Layer):
-    """Resizes the first of two `[B, H, W, C]` maps bilinearly to the size of the second."""
+    """Resizes the first of two maps bilinearly to the size of the second."""
 
     def call(self, inputs: list[Tensor]) -> Tensor:
+        """Maps `[B, h, w, C]` and a reference `[B, H, W, D]` to `[B, H, W, C]`."""
         features, reference = inputs
         size = ops.shape(reference)[1:3]
         if tuple(features.shape[1:3]) == (1, 1):
             return ops.tile(features, (1, *size, 1))
         return resize(features, size)
 
-    def compute_output_shape(self, shapes: list[tuple[Any, ...]]) -> tuple[Any, ...]:
+    def compute_output_shape(self, shapes: list[StaticShape]) -> StaticShape:
         return (*shapes[1][:3], shapes[0][3])
 
 
 @keras.saving.register_keras_serializable("zoo")
 class DoubleSize(keras.layers.Layer):
-    """Repeats each pixel of `[B, H, W, C]` 2x2 times. XLA has no gradient for a nearest resize."""
+    """Upsamples by repeating each pixel 2x2 times. XLA has no gradient for a nearest resize."""
 
     def call(self, features: Tensor) -> Tensor:
+        """Maps `[B, H, W, C]` to `[B, 2H, 2W, C]`."""
         return ops.depth_to_space(ops.concatenate([features] * 4, axis=-1), 2)
 
-    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    def compute_output_shape(self, shape: StaticShape) -> StaticShape:
         return (shape[0], *(side and 2 * side for side in shape[1:3]), shape[3])
 
 
 class ToTrainingScale(keras.layers.Layer):
-    """The first step of all inference: resizes `[B, H, W, 3]` to the scale the model learnt at.
+    """Resizes images to the scale that the model was trained at, as the first step of inference.
 
     Sides are rounded to the network's stride, so that its output covers exactly the image.
     Without an `image_size`, images keep their own scale.
@@ -73,14 +75,15 @@ class ToTrainingScale(keras.layers.Layer):
         self.stride = stride
 
     def call(self, images: Tensor, *, zoom: float = 1.0) -> Tensor:
+        """Resizes `[B, H, W, 3]` to float32 `[B, h, w, 3]`, at `zoom` times the training scale."""
         if self.image_size is None:
             size = zoomed_size(size_of(images), zoom, self.stride)
         else:
             size = size_at_scale(size_of(images), self.image_size, zoom, self.stride)
         return self._resized(images, size)
 
-    def _resized(self, images: Tensor, size: Any) -> Tensor:
-        """To float32. TensorFlow's kernel reads uint8, which spares a large photo a float copy."""
+    def _resized(self, images: Tensor, size: Size) -> Tensor:
+        """Resizes to float32. TensorFlow's kernel reads uint8, which spares a float copy."""
         if self.like_pillow:
             return resize_like_pillow(images, size)
         if use_fused_kernels() and dtype_of(images) == "uint8":
@@ -89,9 +92,10 @@ class ToTrainingScale(keras.layers.Layer):
 
 
 class ToCenterCrop(ToTrainingScale):
-    """For classifiers: the middle of each image, at `image_size`. `zoom` cuts closer."""
+    """Resizes images and crops their centre, for classifiers."""
 
     def call(self, images: Tensor, *, zoom: float = 1.0) -> Tensor:
+        """Maps `[B, H, W, 3]` to float32 `[B, *image_size, 3]`. A larger `zoom` crops closer."""
         if self.image_size is None:
             return ops.cast(images, "float32")
         return ensure_shape(
@@ -108,11 +112,12 @@ class Canvas(NamedTuple):
 
     @property
     def scale(self) -> Tensor:
+        """The factors on height and width by which each image was resized, `[B, 2]`."""
         return self.scaled_size / self.original_size
 
 
 class ToTrainingCanvas(ToTrainingScale):
-    """For detectors: fits images into `image_size` and pads them to it, as in training.
+    """Fits images into `image_size` and pads them to it, as a detector's training does.
 
     The network then runs on one static shape, whatever the images' own.
     """
@@ -125,16 +130,17 @@ class ToTrainingCanvas(ToTrainingScale):
     ) -> None:
         super().__init__(image_size, stride)
         if short_side is not None and image_size is None:
-            raise UserError("short_side is a limit within image_size. Give both.")
+            raise UserError("short_side only works together with image_size. Give both.")
         self.short_side = short_side
 
-    def scaled_size(self, size: Any) -> Any:
-        """What an image of `size`, (height, width), is resized to."""
+    def scaled_size(self, size: Size) -> Size:
+        """Returns the (height, width) that an image of `size` is resized to."""
         if self.image_size is None:
             return size
         return size_within(size, self.image_size, short_side=self.short_side)
 
     def call(self, images: Tensor) -> Canvas:  # type: ignore[override]
+        """Resizes `[B, H, W, 3]`, and pads it to `image_size` and then to the stride."""
         size = original_size = size_of(images)
         if self.image_size is not None:
             size = self.scaled_size(size)
@@ -146,16 +152,17 @@ class ToTrainingCanvas(ToTrainingScale):
 
 
 class ToShortSide(ToTrainingCanvas):
-    """For detectors that attend to the whole image: it just covers `image_size`, unpadded."""
+    """Resizes images to just cover `image_size`, unpadded, for detectors with global attention."""
 
     fits_within, like_pillow = False, True
 
-    def scaled_size(self, size: Any) -> Any:
+    def scaled_size(self, size: Size) -> Size:
         if self.image_size is None:
             return zoomed_size(size, 1, self.stride)
         return size_by_short_side(size, self.image_size, self.stride)
 
     def call(self, images: Tensor) -> Canvas:  # type: ignore[override]
+        """Resizes `[B, H, W, 3]` to a canvas that the images fill."""
         size = self.scaled_size(size_of(images))
         return _canvas(self._resized(images, size), size, size_of(images))
 
@@ -165,7 +172,7 @@ class ToStretchedCanvas(ToTrainingCanvas):
 
     fits_within = False
 
-    def scaled_size(self, size: Any) -> Any:
+    def scaled_size(self, size: Size) -> Size:
         return self.image_size
 
 
@@ -176,7 +183,7 @@ class ToBlackCanvas(ToTrainingCanvas):
     color = (0, 0, 0)
 
 
-def _canvas(images: Tensor, size: Any, original_size: Any) -> Canvas:
+def _canvas(images: Tensor, size: Size, original_size: Size) -> Canvas:
     per_image = ops.ones((ops.shape(images)[0], 1), "float32")
-    sizes = (per_image * ops.cast(ops.array(each), "float32") for each in (size, original_size))
+    sizes = (per_image * ops.cast(ops.array(hw), "float32") for hw in (size, original_size))
     return Canvas(images, *sizes)

@@ -3,13 +3,11 @@
 Keras' `SpectralNormalization` overwrites the kernel instead, so no gradient passes through that.
 """
 
-from typing import Any
-
 import keras
 from keras import ops
 
 from zoo.layers.conv import CenteredConv2D
-from zoo.ops.backend import Tensor
+from zoo.ops.backend import StaticShape, Tensor
 from zoo.ops.precision import at_least_float32
 
 
@@ -43,11 +41,12 @@ class _Spectral(keras.Layer):
 class SpectralConv2D(_Spectral, CenteredConv2D):
     """`CenteredConv2D` with spectral normalisation of its kernel."""
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: StaticShape) -> None:
         super().build(input_shape)
         self._add_direction()
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        """Maps `[B, H, W, C]` to `[B, H / stride, W / stride, filters]`."""
         return self._finish(self.convolution_op(inputs, self._normalized_kernel(training)))
 
 
@@ -55,11 +54,12 @@ class SpectralConv2D(_Spectral, CenteredConv2D):
 class SpectralDense(_Spectral, keras.layers.Dense):
     """Keras' `Dense` with spectral normalisation of its kernel."""
 
-    def build(self, input_shape: Any) -> None:
+    def build(self, input_shape: StaticShape) -> None:
         super().build(input_shape)
         self._add_direction()
 
     def call(self, inputs: Tensor, training: bool | None = None) -> Tensor:
+        """Maps `[..., C]` to `[..., units]`."""
         return self._finish(inputs @ self._normalized_kernel(training))
 
 

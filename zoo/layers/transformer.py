@@ -15,7 +15,7 @@ _EPSILON = 1e-6
 HEAD_WIDTH = 64
 
 
-def _start() -> keras.Initializer:
+def _initializer() -> keras.Initializer:
     return keras.initializers.TruncatedNormal(stddev=0.02)
 
 
@@ -24,12 +24,13 @@ def layer_norm(name: str) -> keras.Layer:
 
 
 class Patches(keras.layers.Conv2D):
-    """Projects each square of an image whose sides are multiples of the square's."""
+    """The patch embedding: projects each square of an image whose sides are multiples of `side`."""
 
     def __init__(self, width: int, side: int, **kwargs: Any) -> None:
         super().__init__(width, side, side, **kwargs)
 
     def convolution_op(self, inputs: Tensor, kernel: Tensor) -> Tensor:
+        """Embeds `[B, H, W, C]` by `[P, P, C, F]`, to `[B, H / P, W / P, F]`."""
         if not use_tuned_kernels():
             return super().convolution_op(inputs, kernel)
         # oneDNN has no fast convolution of this size for some CPUs.
@@ -38,13 +39,11 @@ class Patches(keras.layers.Conv2D):
 
 
 class Positions(keras.Layer):
-    """Adds to patches `[B, h, w, C]` the embedding of their places.
-
-    It also returns the tokens that go before them, `[1, 1 + registers, C]`, the class token first.
+    """The position embedding, with the class token and any register tokens.
 
     Args:
         grid: The side of the learnt embeddings, which are interpolated to any other size.
-        antialias: Does that with Pillow's cubic filter, and not with PyTorch's plain one.
+        antialias: Interpolates with Pillow's cubic filter, and not with PyTorch's plain one.
     """
 
     def __init__(
@@ -52,14 +51,20 @@ class Positions(keras.Layer):
     ) -> None:
         super().__init__(**kwargs)
         self.grid, self.antialias = grid, antialias
-        self.class_token = self.add_weight((1, 1, width), _start(), name="class_token")
-        self.table = self.add_weight((1, 1 + grid**2, width), _start(), name="table")
+        self.class_token = self.add_weight((1, 1, width), _initializer(), name="class_token")
+        self.table = self.add_weight((1, 1 + grid**2, width), _initializer(), name="table")
         self.registers = None
         if registers:
-            self.registers = self.add_weight((1, registers, width), _start(), name="registers")
+            self.registers = self.add_weight(
+                (1, registers, width), _initializer(), name="registers"
+            )
         self.built = True
 
     def call(self, patches: Tensor) -> tuple[Tensor, Tensor]:
+        """Adds positions to patches `[B, h, w, C]`.
+
+        It also returns the tokens that go before them, `[1, 1 + registers, C]`, class token first.
+        """
         _, height, width, channels = ops.shape(patches)
         table = ops.convert_to_tensor(self.table)
         down, across = (ops.cast(self._weights(side), table.dtype) for side in (height, width))
@@ -70,7 +75,7 @@ class Positions(keras.Layer):
             prefix = ops.concatenate([prefix, self.registers], axis=1)
         return patches, prefix
 
-    def _weights(self, side: Any) -> Tensor:
+    def _weights(self, side: int | Tensor) -> Tensor:
         if self.antialias:
             return filter_weights(self.grid, side, "bicubic")
         return bicubic_weights(self.grid, side)
@@ -89,7 +94,7 @@ class TransformerBlock(keras.Layer):
         hidden = -(-(8 * width // 3) // 8) * 8 if gated_mlp else 4 * width
         self.attention_norm, self.mlp_norm = layer_norm("attention_norm"), layer_norm("mlp_norm")
         self.query, self.key, self.value, self.mix, self.widen, self.narrow = (
-            keras.layers.Dense(units, kernel_initializer=_start())
+            keras.layers.Dense(units, kernel_initializer=_initializer())
             for units in (*[width] * 4, hidden * (1 + gated_mlp), width)
         )
         self.attention_scale = self.add_weight((width,), "ones", name="attention_scale")
@@ -101,7 +106,7 @@ class TransformerBlock(keras.Layer):
         self.built = True
 
     def call(self, tokens: Tensor, sees: Tensor | None = None) -> Tensor:
-        """`sees`, boolean `[B, N, N]`, says which tokens each may attend to. By default all."""
+        """Transforms `[B, N, C]`. The attention mask `sees`, `[B, N, N]`, is True where allowed."""
         batch, count, width = shape = ops.shape(tokens)
         bias = None if sees is None else ops.where(sees[:, None], 0.0, -1e9)
 
@@ -109,7 +114,7 @@ class TransformerBlock(keras.Layer):
         rows = ops.reshape(tokens, (batch * count, width))
         normed = self.attention_norm(rows)
         query, key, value = (
-            ops.reshape(each(normed), shape) for each in (self.query, self.key, self.value)
+            ops.reshape(dense(normed), shape) for dense in (self.query, self.key, self.value)
         )
         attended = attend_by_head(query, key, value, width // HEAD_WIDTH, bias)
         rows = rows + self.mix(ops.reshape(attended, (batch * count, width))) * self.attention_scale
@@ -119,7 +124,7 @@ class TransformerBlock(keras.Layer):
 
 
 def gelu(values: Tensor) -> Tensor:
-    """In the form that TensorFlow and the converters recognise and fuse."""
+    """Applies GELU to any shape, in the form that TensorFlow and the converters fuse."""
     return 0.5 * values * (1 + ops.erf(values * 0.7071067811865476))
 
 

@@ -1,4 +1,4 @@
-"""What a discriminator and a generator pay for each logit, and the penalties on a discriminator."""
+"""The GAN losses of a discriminator and a generator, and the penalties on a discriminator."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -15,12 +15,12 @@ _TINY = 1e-12  # A root has no gradient at 0.
 
 
 class AdversarialLoss(NamedTuple):
-    """Each maps logits to losses of the same shape.
+    """Three functions that each map logits to losses of the same shape.
 
     Attributes:
-        real: The discriminator's, on real images.
-        fake: The discriminator's, on generated ones.
-        generator: The generator's, on those.
+        real: The discriminator's loss on real images.
+        fake: The discriminator's loss on generated images.
+        generator: The generator's loss on generated images.
     """
 
     real: Function
@@ -47,12 +47,15 @@ for _name, _functions in {
 
 
 def gradient_penalty(discriminator: Function, images: Tensor) -> Tensor:
-    """WGAN-GP's, for each of `[B, H, W, C]`: how far the gradient's norm is from 1, squared."""
+    """Returns WGAN-GP's penalty, `[B]`, on `[B, H, W, C]`: (the gradient's norm - 1) squared."""
     return (ops.sqrt(_squared_gradient_norms(discriminator, images) + _TINY) - 1) ** 2
 
 
 def r1_penalty(discriminator: Function, images: Tensor) -> Tensor:
-    """Half the squared norm of the gradient, so that its weight is the paper's gamma."""
+    """Returns the R1 penalty, `[B]`, on `[B, H, W, C]`: half the gradient's squared norm.
+
+    The half makes the loss weight the paper's gamma.
+    """
     return _squared_gradient_norms(discriminator, images) / 2
 
 

@@ -6,7 +6,7 @@ from zoo.ops.backend import Tensor
 
 
 def focal_loss(targets: Tensor, logits: Tensor, alpha: float = 0.25, gamma: float = 2.0) -> Tensor:
-    """Sigmoid cross-entropy that is down-weighted for easy examples (Lin et al., 2017).
+    """Returns the sigmoid focal loss (Lin et al., 2017) of each logit, in the logits' shape.
 
     Args:
         targets: 0 or 1, of the shape and type of `logits`.
@@ -20,5 +20,5 @@ def focal_loss(targets: Tensor, logits: Tensor, alpha: float = 0.25, gamma: floa
 
 
 def box_loss(targets: Tensor, deltas: Tensor, is_positive: Tensor) -> Tensor:
-    """The L1 distance of coded boxes, `[..., 4]` to `[...]`, and 0 where not `is_positive`."""
+    """Returns the L1 loss, `[...]`, of deltas `[..., 4]`, or 0 where not `is_positive`, `[...]`."""
     return ops.where(is_positive, ops.sum(ops.abs(deltas - targets), axis=-1), 0)

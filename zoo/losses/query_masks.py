@@ -1,10 +1,10 @@
-"""Masks as queries predict them and as labels give them, and their errors at sampled points.
+"""Predicted and true masks of query-based models, and their losses at sampled points.
 
-Points are those of `ops.sampling`. As in Mask2Former (Cheng et al., 2022), a mask is judged at a
-few thousand of them, most where it is least sure.
+As in Mask2Former (Cheng et al., 2022), a mask is compared at P points, a few thousand, most of them
+where it is uncertain. Points are those of `ops.image.sampling`. There are Q queries and N objects.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from keras import ops
 
@@ -16,7 +16,7 @@ from zoo.ops.indexing import gather, top_k
 from zoo.ops.precision import at_least_float32, dtype_of
 
 _OVERSAMPLING = 3
-_UNSURE_SHARE = 0.75
+_UNCERTAIN_FRACTION = 0.75
 
 
 class QueryMasks(NamedTuple):
@@ -33,12 +33,12 @@ class QueryMasks(NamedTuple):
     biases: Tensor | None = None
 
     def of(self, queries: Tensor) -> "QueryMasks":
-        """Those that `[B, N]` indices name."""
+        """Gathers the masks of the queries with the indices `[B, N]`."""
         biases = None if self.biases is None else gather(self.biases, queries, 1)
         return QueryMasks(gather(self.embeddings, queries, 1), self.pixels, biases)
 
     def logits(self) -> Tensor:
-        """`[B, h, w, Q]`, in full precision."""
+        """Returns the mask logits, `[B, h, w, Q]`, in at least float32."""
         batch, rows, columns, channels = ops.shape(self.pixels)
         pixels = ops.reshape(self.pixels, (batch, rows * columns, channels))
         logits = at_least_float32(pixels @ ops.swapaxes(self.embeddings, 1, 2))
@@ -54,7 +54,7 @@ class SegmentMasks(NamedTuple):
     length: int
 
     def at(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """From `[B, P, 2]` to targets, `[B, P, N]`, and how much each point counts, `[B, P]`."""
+        """Samples points `[B, P, 2]`, to targets `[B, P, N]` and their weights `[B, P]`."""
 
         def one_hot(ids: Tensor) -> Tensor:
             return ops.cast(ids == ops.arange(-1, self.length, dtype="int32"), dtype_of(points))
@@ -65,20 +65,20 @@ class SegmentMasks(NamedTuple):
 
 
 class BoxMasks(NamedTuple):
-    """`masks`, `[B, N, M, M]`, that span `boxes`, `[B, N, 4]` as corners in shares of the image."""
+    """`masks`, `[B, N, M, M]`, that span `boxes`, `[B, N, 4]`, as corners in 0..1 of the image."""
 
     masks: Tensor
     boxes: Tensor
 
     def at(self, points: Tensor) -> tuple[Tensor, Tensor]:
-        """As `SegmentMasks.at`, from the nearest cell of each mask."""
+        """Samples points `[B, P, 2]` by nearest cell, to targets `[B, P, N]` and ones `[B, P]`."""
         batch, count, rows, columns = ops.shape(self.masks)
         boxes = self.boxes[:, :, None]
         shares = (points[:, None] - boxes[..., :2]) / ops.maximum(sides(boxes), 1e-9)
         is_inside = ops.all((shares >= 0) & (shares < 1), axis=-1)
         row, column = (
-            ops.minimum(ops.cast(ops.clip(each, 0, 1) * ops.cast(n, each.dtype), "int32"), n - 1)
-            for each, n in ((shares[..., 1], rows), (shares[..., 0], columns))
+            ops.minimum(ops.cast(ops.clip(axis, 0, 1) * ops.cast(n, axis.dtype), "int32"), n - 1)
+            for axis, n in ((shares[..., 1], rows), (shares[..., 0], columns))
         )
         table = ops.reshape(self.masks, (batch, count, rows * columns))
         targets = ops.where(is_inside, gather(table, row * columns + column, batch_dims=2), 0)
@@ -89,7 +89,7 @@ TrueMasks = SegmentMasks | BoxMasks
 
 
 def mask_costs(masks: QueryMasks, truth: TrueMasks, points: int | None) -> tuple[Tensor, Tensor]:
-    """The cross-entropy and the dice loss of each object with each query, `[B, N, Q]`.
+    """Returns the cross-entropy and Dice costs of each object with each query, `[B, N, Q]`.
 
     Args:
         points: How many to draw. None takes the centre of each of the masks' cells.
@@ -106,20 +106,23 @@ def mask_costs(masks: QueryMasks, truth: TrueMasks, points: int | None) -> tuple
 
 
 def mask_errors(masks: QueryMasks, truth: TrueMasks, points: int | None) -> tuple[Tensor, Tensor]:
-    """The same two of `masks` that hold the objects' matches, group after group: `[B, G x N]`."""
-    unsure = int(_UNSURE_SHARE * (points or 0))
-    drawn = points and _OVERSAMPLING * points + points - unsure
+    """Returns the cross-entropy and Dice losses of the matched masks, each `[B, G x N]`.
+
+    `masks` holds the query that matches each of the N objects, for G groups in turn.
+    """
+    uncertain = int(_UNCERTAIN_FRACTION * (points or 0))
+    drawn = points and _OVERSAMPLING * points + points - uncertain
     logits, targets, weights = _at_points(masks.logits(), truth, drawn)
     targets = ops.tile(targets, (1, 1, ops.shape(logits)[2] // ops.shape(targets)[2]))
     weights, axis = weights[..., None], 1
     if points:  # An image's masks share the candidates, and each chooses its own among them.
         candidates, axis = _OVERSAMPLING * points, 2
         weights = ops.broadcast_to(weights, ops.shape(logits))
-        by_mask = [ops.swapaxes(each, 1, 2) for each in (logits, targets, weights)]
-        _, chosen = top_k(-ops.abs(ops.stop_gradient(by_mask[0][..., :candidates])), unsure)
+        by_mask = [ops.swapaxes(x, 1, 2) for x in (logits, targets, weights)]
+        _, chosen = top_k(-ops.abs(ops.stop_gradient(by_mask[0][..., :candidates])), uncertain)
         logits, targets, weights = (
-            ops.concatenate([gather(each, chosen, batch_dims=2), each[..., candidates:]], axis=2)
-            for each in by_mask
+            ops.concatenate([gather(x, chosen, batch_dims=2), x[..., candidates:]], axis=2)
+            for x in by_mask
         )
 
     def total(values: Tensor) -> Tensor:
@@ -132,8 +135,10 @@ def mask_errors(masks: QueryMasks, truth: TrueMasks, points: int | None) -> tupl
     )
 
 
-def _at_points(logits: Tensor, truth: TrueMasks, count: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """Logits `[B, P, Q]`, targets `[B, P, N]` and weights `[B, P]`."""
+def _at_points(
+    logits: Tensor, truth: TrueMasks, count: int | None
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Samples logits `[B, P, Q]`, targets `[B, P, N]` and weights `[B, P]`."""
     (batch, rows, columns, queries), dtype = ops.shape(logits), dtype_of(logits)
     if count is None:
         points = ops.tile(cell_centres(rows, columns, dtype)[None], (batch, 1, 1))

@@ -9,17 +9,17 @@ _TINY = 1e-8
 
 
 def squared_error(truth: Tensor, predicted: Tensor, weights: Tensor) -> LossTerm:
-    """Between `[B, H, W, C]` maps, averaged over channels and pixels by `[B, H, W]` weights."""
+    """Returns the mean squared error of two `[B, H, W, C]` maps, weighted by `[B, H, W]`."""
     return _weighted(ops.square(predicted - ops.cast(truth, predicted.dtype)), weights)
 
 
 def absolute_error(truth: Tensor, predicted: Tensor, weights: Tensor) -> LossTerm:
-    """As `squared_error`."""
+    """Returns the mean absolute error of two `[B, H, W, C]` maps, weighted by `[B, H, W]`."""
     return _weighted(ops.abs(predicted - ops.cast(truth, predicted.dtype)), weights)
 
 
 def depth_error(truth: Tensor, predicted: Tensor) -> LossTerm:
-    """The variance of the log error plus the root mean square relative error, of `[B, H, W]`.
+    """Returns the log error's variance plus the RMS relative error, of two `[B, H, W]` depths.
 
     A true depth of 0 is unknown. The mean is over the images that have any other.
     """

@@ -19,7 +19,7 @@ from zoo.ops.precision import at_least_float32
 
 
 def balanced_weights(pixels: Sequence[int]) -> list[float]:
-    """Class weights from pixel counts: one over the root of each count, with 1 for the commonest.
+    """Returns class weights of 1 / sqrt(pixel count), scaled to 1 for the commonest class.
 
     Without them a short run never predicts its rarer classes. The full inverse would favour those
     so much that they spill over their borders.
@@ -34,7 +34,9 @@ class _PixelLoss(TermLoss):
         super().__init__(name)
         self.ignore_label = ignore_label
 
-    def _flatten(self, masks: Any, logits: Any, sample_weight: Any) -> tuple[Any, Any, Any, Any]:
+    def _flatten(
+        self, masks: Tensor, logits: Tensor, sample_weight: Tensor | None
+    ) -> tuple[Tensor, ...]:
         """Returns labels, logits, validity (0 or 1) and weights, with P = H x W pixels a row."""
         logits = at_least_float32(logits)
         batch, height, width, classes = ops.shape(logits)
@@ -74,12 +76,13 @@ class PixelCrossEntropy(_PixelLoss):
         self.class_weights = None if class_weights is None else [float(w) for w in class_weights]
         self.hard_fraction = hard_fraction
 
-    def term(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
-        labels, logits, shares, weights = self._flatten(y_true, y_pred, sample_weight)
+    def term(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> LossTerm:
+        """Sums the loss of masks `[B, H, W]` and logits `[B, H, W, classes]`."""
+        labels, logits, counts, weights = self._flatten(y_true, y_pred, sample_weight)
         losses = weights * ops.sparse_categorical_crossentropy(labels, logits, from_logits=True)
         if self.hard_fraction < 1:
-            kept = self._hardest(losses, shares)
-            losses, shares = losses * kept, shares * kept
+            kept = self._hardest(losses, counts)
+            losses, counts = losses * kept, counts * kept
         if self.class_weights is not None:
             if len(self.class_weights) != logits.shape[-1]:
                 raise UserError(
@@ -87,15 +90,15 @@ class PixelCrossEntropy(_PixelLoss):
                     "classes. Give one for each class."
                 )
             by_class = gather(ops.array(self.class_weights, logits.dtype), labels)
-            losses, shares = losses * by_class, shares * by_class
-        return LossTerm(ops.sum(losses), ops.sum(shares))
+            losses, counts = losses * by_class, counts * by_class
+        return LossTerm(ops.sum(losses), ops.sum(counts))
 
     def _hardest(self, losses: Tensor, valid: Tensor) -> Tensor:
         """Marks with 1, in `[B, P]`, the pixels at or above their image's loss threshold."""
         wanted = ops.cast(ops.ceil(self.hard_fraction * ops.sum(valid, axis=1)), "int32")
         pixels = losses.shape[1]  # No image wants more than the share of all, but for rounding.
-        most = math.ceil(self.hard_fraction * pixels) + 1 if pixels else ops.shape(losses)[1]
-        ranked = top_k(ops.stop_gradient(losses), most)[0]
+        max_wanted = math.ceil(self.hard_fraction * pixels) + 1 if pixels else ops.shape(losses)[1]
+        ranked = top_k(ops.stop_gradient(losses), max_wanted)[0]
         threshold = gather(ranked, ops.maximum(wanted - 1, 0), batch_dims=1)
         return ops.cast(losses >= threshold[:, None], losses.dtype)
 
@@ -111,7 +114,8 @@ class Dice(_PixelLoss):
     def __init__(self, ignore_label: int = 255, name: str = "dice") -> None:
         super().__init__(ignore_label, name)
 
-    def term(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
+    def term(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> LossTerm:
+        """Sums the loss of masks `[B, H, W]` and logits `[B, H, W, classes]`."""
         labels, logits, _, weights = self._flatten(y_true, y_pred, sample_weight)
         truth = ops.one_hot(labels, logits.shape[-1], dtype=logits.dtype) * weights[..., None]
         probabilities = ops.softmax(logits)

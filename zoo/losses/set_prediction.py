@@ -1,6 +1,6 @@
 """The loss of a model that predicts a set of objects, one query for each (Carion et al., 2020).
 
-Boxes are centre x and y, width and height, in shares of the image. The queries come in G groups
+Boxes are centre x and y, width and height, in 0..1 of the image. The queries come in G groups
 of Q, and each group is to find every object (Chen et al., 2023). Most models have one group.
 """
 
@@ -20,48 +20,54 @@ from zoo.ops.precision import dtype_of
 
 _NO_OBJECT_WEIGHT = 0.1
 _SCORE_EXPONENT = 0.25
-_LEAST_TARGET = 0.01
+_MIN_TARGET = 0.01
 
 
 class SoftmaxClasses(NamedTuple):
-    """DETR's: `log_probabilities`, `[B, G, Q, classes + 1]`, with "no object" last."""
+    """DETR's class output: `log_probabilities`, `[B, G, Q, classes + 1]`, with "no object" last."""
 
     log_probabilities: Tensor
 
     def costs(self) -> Tensor:
+        """Returns each query's matching cost for each class, `[B, G, Q, classes + 1]`."""
         return -ops.exp(self.log_probabilities)
 
     def loss(self, labels: Tensor, overlaps: Tensor | None) -> LossTerm:
-        """`labels`, `[B, G, Q]`, are -1 where a query has no object."""
-        own, is_object = self.log_probabilities, labels >= 0
-        cross_entropy = -gather(own, ops.where(is_object, labels, own.shape[-1] - 1), batch_dims=3)
+        """Returns the cross-entropy for `labels`, `[B, G, Q]`, which are -1 for "no object"."""
+        log_probabilities, is_object = self.log_probabilities, labels >= 0
+        cross_entropy = -gather(
+            log_probabilities,
+            ops.where(is_object, labels, log_probabilities.shape[-1] - 1),
+            batch_dims=3,
+        )
         weights = ops.where(is_object, ops.ones_like(cross_entropy), _NO_OBJECT_WEIGHT)
         return LossTerm(ops.sum(weights * cross_entropy), ops.sum(weights))
 
 
 class SigmoidClasses(NamedTuple):
-    """`logits`, `[B, G, Q, classes]`, that learn how well their box fits (Cai et al., 2023)."""
+    """RF-DETR's class output: `logits`, `[B, G, Q, classes]`, aware of IoU (Cai et al., 2023)."""
 
     logits: Tensor
 
     def costs(self) -> Tensor:
+        """Returns each query's focal matching cost for each class, `[B, G, Q, classes]`."""
         ones = ops.ones_like(self.logits)
         return focal_loss(ones, self.logits) - focal_loss(0 * ones, self.logits)
 
     def loss(self, labels: Tensor, overlaps: Tensor) -> LossTerm:
-        """`overlaps`, `[B, G, Q]`, are the IoUs of the queries' boxes with their objects'."""
+        """Returns the loss for `labels` and the matched boxes' IoU `overlaps`, both `[B, G, Q]`."""
         logits, probabilities = self.logits, ops.sigmoid(self.logits)
         is_label = labels[..., None] == ops.arange(logits.shape[-1], dtype="int32")
         scores, overlaps = ops.stop_gradient(probabilities), ops.stop_gradient(overlaps[..., None])
         targets = scores**_SCORE_EXPONENT * overlaps ** (1 - _SCORE_EXPONENT)
         as_negative = ops.softplus(logits)
-        as_positive = as_negative - ops.maximum(targets, _LEAST_TARGET) * logits
+        as_positive = as_negative - ops.maximum(targets, _MIN_TARGET) * logits
         losses = ops.where(is_label, as_positive, ops.square(probabilities) * as_negative)
         return LossTerm(ops.sum(losses), ops.sum(ops.cast(labels >= 0, dtype_of(logits))))
 
 
 class Predicted(NamedTuple):
-    """One layer's answer. `boxes` are `[B, G, Q, 4]`, and `masks` have G x Q queries."""
+    """One decoder layer's prediction. `boxes` are `[B, G, Q, 4]`; `masks` have G x Q queries."""
 
     classes: SoftmaxClasses | SigmoidClasses
     boxes: Tensor | None = None
@@ -69,7 +75,7 @@ class Predicted(NamedTuple):
 
 
 class Objects(NamedTuple):
-    """What is to be found. `classes` are `[B, N]`, with -1 for padding, and `boxes` `[B, N, 4]`."""
+    """The ground truth. `classes` are `[B, N]`, with -1 for padding, and `boxes` `[B, N, 4]`."""
 
     classes: Tensor
     boxes: Tensor | None = None
@@ -82,19 +88,19 @@ def set_losses(
     cost_weights: Mapping[str, float],
     points: int | None = None,
 ) -> dict[str, LossTerm]:
-    """Matches each layer anew, and adds up the layers' mean losses.
+    """Matches each layer's queries to the objects, and adds up the layers' mean losses.
 
     Args:
-        cost_weights: For the matching, by the losses' names.
-        points: At how many a mask is judged. None for all its cells.
+        cost_weights: The weights of the matching costs, by the losses' names.
+        points: At how many points masks are compared. None uses all their cells.
 
     Returns:
         "class"; with boxes "bbox" and "giou"; and with masks "mask" and "mask_dice".
     """
     matches = hungarian_match(layers, objects, cost_weights, points)
-    terms = [_losses(*each, objects, points) for each in zip(layers, matches, strict=True)]
+    terms = [_losses(*pair, objects, points) for pair in zip(layers, matches, strict=True)]
     return {
-        name: LossTerm(sum(each[name].total for each in terms), last.count)
+        name: LossTerm(sum(layer[name].total for layer in terms), last.count)
         for name, last in terms[-1].items()
     }
 
@@ -105,9 +111,11 @@ def hungarian_match(
     cost_weights: Mapping[str, float],
     points: int | None = None,
 ) -> list[Tensor]:
-    """For each layer, the object of each query, int32 `[B, G, Q]`, or -1."""
-    by_layer = [_costs(each, objects, points) for each in layers]
-    costs = ops.stack([sum(cost_weights[k] * v for k, v in own.items()) for own in by_layer])
+    """Returns, for each layer, the object index of each query, int32 `[B, G, Q]`, or -1."""
+    by_layer = [_costs(layer, objects, points) for layer in layers]
+    costs = ops.stack(
+        [sum(cost_weights[k] * v for k, v in layer_costs.items()) for layer_costs in by_layer]
+    )
     _, batch, groups, count, queries = ops.shape(costs)
     problems = len(layers) * batch * groups  # They are all solved at once.
     is_valid = ops.tile(objects.classes[None, :, None] >= 0, (len(layers), 1, groups, 1))
@@ -118,7 +126,7 @@ def hungarian_match(
 
 
 def _costs(predicted: Predicted, objects: Objects, points: int | None) -> dict[str, Tensor]:
-    """Each is `[B, G, N, Q]`."""
+    """Returns the matching costs by name, each `[B, G, N, Q]`."""
     by_class = ops.moveaxis(predicted.classes.costs(), -1, 1)
     by_object = gather(by_class, ops.maximum(objects.classes, 0), batch_dims=1)
     costs = {"class": by_object}
@@ -127,10 +135,10 @@ def _costs(predicted: Predicted, objects: Objects, points: int | None) -> dict[s
         costs["bbox"], costs["giou"], _ = _box_errors(predicted.boxes[:, None], true_boxes)
     if predicted.masks and objects.masks:
         costs["mask"], costs["mask_dice"] = (
-            ops.reshape(each, ops.shape(by_object))
-            for each in mask_costs(predicted.masks, objects.masks, points)
+            ops.reshape(cost, ops.shape(by_object))
+            for cost in mask_costs(predicted.masks, objects.masks, points)
         )
-    return {name: ops.stop_gradient(ops.swapaxes(each, 1, 2)) for name, each in costs.items()}
+    return {name: ops.stop_gradient(ops.swapaxes(cost, 1, 2)) for name, cost in costs.items()}
 
 
 def _losses(
@@ -139,25 +147,25 @@ def _losses(
     index, terms, overlaps = ops.maximum(matches, 0), {}, None
     if predicted.boxes is not None:
         *errors, overlaps = _box_errors(predicted.boxes, gather(objects.boxes, index, 1))
-        terms["bbox"], terms["giou"] = (_mean(each, matches >= 0) for each in errors)
+        terms["bbox"], terms["giou"] = (_mean(error, matches >= 0) for error in errors)
     if predicted.masks and objects.masks:
         (batch, groups, queries), count = ops.shape(matches), ops.shape(objects.classes)[1]
         is_match = matches[:, :, None] == ops.arange(count, dtype="int32")[:, None]
         firsts = ops.arange(groups, dtype="int32")[:, None] * queries
-        own, has_query = (
-            ops.reshape(each, (batch, groups * count))
-            for each in (firsts + argmax(ops.cast(is_match, "int32"), 3), ops.any(is_match, 3))
+        matched_queries, has_query = (
+            ops.reshape(x, (batch, groups * count))
+            for x in (firsts + argmax(ops.cast(is_match, "int32"), 3), ops.any(is_match, 3))
         )
         terms["mask"], terms["mask_dice"] = (
-            _mean(each, has_query)
-            for each in mask_errors(predicted.masks.of(own), objects.masks, points)
+            _mean(error, has_query)
+            for error in mask_errors(predicted.masks.of(matched_queries), objects.masks, points)
         )
     labels = ops.where(matches >= 0, gather(objects.classes, index, batch_dims=1), -1)
     return {"class": predicted.classes.loss(labels, overlaps), **terms}
 
 
 def _box_errors(boxes: Tensor, true_boxes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """The L1 distance, 1 - GIoU, and the IoU."""
+    """Returns the L1 distance, 1 - GIoU, and the IoU."""
     overlap, generalized = iou_and_giou(from_cxcywh(boxes), from_cxcywh(true_boxes))
     return ops.sum(ops.abs(boxes - true_boxes), axis=-1), 1 - generalized, overlap
 

@@ -15,8 +15,8 @@ class LossTerm(NamedTuple):
     A mean of the replicas' own means would be wrong whenever their counts differ.
     """
 
-    total: Any
-    count: Any
+    total: Tensor
+    count: Tensor
 
 
 class TermLoss(keras.losses.Loss):
@@ -25,10 +25,13 @@ class TermLoss(keras.losses.Loss):
     def __init__(self, name: str) -> None:
         super().__init__(name=name)
 
-    def term(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> LossTerm:
+    def term(self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None) -> LossTerm:
+        """Returns the scalar sum and count of the loss on this replica's `[b, ...]`."""
         raise NotImplementedError
 
-    def __call__(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> Tensor:
+    def __call__(
+        self, y_true: Tensor, y_pred: Tensor, sample_weight: Tensor | None = None
+    ) -> Tensor:
         total, count = self.term(y_true, y_pred, sample_weight)
         return ops.divide_no_nan(total, replicas.total(count))
 

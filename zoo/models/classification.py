@@ -10,26 +10,26 @@ from keras import ops
 
 from zoo import layers
 from zoo.engine.loop.label_check import LabelCheck, class_range_check
-from zoo.engine.phase import Losses
+from zoo.engine.phase import Batch, Losses
 from zoo.engine.stock_losses import loss_term, takes_logits
 from zoo.errors import UserError
 from zoo.layers.resizing import ToCenterCrop
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.registry import register
 from zoo.models.task import TaskModel
-from zoo.ops.backend import Tensor, Tensors, tf
+from zoo.ops.backend import StaticShape, Tensor, Tensors, tf
 from zoo.ops.indexing import top_k
 from zoo.ops.precision import at_least_float32
 
 
 @dataclasses.dataclass(frozen=True)
 class ClassSelection:
-    """How a classifier looks at an image, and which of its classes count.
+    """A classifier's inference settings: how it crops an image, and which classes it reports.
 
     Attributes:
         crop_fraction: It sees the middle of an image: this share of the largest crop that fits.
         flip: Averages its logits with those of the mirror image.
-        top_k: How many classes an answer ranks.
+        top_k: How many classes a prediction ranks.
         threshold: With several labels an image, a class counts above this probability.
     """
 
@@ -52,9 +52,9 @@ class Classifier(TaskModel):
 
     Args:
         multi_label: Each class is a yes or no of its own, by a sigmoid in place of the softmax.
-        dropout: Of the pooled features.
+        dropout: The dropout rate on the pooled features.
         norm: "batch" standardises them, with which a head on a frozen backbone learns faster.
-        label_smoothing: Of the default loss, which is cross-entropy.
+        label_smoothing: Applies to the default loss, which is cross-entropy.
         class_names: One per class. Unnamed classes are `class_<id>`.
         image_size: The side or (height, width) that `classify` resizes and crops to. By default
             the backbone's `input_shape`; without one, images stay as they are.
@@ -83,7 +83,7 @@ class Classifier(TaskModel):
     ) -> None:
         if num_classes < 2 - multi_label:
             raise UserError(
-                f"num_classes is {num_classes}. A classifier chooses among two or more."
+                f"num_classes is {num_classes}. A classifier needs two or more classes."
             )
         if norm not in (None, "batch"):
             raise UserError(f"norm must be None or 'batch', not {norm!r}.")
@@ -107,9 +107,10 @@ class Classifier(TaskModel):
         self.build()
 
     def call(self, images: Tensor, training: bool | None = None) -> Tensor:
+        """Maps RGB `[B, H, W, 3]` in 0..255 to probabilities, `[B, classes]`."""
         return self._activated(self._logits(images, training))
 
-    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    def compute_output_shape(self, input_shape: StaticShape) -> StaticShape:
         return (input_shape[0], self.num_classes)
 
     def classify(self, images: Tensor) -> Tensors:
@@ -129,22 +130,22 @@ class Classifier(TaskModel):
         return self.rank(ops.cast(self._activated(logits), "float32"))
 
     def rank(self, probabilities: Tensor) -> Tensors:
-        """From `[B, classes]` to the answer of `classify`."""
+        """Turns probabilities, `[B, classes]`, into the outputs of `classify`."""
         scores, classes = top_k(probabilities, self.selection.top_k)
         present = {"present": probabilities > self.selection.threshold} if self.multi_label else {}
         return {"probabilities": probabilities, "classes": classes, "scores": scores, **present}
 
     @property
     def levels(self) -> list[str]:
-        """It reads no level, but what the backbone pools."""
+        """The features that the model reads: the pooled ones, and no pyramid level."""
         return ["pooled"]
 
     def encode(self, images: Tensor) -> Tensors:
-        """For a frozen backbone: what a batch may bring as "encoded", in place of its work."""
+        """Maps `[B, H, W, 3]` to "pooled", `[B, D]`, which a batch may cache as "encoded"."""
         pooled = self.backbone.pool(at_least_float32(images), training=False)
         return {"pooled": at_least_float32(pooled)}
 
-    def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
+    def unpack(self, batch: Batch) -> tuple[Any, Any, Any]:
         """Takes `(images, labels[, weights])`, or a dict with our keys or Keras'."""
         images, labels, sample_weight = super().unpack(batch)
         if isinstance(images, Mapping):
@@ -156,13 +157,13 @@ class Classifier(TaskModel):
         return images, labels, sample_weight
 
     def label_check(self) -> LabelCheck | None:
-        """Looks out for class ids that are too high, unless the loss is the user's own."""
+        """Returns a check for class ids that are too high, unless the loss is the user's own."""
         if self.compile_options.losses or self.num_classes == 1:
             return None
         return class_range_check(lambda batch: self.unpack(batch)[1], self.num_classes)
 
-    def compute_losses(self, batch: Any, training: bool) -> Losses:
-        """Each compiled loss, which gets the labels as they are, or else cross-entropy."""
+    def compute_losses(self, batch: Batch, training: bool) -> Losses:
+        """Returns each compiled loss, on the labels as they are, or else cross-entropy."""
         images, labels, sample_weight = self.unpack(batch)
         logits = self._logits(images, training, batch)
         probabilities = self._activated(logits)
@@ -181,7 +182,7 @@ class Classifier(TaskModel):
         }
 
     def _targets(self, labels: Tensor) -> Tensor:
-        """`[B, classes]`."""
+        """Converts labels to `[B, classes]`."""
         if len(labels.shape) == 2 and labels.shape[1] == self.num_classes:
             return labels
         if self.multi_label or tuple(labels.shape[1:]) not in ((), (1,)):
@@ -194,7 +195,7 @@ class Classifier(TaskModel):
         )
         return ops.one_hot(ids, self.num_classes)
 
-    def _logits(self, images: Tensor, training: bool | None, batch: Any = None) -> Tensor:
+    def _logits(self, images: Tensor, training: bool | None, batch: Batch = None) -> Tensor:
         if isinstance(batch, Mapping) and "encoded" in batch:
             pooled = batch["encoded"]["pooled"]
         else:

@@ -19,12 +19,12 @@ from zoo.models.task import set_inference
 
 _log = logging.getLogger(__name__)
 
-NEW_CLASSES = "Those are learnt anew."
+NEW_CLASSES = "These classes are learnt from scratch."
 _SHAPING = ("width", "depth", "patch", "grid", "registers", "gated_mlp")
 
 
 def list_pretrained() -> list[str]:
-    """The names that `from_pretrained` and `zoo.load` take.
+    """Returns the names that `from_pretrained` and `zoo.load` take.
 
     >>> "detr_resnet50_coco" in models.list_pretrained()
     True
@@ -39,26 +39,26 @@ def from_pretrained(
     class_names: Sequence[str] | None = None,
     class_map: ClassMap | None = None,
     **arguments: Any,
-) -> Any:
-    """The Keras model of a published checkpoint, which is downloaded once.
+) -> keras.Model:
+    """Builds the Keras model of a published checkpoint, which is downloaded once.
 
     >>> models.from_pretrained("resnet18_imagenet").class_names[:2]
     ['tench', 'goldfish']
 
     Args:
         num_classes: Gives it a new head, to train.
-        class_names: Likewise, but a class that the checkpoint knows starts from its row.
-        class_map: From any of `class_names` to the checkpoint's name for it, or a list of those.
-        arguments: Of the model's class, such as `image_size`.
+        class_names: Also gives it a new head, in which a known class starts from its weights.
+        class_map: Maps any of `class_names` to the checkpoint's name for it, or a list of those.
+        arguments: Go to the model's constructor, such as `image_size`.
     """
     record = PRETRAINED.find(name)
     known, config = record.classes(), dict(record.config)
     if class_map and class_names is None:
-        raise UserError("class_map is for class_names. Give those too.")
+        raise UserError("class_map maps your classes to the checkpoint's. Give class_names too.")
     if not known and (num_classes or class_names):
         raise UserError(f"{name} has no classes. Leave num_classes and class_names out.")
 
-    matches: list[list[NamedClass]] = [[each] for each in known]
+    matches: list[list[NamedClass]] = [[named] for named in known]
     if class_names is not None:
         matches = match_classes(class_names, known, class_map or {}, "class_map")
         log_matches(class_names, matches, "class_map", NEW_CLASSES)
@@ -66,7 +66,7 @@ def from_pretrained(
     elif num_classes is not None:
         matches = [[] for _ in range(num_classes)]
     elif known:
-        config["class_names"] = [each.name for each in known]
+        config["class_names"] = [named.name for named in known]
         config |= record.own_labels
 
     fetch(record.source)  # Before the model is built, so that a failure is quick.
@@ -90,10 +90,18 @@ def takes_whole_checkpoint(model_class: type, record: Pretrained) -> bool:
 def load_pretrained(
     model: keras.Model, record: Pretrained, matches: Sequence[Sequence[NamedClass]]
 ) -> None:
-    """`matches` holds, for each of the model's classes, the checkpoint's that it stands for."""
+    """Loads a published checkpoint into `model`.
+
+    `matches` holds, for each of the model's classes, the checkpoint's classes that it stands for.
+    """
     converter = CONVERTERS[record.model]
     if record.measured == NOT_RUN:
-        _log.warning("%s: %s. docs/pretrained.md has a check.", record.name, NOT_RUN)
+        _log.warning(
+            "%s: %s. Loading it was tested only on files with random weights; "
+            "docs/pretrained.md shows how to check its score.",
+            record.name,
+            NOT_RUN,
+        )
     variables, heads = converter.rest(model), converter.heads(model)
     if converter.backbone:
         variables |= converter.backbone(model.backbone, record.prefix)
@@ -101,13 +109,13 @@ def load_pretrained(
         published = Linear(layer.kernel.shape[0], record.head_rows)
         variables |= {f"{name}.weight": published.kernel, f"{name}.bias": published.bias}
     tensors = _assign(variables, model, record, converter.unused)
-    rows = [[each.row for each in found] for found in matches]
+    rows = [[named.row for named in classes] for classes in matches]
     for name, layer in heads.items():
         converter.fill(model, layer, tensors[f"{name}.weight"], tensors[f"{name}.bias"], rows)
 
 
 def load_backbone(backbone: keras.Model, record: Pretrained) -> None:
-    """Fills a `ViT` with that of a whole model."""
+    """Loads the backbone of a published checkpoint into a `ViT`."""
     names = CONVERTERS[record.model].backbone
     assert names
     # A block too few would go unnoticed among the tensors of the model's other parts.
@@ -117,7 +125,7 @@ def load_backbone(backbone: keras.Model, record: Pretrained) -> None:
     _assign(names(backbone, record.prefix), backbone, record, unused="")
 
 
-def _assign(variables: Variables, model: Any, record: Pretrained, unused: str) -> Tensors:
+def _assign(variables: Variables, model: keras.Model, record: Pretrained, unused: str) -> Tensors:
     path = fetch(record.source)
     tensors = CONVERTERS[record.model].prepare(read_tensors(path))
     mismatch = (

@@ -20,7 +20,7 @@ def register(model_class: ModelClass) -> ModelClass:
 
 
 def list_models(kind: type = object) -> list[str]:
-    """The registered names; with a `kind` such as `Backbone` or `Segmenter`, of that kind only.
+    """Returns the registered names, or only those of a `kind` such as `Backbone` or `Segmenter`.
 
     >>> "RetinaNet" in models.list_models(models.Detector)
     True
@@ -28,12 +28,12 @@ def list_models(kind: type = object) -> list[str]:
     return sorted(name for name, known in _classes.items() if issubclass(known, kind))
 
 
-def find(name: str, base: type = object, kind: str = "model") -> Any:
-    """The class of that name among the subclasses of `base`, which messages call a `kind`."""
-    return _classes.find(name, lambda each: issubclass(each, base), kind)
+def find(name: str, base: type = object, kind: str = "model") -> type[keras.Model]:
+    """Returns the subclass of `base` that is registered as `name`. Messages call it a `kind`."""
+    return _classes.find(name, lambda cls: issubclass(cls, base), kind)
 
 
-def create(name: str, /, **kwargs: Any) -> Any:
+def create(name: str, /, **kwargs: Any) -> keras.Model:
     """Builds the backbone or task model that is registered as `name`.
 
     >>> models.create("DeepLabV3", num_classes=3, backbone=models.create("ResNetMini")).class_names
@@ -47,13 +47,13 @@ def create(name: str, /, **kwargs: Any) -> Any:
 
 
 def keywords(model_class: type) -> set[str] | None:
-    """The constructor's keywords, with those that it passes on. None if Keras gets the rest."""
+    """Returns the constructor's keywords, with inherited ones, or None if Keras gets the rest."""
     names: set[str] = set()
-    for owner in (each for each in model_class.__mro__ if "__init__" in vars(each)):
+    for owner in (cls for cls in model_class.__mro__ if "__init__" in vars(cls)):
         if owner in keras.Model.__mro__:
             break
         _, *parameters = inspect.signature(vars(owner)["__init__"]).parameters.values()
         names |= {p.name for p in parameters if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-        if all(each.kind is not each.VAR_KEYWORD for each in parameters):
+        if all(p.kind is not p.VAR_KEYWORD for p in parameters):
             return names
     return None

@@ -6,6 +6,7 @@ from typing import Any, ClassVar, Self
 
 import keras
 
+from zoo.engine.phase import Batch
 from zoo.engine.stored import StoredModel
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
@@ -17,7 +18,9 @@ from zoo.ops.precision import at_least_float32
 
 
 class TaskModel(StoredModel):
-    """A subclass adds its heads and `to_training_scale`, and then calls `build`.
+    """The base of the models that have a backbone and a list of classes.
+
+    A subclass adds its heads and `to_training_scale`, and then calls `build`.
 
     Args:
         arguments: The subclass's further constructor arguments, for saving.
@@ -52,36 +55,38 @@ class TaskModel(StoredModel):
 
     @property
     def levels(self) -> list[str]:
-        """Those of the backbone that the model reads."""
+        """The backbone's feature levels that the model reads."""
         return list(self.head.input)
 
     @property
     def encoder_weights(self) -> list[keras.Variable]:
-        """Those that `encode` uses, which must be frozen for its work to be cached."""
+        """The weights that `encode` uses, which must be frozen to cache its results."""
         return self.backbone.encoder_weights
 
     @property
     def encoder_pattern(self) -> str:
-        """A regular expression for the names of those weights."""
+        """A regular expression for the names of the `encoder_weights`."""
         return "^backbone/(?!neck)"
 
     def encode(self, images: Tensor) -> dict[str, Tensor]:
-        """For a frozen backbone: what a batch may bring as "encoded", in place of its work."""
+        """Maps `[B, H, W, 3]` to a frozen backbone's maps, which a batch may cache as "encoded"."""
         encoded = self.backbone.encode(self._padded(images), self.levels)
-        return {name: at_least_float32(each) for name, each in encoded.items()}
+        return {name: at_least_float32(maps) for name, maps in encoded.items()}
 
-    def _features(self, images: Any, training: bool | None, batch: Any = None) -> dict[str, Tensor]:
-        """The model's `levels`, of images that are padded to the stride."""
+    def _features(
+        self, images: Tensor, training: bool | None, batch: Batch = None
+    ) -> dict[str, Tensor]:
+        """Returns the model's `levels` for images that are padded to the stride."""
         encoded = batch.get("encoded") if isinstance(batch, Mapping) else None
         features = self.backbone.features(images, training=training, encoded=encoded)
         return {level: features[level] for level in self.levels}
 
-    def _padded(self, images: Any) -> Any:
-        """Training images, padded to the stride, which keeps the outputs aligned with them."""
+    def _padded(self, images: Tensor) -> Tensor:
+        """Pads training images to the stride, which keeps the outputs aligned with them."""
         return pad_to_multiple(at_least_float32(images), self.to_training_scale.stride)
 
     def input_signature(self) -> list[Any]:
-        """RGB images of any size, in 0..255."""
+        """Returns the spec of RGB images of any size, in 0..255."""
         return [keras.InputSpec("float32", (None, None, None, 3), name="images")]
 
     def get_config(self) -> dict[str, Any]:
@@ -105,14 +110,14 @@ class TaskModel(StoredModel):
         return model
 
 
-def set_inference(model: Any, settings: Mapping[str, Mapping[str, Any]]) -> None:
+def set_inference(model: keras.Model, settings: Mapping[str, Mapping[str, Any]]) -> None:
     """Changes fields of the model's `inference_settings`, by the name of each."""
     for name, values in settings.items():
         setattr(model, name, dataclasses.replace(getattr(model, name), **values))
 
 
-def require_backbone(backbone: Any) -> Backbone:
-    """One of ours as it is, and a functional Keras model as a `KerasBackbone`."""
+def require_backbone(backbone: keras.Model) -> Backbone:
+    """Returns a `Backbone` as it is, and wraps any other Keras model in a `KerasBackbone`."""
     if isinstance(backbone, Backbone):
         return backbone
     if not isinstance(backbone, keras.Model):

@@ -1,4 +1,4 @@
-"""Whether TensorFlow has a GPU or a TPU to run on, and what is done otherwise there."""
+"""Detects a GPU or a TPU, and holds the helpers that only matter on one."""
 
 from __future__ import annotations
 
@@ -11,9 +11,9 @@ from zoo.ops.backend import ON_TENSORFLOW, tf
 
 
 def first() -> Any:
-    """The first logical device that is no CPU, or None."""
+    """Returns the first logical device that is not a CPU, or None."""
     devices = tf.config.list_logical_devices() if ON_TENSORFLOW else []
-    return next((each for each in devices if each.device_type != "CPU"), None)
+    return next((device for device in devices if device.device_type != "CPU"), None)
 
 
 def on_gpu() -> bool:
@@ -22,7 +22,10 @@ def on_gpu() -> bool:
 
 @contextlib.contextmanager
 def without_tf32() -> Iterator[None]:
-    """From Ampere on, a GPU otherwise rounds the inputs of float32 products to 10 bits."""
+    """Turns TensorFloat-32 off inside the block.
+
+    From Ampere on, a GPU otherwise rounds the inputs of float32 products to 10 bits.
+    """
     before = tf.config.experimental.tensor_float_32_execution_enabled()
     tf.config.experimental.enable_tensor_float_32_execution(False)
     try:
@@ -32,7 +35,7 @@ def without_tf32() -> Iterator[None]:
 
 
 def fused(function: Callable[..., Any], *inputs: tf.Tensor) -> Any:
-    """Equals `function(*inputs)`, with one XLA program for it and one for its gradient.
+    """Runs `function(*inputs)`, of any shapes, as one XLA program, and its gradient as another.
 
     Nothing but the inputs is held between the two. It is for the element-wise work of a step that
     is not compiled as a whole.

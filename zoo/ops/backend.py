@@ -1,9 +1,9 @@
-"""What depends on Keras' back end. Models build and predict on any; training is TensorFlow's."""
+"""Holds what depends on Keras' back end. Models predict on any, and train on TensorFlow."""
 
 import functools
 import importlib
 import types
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar, cast
 
 import keras
@@ -14,7 +14,10 @@ ON_TENSORFLOW = keras.backend.backend() == "tensorflow"
 
 Tensor: TypeAlias = Any
 """A tensor of the back end."""
-Tensors: TypeAlias = dict[str, Any]
+Tensors: TypeAlias = dict[str, Tensor]
+Size: TypeAlias = Sequence[int] | Tensor
+"""A (height, width): plain numbers where they are known while tracing, and else a tensor."""
+StaticShape: TypeAlias = tuple[int | None, ...]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 if TYPE_CHECKING or ON_TENSORFLOW:
@@ -29,7 +32,16 @@ else:
 
     tf = _Deferred("tensorflow")
 
-__all__ = ["ON_TENSORFLOW", "Tensor", "Tensors", "native_on_tensorflow", "require_tensorflow", "tf"]
+__all__ = [
+    "ON_TENSORFLOW",
+    "Size",
+    "StaticShape",
+    "Tensor",
+    "Tensors",
+    "native_on_tensorflow",
+    "require_tensorflow",
+    "tf",
+]
 
 
 def native_on_tensorflow(native: Callable[..., Any]) -> Callable[[Function], Function]:
@@ -48,6 +60,7 @@ def native_on_tensorflow(native: Callable[..., Any]) -> Callable[[Function], Fun
 
 
 def require_tensorflow(action: str) -> None:
+    """Raises a `UserError` that names `action` unless the back end is TensorFlow."""
     if not ON_TENSORFLOW:
         raise UserError(
             f"{action} runs on TensorFlow alone, and Keras' back end is {keras.backend.backend()}. "

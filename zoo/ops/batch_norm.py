@@ -7,7 +7,6 @@ that cancels in float32.
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 from keras import ops
 
@@ -22,7 +21,10 @@ _PIVOT_STEP = 64
 def batch_norm(
     features: Tensor, gamma: Tensor, beta: Tensor, epsilon: float, *, synchronized: bool
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Normalises `[B, ..., C]` by its own statistics; also returns their mean and variance."""
+    """Normalises `[B, ..., C]` by its batch statistics, with `gamma` and `beta` of `[C]`.
+
+    Returns the normalised features, and their mean and variance, each `[C]`.
+    """
     is_shared = synchronized and replicas.count() > 1
     if _has_kernel(features) and not is_shared:
         return fused_batch_norm(features, gamma, beta, epsilon)
@@ -33,14 +35,17 @@ def batch_norm(
 
 
 def fuses_frozen_norm(features: Tensor) -> bool:
-    """On a CPU, Keras' own ops take about a hundredth of a detector's step."""
+    """Returns whether `frozen_batch_norm` is worth using on features `[B, H, W, C]`.
+
+    On a CPU it is not: Keras' own ops take about 1% of a detector's step there.
+    """
     return accelerators.on_gpu() and _has_kernel(features)
 
 
 def frozen_batch_norm(
     features: Tensor, gamma: Tensor, beta: Tensor, mean: Tensor, variance: Tensor, epsilon: float
 ) -> Tensor:
-    """By given statistics, in one pass over the features, which are not widened."""
+    """Normalises `[B, H, W, C]` by fixed `[C]` statistics, in one pass and without a cast."""
     return tf.compat.v1.nn.fused_batch_norm(
         features, gamma, beta, mean, variance, epsilon, is_training=False
     )[0]
@@ -51,13 +56,16 @@ def _has_kernel(features: Tensor) -> bool:
 
 
 def local_moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    """The mean and variance, `[C]`, of `[B, ..., C]`."""
+    """Returns the mean and variance, each `[C]`, of this replica's `[B, ..., C]`."""
     count, mean, scatter = ops.unstack(_passes(_moments, features))
     return mean, scatter / ops.maximum(count, 1)
 
 
 def global_moments(features: Tensor) -> tuple[Tensor, Tensor]:
-    """The same over all replicas, which exchange one message. Some may have no sample."""
+    """Returns the mean and variance, each `[C]`, of `[B, ..., C]` over all replicas.
+
+    The replicas exchange one message. Some may have no sample.
+    """
     counts, means, scatters = ops.unstack(replicas.stack(_passes(_moments, features)), axis=1)
     count = ops.sum(counts, 0)
     mean = ops.sum(counts * means, 0) / count
@@ -65,14 +73,17 @@ def global_moments(features: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def _passes(function: Callable[..., Tensor], features: Tensor, *more: Tensor) -> Tensor:
-    """Op by op, these passes over the features would move most of a step's bytes."""
+    """Calls `function`, compiled by XLA on a GPU.
+
+    Op by op, these passes over the features would move most of a step's bytes.
+    """
     if use_fused_kernels() and accelerators.on_gpu() and None not in features.shape[1:]:
         return accelerators.fused(function, features, *more)
     return function(features, *more)
 
 
 def _moments(features: Tensor) -> Tensor:
-    """The count, the mean and the sum of squared deviations, `[3, C]`. The batch may be empty."""
+    """Returns the count, mean and sum of squared deviations, `[3, C]`. The batch may be empty."""
     rows = ops.reshape(at_least_float32(features), (-1, features.shape[-1]))
     count, mean = _count_and_mean(rows)
     # Both sums can share one pass if the second is taken about a value that is known beforehand.
@@ -91,8 +102,13 @@ def _normalized(features: Tensor, mean: Tensor, scale: Tensor, beta: Tensor) -> 
     return ops.cast((at_least_float32(features) - mean) * scale + beta, features.dtype)
 
 
-def fused_batch_norm(features: Tensor, gamma: Tensor, beta: Tensor, epsilon: float) -> Any:
-    """oneDNN's or cuDNN's. They read half precision as it is, and add up in float32."""
+def fused_batch_norm(
+    features: Tensor, gamma: Tensor, beta: Tensor, epsilon: float
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Runs oneDNN's or cuDNN's kernel on `[B, H, W, C]`, with the results of `batch_norm`.
+
+    These kernels read half precision as it is, and add up in float32.
+    """
     outputs, mean, unbiased_variance = tf.compat.v1.nn.fused_batch_norm(
         features, gamma, beta, epsilon=epsilon
     )

@@ -1,7 +1,7 @@
 """Picking and summing by index, where `keras.ops` lacks the op or traces it slowly."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
 
 import keras
 from keras import ops
@@ -14,7 +14,7 @@ _PARTIAL_SUMS = 64
 
 @native_on_tensorflow(native.gather)
 def gather(values: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
-    """From `[*batch, N, *rest]` and indices `[*batch, *more]` to `[*batch, *more, *rest]`."""
+    """Indexes `[*batch, N, *rest]` by `[*batch, *more]`, to `[*batch, *more, *rest]`."""
     values, shape = ops.convert_to_tensor(values), tuple(ops.shape(indices))
     batch, (count, *rest) = shape[:batch_dims], values.shape[batch_dims:]
     starts = ops.arange(math.prod(batch), dtype="int32") * count
@@ -24,7 +24,7 @@ def gather(values: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
 
 @native_on_tensorflow(native.weighted_rows)
 def weighted_rows(table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
-    """From `[P, C]` to `[N, C]`, each row a sum over `indices` and `weights`, both `[N, K]`.
+    """Sums rows of `[P, C]` by `indices` and `weights`, both `[N, K]`, to `[N, C]`.
 
     It adds up in the weights' precision, and holds the rows of one of the K taps at a time.
     """
@@ -35,13 +35,13 @@ def weighted_rows(table: Tensor, indices: Tensor, weights: Tensor) -> Tensor:
 
 @native_on_tensorflow(native.argmax)
 def argmax(values: Tensor, axis: int) -> Tensor:
-    """Int32. Of equal values, the first."""
+    """Returns the int32 index of the first maximum, in the shape of `values` without `axis`."""
     return ops.cast(ops.argmax(values, axis), "int32")
 
 
 @native_on_tensorflow(native.top_k)
-def top_k(values: Tensor, count: Any) -> tuple[Tensor, Tensor]:
-    """The up to `count` highest along the last axis, falling, and their int32 indices."""
+def top_k(values: Tensor, count: int | Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the top K <= `count` of `[..., N]`, sorted, and int32 indices, both `[..., K]`."""
     count = min(count, values.shape[-1])
     if keras.backend.backend() == "torch":  # Its `topk` leaves equal values in any order.
         indices = ops.argsort(-values)[..., :count]
@@ -50,7 +50,7 @@ def top_k(values: Tensor, count: Any) -> tuple[Tensor, Tensor]:
 
 
 @native_on_tensorflow(native.segment_sum)
-def segment_sum(values: Tensor, segments: Tensor, count: Any) -> Tensor:
+def segment_sum(values: Tensor, segments: Tensor, count: int | Tensor) -> Tensor:
     """Adds `[*segments.shape, ...]` up to `[count, ...]`. A negative segment is left out."""
     values, segments = _flattened(values, segments)
     # In float32, one running sum over a large segment would stop growing.
@@ -60,14 +60,17 @@ def segment_sum(values: Tensor, segments: Tensor, count: Any) -> Tensor:
 
 
 @native_on_tensorflow(native.segment_max)
-def segment_max(values: Tensor, segments: Tensor, count: Any) -> Tensor:
-    """As `segment_sum`. An empty segment gets a value below any other."""
+def segment_max(values: Tensor, segments: Tensor, count: int | Tensor) -> Tensor:
+    """Takes maxima of `[*segments.shape, ...]`, to `[count, ...]`, as `segment_sum` takes sums.
+
+    An empty segment gets a value below any other.
+    """
     values, segments = _flattened(values, segments)
     return ops.segment_max(values, segments + 1, count + 1)[1:]
 
 
 @native_on_tensorflow(native.ensure_shape)
-def ensure_shape(values: Tensor, shape: Any) -> Tensor:
+def ensure_shape(values: Tensor, shape: Sequence[int | None]) -> Tensor:
     """States a shape that tracing cannot infer."""
     return values
 

@@ -17,26 +17,27 @@ def stock_kernels() -> Any:
 
 
 def portable_kernels(*, low_flop: bool = False) -> Any:
-    """As `stock_kernels`, in the forms that the converters to ONNX and LiteRT handle well."""
+    """Makes layers inside the block use the ops that the ONNX and LiteRT converters handle."""
     return _requesting("low_flop" if low_flop else "portable")
 
 
 def use_fused_kernels() -> bool:
-    """True for a TensorFlow graph that runs op by op: XLA fuses by itself, and exports must not."""
+    """Returns whether TensorFlow runs op by op: XLA fuses by itself, and exports must not fuse."""
     return ON_TENSORFLOW and _requested is None
 
 
 def use_tuned_kernels() -> bool:
-    """True for TensorFlow on a machine without accelerators, the only place they were measured."""
+    """Returns whether to use the CPU kernels: on TensorFlow, where there is no accelerator."""
     return use_fused_kernels() and accelerators.first() is None
 
 
 def use_portable_kernels() -> bool:
+    """Returns whether the code runs inside `portable_kernels`, on TensorFlow."""
     return ON_TENSORFLOW and _requested in ("portable", "low_flop")
 
 
 def use_low_flop_kernels() -> bool:
-    """Whether to use the tuned kernels that save arithmetic, which helps other CPU runtimes too."""
+    """Returns whether to use the kernels that save arithmetic, which helps any CPU runtime."""
     return _requested == "low_flop" or use_tuned_kernels()
 
 

@@ -11,8 +11,11 @@ from zoo.ops.backend import Tensor, Tensors, native_on_tensorflow
 
 
 @native_on_tensorflow(native.repeat)
-def repeat(times: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
-    """Replaces `state` by `step(index, state)`, so many `times`."""
+def repeat(times: int | Tensor, step: Callable[[Any, Any], Any], state: Any) -> Any:
+    """Runs `state = step(index, state)` for each index below `times`, and returns the state.
+
+    The state is a nest of tensors, whose shapes may change from step to step.
+    """
     for index in range(times):
         state = step(index, state)
     return state
@@ -22,7 +25,7 @@ def repeat(times: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
 def map_batch(
     function: Callable[[Tensors], Tensors], batch: Tensors, dtypes: Mapping[str, str]
 ) -> Tensors:
-    """Runs `function` on each sample, and stacks its outputs, which have these `dtypes`."""
+    """Runs `function` on each sample of a dict of `[B, ...]`, and stacks outputs of `dtypes`."""
     count = len(keras.tree.flatten(batch)[0])
     return _stacked([function({k: v[row] for k, v in batch.items()}) for row in range(count)])
 
@@ -34,7 +37,10 @@ def scan(
     state: Tensors,
     dtypes: Mapping[str, str],
 ) -> Tensors:
-    """Stacks `outputs` of `outputs, state = step(item, state)`. Empty axes of `state` may grow."""
+    """Runs `outputs, state = step(item, state)` over `[T, ...]`, and stacks the T outputs.
+
+    Axes of `state` that start empty may grow.
+    """
     rows = []
     for item in items:
         outputs, state = step(item, state)

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from zoo.ops.backend import tf
+from zoo.ops.backend import Size, Tensors, tf
 from zoo.ops.kernels import use_portable_kernels
 
 
@@ -61,15 +61,15 @@ def argmax(values: tf.Tensor, axis: int) -> tf.Tensor:
     return tf.argmax(values, axis, output_type=tf.int32)
 
 
-def top_k(values: tf.Tensor, count: Any) -> tuple[tf.Tensor, tf.Tensor]:
+def top_k(values: tf.Tensor, count: int | tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     length = values.shape[-1]
     is_static = length is not None and isinstance(count, int)
     count = min(count, length) if is_static else tf.minimum(count, tf.shape(values)[-1])
     return tuple(tf.math.top_k(values, count))
 
 
-def repeat(times: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
-    shapes = tf.nest.map_structure(lambda each: tf.TensorShape([None] * len(each.shape)), state)
+def repeat(times: int | tf.Tensor, step: Callable[[Any, Any], Any], state: Any) -> Any:
+    shapes = tf.nest.map_structure(lambda part: tf.TensorShape([None] * len(part.shape)), state)
     return tf.while_loop(
         lambda index, _: index < times,
         _plain(lambda index, state: (index + 1, step(index, state))),
@@ -79,17 +79,22 @@ def repeat(times: Any, step: Callable[[Any, Any], Any], state: Any) -> Any:
     )[1]
 
 
-def map_batch(function: Callable[[Any], Any], batch: Any, dtypes: Mapping[str, str]) -> Any:
-    signature = {name: tf.as_dtype(each) for name, each in dtypes.items()}
+def map_batch(
+    function: Callable[[Tensors], Tensors], batch: Tensors, dtypes: Mapping[str, str]
+) -> Tensors:
+    signature = {name: tf.as_dtype(dtype) for name, dtype in dtypes.items()}
     return tf.map_fn(_plain(function), batch, parallel_iterations=1, fn_output_signature=signature)
 
 
 def scan(
-    step: Callable[[Any, Any], Any], items: tf.Tensor, state: Any, dtypes: Mapping[str, str]
-) -> Any:
+    step: Callable[[tf.Tensor, Tensors], tuple[Tensors, Tensors]],
+    items: tf.Tensor,
+    state: Tensors,
+    dtypes: Mapping[str, str],
+) -> Tensors:
     length = tf.shape(items)[0]
 
-    def advance(index: tf.Tensor, state: Any, so_far: Any) -> tuple[Any, ...]:
+    def advance(index: tf.Tensor, state: Tensors, so_far: Tensors) -> tuple[Any, ...]:
         outputs, state = step(items[index], state)
         return index + 1, state, {k: so_far[k].write(index, outputs[k]) for k in so_far}
 
@@ -102,10 +107,10 @@ def scan(
         (tf.TensorShape([]), shapes, dict.fromkeys(stacks, tf.TensorShape(None))),
         parallel_iterations=1,
     )
-    return {name: each.stack() for name, each in stacks.items()}
+    return {name: stack.stack() for name, stack in stacks.items()}
 
 
-def bilinear(maps: tf.Tensor, size: Any) -> tf.Tensor:
+def bilinear(maps: tf.Tensor, size: Size) -> tf.Tensor:
     return tf.image.resize(maps, size)
 
 

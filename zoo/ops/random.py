@@ -10,7 +10,6 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
-from typing import Any
 
 from zoo.ops.backend import tf
 
@@ -34,6 +33,7 @@ _current: ContextVar[_Step | None] = ContextVar("step", default=None)
 
 @contextlib.contextmanager
 def step_scope(seed: tf.Tensor, number: tf.Tensor, first_position: tf.Tensor) -> Iterator[None]:
+    """Seeds the draws inside the block, from three int64 scalars."""
     token = _current.set(_Step(seed, number, first_position))
     try:
         yield
@@ -42,17 +42,18 @@ def step_scope(seed: tf.Tensor, number: tf.Tensor, first_position: tf.Tensor) ->
 
 
 def in_step() -> bool:
+    """Returns whether a `step_scope` is open."""
     return _current.get() is not None
 
 
 def step_number() -> tf.Tensor:
-    """How many steps came before the one that is running (int64)."""
+    """Returns how many steps came before the running one, as an int64 scalar."""
     step = _current.get()
     assert step is not None
     return step.number
 
 
-def uniform(shape: Sequence[Any]) -> tf.Tensor:
+def uniform(shape: Sequence[int | tf.Tensor]) -> tf.Tensor:
     """Draws float32 values in (0, 1). `shape` is `[b, ...]`, with b this replica's batch size."""
     step = _current.get()
     if step is None:
@@ -77,6 +78,6 @@ def uniform(shape: Sequence[Any]) -> tf.Tensor:
     return tf.reshape((levels + 0.5) / _LEVELS, shape)
 
 
-def normal(shape: Sequence[Any]) -> tf.Tensor:
+def normal(shape: Sequence[int | tf.Tensor]) -> tf.Tensor:
     """Draws standard normal float32 values. `shape` is as for `uniform`."""
     return tf.math.ndtri(uniform(shape))

@@ -15,13 +15,14 @@ _PACK_BYTES = 32 * 2**20
 
 
 def count() -> int:
+    """Returns the number of replicas that run the current step."""
     context = tf.distribute.get_replica_context() if ON_TENSORFLOW else None
     return 1 if context is None else context.num_replicas_in_sync
 
 
 def total(tensors: Any) -> Any:
     """Sums a nest of tensors over the replicas. No gradient flows through the sum."""
-    tensors = keras.tree.map_structure(lambda each: ops.stop_gradient(ops.array(each)), tensors)
+    tensors = keras.tree.map_structure(lambda x: ops.stop_gradient(ops.array(x)), tensors)
     if count() == 1:
         return tensors
     packs = tf.distribute.experimental.CommunicationOptions(bytes_per_pack=_PACK_BYTES)
@@ -31,12 +32,12 @@ def total(tensors: Any) -> Any:
 def stack(tensor: tf.Tensor) -> tf.Tensor:
     """Returns every replica's `tensor`, `[...]` to `[replicas, ...]`, with gradients."""
     own_row = tf.one_hot(_index(), count(), dtype=tensor.dtype)
-    differentiable_total = tf.custom_gradient(lambda each: (total(each), total))
+    differentiable_total = tf.custom_gradient(lambda value: (total(value), total))
     return differentiable_total(tf.reshape(own_row, [-1] + [1] * tensor.shape.rank) * tensor)
 
 
 def first_position(local: tf.Tensor) -> tf.Tensor:
-    """Where this replica's part of a batch, `[b, ...]`, begins in the global batch (int64)."""
+    """Returns where this replica's `[b, ...]` begins in the global batch, as an int64 scalar."""
     if count() == 1:
         return tf.constant(0, tf.int64)
     sizes = stack(tf.cast(tf.shape(local)[0], tf.float32))

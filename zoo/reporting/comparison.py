@@ -17,7 +17,7 @@ Table = dict[str, list[str]]
 
 @dataclasses.dataclass(frozen=True)
 class RunSummary:
-    """What a run lacks is None or empty.
+    """What a comparison shows of one run. Whatever the run lacks is None or empty.
 
     Attributes:
         scores: The headlines of its best model, and `epoch` that model's.
@@ -34,7 +34,7 @@ class RunSummary:
 
 
 def tables(runs: Sequence[RunSummary]) -> dict[str, Table]:
-    """By title. Each row has a cell for each run."""
+    """Returns the comparison's tables by title. Each row has a cell for each run."""
     headlines = dict.fromkeys(name for run in runs for name in run.scores)
     results = {name: [_cell(run.scores.get(name), "{:.3f}") for run in runs] for name in headlines}
     results |= {
@@ -56,6 +56,7 @@ def tables(runs: Sequence[RunSummary]) -> dict[str, Table]:
 
 
 def as_text(runs: Sequence[RunSummary]) -> str:
+    """Formats the comparison for a terminal."""
     rows = [["", *(run.name for run in runs)]]
     for table in filter(None, tables(runs).values()):
         rows += [[key, *map(_shortened, cells)] for key, cells in table.items()] + [
@@ -66,14 +67,15 @@ def as_text(runs: Sequence[RunSummary]) -> str:
 
 
 def as_page(runs: Sequence[RunSummary]) -> str:
+    """Formats the comparison as an HTML page."""
     columns = dict.fromkeys([*(f"val_{name}" for run in runs for name in run.scores), "loss"])
     by_column = {c: {run.name: curves.curve_of(run.history, c) for run in runs} for c in columns}
-    plots = {c: curves.plot_curves(each) for c, each in by_column.items() if any(each.values())}
+    plots = {c: curves.plot_curves(lines) for c, lines in by_column.items() if any(lines.values())}
     values = {"title": "Runs compared", "runs": runs, "tables": tables(runs), "plots": plots}
     return render("comparison.html", values)
 
 
-def _cell(value: Any, form: str = "{}") -> str:
+def _cell(value: object, form: str = "{}") -> str:
     return _LACKING if value is None else form.format(value)
 
 
@@ -86,5 +88,5 @@ def _setting(settings: Mapping[str, Any], key: str) -> str:
 
 
 def _shortened(cell: str) -> str:
-    """Paths and lists differ most often at their ends."""
+    """Cuts the start off a long cell, because paths and lists differ most often at their ends."""
     return cell if len(cell) <= _WIDEST_CELL else f"...{cell[3 - _WIDEST_CELL :]}"

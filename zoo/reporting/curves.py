@@ -12,7 +12,7 @@ _LEGEND_CHARACTERS = 56
 
 
 def plot(rows: Sequence[Row], names: Sequence[str]) -> str:
-    """The columns `names` against "epoch", as the address of an SVG picture."""
+    """Plots the columns `names` against "epoch", and returns an SVG data URL."""
     return plot_curves({name: curve_of(rows, name) for name in names})
 
 
@@ -21,7 +21,7 @@ def curve_of(rows: Sequence[Row], name: str) -> list[tuple[float, float]]:
 
 
 def plot_curves(curves: Mapping[str, Sequence[tuple[float, float]]]) -> str:
-    """Points of epoch and value, by name, above their legend. An empty curve holds its colour."""
+    """Plots named curves of (epoch, value) as an SVG data URL. An empty curve keeps its colour."""
     from matplotlib.figure import Figure  # Slow to import. Without pyplot, it opens no window.
     from matplotlib.ticker import MaxNLocator
 

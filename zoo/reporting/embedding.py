@@ -1,4 +1,4 @@
-"""Pictures as `data:` addresses, so that a page needs no other file."""
+"""Encodes pictures as data URLs, so that a page needs no other file."""
 
 import base64
 import io
@@ -7,10 +7,12 @@ from PIL import Image
 
 
 def as_address(picture: Image.Image) -> str:
+    """Encodes a picture as a JPEG data URL."""
     content = io.BytesIO()
     picture.convert("RGB").save(content, "JPEG", quality=85)
     return address_of(content.getvalue(), "image/jpeg")
 
 
 def address_of(content: bytes, media_type: str) -> str:
+    """Encodes bytes as a data URL."""
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"

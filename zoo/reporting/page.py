@@ -10,7 +10,7 @@ import numpy as np
 from zoo.reporting import curves
 from zoo.reporting.tables import more_columns
 
-_MOST_CONFUSED_CLASSES = 40
+_MAX_CONFUSED_CLASSES = 40
 _NOT_PLOTTED = ("epoch", "step")
 
 
@@ -28,7 +28,7 @@ class Page:
     Attributes:
         history: The figures of each epoch.
         scores, details, data: From `metrics.json`, `details.json` and `data_report.json`.
-        pictures: Addresses, by title.
+        pictures: Data URLs, by title.
     """
 
     title: str
@@ -60,7 +60,7 @@ class Page:
         return {title: curves.plot(self.history, names) for title, names in groups.items() if names}
 
     def _confusion(self) -> dict[str, Any] | None:
-        """Each cell's share of its row, and its figure. Of many classes, the most confused."""
+        """Returns each cell's share of its row and its figure, for the most confused classes."""
         if "confusion" not in self.details:
             return None
         counts, names = np.array(self.details["confusion"]), list(self.scores["per_class"])
@@ -69,7 +69,7 @@ class Page:
         totals = counts.sum(axis=1)
         present = np.flatnonzero(totals + counts.sum(axis=0))
         by_errors = present[np.argsort((np.diag(counts) - totals)[present], kind="stable")]
-        kept = np.sort(by_errors[:_MOST_CONFUSED_CLASSES])
+        kept = np.sort(by_errors[:_MAX_CONFUSED_CLASSES])
         shares = (counts / np.maximum(totals, 1)[:, None])[np.ix_(kept, kept)]
         # Objects are few enough to count, and false alarms are no share of anything.
         figures = counts[np.ix_(kept, kept)] if has_background else (100 * shares).round()

@@ -20,7 +20,7 @@ _COLOR = np.array([255, 0, 160])
 
 
 class Outline(NamedTuple):
-    """`annotation` is COCO's, with a "predicted_iou"."""
+    """A predicted mask. `annotation` is in COCO's format, with a "predicted_iou"."""
 
     image: Path
     class_name: str
@@ -32,12 +32,12 @@ class Outline(NamedTuple):
 
 
 def review_page(outlines: Sequence[Outline], root: Path, description: str) -> str:
-    """HTML that names each image by its path from `root`."""
-    least_certain = sorted(outlines, key=lambda each: each.score)[:_SHOWN]
-    figures = [(each, each.image.relative_to(root), _picture(each)) for each in least_certain]
+    """Returns an HTML page of the least certain masks, naming images by their path from `root`."""
+    least_certain = sorted(outlines, key=lambda outline: outline.score)[:_SHOWN]
+    figures = [(o, o.image.relative_to(root), _picture(o)) for o in least_certain]
     title = f"Masks to check: {root.name}"
-    facts = {"title": title, "description": description, "total": len(outlines)}
-    return render("review.html", facts | {"figures": figures})
+    metadata = {"title": title, "description": description, "total": len(outlines)}
+    return render("review.html", metadata | {"figures": figures})
 
 
 def _picture(outline: Outline) -> str:
@@ -47,8 +47,8 @@ def _picture(outline: Outline) -> str:
     columns = slice(max(int(x - margin), 0), int(x + width + margin))
     parts = read_image(outline.image), rle.decode(outline.annotation["segmentation"])
     pixels, mask = (
-        np.array(ImageOps.contain(Image.fromarray(each[rows, columns]), (_SIDE, _SIDE)))
-        for each in parts
+        np.array(ImageOps.contain(Image.fromarray(array[rows, columns]), (_SIDE, _SIDE)))
+        for array in parts
     )
     paint_instance(pixels, mask, _COLOR)
     return as_address(Image.fromarray(pixels))

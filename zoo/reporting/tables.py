@@ -9,17 +9,17 @@ _BAR_LENGTH = 25
 
 
 def per_class_score(scores: Mapping[str, Any], main_score: str) -> str:
-    """The name of what "per_class" holds."""
+    """Returns the name of the score that "per_class" holds."""
     return scores.get("per_class_score", main_score.removeprefix("mean_"))
 
 
 def more_columns(scores: Mapping[str, Any]) -> dict[str, Mapping[str, float | None]]:
-    """The tables that "per_class_columns" asks to have shown beside "per_class"."""
+    """Returns the tables that "per_class_columns" names, to show beside "per_class"."""
     return {name: scores[f"{name}_per_class"] for name in scores.get("per_class_columns", ())}
 
 
 def as_csv(rows: Iterable[Iterable[Any]]) -> str:
-    """A text that a spreadsheet would take for a formula gets an apostrophe in front."""
+    """Formats rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
 
     def guarded(cell: Any) -> Any:
         is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
@@ -41,16 +41,18 @@ def per_class_csv(scores: Mapping[str, Any], main_score: str) -> str:
 
 
 def count_table(splits: Mapping[str, Any], unit: str) -> str:
-    """Each class's count in each of the data report's `splits`."""
+    """Formats each class's count in each of the data report's `splits`."""
     names = list(splits["train"]["classes"])
     rows = [[unit, *splits]]
-    rows += [[name, *(f"{each['classes'][name]:,}" for each in splits.values())] for name in names]
+    rows += [
+        [name, *(f"{split['classes'][name]:,}" for split in splits.values())] for name in names
+    ]
     width = max(len(row[0]) for row in rows)
     return "\n".join(f"{row[0]:<{width}}" + "".join(f"{n:>15}" for n in row[1:]) for row in rows)
 
 
 def score_table(scores: Mapping[str, Any], main_score: str) -> str:
-    """One line per class, then the overall figures. A class that never occurs shows a dash."""
+    """Formats a line per class, then the overall scores. A class that never occurs shows a dash."""
     per_class = scores["per_class"]
     overall = {name: value for name, value in scores.items() if isinstance(value, float)}
     masks = {
@@ -66,7 +68,7 @@ def score_table(scores: Mapping[str, Any], main_score: str) -> str:
             f"{'-':>6}" if value is None else f"{value:6.3f}  {'#' * round(value * _BAR_LENGTH)}"
         )
         note = "never predicted" if name in scores.get("never_predicted", ()) else ""
-        cells = ("-" if each[name] is None else f"{each[name]:.3f}" for each in more.values())
+        cells = ("-" if table[name] is None else f"{table[name]:.3f}" for table in more.values())
         before = "".join(f"  {cell:>9}" for cell in cells)
         lines.append(f"{name:<{width}}{before}  {figure}{note}".rstrip())
     lines += ["", *[f"{'':<{width}}  {'box':>6}  {'mask':>6}"] * bool(masks)]

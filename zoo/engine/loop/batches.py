@@ -38,7 +38,9 @@ class Batches:
         )
         dataset = self._adapter.get_tf_dataset()
         if steps is None and _is_endless(dataset):
-            raise UserError("The data set repeats for ever. Say how many steps make an epoch.")
+            raise UserError(
+                "The data set repeats for ever. Give `fit` steps_per_epoch, or `evaluate` steps."
+            )
         if not isinstance(dataset, tf.distribute.DistributedDataset):
             dataset = strategy.experimental_distribute_dataset(dataset)
         self._dataset = _on_the_gpu(dataset)
@@ -71,22 +73,25 @@ class Batches:
         return self._spans_epochs
 
 
-def _on_the_gpu(dataset: Any) -> Any:
-    """Copies the next batch over during a step. A strategy other than the default does that too."""
+def _on_the_gpu(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Prefetches the next batch to the GPU. A strategy other than the default does that itself."""
     if isinstance(dataset, tf.distribute.DistributedDataset) or not accelerators.on_gpu():
         return dataset
-    if not all(isinstance(each, tf.TensorSpec) for each in tf.nest.flatten(dataset.element_spec)):
+    if not all(isinstance(spec, tf.TensorSpec) for spec in tf.nest.flatten(dataset.element_spec)):
         return dataset
     return dataset.apply(tf.data.experimental.prefetch_to_device(accelerators.first().name, 2))
 
 
-def _is_endless(dataset: Any) -> bool:
+def _is_endless(dataset: tf.data.Dataset) -> bool:
     cardinality = dataset.cardinality() if callable(dataset.cardinality) else dataset.cardinality
     return bool(cardinality == tf.data.INFINITE_CARDINALITY)
 
 
 def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    """For a short read. Dropping an iterator waits for its autotuner, which may take a second."""
+    """Turns autotuning off, for a short read.
+
+    Dropping an iterator waits for its autotuner, which may take a second.
+    """
     options = tf.data.Options()
     options.autotune.enabled = False
     return dataset.with_options(options)

@@ -1,6 +1,6 @@
-"""A last batch can leave a replica no sample, and convolution kernels go wrong on that.
+"""Guards convolutions against a last batch that leaves a replica without a sample.
 
-TensorFlow's own return garbage for the gradient, and oneDNN's an output of the input's shape.
+TensorFlow's kernels return garbage for the gradient, and oneDNN's an output of the input's shape.
 """
 
 from __future__ import annotations

@@ -17,12 +17,12 @@ _STEPS_AHEAD = 10
 
 
 def sync_interval() -> int:
-    """Every so many steps the host waits for the device. A GPU idles while it catches up."""
+    """Returns after how many steps the host waits for the device, which idles meanwhile."""
     return 1 if accelerators.first() is None else _STEPS_AHEAD
 
 
 def _needs_fresh_logs(callback: keras.callbacks.Callback) -> bool:
-    """Any that looks at a batch's logs does, unless it has `accepts_stale_logs`."""
+    """Returns whether a callback reads each batch's logs and lacks `accepts_stale_logs`."""
     kind, hooks = keras.callbacks.Callback, ("on_train_batch_end", "on_batch_end")
     looks = any(getattr(getattr(callback, h), "__func__", None) is not vars(kind)[h] for h in hooks)
     is_bar = isinstance(callback, keras.callbacks.ProgbarLogger)
@@ -30,14 +30,14 @@ def _needs_fresh_logs(callback: keras.callbacks.Callback) -> bool:
 
 
 def fit(
-    model: Any,
+    model: keras.Model,
     batches: Batches,
     callbacks: keras.callbacks.CallbackList,
     epochs: range,
     initial_batch: int,
     validate: Callable[[int], dict[str, Any]],
 ) -> dict[str, Any]:
-    """Returns the last epoch's logs."""
+    """Runs the training loop, and returns the last epoch's logs."""
     logs: dict[str, Any] = {}
     interval = 1 if any(map(_needs_fresh_logs, callbacks.callbacks)) else sync_interval()
     for epoch in epochs:
@@ -73,8 +73,9 @@ def fit(
 
 
 def evaluate(
-    model: Any, batches: Batches, callbacks: keras.callbacks.CallbackList
+    model: keras.Model, batches: Batches, callbacks: keras.callbacks.CallbackList
 ) -> dict[str, Any]:
+    """Runs the evaluation loop, and returns its logs."""
     model.stop_evaluating = False
     callbacks.on_test_begin()
     model.reset_metrics()

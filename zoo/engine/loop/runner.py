@@ -6,8 +6,11 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import keras
+
 from zoo.engine import keras_hooks
 from zoo.engine.loop.empty_batches import guard_empty_batches
+from zoo.engine.phase import Batch
 from zoo.engine.step import Sums
 from zoo.errors import UserError, first_line
 from zoo.ops import accelerators, stock_kernels
@@ -15,6 +18,7 @@ from zoo.ops.backend import tf
 
 
 def check_xla(strategy: tf.distribute.Strategy, steps_per_call: int) -> None:
+    """Raises a `UserError` if XLA cannot compile the step under this strategy."""
     if strategy.num_replicas_in_sync == 1 or isinstance(strategy, tf.distribute.TPUStrategy):
         return
     if "CPU" in strategy.extended.worker_devices[0]:
@@ -33,10 +37,10 @@ class StepRunner:
     """Calls `replica_step(batch, step_number, seed)` under the model's strategy and options.
 
     Attributes:
-        loss_names: Of the rows of the table that a step returns.
+        loss_names: The names of the rows of the table that a step returns.
     """
 
-    def __init__(self, model: Any, replica_step: Callable[..., Sums]) -> None:
+    def __init__(self, model: keras.Model, replica_step: Callable[..., Sums]) -> None:
         strategy = self._strategy = model.distribute_strategy
         if strategy.num_replicas_in_sync > 1:
             guard_empty_batches(model)
@@ -46,8 +50,8 @@ class StepRunner:
         self.steps_per_call = 1 if self._is_eager else model.steps_per_execution
         if self._per_shape and self.steps_per_call > 1:
             warnings.warn(
-                "With buckets each step is a call of its own, so several steps per call only "
-                "spare callbacks.",
+                "With aspect-ratio buckets each step is a call of its own, so steps_per_execution "
+                "only makes callbacks run less often.",
                 stacklevel=2,
             )
         self.loss_names: list[str] = []
@@ -58,7 +62,11 @@ class StepRunner:
         )
 
     def __call__(
-        self, batches: Any, first: int, limit: int, watch: Callable[[Any], None] | None = None
+        self,
+        batches: tf.data.Iterator,
+        first: int,
+        limit: int,
+        watch: Callable[[Batch], None] | None = None,
     ) -> tuple[int, tf.Tensor]:
         """Runs up to `limit` steps. Returns how many had data, and their summed `[losses, 2]`.
 
@@ -76,8 +84,8 @@ class StepRunner:
             done, table = done + 1, sums if table is None else table + sums
         return done, table
 
-    def traced(self, spec: Any) -> Any:
-        """The step for batches of `spec`. One trace serves a smaller last batch too."""
+    def traced(self, spec: Any) -> Callable[..., tf.Tensor]:
+        """Returns the traced step for batches of `spec`, which also serves a smaller last batch."""
         for known, step in self._traces:
             if known == spec:
                 return step
@@ -98,7 +106,7 @@ class StepRunner:
         self._steps = tf.function(self._run_several, autograph=False)
         self._traces: list[tuple[Any, Any]] = []
 
-    def _take_step(self, batch: Any, spec: Any, count: int) -> tf.Tensor:
+    def _take_step(self, batch: Batch, spec: Any, count: int) -> tf.Tensor:
         number = tf.constant(count, tf.int64)
         if self._is_eager:
             return self._run(batch, number)
@@ -117,7 +125,7 @@ class StepRunner:
             self._build(jit_compile=False)
         return self.traced(spec)(batch, number)
 
-    def _run(self, batch: Any, number: tf.Tensor) -> tf.Tensor:
+    def _run(self, batch: Batch, number: tf.Tensor) -> tf.Tensor:
         """Returns the sums as a `[losses, 2]` table, which a loop adds up without their names."""
         sums = self._strategy.run(self._replica_step, args=(batch, number, self._seed))
         sums = self._strategy.experimental_local_results(sums)[0]
@@ -125,7 +133,7 @@ class StepRunner:
         return tf.stack([tf.cast(pair, tf.float64) for pair in sums.values()])
 
     def _run_several(
-        self, batches: Any, first: tf.Tensor, limit: tf.Tensor
+        self, batches: tf.data.Iterator, first: tf.Tensor, limit: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
         # Inside a loop, a nested tf.function loses the keys of its collectives: trace it in place.
         step = self.step if self._compiles_whole else self._run
@@ -149,8 +157,8 @@ class StepRunner:
         return done, table
 
 
-def _suits_xla(model: Any) -> bool:
-    """As in Keras, "auto" leaves XLA off on several GPUs."""
+def _suits_xla(model: keras.Model) -> bool:
+    """Returns whether "auto" should try XLA. As in Keras, it does not on several GPUs."""
     return (
         model.compile_options.jit_compile == "auto"
         and accelerators.on_gpu()
@@ -161,6 +169,6 @@ def _suits_xla(model: Any) -> bool:
 
 
 def _is_static(spec: Any) -> bool:
-    """Apart from the batch's size, which only a last batch changes."""
+    """Returns whether all shapes are static, apart from the batch size."""
     parts = tf.nest.flatten(spec)
     return all(isinstance(p, tf.TensorSpec) and p.shape[1:].is_fully_defined() for p in parts)

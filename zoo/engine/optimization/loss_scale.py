@@ -6,7 +6,7 @@ from zoo.ops.backend import tf
 
 
 class LossScale:
-    """Halves after an overflow, and doubles after `growth_steps` updates without one."""
+    """A factor that halves after an overflow, and doubles after `growth_steps` updates without."""
 
     def __init__(self, initial: float = 2.0**15, growth_steps: int = 2000) -> None:
         self.factor = tf.Variable(float(initial), trainable=False)
@@ -14,6 +14,7 @@ class LossScale:
         self._growth_steps = growth_steps
 
     def adjust(self, is_update: tf.Tensor | bool, is_finite: tf.Tensor) -> None:
+        """Updates the factor from two boolean scalars. Without `is_update`, it stays."""
         good_updates = tf.where(is_finite, self.good_updates + 1, tf.constant(0, tf.int64))
         grows = good_updates >= self._growth_steps
         change = tf.where(is_finite, tf.where(grows, 2.0, 1.0), 0.5)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
 
 import keras
 
@@ -13,7 +12,7 @@ from zoo.ops.kernels import use_fused_kernels
 
 
 def update_step_of(optimizer: keras.optimizers.Optimizer) -> Callable[..., None]:
-    """The `update_step` of the optimizer's class, or an equal one that is fused.
+    """Returns the `update_step` of the optimizer's class, or an equal one that is fused.
 
     Keras' Adam takes twelve passes over a variable. Its SGD puts each velocity into a new buffer;
     those outlive the step, and split the allocator's free space until all of it has been touched.
@@ -25,7 +24,9 @@ def update_step_of(optimizer: keras.optimizers.Optimizer) -> Callable[..., None]
     return _adam if use_fused_kernels() and is_adam and not optimizer.amsgrad else kind.update_step
 
 
-def _sgd(sgd: keras.optimizers.SGD, gradient: tf.Tensor, variable: Any, rate: Any) -> None:
+def _sgd(
+    sgd: keras.optimizers.SGD, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor
+) -> None:
     tf.raw_ops.ResourceApplyKerasMomentum(
         var=variable.handle,
         accum=sgd.momentums[keras_hooks.variable_index(sgd, variable)].handle,
@@ -36,10 +37,12 @@ def _sgd(sgd: keras.optimizers.SGD, gradient: tf.Tensor, variable: Any, rate: An
     )
 
 
-def _adam(adam: keras.optimizers.Adam, gradient: tf.Tensor, variable: Any, rate: Any) -> None:
+def _adam(
+    adam: keras.optimizers.Adam, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor
+) -> None:
     first, second = keras_hooks.adam_moments(adam, variable)
     numbers = adam.beta_1, adam.beta_2, adam.epsilon
-    beta_1, beta_2, epsilon = (tf.constant(each, variable.dtype) for each in numbers)
+    beta_1, beta_2, epsilon = (tf.constant(value, variable.dtype) for value in numbers)
     step = tf.cast(adam.iterations + 1, variable.dtype)
     tf.raw_ops.ResourceApplyAdam(
         var=variable.handle,

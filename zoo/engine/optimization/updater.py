@@ -1,9 +1,8 @@
-"""From one replica's gradients to an update that every replica applies alike."""
+"""Turns one replica's gradients into an update that every replica applies alike."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
 
 import keras
 
@@ -33,7 +32,10 @@ class Updater:
         options: CompileOptions,
     ) -> None:
         if not phase.variables:
-            raise UserError(f"Every weight of the phase {phase.name!r} is frozen. Leave some free.")
+            raise UserError(
+                f"Every weight of the phase {phase.name!r} is frozen, so there is nothing to "
+                "train. Unfreeze some."
+            )
         self.phase = phase
         self.names = [names[id(variable)] for variable in phase.variables]
         self._names = names
@@ -51,8 +53,8 @@ class Updater:
             for variable in (self.variables if self._accumulation_steps > 1 else [])
         ]
         self._statistics = [
-            (each, keras.Variable(each.numpy(), dtype=each.dtype, trainable=False))
-            for each in (phase.statistics if self.optimizer.use_ema else ())
+            (weight, keras.Variable(weight.numpy(), dtype=weight.dtype, trainable=False))
+            for weight in (phase.statistics if self.optimizer.use_ema else ())
         ]
         if not self.optimizer.built:
             self.optimizer.build(self.variables)
@@ -61,19 +63,20 @@ class Updater:
         self._adjust_per_variable([rate_scales.get(name, 1.0) for name in self.names], options.l2)
 
     def scale(self, loss: tf.Tensor) -> tf.Tensor:
+        """Multiplies a scalar loss by the loss scale, if there is one."""
         loss = self.optimizer.scale_loss(loss)
         if self.loss_scale is None:
             return loss
         return loss * tf.cast(self.loss_scale.factor, loss.dtype)
 
     def apply(self, gradients: Sequence[tf.Tensor | None], step: tf.Tensor) -> None:
-        """Takes this replica's gradients of its share of the scaled, global loss."""
+        """Applies this replica's gradients of the scaled loss, each in its variable's shape."""
         used = [index for index, gradient in enumerate(gradients) if gradient is not None]
         if not used:
             raise UserError(f"No loss of the phase {self.phase.name!r} depends on its variables.")
         summed = replicas.total([tf.convert_to_tensor(gradients[index]) for index in used])
 
-        is_due: Any = True
+        is_due: bool | tf.Tensor = True
         if self._accumulated:
             is_due = (step + 1) % self._accumulation_steps == 0
             stores = [self._accumulated[index] for index in used]
@@ -96,13 +99,13 @@ class Updater:
         _on_all_replicas_if(is_due, update, summed)
 
     def averages(self) -> list[tuple[keras.Variable, keras.Variable]]:
-        """Each variable with its moving average, if the optimizer has `use_ema`."""
+        """Pairs each variable with its moving average, if the optimizer has `use_ema`."""
         trained = zip(self.variables, keras_hooks.moving_averages(self.optimizer), strict=False)
         return [*trained, *self._statistics]
 
-    def state(self) -> dict[str, Any]:
-        """The variables that a checkpoint must hold, by name."""
-        state = {f"average/{self._names[id(each)]}": average for each, average in self.averages()}
+    def state(self) -> dict[str, keras.Variable]:
+        """Returns the variables that a checkpoint must hold, by name."""
+        state = {f"average/{self._names[id(var)]}": average for var, average in self.averages()}
         if isinstance(rate := self.optimizer.learning_rate, keras.Variable):
             state[f"learning_rate/{self.phase.name}"] = rate  # A callback may have changed it.
         named = {id(variable) for variable in state.values()}
@@ -126,10 +129,12 @@ class Updater:
             for variable, scale in zip(self.variables, rate_scales, strict=True)
         }
 
-        def rule(variable: Any) -> tuple[float, bool]:
+        def rule(variable: keras.Variable) -> tuple[float, bool]:
             return rules[keras_hooks.variable_key(optimizer, variable)]
 
-        def update_step(gradient: tf.Tensor, variable: Any, learning_rate: Any) -> None:
+        def update_step(
+            gradient: tf.Tensor, variable: keras.Variable, learning_rate: tf.Tensor
+        ) -> None:
             scale, decays = rule(variable)
             if scale != 1:
                 learning_rate = tf.cast(learning_rate, variable.dtype) * scale
@@ -143,7 +148,11 @@ class Updater:
         keras_hooks.limit_decay(optimizer, lambda variable: rule(variable) == (1, True))
 
 
-def _on_all_replicas_if(condition: Any, action: Callable[[Any], None], argument: Any) -> None:
+def _on_all_replicas_if(
+    condition: bool | tf.Tensor,
+    action: Callable[[list[tf.Tensor]], None],
+    argument: list[tf.Tensor],
+) -> None:
     """Runs `action` if `condition`, on which all replicas agree, is true."""
     if condition is True:
         action(argument)
@@ -151,7 +160,9 @@ def _on_all_replicas_if(condition: Any, action: Callable[[Any], None], argument:
         tf.cond(condition, lambda: action(argument), lambda: None)
     else:
 
-        def branch_once(strategy: tf.distribute.Strategy, condition: Any, argument: Any) -> None:
+        def branch_once(
+            strategy: tf.distribute.Strategy, condition: bool | tf.Tensor, argument: list[tf.Tensor]
+        ) -> None:
             tf.cond(
                 strategy.experimental_local_results(condition)[0],
                 lambda: strategy.extended.call_for_each_replica(action, args=(argument,)),

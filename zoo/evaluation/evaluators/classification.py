@@ -38,6 +38,7 @@ class ClassificationEvaluator:
         self.reset()
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """Classifies the sample's "image", `[H, W, 3]`."""
         return {k: v[0] for k, v in self._model.classify(sample["image"][None]).items()}
 
     def reset(self) -> None:
@@ -73,13 +74,13 @@ class ClassificationEvaluator:
 
     def merge(self, state: Any) -> None:
         self._ranked += state["ranked"]
-        for name, each in state["sums"].items():
-            self._sums[name] += each
+        for name, sums in state["sums"].items():
+            self._sums[name] += sums
 
     def result(self) -> Scores:
         names, (hits, true, predicted) = self._model.class_names, self._sums["by_class"]
         images, *totals = self._sums["totals"].tolist()
-        accuracy, top5, loss = (each / max(images, 1) for each in totals)
+        accuracy, top5, loss = (total / max(images, 1) for total in totals)
         occurs = true + predicted > 0
         by_class = {
             "precision": _ratios(hits, predicted, occurs),
@@ -89,10 +90,10 @@ class ClassificationEvaluator:
         first = {"accuracy": accuracy, "top5_accuracy": top5}
         if self._model.multi_label:
             by_class["ap"] = [
-                average_precision(*each) for each in np.transpose(self._ranked, (2, 1, 0))
+                average_precision(*column) for column in np.transpose(self._ranked, (2, 1, 0))
             ]
             first = {"mean_ap": mean_of_known(by_class["ap"]) or 0.0, "accuracy": accuracy}
-        tables = {key: dict(zip(names, each, strict=True)) for key, each in by_class.items()}
+        tables = {key: dict(zip(names, row, strict=True)) for key, row in by_class.items()}
         return {
             **first,
             **{key: mean_of_known(by_class[key]) or 0.0 for key in ("precision", "recall", "f1")},
@@ -102,7 +103,7 @@ class ClassificationEvaluator:
             "per_class_columns": list(tables),
             **{f"{key}_per_class": table for key, table in tables.items()},
             "never_predicted": [
-                names[each] for each in np.flatnonzero((true > 0) & (predicted == 0))
+                names[label] for label in np.flatnonzero((true > 0) & (predicted == 0))
             ],
         }
 
@@ -117,7 +118,7 @@ class ClassificationEvaluator:
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
         names, probabilities = self._model.class_names, measured["probabilities"]
-        truth = ", ".join(names[each] for each in record.image_labels)
+        truth = ", ".join(names[label] for label in record.image_labels)
         guess = ", ".join(f"{names[n]} {probabilities[n]:.2f}" for n in self._predicted(measured))
         lines = f"true: {truth or 'none'}", f"predicted: {guess or 'none'}"
         return Image.fromarray(captioned(sample["image"], lines))
@@ -128,7 +129,7 @@ class ClassificationEvaluator:
 
 
 def average_precision(scores: np.ndarray, is_true: np.ndarray) -> float | None:
-    """The mean, over the true images, of the precision at their score."""
+    """Returns a class's AP from the images' scores and truth, `[N]`, or None without positives."""
     if not (of_true := np.sort(scores[is_true > 0])).size:
         return None
     hits, predicted = (len(s) - np.searchsorted(s, of_true) for s in (of_true, np.sort(scores)))

@@ -42,6 +42,7 @@ class GanEvaluator:
         self.reset()
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """Returns the "generated" and "real" images, and any "source", as uint8 `[H, W, C]`."""
         model = self._model
         fitted = transforms.fit_to(sample, model.image_shape[:2])
         if model.learns_from == "images":
@@ -80,7 +81,10 @@ class GanEvaluator:
     def result(self) -> Scores:
         rows = sorted(self.state(), key=lambda row: row["name"])
         if len(rows) < 2:
-            raise UserError("KID needs two or more validation images. Add some, or --mode=train.")
+            raise UserError(
+                "KID needs two or more validation images. Add some, or train without scoring "
+                "by --mode=train."
+            )
         generated, real = (np.array([row[key] for row in rows]) for key in ("generated", "real"))
         return {
             "kid": kernel_distance(generated, real),
@@ -101,12 +105,14 @@ class GanEvaluator:
 
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []
-        new = [(record, each["real"]) for record, each in waiting if record not in self._of_real]
+        new = [
+            (record, images["real"]) for record, images in waiting if record not in self._of_real
+        ]
         self._of_real |= zip((r for r, _ in new), self._features([x for _, x in new]), strict=True)
-        of_generated = self._features([each["generated"] for _, each in waiting])
-        for (record, each), features in zip(waiting, of_generated, strict=True):
+        of_generated = self._features([images["generated"] for _, images in waiting])
+        for (record, images), features in zip(waiting, of_generated, strict=True):
             sides = {"generated": features.tolist(), "real": self._of_real[record].tolist()}
-            self._rows.append({"name": record.name, "l1": _l1(each), **sides})
+            self._rows.append({"name": record.name, "l1": _l1(images), **sides})
 
     def _features(self, images: list[np.ndarray]) -> list[np.ndarray]:
         if not images:

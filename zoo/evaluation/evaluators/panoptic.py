@@ -23,7 +23,7 @@ Arrays = dict[str, np.ndarray]
 
 
 class PanopticEvaluator:
-    """An `Evaluator` for a `PanopticDeepLab`."""
+    """An `Evaluator` for a panoptic model."""
 
     main_score = "pq"
     directions: Mapping[str, str] = {
@@ -40,8 +40,9 @@ class PanopticEvaluator:
         self.reset()
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        answer = self._model.segment(sample["image"][None], self._grouping)
-        return {name: each[0] for name, each in answer.items()}
+        """Segments the sample's "image", `[H, W, 3]`."""
+        outputs = self._model.segment(sample["image"][None], self._grouping)
+        return {name: value[0] for name, value in outputs.items()}
 
     def reset(self) -> None:
         count = self._classes.count
@@ -58,17 +59,17 @@ class PanopticEvaluator:
         )
         before = self._sums["segments"].copy()
         self._add(record, sample, measured, overlaps)
-        own = mean_of_known(qualities(self._sums["segments"] - before)["pq"])
-        return own and round(own, 9)
+        image_pq = mean_of_known(qualities(self._sums["segments"] - before)["pq"])
+        return image_pq and round(image_pq, 9)
 
     def state(self) -> Any:
-        sums = {name: each.tolist() for name, each in self._sums.items()}
+        sums = {name: sums.tolist() for name, sums in self._sums.items()}
         return {"sums": sums, "objects": self._coco.images}
 
     def merge(self, state: Any) -> None:
         self._coco.images += state["objects"]
-        for name, each in state["sums"].items():
-            self._sums[name] += each
+        for name, sums in state["sums"].items():
+            self._sums[name] += sums
 
     def result(self) -> Scores:
         names, things = self._model.class_names, self._classes.things
@@ -76,15 +77,15 @@ class PanopticEvaluator:
         scores: Scores = {}
         for suffix, kinds in ("", (True, False)), ("_things", (True,)), ("_stuff", (False,)):
             for name in "pq", "sq", "rq":
-                own = [each for n, each in enumerate(by_class[name]) if (n in things) in kinds]
-                scores[name + suffix] = mean_of_known(own)
+                values = [score for n, score in enumerate(by_class[name]) if (n in things) in kinds]
+                scores[name + suffix] = mean_of_known(values)
         scores |= {"pq": scores["pq"] or 0.0, "mean_iou": mean_of_known(by_class["iou"]) or 0.0}
 
-        truth, found = self._coco.documents(dict(enumerate(names)))
-        figures, *_ = coco_scores(truth, found, "segm")
+        truth, results = self._coco.documents(dict(enumerate(names)))
+        figures, *_ = coco_scores(truth, results, "segm")
         pixels = self._sums["pixels"][:-1, :-1]
         missed = np.flatnonzero(self._sums["pixels"][:-1].any(1) & ~pixels.any(0))
-        tables = {name: dict(zip(names, each, strict=True)) for name, each in by_class.items()}
+        tables = {name: dict(zip(names, row, strict=True)) for name, row in by_class.items()}
         return {
             **scores,
             **{f"mask_{name}": figures[name] for name in ("ap", "ap50")},
@@ -122,31 +123,31 @@ class PanopticEvaluator:
     def _add(self, record: Record, sample: Arrays, measured: Arrays, overlaps: Overlaps) -> None:
         classes = self._classes
         self._sums["segments"] += match_segments(overlaps, classes, spare_crowds=True)
-        for (truth, found), pixels in overlaps.items():
+        for (truth, predicted), pixels in overlaps.items():
             if truth.label in classes:
-                column = found.label if found.label in classes else -1
+                column = predicted.label if predicted.label in classes else -1
                 self._sums["pixels"][truth.label, column] += pixels
         if "depth" in sample and "depth" in measured:
             self._sums["depth"] += depth.depth_sums(sample["depth"], measured["depth"])
 
         true_objects = [
-            _entry(each, sample["mask"], sample["instances"])
-            | {"area": area, "iscrowd": int(classes.is_crowd(each))}
-            for each, area in areas(overlaps)[0].items()
-            if each.label in classes.things
+            _entry(segment, sample["mask"], sample["instances"])
+            | {"area": area, "iscrowd": int(classes.is_crowd(segment))}
+            for segment, area in areas(overlaps)[0].items()
+            if segment.label in classes.things
         ]
         listed = (
             measured[key][: measured["count"]].tolist() for key in ("classes", "ids", "scores")
         )
-        found_objects = [
+        predicted_objects = [
             _entry(Segment(label, number), measured["labels"], measured["instances"])
             | {"score": score}
             for label, number, score in zip(*listed, strict=True)
         ]
-        self._coco.add(record, sample["mask"].shape, true_objects, found_objects)
+        self._coco.add(record, sample["mask"].shape, true_objects, predicted_objects)
 
     def _ious(self) -> list[float | None]:
-        """Of each class, and last of void, which is 0 if it was predicted on any class."""
+        """Returns each class's IoU, and last void's, which is 0 if it was ever predicted."""
         confusion = ConfusionMatrix(self._classes.count + 1, ignore_label=-1)
         confusion.counts += self._sums["pixels"]
         return confusion.iou()

@@ -41,16 +41,19 @@ class SegmentationEvaluator:
         self.reset()
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        """Returns the predicted "labels", `[H, W]`, and the summed "loss" of one sample."""
         logits_of = self._logits_by_rows(sample["image"][None])
         height, width = tf.unstack(tf.shape(sample["mask"]))
         rows = tf.maximum(_LOGITS_AT_ONCE // (width * self._model.num_classes), 1)
 
-        def add_band(first: tf.Tensor, labels: tf.TensorArray, loss: tf.Tensor) -> tuple[Any, ...]:
+        def add_band(
+            first: tf.Tensor, labels: tf.TensorArray, loss: tf.Tensor
+        ) -> tuple[tf.Tensor, ...]:
             end = tf.minimum(first + rows, height)
             logits, truth = logits_of(first, end), sample["mask"][None, first:end]
-            own = PixelCrossEntropy(self._ignore_label).term(truth, logits).total
+            band_loss = PixelCrossEntropy(self._ignore_label).term(truth, logits).total
             labels = labels.write(first // rows, argmax(logits[0], -1))
-            return end, labels, loss + tf.cast(own, loss.dtype)
+            return end, labels, loss + tf.cast(band_loss, loss.dtype)
 
         bands = tf.TensorArray(
             tf.int32, -(-height // rows), infer_shape=False, element_shape=[None, None]
@@ -102,7 +105,8 @@ class SegmentationEvaluator:
     ) -> Image.Image:
         every = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
         image, truth, prediction = (
-            each[::every, ::every] for each in (sample["image"], sample["mask"], measured["labels"])
+            array[::every, ::every]
+            for array in (sample["image"], sample["mask"], measured["labels"])
         )
         panels = {
             "image": image,
@@ -112,8 +116,8 @@ class SegmentationEvaluator:
         shown = np.union1d(truth[truth != self._ignore_label], prediction).tolist()
         return with_legend(panels, shown, self._model.class_names)
 
-    def _logits_by_rows(self, images: tf.Tensor) -> Callable[[Any, Any], tf.Tensor]:
+    def _logits_by_rows(self, images: tf.Tensor) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
         if type(self._model).segment is Segmenter.segment:
             return self._model.logits_by_rows(images, **self._views)
-        logits = self._model.segment(images, **self._views)["logits"]  # It answers in its own way.
+        logits = self._model.segment(images, **self._views)["logits"]  # The model overrides it.
         return lambda first, end: logits[:, first:end]

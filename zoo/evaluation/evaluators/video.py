@@ -21,7 +21,7 @@ _UNSCORED = -1
 
 @dataclasses.dataclass
 class _Clip:
-    """`recent` has for each frame its overlaps, and then those left by each depth tolerance."""
+    """A clip's overlaps. `recent` has each frame's, then those left by each depth tolerance."""
 
     recent: collections.deque[list[Overlaps]]
     whole: Overlaps = dataclasses.field(default_factory=Overlaps)
@@ -54,16 +54,16 @@ class VideoEvaluator(PanopticEvaluator):
         self.main_score = self.headlines[0]
 
     def first_memory(self) -> dict[str, tf.Tensor]:
-        """The tracker's state before a clip's first frame."""
+        """Returns the tracker's state before a clip's first frame."""
         return self._model.initial_state()
 
     def memory_spec(self) -> dict[str, tf.TensorSpec]:
-        """The shapes of that state, at any frame."""
+        """Returns the shapes of the tracker's state at any frame."""
         return self._model.state_spec()
 
     def measure(self, sample: dict[str, Any]) -> dict[str, Any]:
-        answer, memory = self._model.track(sample["image"], sample["memory"], self._grouping)
-        return answer | {"memory": memory}
+        outputs, memory = self._model.track(sample["image"], sample["memory"], self._grouping)
+        return outputs | {"memory": memory}
 
     def reset(self) -> None:
         super().reset()
@@ -96,12 +96,12 @@ class VideoEvaluator(PanopticEvaluator):
             "aq": association,
             "stq_iou": iou,
             "vpq": mean_of_known(plain) or 0.0,
-            **{f"vpq_{length}": each for length, each in zip(self._windows, plain, strict=True)},
+            **{f"vpq_{length}": vpq for length, vpq in zip(self._windows, plain, strict=True)},
         }
         if "dq" in scores:
             video["dstq"] = (association * iou * scores["dq"]) ** (1 / 3)
         if self._model.max_depth:
-            by_tolerance = [mean_of_known(each) for each in within_tolerance]
+            by_tolerance = [mean_of_known(vpqs) for vpqs in within_tolerance]
             video["dvpq"] = mean_of_known(by_tolerance) or 0.0
             video |= zip((f"dvpq_{n}" for n in _DEPTH_TOLERANCES), by_tolerance, strict=True)
         return video | scores
@@ -121,12 +121,12 @@ class VideoEvaluator(PanopticEvaluator):
                     self._sums["windows"][kind, self._windows.index(length)] += tally
 
     def _tubes(self) -> np.ndarray:
-        own = (associate_tubes(clip.whole, self._classes) for clip in self._clips.values())
-        return sum(map(np.array, own), self._sums["tubes"])
+        per_clip = (associate_tubes(clip.whole, self._classes) for clip in self._clips.values())
+        return sum(map(np.array, per_clip), self._sums["tubes"])
 
 
 def _within_tolerance(sample: Arrays, measured: Arrays) -> list[Overlaps]:
-    """For each tolerance, the overlaps once pixels of a worse depth have lost their class."""
+    """Returns the overlaps at each depth tolerance, where pixels beyond it lose their class."""
     if "depth" not in measured:
         return []
     truth, overlaps = np.asarray(sample.get("depth", 0), np.float64), []

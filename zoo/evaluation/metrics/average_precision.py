@@ -16,13 +16,17 @@ Document = dict[str, Any]
 
 
 class CocoAccumulator:
-    """The true and the found objects of each image, as entries of COCO's documents."""
+    """Collects each image's true objects and detections, in COCO's JSON format."""
 
     def __init__(self) -> None:
         self.images: list[Document] = []
 
     def add(
-        self, record: Record, size: tuple[int, int], truth: list[Document], found: list[Document]
+        self,
+        record: Record,
+        size: tuple[int, int],
+        truth: list[Document],
+        detections: list[Document],
     ) -> None:
         suffix = record.image.suffix if isinstance(record.image, Path) else ""
         self.images.append(
@@ -31,33 +35,33 @@ class CocoAccumulator:
                 "image": {"file_name": record.name + suffix, "height": size[0], "width": size[1]},
                 "key": key_of(record),
                 "truth": truth,
-                "found": found,
+                "found": detections,
             }
         )
 
     def documents(
         self, names: Mapping[int, str], *, own_ids: bool = False
     ) -> tuple[Document, list[Document]]:
-        """The truth and the results, with `names` by category. Numbers images unless `own_ids`."""
-        ids = [each["id"] for each in self.images]
+        """Returns COCO's annotations and results. Images are renumbered unless `own_ids`."""
+        ids = [image["id"] for image in self.images]
         are_usable = len(set(ids)) == len(ids) and len(set(map(type, ids))) == 1
         # Ties in score are broken by this order, so it must not depend on who scored what.
-        images = sorted(self.images, key=lambda each: (isinstance(each["id"], str), each["id"]))
+        images = sorted(self.images, key=lambda image: (isinstance(image["id"], str), image["id"]))
         by_id = {e["id"] if own_ids and are_usable else n: e for n, e in enumerate(images, 1)}
 
         def listed(key: str) -> list[Document]:
             return [{"image_id": n, **entry} for n, image in by_id.items() for entry in image[key]]
 
         truth = {
-            "images": [{"id": image_id, **each["image"]} for image_id, each in by_id.items()],
-            "annotations": [{"id": n, **each} for n, each in enumerate(listed("truth"), 1)],
-            "categories": [{"id": each, "name": name} for each, name in names.items()],
+            "images": [{"id": image_id, **image["image"]} for image_id, image in by_id.items()],
+            "annotations": [{"id": n, **entry} for n, entry in enumerate(listed("truth"), 1)],
+            "categories": [{"id": category, "name": name} for category, name in names.items()],
         }
         return truth, listed("found")
 
 
 def key_of(record: Record) -> str:
-    """By which the chief finds an image that another worker has scored."""
+    """Returns the key by which the chief finds an image that another worker has scored."""
     return f"{record.name} in {record.image}"
 
 

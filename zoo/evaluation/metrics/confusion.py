@@ -13,22 +13,22 @@ class ConfusionMatrix:
         self._ignore_label = ignore_label
 
     def update(self, truth: np.ndarray, prediction: np.ndarray) -> float | None:
-        """Returns the mean IoU of the classes in this `truth`."""
+        """Adds two `[H, W]` label maps, and returns the mean IoU of the classes in `truth`."""
         size = len(self.counts)
-        own, parts = np.zeros_like(self.counts), truth.size // _PIXELS_AT_ONCE + 1
-        for true, found in zip(
+        image_counts, parts = np.zeros_like(self.counts), truth.size // _PIXELS_AT_ONCE + 1
+        for true, predicted in zip(
             *(np.array_split(e, parts) for e in (truth, prediction)), strict=True
         ):
             is_valid = true != self._ignore_label
-            cells = true[is_valid].astype(np.int64) * size + found[is_valid]
-            own += np.bincount(cells, minlength=size * size).reshape(size, size)
-        self.counts += own
-        hits, true = np.diag(own), own.sum(1)
-        unions = (own.sum(0) + true - hits)[true > 0]
+            cells = true[is_valid].astype(np.int64) * size + predicted[is_valid]
+            image_counts += np.bincount(cells, minlength=size * size).reshape(size, size)
+        self.counts += image_counts
+        hits, true = np.diag(image_counts), image_counts.sum(1)
+        unions = (image_counts.sum(0) + true - hits)[true > 0]
         return float(np.mean(hits[true > 0] / unions)) if unions.size else None
 
     def iou(self) -> list[float | None]:
-        """Per class. None for the ignored class, and for one in neither truth nor prediction."""
+        """Returns each class's IoU: None if it is ignored, or in neither truth nor prediction."""
         hits = np.diag(self.counts)
         unions = self.counts.sum(0) + self.counts.sum(1) - hits
         return [

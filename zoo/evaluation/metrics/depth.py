@@ -10,7 +10,7 @@ SUMS = len(_PER_IMAGE) + len(_QUALITY_RATIOS) + 2
 
 
 def depth_sums(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
-    """Of one image's `[H, W]` metres: `SUMS` numbers, which add up over images."""
+    """Returns `[SUMS]` statistics of two `[H, W]` maps in metres, which add up over images."""
     is_known = truth > 0
     if not is_known.any():
         return np.zeros(SUMS)
@@ -25,13 +25,13 @@ def depth_sums(truth: np.ndarray, predicted: np.ndarray) -> np.ndarray:
 
 
 def depth_scores(sums: np.ndarray) -> dict[str, float]:
-    """The errors are means over images, and depth quality is over all pixels."""
+    """Turns `[SUMS]` into errors, averaged over images, and depth quality, over all pixels."""
     images, pixels, *rest = sums.tolist()
     if not images:
         return {}
     errors, inliers = rest[: len(_PER_IMAGE)], np.array(rest[len(_PER_IMAGE) :]) / pixels
     return {
-        **{name: each / images for name, each in zip(_PER_IMAGE, errors, strict=True)},
-        **{f"dq_{n}": each for n, each in zip(_QUALITY_RATIOS, inliers.tolist(), strict=True)},
+        **{name: total / images for name, total in zip(_PER_IMAGE, errors, strict=True)},
+        **{f"dq_{n}": rate for n, rate in zip(_QUALITY_RATIOS, inliers.tolist(), strict=True)},
         "dq": float(np.prod(inliers) ** (1 / len(inliers))),
     }

@@ -6,7 +6,7 @@ _SUBSETS, _SUBSET_SIZE, _SEED = 100, 1000, 2020
 
 
 def kernel_distance(generated: np.ndarray, real: np.ndarray) -> float:
-    """KID: the mean over random subsets of an unbiased estimate, which can be negative."""
+    """Returns KID, the mean of an unbiased estimate over random subsets. It can be negative."""
     size = min(_SUBSET_SIZE, len(generated), len(real))
     if size == len(generated) == len(real):  # Every subset would be the whole.
         return _squared_discrepancy(generated, real)
@@ -20,9 +20,9 @@ def kernel_distance(generated: np.ndarray, real: np.ndarray) -> float:
 
 
 def frechet_distance(generated: np.ndarray, real: np.ndarray) -> float:
-    """Between Gaussians fitted to each set. It falls as the sets grow."""
+    """Returns the distance between Gaussians fitted to each set. It falls as the sets grow."""
     shift = generated.mean(0, np.float64) - real.mean(0, np.float64)
-    first, second = (np.atleast_2d(np.cov(each, rowvar=False)) for each in (generated, real))
+    first, second = (np.atleast_2d(np.cov(side, rowvar=False)) for side in (generated, real))
     roots = np.sqrt(np.linalg.eigvals(first @ second).astype(complex)).real
     return float(shift @ shift + np.trace(first) + np.trace(second) - 2 * roots.sum())
 

@@ -19,21 +19,24 @@ _RANDOM_WIDTHS = (3, 32, 64, 128)
 
 @dataclasses.dataclass(frozen=True)
 class FeatureNetwork:
-    """`extract` maps RGB `[B, size, size, 3]` in 0..255 to `[B, D]`, or to maps to average."""
+    """A network whose features the GAN scores compare.
+
+    `extract` maps RGB `[B, size, size, 3]` in 0..255 to `[B, D]`, or to maps to average.
+    """
 
     name: str
     extract: Callable[[tf.Tensor], tf.Tensor]
     size: int
 
     def __call__(self, images: tf.Tensor) -> tf.Tensor:
-        """From uint8 `[B, H, W, 1 or 3]` to `[B, D]`."""
+        """Maps uint8 `[B, H, W, 1 or 3]` to features `[B, D]`."""
         images = resize_antialiased(images, (self.size, self.size)) * tf.ones(3)
         features = tf.cast(self.extract(images), tf.float32)
         return tf.reduce_mean(features, (1, 2)) if features.shape.rank == 4 else features
 
     @classmethod
     def named(cls, name: str, size: int) -> "FeatureNetwork":
-        """`name` is "random", a `.keras` file, or a backbone, whose weights are then fetched."""
+        """Loads the network `name`: "random", a `.keras` file, or a pretrained backbone."""
         if name == "random":
             return cls(f"fixed random convolutions at {size} px", _random_network(), size)
         if name.endswith(".keras"):

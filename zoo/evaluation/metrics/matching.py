@@ -1,4 +1,4 @@
-"""Pairs one image's found boxes with its true ones at an IoU of 0.5, as COCO does."""
+"""Matches one image's detections to its true boxes at an IoU of 0.5, as COCO does."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,36 +7,38 @@ import hotcoco
 import numpy as np
 
 FALSE_ALARM, IGNORED = -1, -2
-_LEAST_IOU = 0.5
+_MIN_IOU = 0.5
 
 Entries = Sequence[dict[str, Any]]
 
 
-def match_boxes(truth: Entries, found: Entries, *, by_class: bool = True) -> np.ndarray:
-    """For each of `found`, its index in `truth`, or `FALSE_ALARM`, or on a crowd `IGNORED`.
+def match_boxes(truth: Entries, detections: Entries, *, by_class: bool = True) -> np.ndarray:
+    """Returns each detection's index in `truth`, or `FALSE_ALARM`, or on a crowd `IGNORED`.
 
     Higher scores choose first, so dropping the lower ones changes no other pair.
     """
-    matches = np.full(len(found), FALSE_ALARM)
-    if not (truth and found):
+    matches = np.full(len(detections), FALSE_ALARM)
+    if not (truth and detections):
         return matches
-    are_crowds = np.array([each["iscrowd"] for each in truth], bool)
-    boxes = [np.array([each["bbox"] for each in side], float) for side in (found, truth)]
+    are_crowds = np.array([entry["iscrowd"] for entry in truth], bool)
+    boxes = [np.array([entry["bbox"] for entry in side], float) for side in (detections, truth)]
     overlaps = hotcoco.mask.iou(boxes[0], boxes[1], are_crowds.tolist())
     if by_class:
-        overlaps *= np.equal.outer(*([e["category_id"] for e in side] for side in (found, truth)))
+        overlaps *= np.equal.outer(
+            *([e["category_id"] for e in side] for side in (detections, truth))
+        )
     is_free = ~are_crowds
-    near = np.flatnonzero(overlaps.max(axis=1) >= _LEAST_IOU).tolist()
-    for index in sorted(near, key=lambda index: -found[index]["score"]):
-        if (row := overlaps[index] * is_free).max() >= _LEAST_IOU:
+    near = np.flatnonzero(overlaps.max(axis=1) >= _MIN_IOU).tolist()
+    for index in sorted(near, key=lambda index: -detections[index]["score"]):
+        if (row := overlaps[index] * is_free).max() >= _MIN_IOU:
             matches[index], is_free[row.argmax()] = row.argmax(), False
-        elif (overlaps[index] * are_crowds).max() >= _LEAST_IOU:
+        elif (overlaps[index] * are_crowds).max() >= _MIN_IOU:
             matches[index] = IGNORED
     return matches
 
 
-def f1_score(truth: Entries, found: Entries) -> float | None:
-    """None for an image in which there is nothing to find, and nothing is found."""
-    matches = match_boxes(truth, found)
-    total = sum(not each["iscrowd"] for each in truth) + np.sum(matches != IGNORED)
+def f1_score(truth: Entries, detections: Entries) -> float | None:
+    """Returns one image's F1, or None if it has neither objects nor detections."""
+    matches = match_boxes(truth, detections)
+    total = sum(not entry["iscrowd"] for entry in truth) + np.sum(matches != IGNORED)
     return float(2 * np.sum(matches >= 0) / total) if total else None

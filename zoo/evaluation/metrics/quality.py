@@ -31,35 +31,37 @@ def match_segments(overlaps: Overlaps, classes: Classes, *, spare_crowds: bool) 
         spare_crowds: As panopticapi does: a crowd is never matched or missed, and excuses a
             prediction of its class as void does. To DeepLab2 it is a segment like any other.
     """
-    true_areas, found_areas = areas(overlaps)
+    true_areas, predicted_areas = areas(overlaps)
     on_void: collections.Counter[Segment] = collections.Counter()
-    for (truth, found), pixels in overlaps.items():
-        on_void[found] += pixels * (truth.label == classes.void)
+    for (truth, predicted), pixels in overlaps.items():
+        on_void[predicted] += pixels * (truth.label == classes.void)
     missed = {
-        each
-        for each in true_areas
-        if each.label in classes and not (spare_crowds and classes.is_crowd(each))
+        segment
+        for segment in true_areas
+        if segment.label in classes and not (spare_crowds and classes.is_crowd(segment))
     }
-    surplus = {each for each in found_areas if each.label in classes}
+    surplus = {segment for segment in predicted_areas if segment.label in classes}
 
     tally = np.zeros((classes.count, 3))
-    for (truth, found), pixels in overlaps.items():
-        union = true_areas[truth] + found_areas[found] - pixels - on_void[found]
-        if truth in missed and truth.label == found.label and 2 * pixels > union:
+    for (truth, predicted), pixels in overlaps.items():
+        union = true_areas[truth] + predicted_areas[predicted] - pixels - on_void[predicted]
+        if truth in missed and truth.label == predicted.label and 2 * pixels > union:
             tally[truth.label] += pixels / union, 1, 0
             missed.remove(truth)
-            surplus.remove(found)
+            surplus.remove(predicted)
     for truth in missed:
         tally[truth.label, 2] += 1
-    for found in surplus:
-        crowd = Segment(found.label, 0)
-        on_crowd = overlaps[crowd, found] * (spare_crowds and classes.is_crowd(crowd))
-        tally[found.label, 2] += 2 * (on_void[found] + on_crowd) <= found_areas[found]
+    for predicted in surplus:
+        crowd = Segment(predicted.label, 0)
+        on_crowd = overlaps[crowd, predicted] * (spare_crowds and classes.is_crowd(crowd))
+        tally[predicted.label, 2] += (
+            2 * (on_void[predicted] + on_crowd) <= predicted_areas[predicted]
+        )
     return tally
 
 
 def qualities(tally: np.ndarray) -> dict[str, list[float | None]]:
-    """Each class's "pq", "sq" and "rq". None for a class that has no segment on either side."""
+    """Returns each class's "pq", "sq" and "rq", or None for a class without any segment."""
     figures: dict[str, list[float | None]] = {"pq": [], "sq": [], "rq": []}
     for iou, matches, unmatched in tally.tolist():
         segments = matches + unmatched / 2
@@ -70,17 +72,18 @@ def qualities(tally: np.ndarray) -> dict[str, list[float | None]]:
 
 
 def associate_tubes(overlaps: Overlaps, classes: Classes) -> tuple[float, int]:
-    """From a whole clip: the summed association quality of its true tubes, and their number."""
+    """Returns the summed association quality of a clip's true tubes, and their number."""
     kept = Overlaps({pair: n for pair, n in overlaps.items() if not classes.is_crowd(pair[0])})
-    true_areas, found_areas = areas(kept)
+    true_areas, predicted_areas = areas(kept)
     total = sum(
-        pixels**2 / (true_areas[truth] + found_areas[found] - pixels) / true_areas[truth]
-        for (truth, found), pixels in kept.items()
-        if truth.label in classes.things and found.label in classes.things
+        pixels**2 / (true_areas[truth] + predicted_areas[predicted] - pixels) / true_areas[truth]
+        for (truth, predicted), pixels in kept.items()
+        if truth.label in classes.things and predicted.label in classes.things
     )
-    return total, sum(each.label in classes.things for each in true_areas)
+    return total, sum(segment.label in classes.things for segment in true_areas)
 
 
 def mean_of_known(values: Iterable[float | None]) -> float | None:
-    known = [each for each in values if each is not None]
+    """Returns the mean of the values that are not None, or None if there are none."""
+    known = [value for value in values if value is not None]
     return sum(known) / len(known) if known else None

@@ -18,11 +18,11 @@ _NOTE = (
 
 
 class Pair(NamedTuple):
-    """A true and a found entry of the image `key`. A miss or a false alarm lacks one of them."""
+    """A true object and a detection in the image `key`. A miss or a false alarm lacks one."""
 
     key: str
     truth: dict[str, Any] | None
-    found: dict[str, Any] | None
+    detection: dict[str, Any] | None
 
 
 class OperatingPoint:
@@ -33,39 +33,39 @@ class OperatingPoint:
 
     Attributes:
         thresholds: None if nothing true was found.
-        pairs: Of the objects above them. A leftover box pairs with a leftover of another class.
-        confusion: Objects by true and by found class, with the background last in both.
+        pairs: The matches above the thresholds. Leftover boxes may pair across classes.
+        confusion: Objects by true and by predicted class, with the background last in both.
     """
 
     def __init__(
         self, images: Sequence[Mapping[str, Any]], category_ids: Sequence[int], floor: float
     ) -> None:
-        self._labels = {each: label for label, each in enumerate(category_ids)}
-        matches = [match_boxes(each["truth"], each["found"]) for each in images]
+        self._labels = {category: label for label, category in enumerate(category_ids)}
+        matches = [match_boxes(image["truth"], image["found"]) for image in images]
         self.thresholds = self._best(images, matches, floor)
         limits = (self.thresholds or Thresholds(floor)).of_classes(len(category_ids))
         self._limits = dict(zip(category_ids, limits, strict=True))
         self.pairs = [p for both in zip(images, matches, strict=True) for p in self._pairs(*both)]
         self.confusion = np.zeros((len(category_ids) + 1,) * 2, int)
-        for each in self.pairs:
-            self.confusion[self.label_of(each.truth), self.label_of(each.found)] += 1
+        for pair in self.pairs:
+            self.confusion[self.label_of(pair.truth), self.label_of(pair.detection)] += 1
 
     def label_of(self, entry: Mapping[str, Any] | None) -> int:
         return len(self._labels) if entry is None else self._labels[entry["category_id"]]
 
     def scores(self, class_names: Sequence[str]) -> Scores:
         hits = np.diag(self.confusion)[:-1]
-        found, wanted = self.confusion.sum(axis=0)[:-1], self.confusion.sum(axis=1)[:-1]
+        predicted, true = self.confusion.sum(axis=0)[:-1], self.confusion.sum(axis=1)[:-1]
         columns = {
             "threshold": self.thresholds.per_class if self.thresholds else [None] * len(hits),
-            "precision": map(_share, hits, found),
-            "recall": map(_share, hits, wanted),
+            "precision": map(_share, hits, predicted),
+            "recall": map(_share, hits, true),
         }
         return {
             "threshold": self.thresholds.overall if self.thresholds else None,
-            "precision": _share(hits.sum(), found.sum()) or 0.0,
-            "recall": _share(hits.sum(), wanted.sum()) or 0.0,
-            "f1": _share(2 * hits.sum(), found.sum() + wanted.sum()) or 0.0,
+            "precision": _share(hits.sum(), predicted.sum()) or 0.0,
+            "recall": _share(hits.sum(), true.sum()) or 0.0,
+            "f1": _share(2 * hits.sum(), predicted.sum() + true.sum()) or 0.0,
             **{
                 f"{k}_per_class": dict(zip(class_names, v, strict=True)) for k, v in columns.items()
             },
@@ -78,8 +78,8 @@ class OperatingPoint:
     ) -> Thresholds | None:
         rows = [
             (self.label_of(entry), entry["score"], match >= 0)
-            for image, own in zip(images, matches, strict=True)
-            for entry, match in zip(image["found"], own.tolist(), strict=True)
+            for image, image_matches in zip(images, matches, strict=True)
+            for entry, match in zip(image["found"], image_matches.tolist(), strict=True)
             if match != IGNORED
         ]
         labels, scores, hits = np.reshape(rows, (-1, 3)).T
@@ -87,16 +87,18 @@ class OperatingPoint:
         if (overall := best_threshold(scores, hits, len(true), floor)) is None:
             return None
         per_class = [
-            best_threshold(scores[labels == label], hits[labels == label], wanted, floor)
-            if wanted >= LEAST_OBJECTS
+            best_threshold(scores[labels == label], hits[labels == label], num_objects, floor)
+            if num_objects >= LEAST_OBJECTS
             else None
-            for label, wanted in enumerate(np.bincount(true, minlength=len(self._labels)))
+            for label, num_objects in enumerate(np.bincount(true, minlength=len(self._labels)))
         ]
         return Thresholds(overall, per_class)
 
     def _pairs(self, image: Mapping[str, Any], matches: np.ndarray) -> Iterator[Pair]:
         key, alarms = image["key"], []
-        missed = {index: each for index, each in enumerate(image["truth"]) if not each["iscrowd"]}
+        missed = {
+            index: entry for index, entry in enumerate(image["truth"]) if not entry["iscrowd"]
+        }
         for entry, match in zip(image["found"], matches.tolist(), strict=True):
             if entry["score"] > self._limits[entry["category_id"]]:
                 if match >= 0:
@@ -110,11 +112,16 @@ def _leftovers(key: str, missed: Entries, alarms: Entries) -> Iterator[Pair]:
     matches = match_boxes(missed, alarms, by_class=False).tolist()
     for entry, match in zip(alarms, matches, strict=True):
         yield Pair(key, missed[match] if match >= 0 else None, entry)
-    yield from (Pair(key, each, None) for index, each in enumerate(missed) if index not in matches)
+    yield from (
+        Pair(key, entry, None) for index, entry in enumerate(missed) if index not in matches
+    )
 
 
 def best_threshold(scores: np.ndarray, hits: np.ndarray, wanted: int, floor: float) -> float | None:
-    """Halfway between the last score worth keeping and the next, in as few digits as stay there."""
+    """Returns the threshold of best F1 for detections' `scores` and `hits`, both `[N]`.
+
+    It lies halfway between the last score worth keeping and the next, in as few digits as it can.
+    """
     if not hits.any():
         return None
     order = np.argsort(-scores)
@@ -123,7 +130,7 @@ def best_threshold(scores: np.ndarray, hits: np.ndarray, wanted: int, floor: flo
     last = np.where(scores > next_scores, f1, 0).argmax()  # No threshold parts equal scores.
     middle = float(scores[last] + next_scores[last]) / 2
     short = (round(middle, digits) for digits in range(2, 9))
-    return next((each for each in short if next_scores[last] < each < scores[last]), middle)
+    return next((value for value in short if next_scores[last] < value < scores[last]), middle)
 
 
 def _share(part: int, whole: int) -> float | None:

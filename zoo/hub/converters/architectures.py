@@ -1,8 +1,9 @@
-"""For each model: its tensors' names in the published file, and which are its class heads."""
+"""Maps each model's variables and class heads to the tensors of its published file."""
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
+import keras
 import numpy as np
 
 from zoo.hub.converters import vit_names
@@ -25,11 +26,13 @@ class Converter(NamedTuple):
         prepare: Cuts or joins the tensors that are not one variable each.
     """
 
-    backbone: Callable[[Any, str], Variables] | None
-    rest: Callable[[Any], Variables]
+    backbone: Callable[[keras.Model, str], Variables] | None
+    rest: Callable[[keras.Model], Variables]
     unused: str
-    heads: Callable[[Any], dict[str, Any]] = lambda model: {}
-    fill: Callable[[Any, Any, np.ndarray, np.ndarray, Rows], None] = fill_linear_head
+    heads: Callable[[keras.Model], dict[str, keras.Layer]] = lambda model: {}
+    fill: Callable[[keras.Model, keras.Layer, np.ndarray, np.ndarray, Rows], None] = (
+        fill_linear_head
+    )
     prepare: Callable[[Tensors], Tensors] = dict
 
 
@@ -118,56 +121,61 @@ _EOMT = {
 
 
 def _prefixed(prefix: str, variables: Variables) -> Variables:
-    return {prefix + name: each for name, each in variables.items()}
+    return {prefix + name: variable for name, variable in variables.items()}
 
 
-def _resnet(backbone: Any, prefix: str) -> Variables:
+def _resnet(backbone: keras.Model, prefix: str) -> Variables:
     return _prefixed(prefix, timm_variables(backbone))
 
 
-def _vit(names: dict[str, str]) -> Callable[[Any, str], Variables]:
-    def variables(backbone: Any, prefix: str) -> Variables:
+def _vit(names: dict[str, str]) -> Callable[[keras.Model, str], Variables]:
+    def variables(backbone: keras.Model, prefix: str) -> Variables:
         gated = vit_names.GATED_MLP if backbone.encoder.blocks[0].gated_mlp else {}
         return _prefixed(prefix, renamed(backbone.encoder, names | gated))
 
     return variables
 
 
-def _named(renames: dict[str, str], *starts: str) -> Callable[[Any], Variables]:
-    """Of the variables whose published names have one of these `starts`, but for class heads."""
+def _named(renames: dict[str, str], *starts: str) -> Callable[[keras.Model], Variables]:
+    """Makes a function that names the variables under these `starts`, except for class heads."""
     return lambda model: {
-        name: each
-        for name, each in renamed(model, renames).items()
+        name: variable
+        for name, variable in renamed(model, renames).items()
         if name.startswith(starts) and ".classifier." not in name
     }
 
 
-def _rfdetr_heads(model: Any) -> dict[str, Any]:
+def _rfdetr_heads(model: keras.Model) -> dict[str, keras.Layer]:
     proposers = enumerate(model.transformer.proposers)
-    heads = {f"transformer.enc_out_class_embed.{n}": each.classifier for n, each in proposers}
+    heads = {f"transformer.enc_out_class_embed.{n}": head.classifier for n, head in proposers}
     return heads | {"class_embed": model.transformer.classifier}
 
 
 def _split_projections(tensors: Tensors) -> Tensors:
-    """PyTorch's attention stacks those of the queries, keys and values."""
+    """Splits the query, key and value projections, which PyTorch's attention stacks."""
     split: Tensors = {}
     for name, tensor in tensors.items():
         layer, is_stacked, kind = name.partition("in_proj_")
         thirds = zip("qkv", np.array_split(tensor, 3) if is_stacked else (), strict=False)
-        split |= {f"{layer}{own}_proj.{kind}": each for own, each in thirds} or {name: tensor}
+        split |= {f"{layer}{letter}_proj.{kind}": third for letter, third in thirds} or {
+            name: tensor
+        }
     return split
 
 
 def _as_in_dinov2(tensors: Tensors) -> Tensors:
-    """EoMT's class token has no position, and its files may keep SwiGLU's halves apart."""
-    tensors = {name: each for name, each in tensors.items() if each.size}
+    """Converts EoMT's tensors to DINOv2's layout.
+
+    EoMT's class token has no position, and its files may keep SwiGLU's halves apart.
+    """
+    tensors = {name: tensor for name, tensor in tensors.items() if tensor.size}
     if (table := tensors.get(key := "embeddings.position_embeddings.weight")) is not None:
         tensors[key] = np.concatenate([np.zeros_like(table[:1]), table])[None]
     for gate in [name for name in tensors if ".gate_proj." in name]:
         if (up := gate.replace("gate_proj", "up_proj")) in tensors:
             halves = tensors.pop(gate), tensors.pop(up)
             tensors[gate.replace("gate_proj", "weights_in")] = np.concatenate(halves)
-    return {name.replace("down_proj", "weights_out"): each for name, each in tensors.items()}
+    return {name.replace("down_proj", "weights_out"): tensor for name, tensor in tensors.items()}
 
 
 _RFDETR_PARTS = "backbone.0.", "transformer.", "query_feat", "refpoint_embed", "bbox_embed"

@@ -18,6 +18,7 @@ _PARAMETERS = {r"[./](kernel|gamma|embeddings)$": ".weight", "[./]beta$": ".bias
 
 
 def read_tensors(path: Path) -> dict[str, np.ndarray]:
+    """Reads a safetensors file, or raises a `UserError`."""
     try:
         return safetensors.numpy.load_file(path)
     except (safetensors.SafetensorError, OSError, TypeError) as error:
@@ -25,7 +26,7 @@ def read_tensors(path: Path) -> dict[str, np.ndarray]:
 
 
 def renamed(layer: keras.Layer, renames: Mapping[str, str]) -> Variables:
-    """Applies each of the regular expressions in turn to our names, and ends as PyTorch does."""
+    """Returns the layer's weights by their PyTorch names, applying each of `renames` in turn."""
     weights, variables = set(map(id, layer.weights)), {}
     for name, variable in named_variables(layer).items():
         for pattern, replacement in (*renames.items(), *_PARAMETERS.items()):
@@ -38,7 +39,9 @@ def renamed(layer: keras.Layer, renames: Mapping[str, str]) -> Variables:
 def assign_tensors(
     variables: Variables, tensors: Mapping[str, np.ndarray], mismatch: str, unused: str = "^$"
 ) -> None:
-    """A missing, extra or misshapen tensor is an error, before any variable is changed.
+    """Assigns each variable the tensor of its name, in Keras' layout.
+
+    A missing, extra or misshapen tensor is an error, before any variable is changed.
 
     Args:
         mismatch: The message, with `{}` for what differs.
@@ -50,8 +53,8 @@ def assign_tensors(
         "it has the extra": [k for k in tensors if k not in variables and not re.search(unused, k)],
         "it has another shape for": [k for k, v in values.items() if v.shape != variables[k].shape],
     }
-    if found := [f"{fault} {first_few(names, 3)}" for fault, names in faults.items() if names]:
-        raise UserError(mismatch.replace("{}", "; ".join(found)))
+    if problems := [f"{fault} {first_few(names, 3)}" for fault, names in faults.items() if names]:
+        raise UserError(mismatch.replace("{}", "; ".join(problems)))
     for name, value in values.items():
         variables[name].assign(value)
 

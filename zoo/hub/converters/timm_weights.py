@@ -25,11 +25,11 @@ def load_timm_weights(
     """Fills every weight of `backbone` but a top for other classes, or fails.
 
     Args:
-        prefix: Of its tensors' names, in the file of a larger model.
+        prefix: The start of its tensors' names in the file of a larger model.
     """
     tensors = {
-        name.removeprefix(prefix): each
-        for name, each in read_tensors(path).items()
+        name.removeprefix(prefix): tensor
+        for name, tensor in read_tensors(path).items()
         if name.startswith(prefix)
     }
     variables = timm_variables(backbone, preactivation=preactivation, deep_stem=deep_stem)
@@ -48,6 +48,7 @@ def load_timm_weights(
 def timm_variables(
     backbone: keras.Model, *, preactivation: bool = False, deep_stem: bool = False
 ) -> Variables:
+    """Returns a ResNet's variables by the names that timm gives their tensors."""
     module_name = _v2_module if preactivation else _v1_module
     return {
         f"{module_name(layer.name, deep_stem)}.{_PARAMETERS[weight.name]}": weight
@@ -57,7 +58,7 @@ def timm_variables(
 
 
 def _parse(layer_name: str) -> tuple[int, int, str, str]:
-    """Stage and block (0 in the stem), the place within it, and "conv" or "norm"."""
+    """Splits a name into stage and block (0 in the stem), position, and "conv" or "norm"."""
     match = re.fullmatch(r"(?:stem|stage(\d)_block(\d+))_(\w+)_(conv|norm)", layer_name)
     assert match, layer_name
     return int(match[1] or 0), int(match[2] or 0), match[3], match[4]

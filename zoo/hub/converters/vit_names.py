@@ -1,4 +1,4 @@
-"""From the names in our vision transformer to those in published files, applied in turn."""
+"""Regular expressions that turn our vision transformer's names into the published ones."""
 
 DINOV2 = {
     "^patches/": "embeddings.patch_embeddings.projection.",

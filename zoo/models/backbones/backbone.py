@@ -4,6 +4,7 @@ import itertools
 import os
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import keras
@@ -31,8 +32,8 @@ class Backbone(keras.Model):
             levels among them. Training keeps only these, and recomputes what lies between.
 
     Attributes:
-        channels: Of each level.
-        strides: Of each level: 2^level, up to the output stride.
+        channels: The channels of each level.
+        strides: The stride of each level: 2^level, up to the output stride.
         is_pretrained: Whether it was given weights when it was created.
     """
 
@@ -71,7 +72,7 @@ class Backbone(keras.Model):
         self.channels = {level: features.shape[-1] for level, features in pyramid.items()}
         self.strides = {level: min(2 ** int(level[1:]), output_stride) for level in pyramid}
         if self._is_saved_as_graph():  # A level may lie on a branch that no plain call runs.
-            self.branches = [each for each in extractor.layers if each not in self.layers]
+            self.branches = [layer for layer in extractor.layers if layer not in self.layers]
         # Setting it would undo what was frozen in layers that come from another model.
         if not trainable:
             self.trainable = False
@@ -79,7 +80,7 @@ class Backbone(keras.Model):
     def features(
         self, images: Tensor, training: bool | None = None, encoded: Tensors | None = None
     ) -> Tensors:
-        """From `[B, H, W, 3]` to each level's `[B, H / stride, W / stride, channels]`.
+        """Maps `[B, H, W, 3]` to each level's `[B, H / stride, W / stride, channels]`.
 
         Args:
             encoded: What `encode` has made of the same images, which then need not be done again.
@@ -91,21 +92,24 @@ class Backbone(keras.Model):
         return self._extract(images, training=training)
 
     def encode(self, images: Tensor, levels: Iterable[str]) -> Tensors:
-        """The part of the work for `levels` that `encoder_weights` do. Without a neck, all."""
+        """Maps `[B, H, W, 3]` to the maps that a frozen backbone can cache, each `[B, h, w, C]`.
+
+        This is the part of the work for `levels` that `encoder_weights` do: all, without a neck.
+        """
         features = self.features(images, training=False)
         return {level: features[level] for level in levels}
 
     def embed(self, images: Tensor) -> Tensor:
-        """One vector for each image, `[B, D]`, from pretrained weights alone."""
+        """Maps `[B, H, W, 3]` to one embedding per image, `[B, D]`, by pretrained weights alone."""
         return ops.mean(self.features(images, training=False)[max(self.channels)], axis=(1, 2))
 
     def pool(self, images: Tensor, training: bool | None = None) -> Tensor:
-        """What a classifier reads, `[B, pooled_channels]`: the mean of the deepest level."""
+        """Maps `[B, H, W, 3]` to the deepest level's mean, `[B, pooled_channels]`."""
         return ops.mean(self.features(images, training=training)[max(self.channels)], axis=(1, 2))
 
     @property
     def size_divisor(self) -> int:
-        """What task models make the sides of its images a multiple of."""
+        """The number that an image's height and width must be multiples of."""
         return max(self.strides.values())
 
     @property
@@ -115,17 +119,22 @@ class Backbone(keras.Model):
 
     @property
     def encoder_weights(self) -> list[keras.Variable]:
-        """Those that `encode` and `pool` use, which must be frozen for their work to be cached."""
+        """The weights that `encode` and `pool` use, which must be frozen to cache their results."""
         return self.weights
 
-    def cut_at(self, inner: keras.KerasTensor) -> tuple[Callable[..., Any], Callable[..., Any]]:
-        """`features` as two functions: from the images to one of its own maps, and on from that."""
+    def cut_at(
+        self, inner: keras.KerasTensor
+    ) -> tuple[Callable[..., Tensor], Callable[..., Tensors]]:
+        """Splits `features` into two functions, before and after `inner`, `[B, h, w, C]`."""
         if self._recompute:
-            raise UserError("This model runs its backbone in two halves, and cannot recompute it.")
+            raise UserError(
+                "This model runs its backbone in two halves, and cannot recompute it. "
+                "Set the backbone's recompute to false."
+            )
         return _between(self.input, inner).__call__, _between(inner, self._pyramid()).__call__
 
     def feature_inputs(self, levels: Iterable[str]) -> dict[str, keras.KerasTensor]:
-        """Symbolic inputs for a head that reads `levels`."""
+        """Returns a symbolic `[B, h, w, channels]` input for each of a head's `levels`."""
         levels = list(levels)
         if missing := [level for level in levels if level not in self.channels]:
             raise UserError(
@@ -138,6 +147,14 @@ class Backbone(keras.Model):
             )
             for level in levels
         }
+
+    def _load_weights_file(self, path: Path | None, load_published: Callable[[Path], None]) -> None:
+        """Loads a `.weights.h5` file with Keras, and any other file with `load_published`."""
+        self.is_pretrained = path is not None
+        if path and path.name.endswith(".weights.h5"):
+            self._load_keras_weights(path)
+        elif path:
+            load_published(path)
 
     def _load_keras_weights(self, path: str | os.PathLike[str]) -> None:
         try:
@@ -184,7 +201,9 @@ class Backbone(keras.Model):
         return type(self) is Backbone
 
 
-def _between(start: keras.KerasTensor, end: Any) -> keras.Model:
+def _between(
+    start: keras.KerasTensor, end: keras.KerasTensor | dict[str, keras.KerasTensor]
+) -> keras.Model:
     part = keras.Model(start, end)
     part.input_spec = keras.InputSpec(ndim=4)
     return part
@@ -201,12 +220,13 @@ def _in_segments(
         maps = {}
         for end, segment in segments.items():
             features = maps[end] = recomputed(segment, features)
-        return {level: maps[id(each)] for level, each in pyramid.items()}
+        return {level: maps[id(output)] for level, output in pyramid.items()}
 
     return extract if cuts else None
 
 
 def image_input(input_shape: Sequence[int | None]) -> keras.KerasTensor:
+    """Returns a symbolic `[B, H, W, 3]` input, or raises a `UserError` for another shape."""
     if len(input_shape) != 3 or input_shape[-1] != 3:
         raise UserError(f"input_shape must be (height, width, 3), not {tuple(input_shape)}.")
     return keras.Input(tuple(input_shape), name="images")

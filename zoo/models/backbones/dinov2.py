@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import keras
 from keras import ops
@@ -16,7 +16,7 @@ from zoo.models.backbones.backbone import Backbone, image_input
 from zoo.models.backbones.vision_transformer import PATCH, VisionTransformer
 from zoo.models.backbones.weight_files import locate_weights
 from zoo.models.registry import register
-from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.backend import StaticShape, Tensor, Tensors
 from zoo.ops.image.resizing import MEAN_COLOR, resize
 
 _STRIDE = 16
@@ -29,20 +29,20 @@ class _ToPatchGrid(keras.Layer):
         size = [(side + _STRIDE - 1) // _STRIDE * PATCH for side in ops.shape(images)[1:3]]
         return resize(ops.cast(images, self.variable_dtype), size)
 
-    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    def compute_output_shape(self, shape: StaticShape) -> StaticShape:
         return (shape[0], *(side and -(-side // _STRIDE) * PATCH for side in shape[1:3]), 3)
 
 
 class DINOv2(Backbone):
-    """The transformer, `encoder`, and a `neck`, which starts at random.
+    """DINOv2's transformer, `encoder`, with a `neck` that starts from random weights.
 
     Args:
         weights: None, "imagenet" for the published weights (which were learnt without labels, on
             other images), or the path of a safetensors file of the transformers library.
         output_stride: 32 (the default), or 16 for a P5 that is P4.
-        norm: The neck's: "batch", "frozen" or "group".
+        norm: The neck's norm: "batch", "frozen" or "group".
         filters: The width of P4 and P5. P3 and P2 are narrower.
-        dropout: Of whole channels, between the transformer and the neck.
+        dropout: Drops whole channels between the transformer and the neck.
         input_shape: The size you will train at, which a task model takes as its `image_size`.
     """
 
@@ -88,11 +88,7 @@ class DINOv2(Backbone):
             name=name or type(self).__name__.lower(),
             trainable=trainable,
         )
-        self.is_pretrained = path is not None
-        if path and path.name.endswith(".weights.h5"):
-            self._load_keras_weights(path)
-        elif path:
-            encoder.load_pretrained(path)
+        self._load_weights_file(path, encoder.load_pretrained)
 
     @property
     def encoder(self) -> VisionTransformer:
@@ -106,19 +102,21 @@ class DINOv2(Backbone):
     def features(
         self, images: Tensor, training: bool | None = None, encoded: Tensors | None = None
     ) -> Tensors:
+        """Maps `[B, H, W, 3]` to each level's `[B, H / stride, W / stride, channels]`."""
         if encoded is None:
             return super().features(images, training)
         return self.get_layer("neck")([images, encoded["patches"]], training=training)
 
     def encode(self, images: Tensor, levels: Iterable[str]) -> Tensors:
+        """Maps `[B, H, W, 3]` to the transformer's "patches", `[B, H / 16, W / 16, C]`."""
         return {"patches": self._encode(images)["patches"]}
 
     def embed(self, images: Tensor) -> Tensor:
-        """The last block's class token."""
+        """Maps `[B, H, W, 3]` to the last block's class token, `[B, width]`."""
         return self._last_block(images)["summary"]
 
     def pool(self, images: Tensor, training: bool | None = None) -> Tensor:
-        """The last block's class token, and the mean of its patches."""
+        """Maps `[B, H, W, 3]` to the last block's class token and mean patch, `[B, 2 x width]`."""
         last = self._last_block(images)
         return ops.concatenate([last["summary"], ops.mean(last["patches"], axis=(1, 2))], axis=-1)
 
@@ -127,7 +125,7 @@ class DINOv2(Backbone):
         return 2 * self.width
 
     def _last_block(self, images: Tensor) -> Tensors:
-        return {name: each[..., -self.width :] for name, each in self._encode(images).items()}
+        return {name: part[..., -self.width :] for name, part in self._encode(images).items()}
 
     def _encode(self, images: Tensor) -> Tensors:
         return self.encoder(self.get_layer("to_patch_grid")(images))
@@ -136,9 +134,14 @@ class DINOv2(Backbone):
 def _neck(
     channels: int, output_stride: int, filters: int, dropout: float, norm: str
 ) -> keras.Model:
-    """P4 mixes the patches' channels. Finer levels unfold it, and add the image's own edges."""
+    """Builds the pyramid from the patches.
 
-    def block(features: Any, width: int, size: int, name: str, stride: int = 1) -> Any:
+    P4 mixes the patches' channels. Finer levels unfold it, and add the image's own edges.
+    """
+
+    def block(
+        features: keras.KerasTensor, width: int, size: int, name: str, stride: int = 1
+    ) -> keras.KerasTensor:
         return layers.conv_norm(features, width, size, stride=stride, norm=norm, name=name)
 
     images = keras.Input((None, None, 3))
@@ -149,7 +152,7 @@ def _neck(
     pyramid["P5"] = (
         block(pyramid["P4"], filters, 3, "P5", 2) if output_stride == 32 else pyramid["P4"]
     )
-    edges = keras.layers.Rescaling(1 / 64, [-each / 64 for each in MEAN_COLOR], name="centring")(
+    edges = keras.layers.Rescaling(1 / 64, [-mean / 64 for mean in MEAN_COLOR], name="centring")(
         images
     )
     for level, zoom, size, stride in ("P2", 4, 5, 4), ("P3", 2, 3, 2):
@@ -171,9 +174,9 @@ class _Unfold(keras.Layer):
     def call(self, features: Tensor) -> Tensor:
         return ops.depth_to_space(features, self.zoom)
 
-    def compute_output_shape(self, shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    def compute_output_shape(self, shape: StaticShape) -> StaticShape:
         sides = (side and side * self.zoom for side in shape[1:3])
-        return (shape[0], *sides, shape[3] // self.zoom**2)
+        return (shape[0], *sides, shape[3] and shape[3] // self.zoom**2)
 
 
 @register

@@ -65,11 +65,13 @@ class KerasBackbone(Backbone):
         if norm not in ("batch", "frozen"):
             raise UserError(f"norm must be batch or frozen, not {norm!r}.")
         adopt_layers(model, frozen=norm == "frozen")
-        own = {k: v for k, v in keras_hooks.outputs_by_name(model).items() if len(v.shape) == 4}
+        outputs = {k: v for k, v in keras_hooks.outputs_by_name(model).items() if len(v.shape) == 4}
         images = keras.Input(inputs[0].shape[1:], name="zoo_images")
         preprocessed = _preprocess(images, _mode(model, preprocessing))
-        maps = keras.Function(inputs[0], own).call(preprocessed)  # Layer by layer, so it is flat.
-        strides = _measure_strides(images, {name: maps[name] for name in own})
+        maps = keras.Function(inputs[0], outputs).call(
+            preprocessed
+        )  # Layer by layer, so it is flat.
+        strides = _measure_strides(images, {name: maps[name] for name in outputs})
         levels = _last_at_each_stride(strides) if levels is None else levels
         output_stride = _checked_output_stride(levels, strides, model.name)
         pyramid = {level: maps[name] for level, name in sorted(levels.items())}
@@ -115,12 +117,14 @@ def _preprocess(images: keras.KerasTensor, mode: str | None) -> keras.KerasTenso
     if mode is None:
         return images
     mean, deviation = _STATISTICS[mode]
-    offsets = [-centre / each for centre, each in zip(mean, deviation, strict=True)]
-    scaling = keras.layers.Rescaling([1 / each for each in deviation], offsets, name="zoo_scaling")
+    offsets = [-centre / std for centre, std in zip(mean, deviation, strict=True)]
+    scaling = keras.layers.Rescaling([1 / std for std in deviation], offsets, name="zoo_scaling")
     return scaling(ops.flip(images, -1) if mode == "caffe" else images)
 
 
-def _measure_strides(images: keras.KerasTensor, maps: dict[str, Any]) -> dict[str, float]:
+def _measure_strides(
+    images: keras.KerasTensor, maps: dict[str, keras.KerasTensor]
+) -> dict[str, float]:
     height, width = (side or _PROBE_SIDE for side in images.shape[1:3])
     probe = keras.KerasTensor((1, height, width, 3))
     probed = keras.Function(images, maps).compute_output_spec(probe)
@@ -134,7 +138,10 @@ def _measure_strides(images: keras.KerasTensor, maps: dict[str, Any]) -> dict[st
 
 
 def _last_at_each_stride(strides: dict[str, float]) -> dict[str, str]:
-    """An exact stride wins over the near one of a padded or cropped map."""
+    """Picks the last layer at each stride as that level.
+
+    An exact stride wins over the near one of a padded or cropped map.
+    """
     by_exactness = sorted(strides, key=lambda name: isinstance(strides[name], int))
     levels = {round(math.log2(strides[name])): name for name in by_exactness}
     return {f"P{level}": name for level, name in levels.items() if 2 <= level <= 5}

@@ -20,7 +20,7 @@ def _columns(names: str, rows: Sequence[Sequence[Any]]) -> dict[str, list[Any]]:
 
 
 def _mobilenet(*rows: tuple[int, int, int, bool, bool, int]) -> dict[str, Any]:
-    """From rows of kernel size, expanded width, filters, squeeze-excite, hard swish and stride."""
+    """Reads rows of kernel size, expanded width, filters, squeeze-excite, hard swish, stride."""
     inputs = [16, *(row[2] for row in rows)]
     return _columns(
         "kernel_size expansion filters se_ratio activation stride",
@@ -43,7 +43,7 @@ def _mobilenet(*rows: tuple[int, int, int, bool, bool, int]) -> dict[str, Any]:
 def _efficientnet(
     widths: Sequence[int], repeats: Sequence[int], width: float = 1.0, depth: float = 1.0
 ) -> dict[str, Any]:
-    """`widths` are the stem's filters and then each stage's."""
+    """Builds KerasCV's settings. `widths` are the stem's filters and then each stage's."""
     return {
         "width_coefficient": width,
         "depth_coefficient": depth,

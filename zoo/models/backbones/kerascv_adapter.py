@@ -66,7 +66,7 @@ class KerasCVBackbone(Backbone):
             self._load_keras_weights(weights)
 
 
-def _preset_weights(family: Any, preset: str, variant: str) -> list[Any]:
+def _preset_weights(family: type[keras.Model], preset: str, variant: str) -> list[Any]:
     way_out = (
         "Start from random weights (weights=None, or --backbone_weights=none), or use a ResNet."
     )
@@ -79,7 +79,7 @@ def _preset_weights(family: Any, preset: str, variant: str) -> list[Any]:
 
 
 def import_kerascv() -> ModuleType:
-    """The one import of KerasCV: it is slow and holds Keras below 3.16, so it is deferred."""
+    """Imports KerasCV, on demand because it is slow and holds Keras below 3.16."""
     try:
         import keras_cv
     except ImportError as error:
@@ -91,7 +91,7 @@ def import_kerascv() -> ModuleType:
 
 
 def _fix_names(network: keras.Model, *, frozen: bool) -> None:
-    """Those under which checkpoints and model files know the layers."""
+    """Gives the layers the stable names under which checkpoints and model files know them."""
     for layer in keras_hooks.sublayers(network, recursive=True):
         if frozen and type(layer) is layers.BatchNormalization:
             layer.__class__ = layers.FrozenBatchNormalization
@@ -103,12 +103,12 @@ def _fix_names(network: keras.Model, *, frozen: bool) -> None:
                 layer.name = "conv_block"
 
 
-def _measure_levels(network: Any) -> dict[str, keras.KerasTensor]:
-    """The deepest map at each stride. KerasCV's own level names are not always strides."""
+def _measure_levels(network: keras.Model) -> dict[str, keras.KerasTensor]:
+    """Finds the deepest map at each stride. KerasCV's own level names are not always strides."""
     maps = [network.get_layer(name).output for name in network.pyramid_level_inputs.values()]
-    maps = [*(each for each in maps if each is not network.output), network.output]
+    maps = [*(level for level in maps if level is not network.output), network.output]
     shapes = keras.Function(network.input, maps).compute_output_shape(
         (1, _PROBE_SIZE, _PROBE_SIZE, 3)
     )
-    by_stride = {_PROBE_SIZE // shape[1]: each for shape, each in zip(shapes, maps, strict=True)}
+    by_stride = {_PROBE_SIZE // shape[1]: out for shape, out in zip(shapes, maps, strict=True)}
     return {f"P{level}": by_stride[2**level] for level in range(2, 6)}

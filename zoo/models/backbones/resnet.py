@@ -4,7 +4,7 @@ import dataclasses
 import math
 import os
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import keras
 
@@ -26,7 +26,7 @@ _V2_STATISTICS = (0.5, 0.5, 0.5), (0.5, 0.5, 0.5)
 class Layout:
     """A variant's blocks, and its ImageNet weights for each stem."""
 
-    block: Callable[[Any, blocks.Block], Any]
+    block: Callable[[keras.KerasTensor, blocks.Block], keras.KerasTensor]
     depths: tuple[int, int, int, int]
     imagenet: HubFile | None = None
     deep_stem_imagenet: HubFile | None = None
@@ -93,8 +93,8 @@ class ResNet(Backbone):
         white = 255 if include_rescaling else 1
         images = image_input(input_shape)
         features = keras.layers.Rescaling(
-            [1 / (white * each) for each in deviation],
-            [-centre / each for centre, each in zip(mean, deviation, strict=True)],
+            [1 / (white * std) for std in deviation],
+            [-centre / std for centre, std in zip(mean, deviation, strict=True)],
             name="normalization",
         )(images)
         features = blocks.stem(
@@ -133,13 +133,11 @@ class ResNet(Backbone):
             name=name or type(self).__name__.lower(),
             trainable=trainable,
         )
-        self.is_pretrained = weights_file is not None
-        if weights_file and weights_file.name.endswith(".weights.h5"):
-            self._load_keras_weights(weights_file)
-        elif weights_file:
-            prefix = record.prefix if (record := PRETRAINED.get(str(weights))) else ""
-            kind = {"preactivation": is_v2, "deep_stem": deep_stem}
-            load_timm_weights(self, weights_file, prefix=prefix, **kind)
+        prefix = record.prefix if (record := PRETRAINED.get(str(weights))) else ""
+        kind = {"preactivation": is_v2, "deep_stem": deep_stem}
+        self._load_weights_file(
+            weights_file, lambda path: load_timm_weights(self, path, prefix=prefix, **kind)
+        )
 
 
 def _resolve_output_stride(output_stride: int | None, dilations: Sequence[int] | None) -> int:
@@ -179,8 +177,12 @@ def _plan_blocks(
 
 
 def _top(
-    features: Any, classify: bool, num_classes: int | None, activation: Any, pooling: str | None
-) -> Any:
+    features: keras.KerasTensor,
+    classify: bool,
+    num_classes: int | None,
+    activation: str | None,
+    pooling: str | None,
+) -> keras.KerasTensor:
     if classify:
         if pooling is not None:
             raise UserError("pooling is for include_top=False. A classifier always averages.")
@@ -197,7 +199,7 @@ def _top(
 
 
 def _timm(name: str, revision: str = "main") -> HubFile:
-    """A file without a commit that we have tested follows the main branch."""
+    """Names a timm checkpoint. One without a tested commit follows the main branch."""
     return HubFile(f"timm/{name}", revision)
 
 

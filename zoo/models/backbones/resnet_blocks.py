@@ -4,6 +4,7 @@ import dataclasses
 from typing import Any
 
 import keras
+from keras import KerasTensor
 
 from zoo.layers.conv import CenteredMaxPool, conv, conv_norm
 from zoo.layers.norm import normalize
@@ -16,8 +17,8 @@ class Block:
     """One block's settings.
 
     Attributes:
-        entry_rate: Of the conv that has the stride, or would have it in an undilated network.
-        rate: Of any 3x3 conv after that one.
+        entry_rate: The dilation of the conv that has the stride, or would have it if undilated.
+        rate: The dilation of any 3x3 conv after that one.
     """
 
     name: str
@@ -28,8 +29,10 @@ class Block:
     norm: str
 
 
-def stem(images: Any, filters: int, *, deep: bool, preactivation: bool, norm: str) -> Any:
-    """To stride 4, by one 7x7 conv or three 3x3 convs, and a pooling."""
+def stem(
+    images: KerasTensor, filters: int, *, deep: bool, preactivation: bool, norm: str
+) -> KerasTensor:
+    """Adds one 7x7 or three 3x3 convs and a pool: `[B, H, W, 3]` to `[B, H/4, W/4, filters]`."""
     convs = [(filters // 2, 3), (filters // 2, 3), (filters, 3)] if deep else [(filters, 7)]
     features = images
     for number, (width, size) in enumerate(convs, 1):
@@ -41,18 +44,21 @@ def stem(images: Any, filters: int, *, deep: bool, preactivation: bool, norm: st
     return CenteredMaxPool(name="stem_pool")(features)
 
 
-def basic(inputs: Any, block: Block) -> Any:
+def basic(inputs: KerasTensor, block: Block) -> KerasTensor:
+    """Adds a basic block, from `[B, H, W, C]` to `[B, H / stride, W / stride, filters]`."""
     features = _entry_conv(inputs, block, 1)
     return _close(inputs, features, block, 2, block.filters, 3)
 
 
-def bottleneck(inputs: Any, block: Block) -> Any:
+def bottleneck(inputs: KerasTensor, block: Block) -> KerasTensor:
+    """Adds a bottleneck, from `[B, H, W, C]` to `[B, H / stride, W / stride, 4 x filters]`."""
     features = conv_norm(inputs, block.filters, 1, norm=block.norm, name=f"{block.name}_1")
     features = _entry_conv(features, block, 2)
     return _close(inputs, features, block, 3, _EXPANSION * block.filters, 1)
 
 
-def preactivated_bottleneck(inputs: Any, block: Block) -> Any:
+def preactivated_bottleneck(inputs: KerasTensor, block: Block) -> KerasTensor:
+    """Adds a ResNetV2 block, from `[B, H, W, C]` to `[B, H / stride, W / stride, 4 x filters]`."""
     name, filters = block.name, _EXPANSION * block.filters
     activated = preactivate(inputs, block.norm, f"{name}_0")
     features = conv_norm(activated, block.filters, 1, norm=block.norm, name=f"{name}_1")
@@ -63,12 +69,13 @@ def preactivated_bottleneck(inputs: Any, block: Block) -> Any:
     return keras.layers.Add(name=f"{name}_add")([features, inputs])
 
 
-def preactivate(features: Any, norm: str, name: str) -> Any:
+def preactivate(features: KerasTensor, norm: str, name: str) -> KerasTensor:
+    """Adds a norm and a ReLU on `[B, H, W, C]`."""
     features = normalize(features, norm, f"{name}_norm")
     return keras.layers.Activation("relu", name=f"{name}_activation")(features)
 
 
-def _entry_conv(features: Any, block: Block, number: int) -> Any:
+def _entry_conv(features: KerasTensor, block: Block, number: int) -> KerasTensor:
     return conv_norm(
         features,
         block.filters,
@@ -80,8 +87,10 @@ def _entry_conv(features: Any, block: Block, number: int) -> Any:
     )
 
 
-def _close(inputs: Any, features: Any, block: Block, number: int, filters: int, size: int) -> Any:
-    """The last conv of a block, the shortcut, and the activation of their sum."""
+def _close(
+    inputs: KerasTensor, features: KerasTensor, block: Block, number: int, filters: int, size: int
+) -> KerasTensor:
+    """Adds a block's last conv, the shortcut, and the activation of their sum."""
     name = block.name
     linear: dict[str, Any] = {"norm": block.norm, "activation": None}
     features = conv_norm(

@@ -17,12 +17,7 @@ LEARNT_GRID = 37
 
 
 class VisionTransformer(keras.Layer):
-    """On RGB `[B, H, W, 3]` in 0..255, with sides that are multiples of `patch` x `windows`.
-
-    It returns "patches", `[B, H / patch, W / patch, C]`, and the class token as "summary",
-    `[B, C]`. Each joins what leaves the blocks `taken`, counted from 0, after the final norm.
-    `ViT` explains the other arguments.
-    """
+    """A plain vision transformer. `ViT` explains the arguments."""
 
     def __init__(
         self,
@@ -52,6 +47,11 @@ class VisionTransformer(keras.Layer):
         self.built = True
 
     def call(self, images: Tensor) -> dict[str, Tensor]:
+        """Encodes RGB `[B, H, W, 3]` in 0..255, whose sides are multiples of `patch` x `windows`.
+
+        It returns "patches", `[B, H / patch, W / patch, C]`, and the class token as "summary",
+        `[B, C]`. Each concatenates the outputs of the blocks `taken`, after the final norm.
+        """
         batch, height, width, _ = ops.shape(images)
         rows, columns, side = height // self.patch, width // self.patch, self.windows
         tokens, taken = self.embed(images), []
@@ -76,7 +76,7 @@ class VisionTransformer(keras.Layer):
         }
 
     def embed(self, images: Tensor) -> Tensor:
-        """The first block's tokens, `[B x windows², N, C]`: class token, registers and patches."""
+        """Embeds `[B, H, W, 3]` as `[B x windows², N, C]`: class token, registers and patches."""
         pixels = standardize(ops.cast(images, self.variable_dtype))
         patches, prefix = self.positions(self.patches(pixels))
         (batch, rows, columns, _), side = ops.shape(patches), self.windows

@@ -16,7 +16,7 @@ from zoo.models.backbones.weight_files import locate_weights
 from zoo.models.pretrained import load_backbone
 from zoo.models.registry import register
 
-_DINOV2 = {each.width: each for each in (DINOv2Small, DINOv2Base, DINOv2Large)}
+_DINOV2 = {variant.width: variant for variant in (DINOv2Small, DINOv2Base, DINOv2Large)}
 _NECK = {"filters": 256, "dropout": 0.3}
 
 
@@ -33,10 +33,10 @@ class ViT(Backbone):
     Args:
         weights: None, "imagenet" for the DINOv2 of that `width`, the name of a pretrained model
             with the same sizes, or the path of a DINOv2's safetensors file.
-        width: A multiple of 64, which is that of a head.
+        width: A multiple of 64, which is the width of an attention head.
         grid: The side, in patches, of the table of positions. It is resized to each image.
         antialias: Resizes that table as RF-DETR does, and not as DINOv2 does.
-        registers: Further tokens without a place.
+        registers: The number of register tokens, which have no position.
         taken: The blocks, from 0, whose outputs P4 joins. By default the last.
         windows: Blocks attend within a grid of so many windows a side, but for `global_blocks`.
         gated_mlp: SwiGLU in place of GELU, as in the giant DINOv2.
@@ -85,13 +85,11 @@ class ViT(Backbone):
             trainable=trainable,
         )
         self.strides = {"P4": patch}
-        self.is_pretrained = path is not None
         if record := PRETRAINED.get(str(weights)):
+            self.is_pretrained = True
             load_backbone(self, record)
-        elif path and path.name.endswith(".weights.h5"):
-            self._load_keras_weights(path)
-        elif path:
-            encoder.load_pretrained(path)
+        else:
+            self._load_weights_file(path, encoder.load_pretrained)
 
     @property
     def encoder(self) -> VisionTransformer:
@@ -105,7 +103,7 @@ class ViT(Backbone):
 
 
 def without_neck(dinov2: DINOv2, taken: Sequence[int] | None = None) -> ViT:
-    """A `ViT` with a copy of its transformer, which sees images at their own scale."""
+    """Returns a `ViT` with a copy of a DINOv2's transformer, which sees images unscaled."""
     config = dinov2.get_config()
     if changed := [key for key, usual in _NECK.items() if config[key] != usual]:
         message = f"This model has no use for DINOv2's neck, nor for its {' and '.join(changed)}."

@@ -14,7 +14,10 @@ _WAYS_OUT = (
 
 
 def locate_weights(weights: str | os.PathLike[str], imagenet: HubFile | None, model: str) -> Path:
-    """`weights` are "imagenet", a pretrained model's name or a path. `model` names the backbone."""
+    """Returns the file for `weights`: "imagenet", a pretrained model's name, or a path.
+
+    `model` is the backbone's class name.
+    """
     if record := PRETRAINED.get(str(weights)):
         if record.backbone != model:
             advice = f"Use --backbone={record.backbone}" if record.backbone else "Use 'imagenet'"

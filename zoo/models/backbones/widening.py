@@ -42,15 +42,15 @@ class WidenedFirstConv(keras.layers.Layer):
     def call(
         self, images: Tensor, further: Tensor, training: bool | None = None
     ) -> dict[str, Tensor]:
-        """From `[B, H, W, 3]` and `[B, H, W, further_channels]` to the backbone's levels."""
+        """Maps `[B, H, W, 3]` and `[B, H, W, further_channels]` to the backbone's levels."""
         joined = self._before(images, training=training) + self.conv(further)
         return self._after(joined, training=training)
 
 
 def _first_conv(backbone: Backbone) -> tuple[keras.Layer, keras.layers.Conv2D]:
-    """The backbone's own layer that is or holds its first conv, and that conv."""
+    """Returns the backbone's own layer that is or holds its first conv, and that conv."""
     for layer in backbone.layers:
-        for each in layer, *keras_hooks.sublayers(layer, recursive=True):
-            if isinstance(each, keras.layers.Conv2D) and backbone.can_widen:
-                return layer, each
+        for part in layer, *keras_hooks.sublayers(layer, recursive=True):
+            if isinstance(part, keras.layers.Conv2D) and backbone.can_widen:
+                return layer, part
     raise UserError(f"{type(backbone).__name__} has no first conv to widen. Use another backbone.")

@@ -1,14 +1,14 @@
 """What RetinaNet and the R-CNNs share: a feature pyramid, anchors on it, and NMS."""
 
 from collections.abc import Sequence
-from typing import Any
 
+import keras
 from keras import ops
 
 from zoo.engine.phase import Losses
 from zoo.models.detection.anchors import AnchorGenerator, Maps
 from zoo.models.detection.detector import Detector, GroundTruth, Selection, ranked
-from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.detection.nms import batched_nms
 from zoo.ops.indexing import gather, top_k
@@ -17,35 +17,35 @@ _PRE_NMS_TOP_K = 5000  # Pairs of a box and a class.
 
 
 class AnchorDetector(Detector):
-    """A subclass passes a `feature_pyramid` to `Detector`, and sets `anchors`."""
+    """A detector with anchors and NMS. A subclass passes a `feature_pyramid` and sets `anchors`."""
 
-    pyramid: Any
+    pyramid: keras.Model
     anchors: AnchorGenerator
 
     def anchor_boxes(self, size: Sequence[int]) -> Tensor:
-        """All anchors, `[A, 4]`, in an image of `size`, (height, width)."""
+        """Returns all anchors, `[A, 4]`, of an image of `size`, (height, width)."""
         strides = [2 ** int(level[1:]) for level in self.pyramid.output]
-        maps = {each: ops.zeros((1, *(-(-side // each) for side in size), 1)) for each in strides}
-        return ops.concatenate([self.anchors.on(maps[each], each) for each in strides])
+        maps = {s: ops.zeros((1, *(-(-side // s) for side in size), 1)) for s in strides}
+        return ops.concatenate([self.anchors.on(maps[stride], stride) for stride in strides])
 
     def _detection_losses(
-        self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
+        self, features: Tensors, ground_truth: GroundTruth, size: Size, training: bool
     ) -> Losses:
         return self._head_losses(self._maps(features), ground_truth, size)
 
     def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
         maps = self._maps(features)
-        found = _select(*self._scored_boxes(maps, sizes), sizes, selection)
-        return found | self._predict_masks(maps, found)
+        detections = _select(*self._scored_boxes(maps, sizes), sizes, selection)
+        return detections | self._predict_masks(maps, detections)
 
-    def _head_losses(self, maps: Maps, ground_truth: GroundTruth, size: Any) -> Losses:
+    def _head_losses(self, maps: Maps, ground_truth: GroundTruth, size: Size) -> Losses:
         raise NotImplementedError
 
     def _scored_boxes(self, maps: Maps, size: Tensor) -> tuple[Tensor, Tensor]:
-        """Boxes, `[B, R, 1 or classes, 4]`, and their probabilities, `[B, R, classes]`."""
+        """Returns boxes, `[B, R, 1 or classes, 4]`, and their probabilities, `[B, R, classes]`."""
         raise NotImplementedError
 
-    def _predict_masks(self, maps: Maps, found: Tensors) -> Tensors:
+    def _predict_masks(self, maps: Maps, detections: Tensors) -> Tensors:
         return {}
 
 
@@ -68,5 +68,5 @@ def _select(boxes: Tensor, scores: Tensor, size: Tensor, selection: Selection) -
         score_threshold=selection.score_threshold,
         soft_sigma=selection.soft_nms_sigma,
     )
-    boxes, labels = (gather(each, kept, batch_dims=1) for each in (boxes, labels))
+    boxes, labels = (gather(x, kept, batch_dims=1) for x in (boxes, labels))
     return ranked(boxes, scores, labels, selection.max_detections)

@@ -1,4 +1,4 @@
-"""Runs one head over every level of a pyramid, and lines its answers up with the anchors."""
+"""Runs one head over every level of a pyramid, and lines its outputs up with the anchors."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -34,18 +34,18 @@ class AnchorGenerator:
         self.count = len(sizes) * len(ratios)
 
     def on(self, features: Tensor, stride: int) -> Tensor:
-        """`[A, 4]`, for a level `[B, H, W, C]`."""
-        return anchor_grid(features, stride, [stride * each for each in self.sizes], self.ratios)
+        """Returns the anchors, `[H x W x count, 4]`, of a level `[B, H, W, C]`."""
+        return anchor_grid(features, stride, [stride * size for size in self.sizes], self.ratios)
 
     def run(self, head: keras.Model, maps: Maps) -> list[AnchorOutputs]:
-        """The head's answers for each level, in at least float32."""
+        """Runs `head` on each level's `[B, H, W, C]`, and returns outputs in at least float32."""
         levels = []
         for stride, features in maps.items():
             batch, height, width, _ = ops.shape(features)
             rows = batch, height * width * self.count
             logits, deltas = (
-                ops.reshape(at_least_float32(each), (*rows, each.shape[-1] // self.count))
-                for each in head(features)
+                ops.reshape(at_least_float32(output), (*rows, output.shape[-1] // self.count))
+                for output in head(features)
             )
             anchors = self.on(features, stride)
             levels.append(AnchorOutputs(ops.cast(anchors, deltas.dtype)[None], logits, deltas))
@@ -53,4 +53,5 @@ class AnchorGenerator:
 
 
 def joined(levels: Sequence[AnchorOutputs]) -> AnchorOutputs:
+    """Concatenates the levels' outputs along the anchor axis A."""
     return AnchorOutputs(*(ops.concatenate(parts, axis=1) for parts in zip(*levels, strict=True)))

@@ -17,7 +17,7 @@ from zoo.models.heads.query_heads import QueryClassifier
 from zoo.models.heads.region_heads import mask_head
 from zoo.models.necks.fpn import feature_pyramid
 from zoo.models.registry import register
-from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.detection.matching import Matches
 from zoo.ops.indexing import argmax, gather, top_k
@@ -83,17 +83,17 @@ class DETR(Detector):
 
     @property
     def max_objects(self) -> int:
-        """One for each query."""
+        """The number of queries, each of which finds at most one object."""
         return self.transformer.queries.shape[0]
 
     def _detection_losses(
-        self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
+        self, features: Tensors, ground_truth: GroundTruth, size: Size, training: bool
     ) -> Losses:
         states = self.transformer(features[self._level], training=training)
         states = states if self._auxiliary_losses else states[-1:]
         layers = [
             Predicted(SoftmaxClasses(classes), boxes)
-            for classes, boxes in (self._heads(each[:, None]) for each in states)
+            for classes, boxes in (self._heads(state[:, None]) for state in states)
         ]
         return set_losses(layers, self._objects(ground_truth, size), self.default_loss_weights)
 
@@ -113,7 +113,7 @@ class DETR(Detector):
         )
 
     def _heads(self, states: Tensor) -> tuple[Tensor, Tensor]:
-        """Log-probabilities, and boxes as centres and sides in shares of the image."""
+        """Returns log-probabilities, and boxes as centres and sides in 0..1 of the image."""
         return self.classifier(states), ops.sigmoid(at_least_float32(self.box_head(states)))
 
 
@@ -143,21 +143,21 @@ class MaskDETR(DETR):
         return {**super().get_config(), "mask_filters": self.mask_head.input_shape[-1]}
 
     def _detection_losses(
-        self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
+        self, features: Tensors, ground_truth: GroundTruth, size: Size, training: bool
     ) -> Losses:
         is_object = ground_truth.classes >= 0
-        own_index = ops.cumsum(ops.ones_like(ground_truth.classes), axis=1) - 1
+        object_index = ops.cumsum(ops.ones_like(ground_truth.classes), axis=1) - 1
         # `mask_loss` wants the objects before any padding.
-        _, order = top_k(ops.cast(is_object, "float32"), ops.shape(own_index)[1])
+        _, order = top_k(ops.cast(is_object, "float32"), ops.shape(object_index)[1])
         objects = ground_truth.of(order)
         objects = objects._replace(classes=ops.minimum(objects.classes, 0))
-        matches = Matches(own_index, objects.classes == 0, objects.classes < 0)
+        matches = Matches(object_index, objects.classes == 0, objects.classes < 0)
         masks = mask_loss(self.mask_head, self._maps(features), objects.boxes, matches, objects)
         return {**super()._detection_losses(features, ground_truth, size, training), "mask": masks}
 
     def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
-        found = super()._detect(features, sizes, selection)
-        one_class = ops.minimum(found["classes"], 0)
-        return found | predict_masks(
-            self.mask_head, self._maps(features), found["boxes"], one_class
+        detections = super()._detect(features, sizes, selection)
+        one_class = ops.minimum(detections["classes"], 0)
+        return detections | predict_masks(
+            self.mask_head, self._maps(features), detections["boxes"], one_class
         )

@@ -29,7 +29,7 @@ _REGIONS_PER_POSITIVE = 4
 
 @register
 class FasterRCNN(AnchorDetector):
-    """Two stages: P2 to P6 propose regions, and a head on each region's features names it.
+    """A two-stage detector: an RPN on P2 to P6 proposes regions, and a box head classifies them.
 
     `Detector` has more arguments.
 
@@ -75,7 +75,7 @@ class FasterRCNN(AnchorDetector):
         self.proposal_head = proposal_head(filters, self.anchors.count)
         # A cascade hands one box on to its next stage, so it has one for all classes.
         boxes = num_classes if len(self.stages) == 1 else 1
-        self.box_heads = [box_head(filters, num_classes, boxes, each.name) for each in self.stages]
+        self.box_heads = [box_head(filters, num_classes, boxes, s.name) for s in self.stages]
         self.mask_head = mask_head(filters, num_classes) if self.predicts_instance_masks else None
         self._proposals, self._sampled_regions = proposals, sampled_regions
         self.build()
@@ -96,12 +96,14 @@ class FasterRCNN(AnchorDetector):
 
         maps = _roi_levels(maps)
         if self.mask_head is not None:
-            first = Matches(*(each[:, :positives] for each in matches))
+            first = Matches(*(field[:, :positives] for field in matches))
             losses["rcnn_mask"] = mask_loss(
                 self.mask_head, maps, regions[:, :positives], first, ground_truth
             )
         if len(self.stages) > 1:  # Together, the stages pull on the pyramid as hard as one would.
-            maps = {key: _scale_gradient(each, 1 / len(self.stages)) for key, each in maps.items()}
+            maps = {
+                key: _scale_gradient(level, 1 / len(self.stages)) for key, level in maps.items()
+            }
         for stage, head in zip(self.stages, self.box_heads, strict=True):
             logits, deltas = classify(head, maps, regions)
             losses |= stage.losses(
@@ -122,10 +124,12 @@ class FasterRCNN(AnchorDetector):
             regions = box_ops.clip(boxes[:, :, 0], size)
         return boxes, ops.where(is_region[..., None], ops.mean(ops.stack(probabilities), axis=0), 0)
 
-    def _predict_masks(self, maps: Maps, found: Tensors) -> Tensors:
+    def _predict_masks(self, maps: Maps, detections: Tensors) -> Tensors:
         if self.mask_head is None:
             return {}
-        return predict_masks(self.mask_head, _roi_levels(maps), found["boxes"], found["classes"])
+        return predict_masks(
+            self.mask_head, _roi_levels(maps), detections["boxes"], detections["classes"]
+        )
 
 
 @register
@@ -154,7 +158,7 @@ class CascadeMaskRCNN(CascadeRCNN):
 
 
 def _roi_levels(maps: Maps) -> Maps:
-    return {stride: each for stride, each in maps.items() if stride <= _COARSEST_ROI_STRIDE}
+    return {stride: level for stride, level in maps.items() if stride <= _COARSEST_ROI_STRIDE}
 
 
 def _scale_gradient(tensor: Tensor, factor: float) -> Tensor:

@@ -30,7 +30,7 @@ _POSITIVE_IOU, _NEGATIVE_IOU = 0.5, 0.4
 
 @register
 class RetinaNet(AnchorDetector):
-    """One stage: each anchor of P3 to P7 gets classes and a box. `Detector` has more arguments.
+    """A one-stage detector on the anchors of P3 to P7. `Detector` has more arguments.
 
     Args:
         filters: The width of the pyramid and the head.
@@ -40,7 +40,7 @@ class RetinaNet(AnchorDetector):
         anchor_ratios: Height over width.
         anchors_per_object: Gives every object at least so many anchors, and the weight of just so
             many. Without it, a small object teaches far less than a large one.
-        alpha, gamma: Of the focal loss.
+        alpha, gamma: The parameters of the focal loss.
     """
 
     export_formats = (*AnchorDetector.export_formats, "litert")
@@ -92,7 +92,7 @@ class RetinaNet(AnchorDetector):
             keep_best=self._anchors_per_object or 1,
         )
         objects = ground_truth.of(object_index)
-        wanted = ops.one_hot(
+        class_targets = ops.one_hot(
             ops.where(is_positive, objects.classes, -1), self.num_classes, dtype=logits.dtype
         )
         positives = ops.cast(is_positive, logits.dtype)
@@ -100,7 +100,7 @@ class RetinaNet(AnchorDetector):
             positives *= self._anchors_per_object / _anchors_of_own_object(
                 positives, object_index, ground_truth
             )
-        by_anchor = ops.sum(focal_loss(wanted, logits, self._alpha, self._gamma), axis=-1)
+        by_anchor = ops.sum(focal_loss(class_targets, logits, self._alpha, self._gamma), axis=-1)
         distance = box_loss(
             box_ops.encode(objects.boxes, anchors, BOX_WEIGHTS), deltas, is_positive
         )
@@ -122,7 +122,7 @@ class RetinaNet(AnchorDetector):
 def _anchors_of_own_object(
     positives: Tensor, object_index: Tensor, ground_truth: GroundTruth
 ) -> Tensor:
-    """For each anchor, `[B, A]`, how many positive ones its object has; at least 1."""
+    """Returns how many positive anchors each anchor's object has, at least 1, as `[B, A]`."""
     shape = ops.shape(ground_truth.classes)
     counts = pair_sums(positives, ops.arange(shape[0], dtype="int32")[:, None], object_index, shape)
     return gather(ops.maximum(counts, 1), object_index, batch_dims=1)

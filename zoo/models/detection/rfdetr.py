@@ -1,5 +1,6 @@
 """RF-DETR (Robinson et al., 2025)."""
 
+from collections.abc import Sequence
 from typing import Any, ClassVar
 
 from keras import ops
@@ -19,7 +20,7 @@ from zoo.models.heads.mask_heads import RFDETRMaskHead
 from zoo.models.necks.projector import LEVEL, projector
 from zoo.models.registry import register
 from zoo.models.task import require_backbone
-from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.indexing import gather
 
@@ -42,11 +43,11 @@ class RFDETR(Detector):
 
     Args:
         filters: The width of the neck and the decoder: a multiple of 4 and of both head counts.
-        heads: Of self-attention. Each of the `cross_heads` reads so many `points` of the map.
+        heads: The self-attention heads. Each of the `cross_heads` reads `points` points of the map.
         depth: The layers of the decoder.
         queries: The most objects that it can find in an image.
         groups: Sets of queries that each learn every object. Inference runs only the first.
-        norm_epsilon: Of the norms inside the neck.
+        norm_epsilon: The epsilon of the norms inside the neck.
         spare_logits: Room in the class heads for a published checkpoint's unnamed rows.
         stretch: `detect` stretches images to `image_size`, as published checkpoints expect.
     """
@@ -99,25 +100,25 @@ class RFDETR(Detector):
 
     @property
     def max_objects(self) -> int:
-        """One for each query."""
+        """The number of queries, each of which finds at most one object."""
         return self.transformer.queries
 
     def predictions(self, features: Tensors, training: bool = False) -> list[Predicted]:
-        """From the backbone's P4 to the proposals, and then to each decoder layer's answer."""
+        """Maps P4, `[B, h, w, C]`, to the proposals and then each decoder layer's prediction."""
         assert self.pyramid is not None
         memory = self.pyramid(features)[LEVEL]
         stages = self.transformer(memory, training=training)
-        masks = self._masks(memory, [each.states for each in stages])
+        masks = self._masks(memory, [stage.states for stage in stages])
         return [
-            Predicted(SigmoidClasses(stage.logits), stage.boxes, own)
-            for stage, own in zip(stages, masks, strict=True)
+            Predicted(SigmoidClasses(stage.logits), stage.boxes, stage_masks)
+            for stage, stage_masks in zip(stages, masks, strict=True)
         ]
 
-    def _masks(self, memory: Tensor, states: list[Tensor]) -> list[Any]:
+    def _masks(self, memory: Tensor, states: list[Tensor]) -> Sequence[QueryMasks | None]:
         return [None] * len(states)
 
     def _detection_losses(
-        self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
+        self, features: Tensors, ground_truth: GroundTruth, size: Size, training: bool
     ) -> Losses:
         layers, points = self.predictions(features, training), None
         # Where the size is not known while tracing, masks are judged at all their cells.
@@ -134,7 +135,7 @@ class RFDETR(Detector):
         probabilities = ops.sigmoid(logits[:, 0, :, : self.num_classes])
         probabilities = ops.where(box_ops.has_area(boxes)[..., None], probabilities, 0)  # Padding.
         scores, queries, classes = best_pairs(probabilities, selection.max_detections)
-        found = ranked(
+        detections = ranked(
             gather(boxes, queries, batch_dims=1),
             ops.where(scores > selection.score_threshold, scores, 0),
             classes,
@@ -142,10 +143,10 @@ class RFDETR(Detector):
         )
         if masks:
             planes = ops.moveaxis(masks.of(queries).logits(), -1, 1)
-            found["instance_masks"] = masks_in_boxes(planes, canvas_size, found["boxes"])
-        return found
+            detections["instance_masks"] = masks_in_boxes(planes, canvas_size, detections["boxes"])
+        return detections
 
-    def _canvas_size(self, features: Tensor) -> list[Any]:
+    def _canvas_size(self, features: Tensor) -> Size:
         return [side * self.backbone.strides[LEVEL] for side in ops.shape(features)[1:3]]
 
 
@@ -173,6 +174,6 @@ class RFDETRSeg(RFDETR):
 
     def _masks(self, memory: Tensor, states: list[Tensor]) -> list[QueryMasks]:
         batch, groups, count, width = ops.shape(states[0])
-        states = [ops.reshape(each, (batch, groups * count, width)) for each in states]
+        states = [ops.reshape(state, (batch, groups * count, width)) for state in states]
         size = tuple(side // _MASK_STRIDE for side in self._canvas_size(memory))
         return self.mask_head(memory, states, size=size)

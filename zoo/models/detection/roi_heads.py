@@ -24,11 +24,11 @@ MASK_SIZE = 2 * MASK_CROP
 
 @dataclasses.dataclass(frozen=True)
 class Stage:
-    """The rules of one box head.
+    """The settings of one box head.
 
     Attributes:
-        name: Of the head, and the start of its losses' names.
-        iou: From this overlap up, a region is its object's.
+        name: The head's name, and the prefix of its losses' names.
+        iou: A region is positive from this IoU with an object up.
         box_weights: Weights on the box deltas, larger where the steps left to take are smaller.
     """
 
@@ -37,10 +37,14 @@ class Stage:
     box_weights: tuple[float, float, float, float]
 
     def match(self, ground_truth: GroundTruth, regions: Tensor) -> Matches:
+        """Matches regions, `[B, R, 4]`, to the objects at this stage's IoU."""
         return match(ground_truth.boxes, regions, self.iou, self.iou)
 
     def refine(self, regions: Tensor, deltas: Tensor) -> Tensor:
-        """From `[B, R, 4]` and `[B, R, K, 4]` to `[B, R, K, 4]`. Padding stays without area."""
+        """Applies deltas `[B, R, K, 4]` to regions `[B, R, 4]`, to boxes `[B, R, K, 4]`.
+
+        K is 1 or the number of classes. Padding stays without area.
+        """
         return box_ops.decode(ops.stop_gradient(deltas), regions[:, :, None], self.box_weights)
 
     def losses(
@@ -51,7 +55,10 @@ class Stage:
         matches: Matches,
         ground_truth: GroundTruth,
     ) -> dict[str, LossTerm]:
-        """Both are averaged over all sampled regions."""
+        """Returns the class and box losses, both averaged over all sampled regions.
+
+        It takes logits `[B, R, classes + 1]`, deltas `[B, R, K, 4]` and regions `[B, R, 4]`.
+        """
         object_index, is_positive, is_negative = matches
         objects = GroundTruth(ground_truth.boxes, ground_truth.classes).of(object_index)
         labels = ops.where(is_positive, objects.classes, logits.shape[-1] - 1)
@@ -68,7 +75,10 @@ class Stage:
 
 
 def classify(head: keras.Model, maps: Maps, regions: Tensor) -> tuple[Tensor, Tensor]:
-    """From `[B, R, 4]` to logits, `[B, R, classes + 1]`, and deltas, `[B, R, 1 or classes, 4]`."""
+    """Runs a box head on regions `[B, R, 4]`.
+
+    Returns logits, `[B, R, classes + 1]`, and deltas, `[B, R, 1 or classes, 4]`.
+    """
     rows = ops.shape(regions)[:2]
     logits, deltas = map(at_least_float32, head(_crops(maps, regions, BOX_CROP)))
     return (
@@ -78,7 +88,10 @@ def classify(head: keras.Model, maps: Maps, regions: Tensor) -> tuple[Tensor, Te
 
 
 def mask_logits(head: keras.Model, maps: Maps, regions: Tensor, classes: Tensor) -> Tensor:
-    """Each region's mask for its class, `[B, R, 28, 28]`. The last classes may be -1, padding."""
+    """Returns the mask logits, `[B, R, 28, 28]`, of regions `[B, R, 4]` for classes `[B, R]`.
+
+    The last classes may be -1, for padding.
+    """
     batch, count = ops.shape(classes)
     used = count
     if use_tuned_kernels():  # A CPU needs no static shapes, so it skips what is padding everywhere.
@@ -94,7 +107,7 @@ def mask_logits(head: keras.Model, maps: Maps, regions: Tensor, classes: Tensor)
 
 
 def predict_masks(head: keras.Model, maps: Maps, boxes: Tensor, classes: Tensor) -> Tensors:
-    """The "instance_masks" of a detector's answer."""
+    """Returns "instance_masks", `[B, D, 28, 28]`, for boxes `[B, D, 4]` and classes `[B, D]`."""
     probabilities = ops.sigmoid(mask_logits(head, maps, boxes, classes))
     return {"instance_masks": ops.where(classes[..., None, None] >= 0, probabilities, 0)}
 
@@ -102,7 +115,10 @@ def predict_masks(head: keras.Model, maps: Maps, boxes: Tensor, classes: Tensor)
 def mask_loss(
     head: keras.Model, maps: Maps, regions: Tensor, matches: Matches, ground_truth: GroundTruth
 ) -> LossTerm:
-    """Cross-entropy, averaged over the pixels of the positive regions, which come first."""
+    """Returns the mask cross-entropy of the positive ones among regions `[B, R, 4]`.
+
+    The positive regions must come first.
+    """
     objects = ground_truth.of(matches.object_index)
     logits = mask_logits(head, maps, regions, ops.where(matches.is_positive, objects.classes, -1))
     is_inside = reframe(objects.masks, objects.boxes, regions, MASK_SIZE) >= 0.5

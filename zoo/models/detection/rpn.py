@@ -1,4 +1,4 @@
-"""The first stage of the R-CNNs: regions that may hold an object."""
+"""The region proposal network, which is the first stage of the R-CNNs."""
 
 from collections.abc import Sequence
 
@@ -22,7 +22,7 @@ _NMS_IOU = 0.7
 def generate_proposals(
     levels: Sequence[AnchorOutputs], size: Tensor, per_level: int, count: int
 ) -> Tensor:
-    """The `count` best regions, `[B, count, 4]`, of each level's `per_level` best anchors.
+    """Returns the `count` best regions, `[B, count, 4]`, of each level's `per_level` best.
 
     They lie within `size`, (height, width), and carry no gradient. Padding has no area.
     """
@@ -43,13 +43,13 @@ def generate_proposals(
 
 
 def proposal_losses(levels: Sequence[AnchorOutputs], objects: Tensor) -> Losses:
-    """Both are averaged over a sample of anchors. `objects` are boxes, `[B, N, 4]`."""
+    """Returns the RPN's losses on a sample of anchors. `objects` are boxes, `[B, N, 4]`."""
     anchors, logits, deltas = joined(levels)
     matches = match(objects, anchors, _POSITIVE_IOU, _NEGATIVE_IOU, keep_best=1)
     indices, (object_index, is_positive, is_negative) = sample(
         matches, _ANCHORS_PER_IMAGE, most_positives=_ANCHORS_PER_IMAGE // 2
     )
-    logits, deltas = (gather(each, indices, batch_dims=1) for each in (logits, deltas))
+    logits, deltas = (gather(x, indices, batch_dims=1) for x in (logits, deltas))
     targets = box_ops.encode(
         gather(objects, object_index, batch_dims=1), gather(anchors[0], indices), BOX_WEIGHTS
     )

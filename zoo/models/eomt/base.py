@@ -7,8 +7,9 @@ import keras
 from keras import ops
 
 from zoo.engine import keras_hooks
-from zoo.engine.phase import Losses
+from zoo.engine.phase import Batch, Losses
 from zoo.errors import UserError
+from zoo.losses import LossTerm
 from zoo.losses.query_masks import SegmentMasks
 from zoo.losses.set_prediction import Objects, Predicted, SoftmaxClasses, set_losses
 from zoo.models.backbones.backbone import Backbone
@@ -19,14 +20,14 @@ from zoo.models.heads.query_heads import QueryClassifier
 from zoo.models.pixel_losses import at_pixels, pixel_terms, subsampled
 from zoo.models.task import TaskModel
 from zoo.ops import random
-from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.image.resizing import resize
 from zoo.ops.indexing import ensure_shape
 from zoo.ops.precision import at_least_float32
 
 _COST_WEIGHTS = {"class": 2.0, "mask": 5.0, "mask_dice": 5.0}
 _LABEL_STEP = 4
-_LEAST_SCORE = 1e-8
+_MIN_SCORE = 1e-8
 
 
 class EoMTBase(TaskModel):
@@ -40,7 +41,7 @@ class EoMTBase(TaskModel):
         queries: The most segments that it can find in an image.
         query_blocks: How many of the backbone's last blocks the queries pass.
         upscale_blocks: Each doubles the sides of the masks, which start at the patches'.
-        points: At how many the losses judge a mask. None takes all its cells, which suits a CPU.
+        points: At how many points the losses compare masks. None uses all cells, which suits a CPU.
         auxiliary_losses: Training also predicts before each query block, and a query then attends
             only within its mask. That masking fades out block by block, so inference needs none.
         annealing_steps: The length of the training over which it fades. By default that of `fit`.
@@ -71,15 +72,17 @@ class EoMTBase(TaskModel):
         if isinstance(backbone, DINOv2):
             backbone = without_neck(backbone)
         if not isinstance(backbone, ViT) or backbone.encoder.windows > 1:
-            raise UserError("EoMT works inside a ViT without windows. Use --backbone=DINOv2Small.")
+            raise UserError(
+                "EoMT needs a ViT backbone without windowed attention. Use --backbone=DINOv2Small."
+            )
         depth, width = len(backbone.encoder.blocks), backbone.encoder.width
         if not 1 <= query_blocks <= depth:
             raise UserError(f"query_blocks must be from 1 to the backbone's {depth} blocks.")
         counts = [queries, upscale_blocks + 1, spare_logits + 1, points, annealing_steps]
-        if any(each is not None and each < 1 for each in counts):
+        if any(count is not None and count < 1 for count in counts):
             raise UserError("EoMT's sizes and counts must be positive.")
         if annealing_steps and not auxiliary_losses:
-            raise UserError("annealing_steps is for the masking that auxiliary_losses brings.")
+            raise UserError("annealing_steps has no effect without auxiliary_losses. Leave it out.")
         super().__init__(num_classes, backbone, *of_task, **shared)
         if square and self.to_training_scale.image_size is None:
             raise UserError("square needs an image_size.")
@@ -99,14 +102,14 @@ class EoMTBase(TaskModel):
 
     @property
     def levels(self) -> list[str]:
-        """None: it reads the backbone's tokens."""
+        """The pyramid levels that the model reads: none, because it reads the backbone's tokens."""
         return []
 
     @property
     def encoder_weights(self) -> list[keras.Variable]:
-        """Those before the query blocks."""
+        """The backbone's weights before the query blocks."""
         encoder = self.backbone.encoder
-        layers: list[Any] = [encoder.patches, encoder.positions]
+        layers: list[keras.Layer] = [encoder.patches, encoder.positions]
         layers += encoder.blocks[: -self.query_blocks]
         return [weight for layer in layers for weight in layer.weights]
 
@@ -116,18 +119,18 @@ class EoMTBase(TaskModel):
         return f"^backbone/encoder/(?!final_norm|block({'|'.join(map(str, blocks))})/)"
 
     def encode(self, images: Tensor) -> Tensors:
+        """Maps `[B, H, W, 3]` to the "tokens", `[B, N, C]`, that enter the query blocks."""
         return {"tokens": at_least_float32(self._tokens(self._padded(images)))}
 
     def expect_steps(self, steps: int | None) -> None:
         self.last_step.assign(steps or 0)
 
     def predictions(
-        self, images: Tensor, training: bool | None = False, batch: Any = None
+        self, images: Tensor, training: bool | None = False, batch: Batch = None
     ) -> list[Predicted]:
-        """From RGB whose sides are multiples of the patch to the answer, after any auxiliary ones.
+        """Maps RGB `[B, H, W, 3]` to any auxiliary predictions and then the final one.
 
-        Args:
-            batch: One that may bring what `encode` has made of the images.
+        H and W are multiples of the patch size. `batch` may hold the results of `encode`.
         """
         encoder = self.backbone.encoder
         encoded = batch.get("encoded") if isinstance(batch, Mapping) else None
@@ -137,17 +140,17 @@ class EoMTBase(TaskModel):
         tokens = ops.concatenate([ops.cast(t, self.compute_dtype) for t in (queries, tokens)], 1)
         layers = []
         for number, block in enumerate(encoder.blocks[-self.query_blocks :]):
-            sees = None
+            attention_mask = None
             if training and self.auxiliary_losses and random.in_step():
                 layers.append(self._predicted(tokens, grid))
-                sees = self._attention_mask(layers[-1], grid, number)
-            tokens = block(tokens, sees)
+                attention_mask = self._attention_mask(layers[-1], grid, number)
+            tokens = block(tokens, attention_mask)
         return [*layers, self._predicted(tokens, grid)]
 
     def get_config(self) -> dict[str, Any]:
         names = ["query_blocks", "upscale_blocks", "points", "auxiliary_losses", "annealing_steps"]
-        own = {name: getattr(self, name) for name in (*names, "spare_logits", "square")}
-        return {**super().get_config(), "queries": self.queries.shape[0], **own}
+        arguments = {name: getattr(self, name) for name in (*names, "spare_logits", "square")}
+        return {**super().get_config(), "queries": self.queries.shape[0], **arguments}
 
     def _tokens(self, images: Tensor) -> Tensor:
         tokens = self.backbone.encoder.embed(images)
@@ -155,7 +158,7 @@ class EoMTBase(TaskModel):
             tokens = block(tokens)
         return tokens
 
-    def _predicted(self, tokens: Tensor, grid: tuple[Any, ...]) -> Predicted:
+    def _predicted(self, tokens: Tensor, grid: Size) -> Predicted:
         encoder, count = self.backbone.encoder, self.queries.shape[0]
         tokens = encoder.final_norm(tokens)
         queries = ensure_shape(tokens[:, :count], (None, count, encoder.width))
@@ -164,8 +167,8 @@ class EoMTBase(TaskModel):
         classes = SoftmaxClasses(self.classifier(queries)[:, None])
         return Predicted(classes, masks=self.mask_head(queries, patches))
 
-    def _attention_mask(self, predicted: Predicted, grid: tuple[Any, ...], block: int) -> Tensor:
-        """Boolean `[B, N, N]`: all but the patches outside a query's mask, if it keeps that."""
+    def _attention_mask(self, predicted: Predicted, grid: Size, block: int) -> Tensor:
+        """Returns boolean `[B, N, N]`, which keeps a masked query's attention inside its mask."""
         assert predicted.masks
         coarse = predicted.masks._replace(pixels=resize(predicted.masks.pixels, grid)).logits()
         batch, rows, columns, count = ops.shape(coarse)
@@ -176,19 +179,22 @@ class EoMTBase(TaskModel):
         return ops.pad(ops.cast(is_outside, "float32"), margins) == 0
 
     def _mask_probability(self, block: int) -> Tensor:
-        """It falls from 1 to 0; for three blocks, over twelfths 2 to 4, 5 to 7 and 8 to 10."""
+        """Returns the probability that a query is masked in `block`.
+
+        It falls from 1 to 0; for three blocks, over twelfths 2 to 4, 5 to 7 and 8 to 10.
+        """
         steps = ops.cast(self.annealing_steps or self.last_step, "float32")
         twelfths = 12 * ops.cast(random.step_number(), "float32") / ops.maximum(steps, 1)
         progress = ((twelfths - 2) * self.query_blocks - 9 * block) / 6
         return ops.where(steps > 0, ops.clip(1 - progress, 0, 1) ** 0.9, 0)
 
-    def _set_losses(self, layers: list[Predicted], objects: Objects) -> dict[str, Any]:
+    def _set_losses(self, layers: list[Predicted], objects: Objects) -> dict[str, LossTerm]:
         return set_losses(layers, objects, _COST_WEIGHTS, self.points)
 
     def _segment_losses(
-        self, batch: Any, images: Tensor, labels: Tensor, objects: Objects, training: bool
+        self, batch: Batch, images: Tensor, labels: Tensor, objects: Objects, training: bool
     ) -> Losses:
-        """The set losses of `SegmentMasks`, and any compiled losses on each pixel's class."""
+        """Returns the set losses of `SegmentMasks`, and any compiled per-pixel losses."""
         assert isinstance(objects.masks, SegmentMasks)
         divisor = self.to_training_scale.stride
         margins = [(0, 0), *((0, -side % divisor) for side in ops.shape(images)[1:3])]
@@ -204,15 +210,15 @@ class EoMTBase(TaskModel):
 
 
 def class_probabilities(predicted: Predicted) -> Tensor:
-    """`[B, Q, classes + 1]`, with "no object" last."""
+    """Returns each query's class probabilities, `[B, Q, classes + 1]`, with "no object" last."""
     return ops.exp(predicted.classes[0][:, 0])
 
 
 def class_logits(predicted: Predicted) -> Tensor:
-    """`[B, h, w, classes]`: the logarithm of each class's masks, summed by their probabilities."""
+    """Returns `[B, h, w, classes]`: the log of the masks' sum, weighted by class probability."""
     assert predicted.masks
     masks = ops.sigmoid(predicted.masks.logits())
     by_class = class_probabilities(predicted)[..., :-1]
     batch, rows, columns, queries = ops.shape(masks)
     scores = ops.reshape(masks, (batch, rows * columns, queries)) @ by_class
-    return ops.log(ops.reshape(scores, (batch, rows, columns, by_class.shape[-1])) + _LEAST_SCORE)
+    return ops.log(ops.reshape(scores, (batch, rows, columns, by_class.shape[-1])) + _MIN_SCORE)

@@ -4,14 +4,14 @@ from typing import Any
 
 from keras import ops
 
-from zoo.engine.phase import Losses
+from zoo.engine.phase import Batch, Losses
 from zoo.layers.resizing import ToBlackCanvas
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.detection.detector import Detector, GroundTruth, Selection, ranked
 from zoo.models.detection.queries import best_pairs, masks_in_boxes
 from zoo.models.eomt.base import EoMTBase, class_probabilities
 from zoo.models.registry import register
-from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.image.resizing import resize, size_of
 from zoo.ops.indexing import gather, top_k
@@ -19,7 +19,7 @@ from zoo.ops.indexing import gather, top_k
 
 @register
 class InstanceEoMT(EoMTBase, Detector):
-    """Learns from masks alone, and a box is its mask's extent. `zoo detection` calls it `EoMT`.
+    """EoMT for instance segmentation, with boxes from masks. `zoo detection` calls it `EoMT`.
 
     A score is the class's probability times the mean of the mask's, where that is over a half.
     `EoMTBase` and `Detector` have the arguments.
@@ -35,20 +35,22 @@ class InstanceEoMT(EoMTBase, Detector):
     def __init__(self, num_classes: int, backbone: Backbone, **shared: Any) -> None:
         super().__init__(num_classes, backbone, None, {}, **shared)
         if self.square:
-            own = self.to_training_scale
-            self.to_training_scale = ToBlackCanvas(own.image_size, own.stride, own.short_side)
+            resizer = self.to_training_scale
+            self.to_training_scale = ToBlackCanvas(
+                resizer.image_size, resizer.stride, resizer.short_side
+            )
         self.build()
 
     @property
     def max_objects(self) -> int:
-        """One for each query."""
+        """The number of queries, each of which finds at most one object."""
         return self.queries.shape[0]
 
-    def _features(self, images: Any, training: bool | None, batch: Any = None) -> Tensors:
+    def _features(self, images: Tensor, training: bool | None, batch: Batch = None) -> Tensors:
         return {"layers": self.predictions(images, training, batch), "size": size_of(images)}
 
     def _detection_losses(
-        self, features: Tensors, ground_truth: GroundTruth, size: Any, training: bool
+        self, features: Tensors, ground_truth: GroundTruth, size: Size, training: bool
     ) -> Losses:
         return self._set_losses(features["layers"], self._objects(ground_truth, size))
 
@@ -74,13 +76,15 @@ class InstanceEoMT(EoMTBase, Detector):
 
         is_kept = (scores > selection.score_threshold) & box_ops.has_area(boxes)
         scores, order = top_k(ops.where(is_kept, scores, 0), selection.max_detections)
-        boxes, classes, logits = (gather(each, order, 1) for each in (boxes, classes, logits))
-        found = ranked(boxes, scores, classes, selection.max_detections)
-        return found | {"instance_masks": masks_in_boxes(logits, canvas_size, found["boxes"])}
+        boxes, classes, logits = (gather(x, order, 1) for x in (boxes, classes, logits))
+        detections = ranked(boxes, scores, classes, selection.max_detections)
+        return detections | {
+            "instance_masks": masks_in_boxes(logits, canvas_size, detections["boxes"])
+        }
 
 
-def _extent(profiles: Tensor, length: Any) -> tuple[Tensor, Tensor]:
-    """Where `[B, D, cells]`, resized to `length` pixels, begin and end to be above 0."""
+def _extent(profiles: Tensor, length: int | Tensor) -> tuple[Tensor, Tensor]:
+    """Returns where `[B, D, cells]`, resized to `length` pixels, starts and stops being above 0."""
     is_inside = resize(profiles[..., None], (ops.shape(profiles)[1], length))[..., 0] > 0
     pixels = ops.cast(ops.arange(length), "float32")
     return (

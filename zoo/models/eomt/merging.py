@@ -1,6 +1,6 @@
-"""From queries whose masks overlap to one segment for each pixel, as MaskFormer does it."""
+"""Merges queries whose masks overlap into one segment for each pixel, as MaskFormer does."""
 
-from typing import Any
+from collections.abc import Callable
 
 from keras import ops
 
@@ -14,34 +14,34 @@ from zoo.ops.loops import repeat
 def merge_queries(
     probabilities: Tensor,
     logits: Tensor,
-    to_size: Any,
+    to_size: Callable[[Tensor], Tensor],
     grouping: Grouping,
     is_thing: Tensor,
     void: int,
     pixel_area: Tensor,
 ) -> Tensors:
-    """What `PanopticSegmenter.segment` returns.
+    """Merges the queries into the outputs of `PanopticSegmenter.segment`.
 
     Args:
         probabilities: Float32 `[B, Q, classes + 1]`, with "no object" last.
         logits: Float32 `[B, h, w, Q]`.
-        to_size: Takes one mask's `[B, h, w, 1]` to the answer's size.
+        to_size: Resizes one mask's `[B, h, w, 1]` to the output size.
         is_thing: Boolean `[classes]`.
-        pixel_area: That of one of the answer's pixels, at the training scale.
+        pixel_area: The area of one output pixel at the training scale.
     """
     num_classes, length = is_thing.shape[0], probabilities.shape[1]
     scores, classes = ops.max(probabilities, axis=-1), argmax(probabilities, -1)
-    is_sure = (scores > grouping.score_threshold) & (classes < num_classes)
-    scores, order = top_k(ops.where(is_sure, scores, 0), length)
+    is_confident = (scores > grouping.score_threshold) & (classes < num_classes)
+    scores, order = top_k(ops.where(is_confident, scores, 0), length)
     classes = ops.minimum(gather(classes, order, batch_dims=1), num_classes - 1)
     planes = gather(ops.moveaxis(logits, -1, 1), order, batch_dims=1)
-    winners, is_inside, own_areas = _contest(scores, planes, to_size)
+    winners, is_inside, mask_areas = _contest(scores, planes, to_size)
 
     won, areas = (
-        ops.cast(areas_by_image(each, length), "float32")
-        for each in (winners, ops.where(is_inside, winners, length))
+        ops.cast(areas_by_image(ids, length), "float32")
+        for ids in (winners, ops.where(is_inside, winners, length))
     )
-    is_kept = (areas > 0) & (won > grouping.overlap_threshold * own_areas) & (scores > 0)
+    is_kept = (areas > 0) & (won > grouping.overlap_threshold * mask_areas) & (scores > 0)
     of_things = gather(is_thing, classes)
     by_class = ops.one_hot(classes, num_classes, dtype="float32")
     class_areas = ops.sum(by_class * ops.where(is_kept, areas, 0)[..., None], axis=1)
@@ -51,8 +51,8 @@ def merge_queries(
     numbers = ops.where(is_kept & of_things, numbers, 0)
 
     def painted(values: Tensor, elsewhere: int) -> Tensor:
-        own = gather(ops.where(is_kept, values, elsewhere), winners, batch_dims=1)
-        return ops.where(is_inside, own, elsewhere)
+        per_pixel = gather(ops.where(is_kept, values, elsewhere), winners, batch_dims=1)
+        return ops.where(is_inside, per_pixel, elsewhere)
 
     places = ops.arange(1, grouping.max_instances + 1, dtype="int32")
     is_listed = places[:, None] == numbers[:, None]
@@ -65,30 +65,32 @@ def merge_queries(
     }
 
 
-def _contest(scores: Tensor, planes: Tensor, to_size: Any) -> tuple[Tensor, Tensor, Tensor]:
-    """Each pixel's best query, whether it lies in that one's mask, and the masks' own areas.
+def _contest(
+    scores: Tensor, planes: Tensor, to_size: Callable[[Tensor], Tensor]
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Returns each pixel's best query, whether it lies in that query's mask, and the mask areas.
 
     It takes one query at a time, so that memory does not grow as pixels times queries.
     """
     queries = ops.arange(scores.shape[1], dtype="int32")
 
-    def mask_of(query: Any) -> Tensor:
+    def mask_of(query: int | Tensor) -> Tensor:
         return ops.sigmoid(to_size(ops.take(planes, query, axis=1)[..., None])[..., 0])
 
-    def compare(query: Any, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+    def compare(query: int | Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         highest, winners, areas = state
         mask = mask_of(query)
-        own = mask * ops.take(scores, query, axis=1)[:, None, None]
+        weighted = mask * ops.take(scores, query, axis=1)[:, None, None]
         area = ops.cast(ops.sum(ops.cast(mask >= 0.5, "int32"), axis=(1, 2)), "float32")
         return (
-            ops.maximum(own, highest),
-            ops.where(own > highest, query, winners),
+            ops.maximum(weighted, highest),
+            ops.where(weighted > highest, query, winners),
             ops.where(queries == query, area[:, None], areas),
         )
 
-    nothing = ops.zeros_like(mask_of(0))
-    start = nothing, ops.cast(nothing, "int32"), ops.zeros_like(scores)
-    sure = ops.max(ops.sum(ops.cast(scores > 0, "int32"), axis=1))
-    highest, winners, areas = repeat(sure, compare, start)
+    zeros = ops.zeros_like(mask_of(0))
+    start = zeros, ops.cast(zeros, "int32"), ops.zeros_like(scores)
+    confident = ops.max(ops.sum(ops.cast(scores > 0, "int32"), axis=1))
+    highest, winners, areas = repeat(confident, compare, start)
     is_inside = (highest > 0) & (highest >= 0.5 * gather(scores, winners, batch_dims=1))
     return winners, is_inside, ensure_shape(areas, scores.shape)

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from zoo.engine.phase import Losses
+from zoo.engine.phase import Batch, Losses
 from zoo.errors import UserError
 from zoo.layers.resizing import Canvas, ToBlackCanvas
 from zoo.losses.query_masks import SegmentMasks
@@ -25,7 +25,7 @@ _NUMBERS = 2**32  # More than an instance can have.
 
 @register
 class PanopticEoMT(EoMTBase, PanopticSegmenter):
-    """Each pixel goes to the surest query whose mask holds it. `zoo panoptic` calls it `EoMT`.
+    """EoMT for panoptic segmentation. `zoo panoptic` calls it `EoMT`.
 
     A compiled loss is added to its own, as in `EoMT`. `EoMTBase` and `PanopticTaskModel` have more
     arguments.
@@ -54,24 +54,25 @@ class PanopticEoMT(EoMTBase, PanopticSegmenter):
         self.grouping = grouping or Grouping()
         self.max_segments = self.queries.shape[0]
         if self.square:
-            own = self.to_training_scale
-            self.to_training_scale = ToBlackCanvas(own.image_size, own.stride)
+            resizer = self.to_training_scale
+            self.to_training_scale = ToBlackCanvas(resizer.image_size, resizer.stride)
         self.supports_jit = False  # In `predict`, the scores decide how long a loop runs.
         self.build()
 
     def segment(self, images: Tensor, grouping: Grouping | None = None) -> Tensors:
+        """Segments RGB `[B, H, W, 3]`, with the outputs of `PanopticSegmenter.segment`."""
         size, inputs = size_of(images), self.to_training_scale(images)
         scaled = inputs.images if isinstance(inputs, Canvas) else inputs
-        own_size = self.to_training_scale.scaled_size(size) if self.square else size_of(scaled)
+        scaled_size = self.to_training_scale.scaled_size(size) if self.square else size_of(scaled)
 
         def to_size(logits: Tensor) -> Tensor:
             if self.square:
-                logits = resize(logits, size_of(scaled))[:, : own_size[0], : own_size[1]]
+                logits = resize(logits, size_of(scaled))[:, : scaled_size[0], : scaled_size[1]]
             return resize(logits, size)
 
         predicted = self.predictions(scaled)[-1]
         assert predicted.masks
-        ratios = ops.cast(ops.array(own_size), "float32") / ops.cast(ops.array(size), "float32")
+        ratios = ops.cast(ops.array(scaled_size), "float32") / ops.cast(ops.array(size), "float32")
         return merge_queries(
             ops.cast(class_probabilities(predicted), "float32"),
             ops.cast(predicted.masks.logits(), "float32"),
@@ -98,20 +99,24 @@ class PanopticEoMT(EoMTBase, PanopticSegmenter):
         is_thing = tf.gather(self._is_thing(), tf.where(is_known, labels, 0))
         keys = labels * _NUMBERS + tf.where(is_thing, numbers, 0)
         keys = tf.where(is_known & ~(is_thing & (numbers == 0)), keys, -1)
-        found, indices = tf.unique(tf.pad(tf.reshape(keys, [-1]), [(1, 0)], constant_values=-1))
+        unique_keys, indices = tf.unique(
+            tf.pad(tf.reshape(keys, [-1]), [(1, 0)], constant_values=-1)
+        )
         # Void has the index 0, and stays first. Stuff goes next, so that it is never left out.
-        order = tf.argsort(tf.cast((found > 0) & (found % _NUMBERS > 0), tf.int32), stable=True)
+        order = tf.argsort(
+            tf.cast((unique_keys > 0) & (unique_keys % _NUMBERS > 0), tf.int32), stable=True
+        )
         ids = tf.gather(tf.math.invert_permutation(order), indices[1:]) - 1
         ids = tf.reshape(ids, tf.shape(labels))
-        classes = tf.cast(tf.gather(found, order[1 : length + 1]) // _NUMBERS, tf.int32)
+        classes = tf.cast(tf.gather(unique_keys, order[1 : length + 1]) // _NUMBERS, tf.int32)
         classes = tf.pad(classes, [(0, length - tf.size(classes))], constant_values=-1)
         return sample | {
             "segments": tf.ensure_shape(tf.where(ids < length, ids, -1), sample["image"].shape[:2]),
             "segment_classes": tf.ensure_shape(classes, [length]),
         }
 
-    def compute_losses(self, batch: Any, training: bool) -> Losses:
-        """The losses "class", "mask" and "mask_dice". Compiled losses and metrics are semantic."""
+    def compute_losses(self, batch: Batch, training: bool) -> Losses:
+        """Returns the losses "class", "mask" and "mask_dice". Compiled losses are semantic."""
         batch, _, _ = self.unpack(batch)
         if "segments" not in batch:
             batch = self._batch_with_targets(batch)

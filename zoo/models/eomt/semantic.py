@@ -4,7 +4,7 @@ from typing import Any
 
 from keras import ops
 
-from zoo.engine.phase import Losses
+from zoo.engine.phase import Batch, Losses
 from zoo.errors import UserError
 from zoo.losses.query_masks import SegmentMasks
 from zoo.losses.set_prediction import Objects
@@ -19,8 +19,9 @@ from zoo.ops.image.instances import areas_by_image
 
 @register
 class EoMT(EoMTBase, Segmenter):
-    """A pixel's score for a class is the sum of the queries' masks, by their probability of it.
+    """EoMT for semantic segmentation.
 
+    A pixel's score for a class is the sum of the queries' masks, by their probability of it.
     `EoMTBase` and `Segmenter` have the arguments. A compiled loss is added to its own, and takes
     those scores' logarithms as logits. The label that it ignores, or else 255, is void for all.
 
@@ -36,8 +37,8 @@ class EoMT(EoMTBase, Segmenter):
         self.to_training_scale.like_pillow = self.square
         self.build()
 
-    def compute_losses(self, batch: Any, training: bool) -> Losses:
-        """The losses "class", "mask" and "mask_dice", and any compiled ones."""
+    def compute_losses(self, batch: Batch, training: bool) -> Losses:
+        """Returns the losses "class", "mask" and "mask_dice", and any compiled ones."""
         images, labels, sample_weight = self.unpack(batch)
         if sample_weight is not None:
             raise UserError("EoMT learns from whole segments, and takes no sample weights.")
@@ -54,9 +55,9 @@ class EoMT(EoMTBase, Segmenter):
     def _ignored_labels(self) -> set[int]:
         losses, names = self.compile_options.losses.values(), ("ignore_label", "ignore_class")
         labels = [getattr(loss, name, None) for loss in losses for name in names]
-        return {each for each in labels if each is not None} or {255}
+        return {label for label in labels if label is not None} or {255}
 
-    def _coarse_logits(self, images: Tensor, training: bool | None, batch: Any = None) -> Tensors:
+    def _coarse_logits(self, images: Tensor, training: bool | None, batch: Batch = None) -> Tensors:
         def network(images: Tensor) -> Tensor:
             return class_logits(self.predictions(images)[-1])
 

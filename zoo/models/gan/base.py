@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from zoo.engine import Phase, keras_hooks
+from zoo.engine.phase import Batch
 from zoo.engine.stored import StoredModel
 from zoo.errors import UserError
 from zoo.layers.recomputing import statistics_kept
@@ -30,12 +31,12 @@ class GAN(StoredModel):
     Args:
         generator: A Keras model, or {"name": ..., "kwargs": ...} for a registered builder. What is
             left out is the model's default.
-        discriminator: Likewise.
+        discriminator: The same, for the discriminator.
         image_shape: (height, width, 1 or 3). By default what a given generator makes.
         class_names: Conditions both networks on these classes.
         adversarial_loss: "non_saturating", "least_squares", "hinge", "wasserstein" or your own.
         discriminator_steps: Its updates for each one of the generator.
-        augment: Of all that the discriminator sees: "diffaugment", or "adaptive" for the same
+        augment: Augments the discriminator's inputs: "diffaugment", or "adaptive" for the same
             changes at a probability that follows its overfitting.
         ramp_images: For "adaptive": the real images in which that can rise from 0 to 1.
     """
@@ -89,7 +90,10 @@ class GAN(StoredModel):
         self.built = True
 
     def compile(  # type: ignore[override]
-        self, generator_optimizer: Any = None, discriminator_optimizer: Any = None, **options: Any
+        self,
+        generator_optimizer: str | keras.Optimizer | None = None,
+        discriminator_optimizer: str | keras.Optimizer | None = None,
+        **options: Any,
     ) -> None:
         """Takes `Model.compile`'s options. By default each network gets Adam at 2e-4, beta 0.5.
 
@@ -103,8 +107,8 @@ class GAN(StoredModel):
             )
         with self._variable_scope():
             first, second = (
-                keras.optimizers.get(each or keras.optimizers.Adam(2e-4, 0.5, epsilon=1e-8))
-                for each in (generator_optimizer, discriminator_optimizer)
+                keras.optimizers.get(optimizer or keras.optimizers.Adam(2e-4, 0.5, epsilon=1e-8))
+                for optimizer in (generator_optimizer, discriminator_optimizer)
             )
         if first is second:
             raise UserError("The generator and the discriminator each need their own optimizer.")
@@ -118,23 +122,23 @@ class GAN(StoredModel):
         )
         layers = keras_hooks.sublayers(self.discriminator, recursive=True)
         if any(map(self.loss_weight, _PENALTIES)) and any(
-            isinstance(each, keras.layers.BatchNormalization) for each in layers
+            isinstance(layer, keras.layers.BatchNormalization) for layer in layers
         ):
             raise UserError(
-                "A penalty is on each image's own gradient, and the discriminator's batch norm "
-                "mixes the images. Build it with norm=null, or norm=group."
+                "A gradient penalty needs each image's own gradient, but the discriminator's batch "
+                "norm mixes the images. Build it with norm=null, or norm=group."
             )
 
     def phases(self) -> list[Phase]:
-        """The discriminator's updates, and then the generator's."""
+        """Returns the discriminator's updates, and then the generator's."""
 
         def variables(networks: list[keras.Model], trained: bool = True) -> list[keras.Variable]:
-            return [w for each in networks for w in each.weights if w.trainable == trained]
+            return [w for net in networks for w in net.weights if w.trainable == trained]
 
         def with_fakes(part: Tensors) -> Tensors:
             return part if "fakes" in part else part | {"fakes": self._fakes(part)}
 
-        def ahead(batch: Any) -> list[Tensors]:
+        def ahead(batch: Batch) -> list[Tensors]:
             *earlier, last = self._parts(batch)
             return [*earlier, with_fakes(last) if self.shares_fakes else last]
 
@@ -164,8 +168,8 @@ class GAN(StoredModel):
             ),
         ]
 
-    def compute_losses(self, batch: Any, training: bool) -> Tensors:
-        """Refuses, and so does `evaluate`."""
+    def compute_losses(self, batch: Batch, training: bool) -> Tensors:
+        """Raises a `UserError`, because a GAN's losses do not measure its quality."""
         raise UserError("A GAN's losses do not measure it. Use zoo.evaluation.GanEvaluator.")
 
     def gauges(self) -> dict[str, float]:
@@ -196,7 +200,7 @@ class GAN(StoredModel):
         return adversarial.find_adversarial_loss(self.adversarial_loss)
 
     def _fakes(self, batch: Tensors) -> Any:
-        """What the batch brings as "fakes" to the next two."""
+        """Generates the images that the two loss methods find in the batch as "fakes"."""
         raise NotImplementedError
 
     def _generator_losses(self, batch: Tensors) -> Tensors:
@@ -214,18 +218,18 @@ class GAN(StoredModel):
     def _discriminator_shape(self) -> Shape:
         return self.image_shape
 
-    def _network(self, given: Network, default: str, image_shape: Shape) -> keras.Model:
-        if isinstance(given, keras.Model):
-            return given
-        name, kwargs = (given or {}).get("name") or default, (given or {}).get("kwargs", {})
+    def _network(self, network: Network, default: str, image_shape: Shape) -> keras.Model:
+        if isinstance(network, keras.Model):
+            return network
+        name, kwargs = (network or {}).get("name") or default, (network or {}).get("kwargs", {})
         classes = {"num_classes": len(self.class_names)} if self.class_names else {}
         return create_network(name, **{**kwargs, **classes, "image_shape": image_shape})
 
     def _require_fit(self) -> None:
         made, taken = self.generator.outputs[0].shape[1:], self.discriminator.inputs[0].shape[1:]
         is_taken = len(taken) == 3 and all(
-            side in (None, own)
-            for side, own in zip(taken, self._discriminator_shape(), strict=True)
+            side in (None, expected)
+            for side, expected in zip(taken, self._discriminator_shape(), strict=True)
         )
         if made != self.image_shape or not is_taken:
             raise UserError(
@@ -239,8 +243,8 @@ class GAN(StoredModel):
                     "networks take labels as a second one, and without them neither does."
                 )
 
-    def _parts(self, batch: Any) -> list[Tensors]:
-        """One for each of the discriminator's steps, with images in -1..1.
+    def _parts(self, batch: Batch) -> list[Tensors]:
+        """Splits a batch into one part for each discriminator step, with images in -1..1.
 
         A batch with an axis of steps after its first gives each step its own images.
         """
@@ -249,62 +253,71 @@ class GAN(StoredModel):
         needed = ["image", *["label"] * bool(self.class_names)]
         needed += ["source"] * (self.learns_from != "images")
         if weights is not None or any(batch.get(key) is None for key in needed):
-            raise UserError(f"{type(self).__name__} learns from {', '.join(needed)}, unweighted.")
+            raise UserError(
+                f"{type(self).__name__} learns from {', '.join(needed)}, so each batch must have "
+                "those, and no sample weights."
+            )
         batch = {k: batch[k] if k == "label" else self._to_unit(batch[k]) for k in needed}
         if len(batch["image"].shape) == 4:
             return [batch] * self.discriminator_steps
         if batch["image"].shape[1] != self.discriminator_steps:
             raise UserError(
-                f"The batch has no axis for {self.discriminator_steps} discriminator steps."
+                f"The batch must be [B, H, W, C], or [B, {self.discriminator_steps}, H, W, C] to "
+                f"give each of the {self.discriminator_steps} discriminator steps its own images."
             )
         return [
             {k: v[:, step] for k, v in batch.items()} for step in range(self.discriminator_steps)
         ]
 
     def _named(self, inputs: Tensor, targets: Tensor | None) -> Tensors:
-        """What the two of `fit(x, y)` are."""
+        """Names the two arguments of `fit(x, y)`."""
         raise NotImplementedError
 
     def _to_unit(self, images: Tensor) -> Tensor:
-        """From grey or RGB in 0..255 to the networks' channels and range."""
+        """Converts grey or RGB in 0..255 to the networks' channels and to -1..1."""
         if tuple(images.shape[-3:-1]) != self.image_shape[:2] or images.shape[-1] not in (1, 3):
-            raise UserError(f"The networks are for {self.image_shape}, not {images.shape[1:]}.")
+            raise UserError(
+                f"The networks take images of {self.image_shape}, not {images.shape[1:]}."
+            )
         images = ops.cast(images, self.variable_dtype) / 127.5 - 1
         if images.shape[-1] > self.image_shape[2]:
             return ops.tensordot(images, ops.array(LUMA, self.variable_dtype), 1)[..., None]
         return ops.repeat(images, 3, -1) if images.shape[-1] < self.image_shape[2] else images
 
-    def _discriminate(self, network: keras.Model, images: Tensor, given: Tensors) -> Tensor:
-        """The logits of `images`, seen with any "source" or "label" that is `given`."""
-        views = [*([given["source"]] if "source" in given else []), at_least_float32(images)]
+    def _discriminate(self, network: keras.Model, images: Tensor, conditions: Tensors) -> Tensor:
+        """Returns the logits of `images`, with any "source" or "label" in `conditions`."""
+        views = [
+            *([conditions["source"]] if "source" in conditions else []),
+            at_least_float32(images),
+        ]
         if self.augment:
             views = diff_augment(views, self.adaptive.probability.value if self.adaptive else 1.0)
         seen = ops.concatenate(views, axis=-1)
-        inputs = [seen, given["label"]] if "label" in given else seen
+        inputs = [seen, conditions["label"]] if "label" in conditions else seen
         return at_least_float32(network(inputs, training=True))
 
     def _adversarial_losses(
-        self, network: keras.Model, real: Tensor, fake: Tensor, given: Tensors
+        self, network: keras.Model, real: Tensor, fake: Tensor, conditions: Tensors
     ) -> Tensors:
-        """A discriminator's losses on one batch."""
+        """Returns a discriminator's losses on one batch."""
 
         def discriminate(images: Tensor) -> Tensor:
-            return self._discriminate(network, images, given)
+            return self._discriminate(network, images, conditions)
 
-        fake, of_real = ops.stop_gradient(at_least_float32(fake)), discriminate(real)
-        losses = {"real": self._loss.real(of_real), "fake": self._loss.fake(discriminate(fake))}
+        fake, real_logits = ops.stop_gradient(at_least_float32(fake)), discriminate(real)
+        losses = {"real": self._loss.real(real_logits), "fake": self._loss.fake(discriminate(fake))}
         if self.loss_weight("gradient_penalty"):
-            share = ops.cast(random.uniform([ops.shape(real)[0], 1, 1, 1]), real.dtype)
-            mixed = fake + share * (real - fake)
+            fraction = ops.cast(random.uniform([ops.shape(real)[0], 1, 1, 1]), real.dtype)
+            mixed = fake + fraction * (real - fake)
             losses["gradient_penalty"] = adversarial.gradient_penalty(discriminate, mixed)
         if self.loss_weight("r1"):
             losses["r1"] = adversarial.r1_penalty(discriminate, real)
         if self.adaptive:  # Not the logits' sign: for least squares, the border is at a half.
-            self.adaptive.adapt(self._loss.fake(of_real) - losses["real"])
+            self.adaptive.adapt(self._loss.fake(real_logits) - losses["real"])
         return losses
 
 
 def to_bytes(images: Tensor) -> Tensor:
-    """From -1..1 to uint8."""
+    """Converts images of any shape from -1..1 to uint8."""
     levels = ops.round((ops.cast(images, "float32") + 1) * 127.5)
     return ops.cast(ops.clip(levels, 0, 255), "uint8")

@@ -18,7 +18,10 @@ _WIDEST = 8  # Times `filters`.
 def dcgan_generator(
     image_shape: Shape, *, noise_size: int = 100, filters: int = 64, norm: str | None = "batch"
 ) -> keras.Model:
-    """`filters` is the width of the last hidden layer. Each one before it has twice as many."""
+    """Builds a generator from noise `[B, noise_size]` to images `[B, *image_shape]`.
+
+    `filters` is the width of the last hidden layer. Each one before it has twice as many.
+    """
     steps = halvings("dcgan_generator", image_shape, down_to=4)
     widths = [filters * min(2**step, _WIDEST) for step in reversed(range(steps))]
     height, width = (side >> steps for side in image_shape[:2])
@@ -37,7 +40,10 @@ def dcgan_generator(
 def dcgan_discriminator(
     image_shape: Shape, *, filters: int = 64, norm: str | None = "batch"
 ) -> keras.Model:
-    """Strided convs down to 4 pixels, the first with `filters`, and then one logit, `[B, 1]`."""
+    """Builds a discriminator from images `[B, *image_shape]` to logits `[B, 1]`.
+
+    Strided convs, the first with `filters`, go down to 4 pixels.
+    """
     images = features = keras.Input(image_shape, name="images")
     for step in range(halvings("dcgan_discriminator", image_shape, down_to=4)):
         count = filters * min(2**step, _WIDEST)

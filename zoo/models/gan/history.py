@@ -27,9 +27,9 @@ class AdaptiveProbability(keras.Layer):
         self.built = True
 
     def adapt(self, margins: Tensor) -> None:
-        """`margins`, `[b, ...]`, are positive where a real image was taken for real."""
+        """Updates the probability from `margins`, `[b, ...]`, positive where real seemed real."""
         signs = ops.cast(ops.sign(margins), "float32")
-        sizes = (ops.cast(each, "float32") for each in (ops.size(signs), ops.shape(signs)[0]))
+        sizes = (ops.cast(size, "float32") for size in (ops.size(signs), ops.shape(signs)[0]))
         total, logits, images = ops.unstack(replicas.total(ops.stack([ops.sum(signs), *sizes])))
         change = ops.sign(total - _TARGET_CONFIDENCE * logits) * images / self.ramp_images
         self.probability.assign(ops.clip(self.probability + change, 0, 1))
@@ -46,7 +46,7 @@ class FakePool(keras.Layer):
         self.built = True
 
     def exchange(self, fakes: Tensor) -> Tensor:
-        """Takes `[b, H, W, C]`, and returns as many for the discriminator."""
+        """Stores fakes `[b, H, W, C]`, and returns as many, old or new, to discriminate."""
         count, size, filled = ops.shape(fakes)[0], self.images.shape[0], self.filled.value
         coins, picks = ops.unstack(random.uniform([count, 2]), axis=1)
         places = ops.cast(replicas.first_position(fakes), "float32") + ops.arange(

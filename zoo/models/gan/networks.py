@@ -30,11 +30,12 @@ def register_network(builder: Builder) -> Builder:
 
 
 def list_networks() -> list[str]:
-    """The names of the registered generators and discriminators."""
+    """Returns the names of the registered generators and discriminators."""
     return sorted(_builders)
 
 
 def create_network(name: str, /, **kwargs: Any) -> keras.Model:
+    """Builds the generator or discriminator that is registered as `name`."""
     signature = inspect.signature(_builders.find(name))
     try:
         signature.bind(**kwargs)
@@ -53,7 +54,7 @@ def create_network(name: str, /, **kwargs: Any) -> keras.Model:
 
 
 def halvings(name: str, image_shape: Shape, down_to: int) -> int:
-    """How often both sides can be halved before the shorter falls below `down_to`."""
+    """Returns how often both sides can be halved before the shorter falls below `down_to`."""
     (height, width, _), count = image_shape, 0
     while height % 2 == width % 2 == 0 and min(height, width) >= 2 * down_to:
         height, width, count = height // 2, width // 2, count + 1
@@ -66,14 +67,20 @@ def halvings(name: str, image_shape: Shape, down_to: int) -> int:
 
 
 def normal_initializer() -> dict[str, Any]:
-    """The initial weights that DCGAN, pix2pix and CycleGAN were tuned for."""
+    """Returns the kernel initializer that DCGAN, pix2pix and CycleGAN were tuned for."""
     return {"kernel_initializer": keras.initializers.RandomNormal(stddev=0.02)}
 
 
 def resample(
-    features: Any, filters: int, name: str, norm: str | None, *, up: bool = False, stride: int = 2
-) -> Any:
-    """A 4x4 conv that halves the size, or a transposed one that doubles it, and a norm."""
+    features: keras.KerasTensor,
+    filters: int,
+    name: str,
+    norm: str | None,
+    *,
+    up: bool = False,
+    stride: int = 2,
+) -> keras.KerasTensor:
+    """Adds a 4x4 conv and a norm, which shrink `[B, H, W, C]` by `stride`, or enlarge if `up`."""
     kind = UpConv if up else DownConv
     conv = kind(
         filters, 4, stride, "same", use_bias=norm is None, name=name, **normal_initializer()
@@ -81,7 +88,8 @@ def resample(
     return normed(conv(features), norm, name)
 
 
-def normed(features: Any, norm: str | None, name: str) -> Any:
+def normed(features: keras.KerasTensor, norm: str | None, name: str) -> keras.KerasTensor:
+    """Adds the norm layer named by `norm`, if any, on `[B, H, W, C]`."""
     if norm == "instance":
         return layers.InstanceNormalization(name=f"{name}_norm")(features)
     if norm not in ("batch", "group", None):

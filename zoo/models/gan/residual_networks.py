@@ -1,7 +1,5 @@
 """SNGAN's residual networks (Miyato et al., 2018), with optional conditioning on a class."""
 
-from typing import Any
-
 import keras
 
 from zoo import layers
@@ -13,13 +11,16 @@ from zoo.models.gan.networks import Shape, halvings, normed, register_network
 def residual_generator(
     image_shape: Shape, *, num_classes: int = 0, noise_size: int = 128, filters: int = 256
 ) -> keras.Model:
-    """A class scales and shifts the result of each norm."""
+    """Builds a generator from noise `[B, noise_size]` to images `[B, *image_shape]`.
+
+    A class scales and shifts the result of each norm.
+    """
     steps = halvings("residual_generator", image_shape, down_to=4)
     height, width = (side >> steps for side in image_shape[:2])
     noise = keras.Input((noise_size,), name="noise")
     labels, one_hot = _class_input(num_classes)
 
-    def activated(features: Any, name: str) -> Any:
+    def activated(features: keras.KerasTensor, name: str) -> keras.KerasTensor:
         features = normed(features, "batch", name)
         if one_hot is not None:
             scale, shift = (
@@ -54,7 +55,10 @@ def residual_generator(
 def residual_discriminator(
     image_shape: Shape, *, num_classes: int = 0, filters: int = 128, spectral_norm: bool = True
 ) -> keras.Model:
-    """A class adds the product of its embedding and the features to the logit."""
+    """Builds a discriminator from images `[B, *image_shape]` to logits `[B, 1]`.
+
+    A class adds the product of its embedding and the features to the logit.
+    """
     steps = max(halvings("residual_discriminator", image_shape, down_to=4) - 1, 1)
     conv = layers.SpectralConv2D if spectral_norm else layers.CenteredConv2D
     dense = layers.SpectralDense if spectral_norm else keras.layers.Dense
@@ -81,7 +85,7 @@ def residual_discriminator(
     return keras.Model(inputs, logits, name="residual_discriminator")
 
 
-def _class_input(num_classes: int) -> tuple[Any, Any]:
+def _class_input(num_classes: int) -> tuple[keras.KerasTensor | None, keras.KerasTensor | None]:
     if not num_classes:
         return None, None
     labels = keras.Input((), dtype="int32", name="labels")

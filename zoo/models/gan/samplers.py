@@ -15,11 +15,11 @@ from zoo.ops.backend import Tensor, Tensors
 
 
 class Sampler(GAN):
-    """Learns from images, or with `class_names` from `(images, labels)`. A call is `generate`.
+    """A GAN that generates images from noise.
 
-    >>> model = models.DCGAN(image_shape=(16, 16, 3))
-    >>> tuple(model.generate(model.noise(2)).shape)
-    (2, 16, 16, 3)
+    It learns from images, or with `class_names` from `(images, labels)`. >>> model =
+    models.DCGAN(image_shape=(16, 16, 3)) >>> tuple(model.generate(model.noise(2)).shape) (2, 16,
+    16, 3)
     """
 
     learns_from = "images"
@@ -30,11 +30,12 @@ class Sampler(GAN):
         """The length of the generator's input."""
         return self.generator.inputs[0].shape[1]
 
-    def call(self, inputs: Any) -> Tensor:
+    def call(self, inputs: Tensor | list[Tensor]) -> Tensor:
+        """Calls `generate` on noise `[B, noise_size]`, or on a list of that and labels `[B]`."""
         return self.generate(*keras.tree.flatten(inputs))
 
     def generate(self, noise: Tensor, labels: Tensor | None = None) -> Tensor:
-        """From normal `[B, noise_size]`, and any class ids `[B]`, to uint8 `[B, H, W, C]`."""
+        """Maps normal noise `[B, noise_size]`, and any class ids `[B]`, to uint8 `[B, H, W, C]`."""
         if (labels is None) == bool(self.class_names):
             raise UserError("A model with class_names needs labels, and one without takes none.")
         return to_bytes(
@@ -42,11 +43,11 @@ class Sampler(GAN):
         )
 
     def noise(self, count: int, seed: int = 0) -> np.ndarray:
-        """For `generate`. A larger `count` begins with the same rows."""
+        """Draws `[count, noise_size]` for `generate`. A larger `count` only adds rows."""
         return np.random.default_rng(seed).standard_normal((count, self.noise_size), np.float32)
 
     def input_signature(self) -> list[Any]:
-        """Noise, and with `class_names` a list of noise and labels."""
+        """Returns the spec of the noise, or with `class_names` of a list of noise and labels."""
         noise = keras.InputSpec("float32", (None, self.noise_size), name="noise")
         labels = keras.InputSpec("int32", (None,), name="labels")
         return [[noise, labels] if self.class_names else noise]
@@ -79,7 +80,7 @@ class Sampler(GAN):
 
 @register
 class DCGAN(Sampler):
-    """Radford et al., 2016. See `GAN` for the arguments."""
+    """The deep convolutional GAN (Radford et al., 2016). See `GAN` for the arguments."""
 
     default_networks = "dcgan_generator", "dcgan_discriminator"
     shares_fakes = True
@@ -87,24 +88,24 @@ class DCGAN(Sampler):
 
 @register
 class WGANGP(Sampler):
-    """Gulrajani et al., 2017: a Wasserstein critic without batch norm, and a gradient penalty."""
+    """A Wasserstein GAN whose critic has a gradient penalty (Gulrajani et al., 2017)."""
 
     default_networks = DCGAN.default_networks
     default_adversarial_loss = "wasserstein"
     default_discriminator_steps = 5
     default_loss_weights: ClassVar = {**GAN.default_loss_weights, "gradient_penalty": 10.0}
 
-    def _network(self, given: Network, default: str, image_shape: Shape) -> keras.Model:
-        if not isinstance(given, keras.Model):
-            given = dict(given or {})
-            if (given.get("name") or default) == "dcgan_discriminator":
-                given["kwargs"] = {"norm": None, **given.get("kwargs", {})}
-        return super()._network(given, default, image_shape)
+    def _network(self, network: Network, default: str, image_shape: Shape) -> keras.Model:
+        if not isinstance(network, keras.Model):
+            network = dict(network or {})
+            if (network.get("name") or default) == "dcgan_discriminator":
+                network["kwargs"] = {"norm": None, **network.get("kwargs", {})}
+        return super()._network(network, default, image_shape)
 
 
 @register
 class SNGAN(Sampler):
-    """Miyato et al., 2018: residual networks, spectral norm and the hinge loss."""
+    """A GAN with residual networks, spectral norm and the hinge loss (Miyato et al., 2018)."""
 
     default_networks = "residual_generator", "residual_discriminator"
     default_adversarial_loss = "hinge"

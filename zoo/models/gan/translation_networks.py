@@ -16,7 +16,7 @@ _DEEPEST = 8
 def unet_generator(
     image_shape: Shape, *, filters: int = 64, norm: str | None = "instance", dropout: float = 0.5
 ) -> keras.Model:
-    """Halves the size as often as it can, up to eight times.
+    """Builds a U-Net on `[B, *image_shape]` that halves the size up to eight times.
 
     Instance norm is what the paper's batch norm does on its batches of one, in inference too.
     """
@@ -45,17 +45,19 @@ def unet_generator(
 def resnet_generator(
     image_shape: Shape, *, filters: int = 64, blocks: int = 9, norm: str | None = "instance"
 ) -> keras.Model:
-    """Residual `blocks` at a quarter of the size."""
+    """Builds a generator on `[B, *image_shape]` with residual `blocks` at a quarter of the size."""
     _require_multiple("resnet_generator", image_shape, 4)
 
-    def conv(features: Any, count: int, side: int, name: str, stride: int = 1, **more: Any) -> Any:
+    def conv(
+        features: keras.KerasTensor, count: int, side: int, name: str, stride: int = 1, **more: Any
+    ) -> keras.KerasTensor:
         margins = [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)]
         padded = keras.ops.pad(features, margins, "reflect")
         return keras.layers.Conv2D(count, side, stride, name=name, **normal_initializer(), **more)(
             padded
         )
 
-    def activated(features: Any, name: str) -> Any:
+    def activated(features: keras.KerasTensor, name: str) -> keras.KerasTensor:
         return keras.layers.ReLU()(normed(features, norm, name))
 
     images = keras.Input(image_shape, name="images")
@@ -79,7 +81,10 @@ def resnet_generator(
 def patch_discriminator(
     image_shape: Shape, *, filters: int = 64, depth: int = 3, norm: str | None = "instance"
 ) -> keras.Model:
-    """A logit for each patch. At a `depth` of 3 halvings, a patch is 70 pixels wide."""
+    """Builds a PatchGAN from `[B, *image_shape]` to one logit for each patch, `[B, h, w, 1]`.
+
+    At a `depth` of 3 halvings, a patch is 70 pixels wide.
+    """
     images = features = keras.Input(image_shape, name="images")
     for level in range(depth + 1):
         count, stride = filters * min(2**level, _WIDEST), 1 + (level < depth)

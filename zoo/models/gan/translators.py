@@ -1,5 +1,6 @@
 """GANs that turn one image into another."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import keras
@@ -18,20 +19,21 @@ _HALVED = {**GAN.default_loss_weights, "real": 0.5, "fake": 0.5}
 
 
 class Translator(GAN):
-    """Learns from `(sources, images)`, or dicts of "source" and "image". A call is `translate`.
+    """A GAN that translates one image into another.
 
-    >>> model = models.Pix2Pix({"kwargs": {"filters": 4}}, image_shape=(16, 16, 3))
-    >>> tuple(model.translate(np.zeros((1, 30, 20, 3), "uint8")).shape)
-    (1, 30, 20, 3)
+    It learns from `(sources, images)`, or from dicts of "source" and "image". >>> model =
+    models.Pix2Pix({"kwargs": {"filters": 4}}, image_shape=(16, 16, 3)) >>>
+    tuple(model.translate(np.zeros((1, 30, 20, 3), "uint8")).shape) (1, 30, 20, 3)
     """
 
     shares_fakes = True
 
     def call(self, images: Tensor) -> Tensor:
+        """Calls `translate` on `[B, H, W, 3]`."""
         return self.translate(images)
 
     def translate(self, images: Tensor, reverse: bool = False) -> Tensor:
-        """From `[B, H, W, 3]` in 0..255 to uint8 of the same size, by way of the networks' size.
+        """Translates `[B, H, W, 3]` in 0..255 to uint8 `[B, H, W, C]`, via the networks' size.
 
         Args:
             reverse: Uses a `CycleGAN`'s other generator.
@@ -41,11 +43,11 @@ class Translator(GAN):
         return to_bytes(resize_antialiased(results, size_of(images)))
 
     def input_signature(self) -> list[Any]:
-        """RGB images of any size, in 0..255."""
+        """Returns the spec of RGB images of any size, in 0..255."""
         return [keras.InputSpec("float32", (None, None, None, 3), name="images")]
 
     def generator_for(self, reverse: bool) -> keras.Model:
-        """The generator from source to target, or with `reverse` the one back."""
+        """Returns the generator from source to target, or with `reverse` the one back."""
         if reverse >= len(self._generators()):
             raise UserError(f"{type(self).__name__} translates one way only. CycleGAN goes both.")
         return self._generators()[reverse]
@@ -64,7 +66,7 @@ class Translator(GAN):
 
 @register
 class Pix2Pix(Translator):
-    """Isola et al., 2017: learns from pairs. The discriminator sees both, joined by channel."""
+    """Learns from image pairs (Isola et al., 2017). The discriminator sees both images at once."""
 
     learns_from = "pairs"
     default_networks = "unet_generator", "patch_discriminator"
@@ -88,7 +90,7 @@ class Pix2Pix(Translator):
 
 @register
 class CycleGAN(Translator):
-    """Zhu et al., 2017: learns both ways between two sets of images. Each loss is a sum over both.
+    """Learns both ways between two sets of images (Zhu et al., 2017). Each loss sums both ways.
 
     The networks for the way back are fresh copies of the given ones.
 
@@ -153,7 +155,7 @@ def _through(generator: keras.Model, images: Tensor) -> Tensor:
     return at_least_float32(generator(images, training=True))
 
 
-def _both_ways(one_way: Any, batch: Tensors) -> Tensors:
+def _both_ways(one_way: Callable[[int, Tensor, Tensor], Tensors], batch: Tensors) -> Tensors:
     there = one_way(0, batch["source"], batch["image"])
     back = one_way(1, batch["image"], batch["source"])
     return {name: there[name] + back[name] for name in there}

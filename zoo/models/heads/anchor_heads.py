@@ -1,7 +1,6 @@
 """Networks that score and refine every anchor of one level. All levels share them."""
 
 import math
-from typing import Any
 
 import keras
 
@@ -14,9 +13,12 @@ _PRIOR = 0.01  # Of an object, so that the many empty anchors do not swamp the f
 def retinanet_head(
     filters: int, depth: int, norm: str | None, anchors: int, classes: int
 ) -> keras.Model:
-    """From `[B, H, W, filters]` to each cell's `anchors x classes` logits and box deltas."""
+    """Builds RetinaNet's head on `[B, H, W, filters]`.
 
-    def tower(features: Any, name: str) -> Any:
+    It returns logits, `[B, H, W, anchors x classes]`, and deltas, `[B, H, W, anchors x 4]`.
+    """
+
+    def tower(features: keras.KerasTensor, name: str) -> keras.KerasTensor:
         for number in range(1, depth + 1):
             features = _conv(filters, 3, f"{name}{number}_conv")(features)
             if norm is not None:
@@ -32,7 +34,10 @@ def retinanet_head(
 
 
 def proposal_head(filters: int, anchors: int) -> keras.Model:
-    """As `retinanet_head`, with one conv and one class: any object."""
+    """Builds the RPN's head on `[B, H, W, filters]`.
+
+    It returns objectness logits, `[B, H, W, anchors]`, and deltas, `[B, H, W, anchors x 4]`.
+    """
     features = _input(filters)
     hidden = keras.layers.ReLU()(_conv(filters, 3, "proposal_conv")(features))
     outputs = _conv(anchors, 1, "objectness")(hidden), _conv(anchors * 4, 1, "shifts")(hidden)

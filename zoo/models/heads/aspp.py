@@ -1,7 +1,6 @@
 """Atrous spatial pyramid pooling."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 
@@ -10,19 +9,19 @@ from zoo.layers.resizing import ResizeLike
 
 
 def default_rates(output_stride: int) -> tuple[int, ...]:
-    """6, 12 and 18 at stride 16, and the same reach in image pixels at any other."""
+    """Returns the rates 6, 12 and 18 at stride 16, and the same reach in pixels at any other."""
     return tuple(reach // output_stride for reach in (96, 192, 288))
 
 
 def aspp(
-    features: Any,
+    features: keras.KerasTensor,
     filters: int,
     rates: Sequence[int],
     *,
     dropout: float,
     norm: str,
     name: str = "aspp",
-) -> Any:
+) -> keras.KerasTensor:
     """Mixes context at several ranges: symbolic `[B, h, w, C]` to `[B, h, w, filters]`."""
     branches = [layers.conv_norm(features, filters, 1, norm=norm, name=f"{name}_point")]
     branches += [

@@ -1,6 +1,6 @@
 """RF-DETR's two stages: the best cells of a map propose boxes, and a decoder refines those.
 
-Boxes are centre x and y, width and height, in shares of the map.
+Boxes are centre x and y, width and height, in 0..1 of the map.
 """
 
 import math
@@ -22,7 +22,7 @@ _MARGIN = 0.01
 
 
 class Stage(NamedTuple):
-    """Its `states`, `[B, G, Q, width]`; `logits`, `[B, G, Q, classes]`; and `boxes`."""
+    """`states`, `[B, G, Q, width]`, `logits`, `[B, G, Q, classes]`, and `boxes`, `[B, G, Q, 4]`."""
 
     states: Tensor
     logits: Tensor
@@ -30,7 +30,7 @@ class Stage(NamedTuple):
 
 
 class DeformableDecoder(keras.Layer):
-    """From `[B, h, w, width]` to a `Stage` for the proposals, and one for each layer.
+    """Proposes boxes from a map, and refines them by layers of deformable attention.
 
     Training runs all the `groups`, and inference the first. There are no more queries than cells.
     """
@@ -66,8 +66,9 @@ class DeformableDecoder(keras.Layer):
         self.built = True
 
     def call(self, memory: Tensor, training: bool | None = None) -> list[Stage]:
+        """Maps `[B, h, w, width]` to a `Stage` for the proposals, and one for each layer."""
         proposers = self.proposers if training else self.proposers[:1]
-        proposed = [each(memory, count=self.queries) for each in proposers]
+        proposed = [proposer(memory, count=self.queries) for proposer in proposers]
         first = Stage(*(ops.stack(parts, axis=1) for parts in zip(*proposed, strict=True)))
         batch, groups, count, width = ops.shape(first.states)
 
@@ -75,7 +76,7 @@ class DeformableDecoder(keras.Layer):
             return ops.reshape(table, (-1, self.queries, table.shape[1]))[None, :groups, :count]
 
         references = _refined(ops.stop_gradient(first.boxes), by_rank(self.shifts))
-        x, y, *sides = (waves(each, width // 2) for each in ops.unstack(references, 4, axis=-1))
+        x, y, *sides = (waves(axis, width // 2) for axis in ops.unstack(references, 4, axis=-1))
         positions = self.position_mlp(ops.concatenate([y, x, *sides], axis=-1))
         contents = ops.cast(by_rank(self.contents), self.compute_dtype)
         tokens, stages = ops.tile(contents, (batch, 1, 1, 1)), [first]
@@ -88,7 +89,7 @@ class DeformableDecoder(keras.Layer):
 
 
 class _Proposer(keras.Layer):
-    """The states, logits and boxes of the `count` cells with the highest logits, in that order."""
+    """Returns the states, logits and boxes of the `count` cells with the highest logits."""
 
     def __init__(self, width: int, logits: int, name: str) -> None:
         super().__init__(name=name)
@@ -112,7 +113,7 @@ class _Proposer(keras.Layer):
 
 def _refined(boxes: Tensor, deltas: Tensor) -> Tensor:
     (centres, sides), (shifts, growth) = (
-        ops.split(at_least_float32(each), 2, axis=-1) for each in (boxes, deltas)
+        ops.split(at_least_float32(x), 2, axis=-1) for x in (boxes, deltas)
     )
     return ops.concatenate([centres + shifts * sides, sides * ops.exp(growth)], axis=-1)
 
@@ -124,5 +125,5 @@ def _class_head(width: int, logits: int) -> Linear:
 
 
 def _box_head(width: int) -> MLP:
-    """It starts by changing nothing."""
+    """Builds an MLP whose box deltas start at zero."""
     return MLP([width, width, width, 4], last_start="zeros")

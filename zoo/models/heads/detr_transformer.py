@@ -1,7 +1,6 @@
 """DETR's encoder and decoder: from a feature map to one state for each query."""
 
 import math
-from typing import Any
 
 import keras
 import numpy as np
@@ -17,7 +16,7 @@ _TEMPERATURE = 10_000
 
 
 class DetrTransformer(keras.Layer):
-    """From `[B, h, w, channels]` to each decoder layer's states, a list of `[B, Q, width]`."""
+    """DETR's encoder and decoder, with their learnt queries."""
 
     def __init__(
         self, channels: int, width: int, heads: int, depth: int, queries: int, dropout: float
@@ -37,13 +36,14 @@ class DetrTransformer(keras.Layer):
         self.built = True
 
     def call(self, features: Tensor, training: bool | None = None) -> list[Tensor]:
+        """Maps `[B, h, w, channels]` to each decoder layer's states, `[B, Q, width]`."""
         batch, rows, columns, _ = ops.shape(features)
         memory = ops.reshape(self.input_projection(features), (batch, rows * columns, self.width))
-        places = ops.cast(sine_positions(rows, columns, self.width), self.compute_dtype)
+        positions = ops.cast(sine_positions(rows, columns, self.width), self.compute_dtype)
         for layer in self.encoder:
-            memory = layer(memory, places, training=training)
+            memory = layer(memory, positions, training=training)
 
-        queries, keys = ops.cast(self.queries, self.compute_dtype), memory + places
+        queries, keys = ops.cast(self.queries, self.compute_dtype), memory + positions
         state, states = ops.zeros((batch, *queries.shape), self.compute_dtype), []
         for layer in self.decoder:
             state = layer(state, queries, (keys, memory), training=training)
@@ -52,9 +52,10 @@ class DetrTransformer(keras.Layer):
 
 
 class PostNormLayer(keras.Layer):
-    """Positions are added to the queries and keys of each attention, and never to values.
+    """A transformer layer with a norm after each residual sum.
 
-    With a `cross_attention` it is a decoder's layer, and hands its `memory` on to that.
+    Positions are added to the queries and keys of each attention, and never to values. With a
+    `cross_attention` it is a decoder's layer, and hands its `memory` on to that.
     """
 
     def __init__(
@@ -85,6 +86,8 @@ class PostNormLayer(keras.Layer):
         memory: tuple[Tensor, Tensor] | None = None,
         training: bool | None = None,
     ) -> Tensor:
+        """Transforms tokens `[..., N, width]`, with `positions` that broadcast to them."""
+
         def plus(update: Tensor) -> Tensor:
             return tokens + self.dropout(update, training=training)
 
@@ -96,8 +99,8 @@ class PostNormLayer(keras.Layer):
         return self.mlp_norm(plus(self.mlp(tokens)))
 
 
-def sine_positions(rows: Any, columns: Any, width: int) -> Tensor:
-    """Float32 `[rows x columns, width]`: waves of each cell's y, and then of its x, in 0..2π."""
+def sine_positions(rows: int | Tensor, columns: int | Tensor, width: int) -> Tensor:
+    """Returns float32 `[rows x columns, width]` sine embeddings of each cell's y and then x."""
     y, x = (
         waves(ops.cast(ops.arange(length) + 1, "float32") / ops.cast(length, "float32"), width // 2)
         for length in (rows, columns)
@@ -106,9 +109,9 @@ def sine_positions(rows: Any, columns: Any, width: int) -> Tensor:
     return ops.reshape(ops.concatenate(both, axis=-1), (rows * columns, width))
 
 
-def waves(shares: Tensor, count: int) -> Tensor:
-    """From `[...]` in 0..1 to `[..., count]`: sines and cosines in turn, ever slower."""
-    channels, dtype = np.arange(count), dtype_of(shares)
+def waves(fractions: Tensor, count: int) -> Tensor:
+    """Embeds `[...]` in 0..1 as `[..., count]` alternating sines and cosines, ever slower."""
+    channels, dtype = np.arange(count), dtype_of(fractions)
     frequencies = 2 * math.pi * _TEMPERATURE ** (-(channels // 2) * 2 / count)
     phases = channels % 2 * math.pi / 2
-    return ops.sin(shares[..., None] * ops.array(frequencies, dtype) + ops.array(phases, dtype))
+    return ops.sin(fractions[..., None] * ops.array(frequencies, dtype) + ops.array(phases, dtype))

@@ -1,7 +1,6 @@
 """Heads that give each query a mask: an embedding, and a finer map to multiply it with."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 import numpy as np
@@ -10,14 +9,14 @@ from keras import ops
 from zoo.layers.attention import MLP, LayerNorm, Linear
 from zoo.layers.transformer import gelu
 from zoo.losses.query_masks import QueryMasks
-from zoo.ops.backend import Tensor
+from zoo.ops.backend import Size, Tensor
 from zoo.ops.image.resizing import resize
 
 _EPSILON = 1e-6
 
 
 class RFDETRMaskHead(keras.Layer):
-    """From a map and each stage's states, `[B, Q, width]`, to each stage's masks at `size`.
+    """RF-DETR's mask head, which predicts masks for each stage of the decoder.
 
     The map passes a further block for each layer of the decoder, and none for the proposals.
     """
@@ -31,8 +30,9 @@ class RFDETRMaskHead(keras.Layer):
         self.bias = self.add_weight((1,), "zeros", name="bias")
         self.built = True
 
-    def call(self, pixels: Tensor, states: Sequence[Tensor], *, size: Any) -> list[QueryMasks]:
-        first, *later = (self.query_projection(each + self.mlp(self.norm(each))) for each in states)
+    def call(self, pixels: Tensor, states: Sequence[Tensor], *, size: Size) -> list[QueryMasks]:
+        """Maps `[B, h, w, width]` and each stage's states, `[B, Q, width]`, to masks at `size`."""
+        first, *later = (self.query_projection(x + self.mlp(self.norm(x))) for x in states)
         pixels = resize(pixels, size)
         masks = [QueryMasks(first, pixels, ops.add(ops.zeros_like(first[..., 0]), self.bias))]
         kernel, bias = map(ops.convert_to_tensor, self.pixel_projection.weights)
@@ -45,10 +45,7 @@ class RFDETRMaskHead(keras.Layer):
 
 
 class EoMTMaskHead(keras.Layer):
-    """From queries `[B, Q, width]` and patches `[B, h, w, width]` to their masks.
-
-    Each of the `upscale_blocks` doubles the patches' sides.
-    """
+    """EoMT's mask head. Each of the `upscale_blocks` doubles the sides of the patch grid."""
 
     def __init__(self, width: int, upscale_blocks: int) -> None:
         super().__init__()
@@ -59,6 +56,7 @@ class EoMTMaskHead(keras.Layer):
         self.built = True
 
     def call(self, queries: Tensor, pixels: Tensor) -> QueryMasks:
+        """Maps queries `[B, Q, width]` and patches `[B, h, w, width]` to the queries' masks."""
         for block in self.blocks:
             pixels = block(pixels)
         return QueryMasks(self.mlp(queries), pixels)
@@ -76,7 +74,7 @@ class _DepthwiseBlock(keras.Layer):
 
 
 class _UpscaleBlock(keras.Layer):
-    """It starts near a bilinear resize, so that a pretrained map keeps its meaning."""
+    """Doubles a map's sides. It starts near a bilinear resize, to keep pretrained features."""
 
     def __init__(self, width: int, name: str) -> None:
         super().__init__(name=name)
@@ -93,7 +91,7 @@ class _UpscaleBlock(keras.Layer):
 
 
 class _Unfold(keras.layers.Conv2DTranspose):
-    """With windows that do not overlap, it is one matrix product. `depth_to_space` is to follow."""
+    """A 2x2 transposed conv as one matrix product, which `depth_to_space` must follow."""
 
     def call(self, pixels: Tensor) -> Tensor:
         *outer, width = ops.shape(pixels)

@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import keras
 
@@ -17,15 +16,17 @@ _NEAR_LOGIT = -2.0
 
 @dataclasses.dataclass(frozen=True)
 class DecoderBuilder:
-    """Builds them at one set of sizes. At 256 `filters`, the widths are the paper's."""
+    """Builds the branches and heads. At 256 `filters`, the widths are the paper's."""
 
     filters: int
     atrous_rates: Sequence[int]
     dropout: float
     norm: str
 
-    def branch(self, levels: Mapping[str, Any], name: str, *, narrow: bool = False) -> Any:
-        """ASPP on P5, joined with P3 and then with P2."""
+    def branch(
+        self, levels: Mapping[str, keras.KerasTensor], name: str, *, narrow: bool = False
+    ) -> keras.KerasTensor:
+        """Adds ASPP on P5, joined with P3 and then P2, giving `[B, H / 4, W / 4, C]`."""
         width = self.filters // (1 + narrow)
         features = aspp.aspp(
             levels["P5"],
@@ -42,9 +43,14 @@ class DecoderBuilder:
         return features
 
     def head(
-        self, features: Any, outputs: int, name: str, width: int | None = None, bias: float = 0.0
-    ) -> Any:
-        """A separable conv and a linear one, which is the layer called `name`."""
+        self,
+        features: keras.KerasTensor,
+        outputs: int,
+        name: str,
+        width: int | None = None,
+        bias: float = 0.0,
+    ) -> keras.KerasTensor:
+        """Maps `[B, h, w, C]` to `[B, h, w, outputs]`, by a separable conv and the conv `name`."""
         width = width or min(self.filters // 2, 32)
         features = decoders.separable(features, width, 5, norm=self.norm, name=f"{name}_hidden")
         start = keras.initializers.TruncatedNormal(stddev=0.01)
@@ -54,12 +60,12 @@ class DecoderBuilder:
         )
         return last(features)
 
-    def offset_head(self, features: Any, name: str) -> Any:
-        """Answers (dy, dx) in the image's pixels."""
+    def offset_head(self, features: keras.KerasTensor, name: str) -> keras.KerasTensor:
+        """Maps `[B, h, w, C]` to offsets `[B, h, w, 2]`, as (dy, dx) in the image's pixels."""
         units = self.head(features, 2, name)
         return keras.layers.Rescaling(_PIXELS_PER_UNIT, name=f"{name}_pixels")(units)
 
-    def depth_head(self, features: Any) -> Any:
-        """Answers logits, at twice the resolution."""
+    def depth_head(self, features: keras.KerasTensor) -> keras.KerasTensor:
+        """Maps `[B, h, w, C]` to depth logits `[B, 2h, 2w, 1]`."""
         features = DoubleSize(name="depth_upsample")(features)
         return self.head(features, 1, "depth", min(self.filters // 2, 64), _NEAR_LOGIT)

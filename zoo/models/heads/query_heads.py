@@ -8,14 +8,14 @@ from zoo.layers.attention import Linear
 from zoo.ops.backend import Tensor
 from zoo.ops.precision import at_least_float32
 
-_LEAST_PROBABILITY = 1e-30
+_MIN_PROBABILITY = 1e-30
 
 
 class QueryClassifier(keras.Layer):
-    """From `[B, Q, width]` to log-probabilities `[B, Q, classes + 1]`, with "no object" last.
+    """Classifies each query, with a last class for "no object".
 
     A class's probability is the sum over its own logits of one softmax. So a published head can be
-    kept whole on other classes, and answers as before: "vehicle" owns the logits of car and bus,
+    kept whole on other classes, and predicts as before: "vehicle" owns the logits of car and bus,
     and "no object" those of every class that is not wanted.
 
     Attributes:
@@ -34,7 +34,8 @@ class QueryClassifier(keras.Layer):
         self.built = True
 
     def call(self, states: Tensor) -> Tensor:
-        shares = ops.softmax(at_least_float32(self.logits(states)))
+        """Maps `[..., Q, width]` to log-probabilities `[..., Q, classes + 1]`."""
+        per_logit = ops.softmax(at_least_float32(self.logits(states)))
         owners = ops.cast(ops.round(self.owners), "int32")
-        probabilities = shares @ ops.one_hot(owners, self.num_classes + 1, dtype=shares.dtype)
-        return ops.log(probabilities + _LEAST_PROBABILITY)
+        probabilities = per_logit @ ops.one_hot(owners, self.num_classes + 1, dtype=per_logit.dtype)
+        return ops.log(probabilities + _MIN_PROBABILITY)

@@ -10,7 +10,10 @@ BOX_CROP, MASK_CROP = 7, 14
 
 
 def box_head(filters: int, classes: int, boxes: int, name: str) -> keras.Model:
-    """From `[R, 7, 7, filters]` to logits, with the background's last, and `boxes x 4` deltas."""
+    """Builds a box head from `[R, 7, 7, filters]` to `[R, classes + 1]` and `[R, boxes x 4]`.
+
+    Those are the logits, with the background's last, and the box deltas.
+    """
     crops = _input(BOX_CROP, filters)
     features = keras.layers.Reshape((BOX_CROP**2 * filters,))(crops)
     for number in 1, 2:
@@ -23,7 +26,7 @@ def box_head(filters: int, classes: int, boxes: int, name: str) -> keras.Model:
 
 
 def mask_head(filters: int, classes: int) -> keras.Model:
-    """From `[R, 14, 14, filters]` to logits `[R, 28, 28, classes]`."""
+    """Builds a mask head from `[R, 14, 14, filters]` to logits `[R, 28, 28, classes]`."""
     features = crops = _input(MASK_CROP, filters)
     hidden = {"activation": "relu", "kernel_initializer": "he_normal"}
     for number in range(1, 5):

@@ -13,7 +13,7 @@ _DEEPEST = 5
 def feature_pyramid(
     backbone: Backbone, levels: range, filters: int, *, learns_extra_levels: bool
 ) -> keras.Model:
-    """A model from the backbone's maps to `levels`, by name, all with `filters` channels.
+    """Builds an FPN from the backbone's maps to `levels`, each `[B, h, w, filters]`, by name.
 
     Args:
         learns_extra_levels: Makes the levels past P5 by strided convs, and not by subsampling.

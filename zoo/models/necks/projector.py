@@ -1,7 +1,5 @@
 """RF-DETR's neck, which is YOLOv8's C2f block with layer norms."""
 
-from typing import Any
-
 import keras
 
 from zoo.layers.conv import conv
@@ -12,9 +10,9 @@ _PAIRS = 3
 
 
 def projector(backbone: Backbone, filters: int, epsilon: float) -> keras.Model:
-    """From a dict of the backbone's P4 to the same with `filters` channels."""
+    """Builds a neck from a dict of P4, `[B, h, w, C]`, to a dict of `[B, h, w, filters]`."""
 
-    def block(features: Any, width: int, size: int, name: str) -> Any:
+    def block(features: keras.KerasTensor, width: int, size: int, name: str) -> keras.KerasTensor:
         features = conv(features, width, size, name=f"{name}_conv")
         normed = keras.layers.LayerNormalization(epsilon=epsilon, name=f"{name}_norm")(features)
         return keras.layers.Activation("silu")(normed)

@@ -1,4 +1,4 @@
-"""What all panoptic and video models share: what their labels mean, and their answer's keys."""
+"""What all panoptic and video models share: what their labels mean, and their output keys."""
 
 from __future__ import annotations
 
@@ -8,9 +8,11 @@ from typing import Any, ClassVar
 import keras
 from keras import ops
 
+from zoo.engine.phase import Batch
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
+from zoo.models.panoptic.grouping import Grouping
 from zoo.models.task import TaskModel
 from zoo.ops import random
 from zoo.ops.backend import Tensor, Tensors, tf
@@ -23,8 +25,8 @@ class PanopticTaskModel(TaskModel):
 
     Args:
         things: The ids of the classes that have instances. By default all but 0.
-        ignore_label: The label of void, in what the model learns from and in its answers.
-        divisor: An answer's panoptic id is its class times this, plus its instance.
+        ignore_label: The label of void, in what the model learns from and in its predictions.
+        divisor: A predicted panoptic id is its class times this, plus its instance.
         category_ids: The number by which the data knows each class. By default its id.
         max_depth: Adds a head for depths up to this many metres.
         image_size: The scale that inference resizes to: a short side, or (height, width).
@@ -66,10 +68,10 @@ class PanopticTaskModel(TaskModel):
         )
 
     def with_targets(self, sample: Mapping[str, Tensor]) -> Tensors:
-        """Adds to one augmented sample what the model needs made of its labels, if anything."""
+        """Adds the training targets, if any, to one augmented sample of `[H, W, ...]` maps."""
         return dict(sample)
 
-    def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
+    def unpack(self, batch: Batch) -> tuple[Any, Any, Any]:
         """Takes one dict, or `(images, labels)` with the labels in a dict."""
         images, labels, sample_weight = super().unpack(batch)
         if sample_weight is not None or not isinstance(
@@ -91,9 +93,12 @@ class PanopticTaskModel(TaskModel):
         }
 
     def _checked(self, sample: Mapping[str, Tensor]) -> Tensors:
-        """One sample, with its labels as `[H, W]`."""
+        """Checks one sample's keys, and returns it with its labels as `[H, W]`."""
         if missing := [key for key in ("image", *self.label_keys) if key not in sample]:
-            raise UserError(f"{type(self).__name__} learns from samples with {', '.join(missing)}.")
+            raise UserError(
+                f"{type(self).__name__} learns from samples with {', '.join(missing)}, "
+                "which these samples lack."
+            )
         return {
             key: value[..., 0] if key in self.label_keys and len(value.shape) == 3 else value
             for key, value in sample.items()
@@ -102,12 +107,12 @@ class PanopticTaskModel(TaskModel):
     def _batch_with_targets(self, batch: Tensors) -> Tensors:
         seeds = random.uniform([ops.shape(batch["image"])[0], 2]) * 2**23
         batch = {"seed": ops.cast(seeds, "int64"), **keras.tree.map_structure(ops.array, batch)}
-        one = {key: tf.TensorSpec(each.shape[1:], each.dtype) for key, each in batch.items()}
+        one = {key: tf.TensorSpec(value.shape[1:], value.dtype) for key, value in batch.items()}
         with_targets = tf.function(self.with_targets, autograph=False).get_concrete_function(one)
-        types = {key: each.dtype for key, each in with_targets.structured_outputs.items()}
+        types = {key: value.dtype for key, value in with_targets.structured_outputs.items()}
         return tf.map_fn(with_targets, batch, fn_output_signature=types)
 
-    def _answer_types(self) -> dict[str, str]:
+    def _output_dtypes(self) -> dict[str, str]:
         whole = dict.fromkeys(["labels", "instances", "ids", "classes", "count"], "int32")
         return whole | dict.fromkeys(["scores", *["depth"] * bool(self.max_depth)], "float32")
 
@@ -119,9 +124,10 @@ class PanopticSegmenter(PanopticTaskModel):
     """Segments single images. A call is `segment`."""
 
     def call(self, images: Tensor) -> Tensors:
+        """Calls `segment` on `[B, H, W, 3]`."""
         return self.segment(images)
 
-    def segment(self, images: Tensor, grouping: Any = None) -> Tensors:
+    def segment(self, images: Tensor, grouping: Grouping | None = None) -> Tensors:
         """Segments images of any size. Evaluation, prediction and export all come through here.
 
         Args:
@@ -145,8 +151,8 @@ class Tracker(PanopticTaskModel):
     >>> model = models.MotionDeepLab(3, models.ResNetMini(), filters=8)
     >>> state = model.initial_state()
     >>> for frame in np.zeros((2, 32, 64, 3), "uint8"):
-    ...     found, state = model.track(frame, state)
-    >>> tuple(found["instances"].shape)
+    ...     outputs, state = model.track(frame, state)
+    >>> tuple(outputs["instances"].shape)
     (32, 64)
 
     Args:
@@ -171,13 +177,16 @@ class Tracker(PanopticTaskModel):
         self.vpq_windows = list(vpq_windows)
 
     def call(self, frames: Tensor) -> Tensors:
+        """Calls `track_clip` on `[T, H, W, 3]`."""
         return self.track_clip(frames)
 
     def initial_state(self) -> Tensors:
-        """The state for a clip's first frame. An axis that is going to grow has the length 0."""
+        """Returns the state for a clip's first frame. An axis that will grow has length 0."""
         raise NotImplementedError
 
-    def track(self, frame: Tensor, state: Tensors, grouping: Any = None) -> tuple[Tensors, Tensors]:
+    def track(
+        self, frame: Tensor, state: Tensors, grouping: Grouping | None = None
+    ) -> tuple[Tensors, Tensors]:
         """Segments the next frame. Evaluation, prediction and export all come through here.
 
         Args:
@@ -191,20 +200,20 @@ class Tracker(PanopticTaskModel):
         """
         raise NotImplementedError
 
-    def track_clip(self, frames: Tensor, grouping: Any = None) -> Tensors:
-        """Tracks through a whole clip, `[T, H, W, 3]`. Each answer gains the axis T."""
+    def track_clip(self, frames: Tensor, grouping: Grouping | None = None) -> Tensors:
+        """Tracks through a clip of T frames, `[T, H, W, 3]`. Each output gains a first axis T."""
         return scan(
             lambda frame, state: self.track(frame, state, grouping),
             ops.convert_to_tensor(frames),
             self.initial_state(),
-            self._answer_types(),
+            self._output_dtypes(),
         )
 
-    def state_spec(self) -> dict[str, Any]:
-        """The `tf.TensorSpec`s of a state, for tracing."""
+    def state_spec(self) -> dict[str, tf.TensorSpec]:
+        """Returns the shapes and dtypes of a state, for tracing."""
         return {
-            name: tf.TensorSpec([side or None for side in each.shape], dtype_of(each))
-            for name, each in self.initial_state().items()
+            name: tf.TensorSpec([side or None for side in value.shape], dtype_of(value))
+            for name, value in self.initial_state().items()
         }
 
     def get_config(self) -> dict[str, Any]:

@@ -11,7 +11,7 @@ from keras import ops
 
 from zoo import losses
 from zoo.engine import keras_hooks
-from zoo.engine.phase import Losses
+from zoo.engine.phase import Batch, Losses
 from zoo.losses import regression
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.heads import aspp
@@ -120,28 +120,28 @@ class PanopticDeepLabBase(PanopticTaskModel):
                 is stuff or a crowd. Optionally "depth" in metres, with 0 where it is unknown.
         """
         sample, size = self._checked(sample), sample["image"].shape[:2]
-        own, *other = targets.find_instances(sample, self._is_thing())
-        is_small = instances.paint(own.areas < self.small_area, own.numbers)
-        is_spared = (own.classes == self.ignore_label) | own.is_crowd
-        made = {
-            "mask_weights": own.runs.paint(tf.where(is_small, float(self.small_weight), 1.0)),
-            "center": targets.heatmap(own, self.sigma)[..., None],
-            "center_weights": own.runs.paint(ops.cast(~is_spared, "float32")),
-            **targets.offsets("offset", own, own),
-            **(self._pair_targets(own, other[0], sample.get("seed")) if other else {}),
+        frame, *other = targets.find_instances(sample, self._is_thing())
+        is_small = instances.paint(frame.areas < self.small_area, frame.numbers)
+        is_ignored = (frame.classes == self.ignore_label) | frame.is_crowd
+        added = {
+            "mask_weights": frame.runs.paint(tf.where(is_small, float(self.small_weight), 1.0)),
+            "center": targets.heatmap(frame, self.sigma)[..., None],
+            "center_weights": frame.runs.paint(ops.cast(~is_ignored, "float32")),
+            **targets.offsets("offset", frame, frame),
+            **(self._pair_targets(frame, other[0], sample.get("seed")) if other else {}),
         }
-        for each in made.values():
-            each.set_shape([*size, *each.shape[2:]])
-        return sample | made
+        for target in added.values():
+            target.set_shape([*size, *target.shape[2:]])
+        return sample | added
 
-    def compute_losses(self, batch: Any, training: bool) -> Losses:
-        """The compiled losses and metrics are the semantic ones."""
+    def compute_losses(self, batch: Batch, training: bool) -> Losses:
+        """Returns the loss of each head. Compiled losses and metrics apply to the semantic head."""
         batch, _, _ = self.unpack(batch)
         if "center" not in batch:
             batch = self._batch_with_targets(batch)
         maps = {
-            name: at_pixels(at_least_float32(each), batch["image"], self.to_training_scale.stride)
-            for name, each in self._training_maps(batch, training).items()
+            name: at_pixels(at_least_float32(head), batch["image"], self.to_training_scale.stride)
+            for name, head in self._training_maps(batch, training).items()
         }
 
         logits, masks = maps.pop("logits"), batch["mask"]
@@ -175,40 +175,40 @@ class PanopticDeepLabBase(PanopticTaskModel):
     def _add_layers(self) -> None:
         """Creates what a model has beyond `head`."""
 
-    def _pair_targets(self, own: Instances, other: Instances, seed: Tensor | None) -> Tensors:
+    def _pair_targets(self, frame: Instances, other: Instances, seed: Tensor | None) -> Tensors:
         return {}
 
     def _training_maps(self, batch: Tensors, training: bool) -> Tensors:
-        """The heads' outputs, each at its own stride, for images padded to the backbone's."""
+        """Returns the heads' outputs, each at its own stride, for the padded images."""
         raise NotImplementedError
 
     def _heads(self, features: Tensors, training: bool) -> Tensors:
         return self.head({level: features[level] for level in LEVELS}, training=training)
 
     def _decode(
-        self, coarse: Tensors, own_size: Tensor, size: Tensor, grouping: Grouping | None
+        self, coarse: Tensors, scaled_size: Tensor, size: Tensor, grouping: Grouping | None
     ) -> tuple[Segments, Tensors]:
         """Groups one image's `[h, w, C]` outputs. Also returns offsets and depth at `size`."""
-        maps = {name: ops.cast(each, "float32") for name, each in coarse.items()}
+        maps = {name: ops.cast(head, "float32") for name, head in coarse.items()}
         for name in maps.keys() - {"logits"}:
-            maps[name] = resize(maps[name], own_size if name == "center" else size)
+            maps[name] = resize(maps[name], scaled_size if name == "center" else size)
         maps["center"] = maps["center"][..., 0]
         if self.max_depth:
             maps["depth"] = self._metres(maps["depth"])
         return (grouping or self.grouping)(maps, self._is_thing(), void=self.ignore_label), maps
 
     def _answer(
-        self, found: Segments, ids: Tensor, maps: Tensors, grouping: Grouping | None
+        self, segments: Segments, ids: Tensor, maps: Tensors, grouping: Grouping | None
     ) -> Tensors:
         rows, count = (grouping or self.grouping).max_instances, ops.shape(ids)[0]
-        listed = {"ids": ids, "classes": found.classes, "scores": found.scores}
+        listed = {"ids": ids, "classes": segments.classes, "scores": segments.scores}
         return {
-            "labels": found.labels,
-            "instances": instances.paint(ids, found.instance_map),
+            "labels": segments.labels,
+            "instances": instances.paint(ids, segments.instance_map),
             **({"depth": maps["depth"]} if self.max_depth else {}),
             **{
-                name: ensure_shape(ops.pad(each, [(0, rows - count)]), [rows])
-                for name, each in listed.items()
+                name: ensure_shape(ops.pad(values, [(0, rows - count)]), [rows])
+                for name, values in listed.items()
             },
             "count": ops.cast(count, "int32"),
         }

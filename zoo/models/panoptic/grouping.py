@@ -1,4 +1,4 @@
-"""From a network's maps to segments."""
+"""Groups a network's output maps into segments."""
 
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -34,14 +34,14 @@ class Segments(NamedTuple):
 
 @keras.saving.register_keras_serializable("zoo")
 class Grouping(keras.layers.Layer):
-    """How a panoptic model makes segments. Lengths and areas are at the training scale.
+    """The post-processing of a panoptic model. Lengths and areas are at the training scale.
 
     A call is Panoptic-DeepLab's way: each pixel of a thing joins the centre that it points at.
 
     Args:
         center_threshold: The height that a centre must pass.
         center_window: The side of the square in which it must be the highest.
-        max_instances: Only so many are kept, the surest.
+        max_instances: At most this many are kept, the most confident first.
         stuff_area: A stuff class with fewer pixels becomes void.
         score_threshold: For EoMT, the probability of its class that a query must pass.
         overlap_threshold: For EoMT, the share of its own mask that a query must win from others.
@@ -65,36 +65,37 @@ class Grouping(keras.layers.Layer):
         self.built = True
 
     def call(self, maps: Mapping[str, Tensor], is_thing: Tensor, *, void: int) -> Segments:
-        """Groups one image.
+        """Groups the pixels of one image into segments.
 
         Args:
             maps: "center", a heatmap `[h, w]`; "logits", `[_, _, classes]` at any size; and at
-                the answer's, "offset", `[H, W, 2]` from each pixel to its centre.
+                the output size, "offset", `[H, W, 2]` from each pixel to its centre.
             is_thing: Boolean `[classes]`.
             void: The label for pixels of a thing when there is no centre, and for small stuff.
         """
         logits, num_classes = maps["logits"], is_thing.shape[0]
-        size, own_size = size_of(maps["offset"]), size_of(maps["center"][..., None])
+        size, heatmap_size = size_of(maps["offset"]), size_of(maps["center"][..., None])
         labels = resized_argmax(logits, size)
         on_thing = gather(is_thing, labels)
         centers, heights = instances.peaks(
             maps["center"], self.center_threshold, self.center_window, self.max_instances
         )
-        points = instances.pixel_grid(size, own_size) + maps["offset"]
+        points = instances.pixel_grid(size, heatmap_size) + maps["offset"]
         instance_map = instances.assign(points, on_thing, centers)
 
         shape = ops.shape(heights)[0] + 1, num_classes
         votes = instances.pair_sums(ops.ones_like(labels), instance_map, labels, shape)
-        certainty = ops.max(ops.softmax(logits), -1, keepdims=True)
-        certainty = ops.cast(resize(certainty, size)[..., 0], WIDEST_FLOAT)
-        certainty = instances.pair_sums(certainty, instance_map, labels, shape)[1:]
+        confidence = ops.max(ops.softmax(logits), -1, keepdims=True)
+        confidence = ops.cast(resize(confidence, size)[..., 0], WIDEST_FLOAT)
+        confidence = instances.pair_sums(confidence, instance_map, labels, shape)[1:]
         classes = argmax(votes[1:], 1)
         areas = ops.sum(votes[1:], 1)
-        certainty = gather(certainty, classes, batch_dims=1) / ops.cast(areas, WIDEST_FLOAT)
-        scores = ops.minimum(heights, 1) * ops.cast(certainty, "float32")
+        confidence = gather(confidence, classes, batch_dims=1) / ops.cast(areas, WIDEST_FLOAT)
+        scores = ops.minimum(heights, 1) * ops.cast(confidence, "float32")
 
         pixel_area = ops.prod(
-            ops.cast(ops.array(own_size), WIDEST_FLOAT) / ops.cast(ops.array(size), WIDEST_FLOAT)
+            ops.cast(ops.array(heatmap_size), WIDEST_FLOAT)
+            / ops.cast(ops.array(size), WIDEST_FLOAT)
         )
         is_kept = ~is_thing & (ops.cast(votes[0], WIDEST_FLOAT) * pixel_area >= self.stuff_area)
         labels = gather(ops.where(is_kept, ops.arange(num_classes, dtype="int32"), void), labels)
@@ -102,7 +103,7 @@ class Grouping(keras.layers.Layer):
         return Segments(
             ops.where(instance_map > 0, instances.paint(classes, instance_map), labels),
             instances.paint(ops.cumsum(ops.cast(has_pixels, "int32")), instance_map),
-            *(each[has_pixels] for each in (classes, scores, centers)),
+            *(values[has_pixels] for values in (classes, scores, centers)),
         )
 
     def get_config(self) -> dict[str, Any]:

@@ -23,16 +23,17 @@ class PanopticDeepLab(PanopticDeepLabBase, PanopticSegmenter):
     """
 
     def segment(self, images: Tensor, grouping: Grouping | None = None) -> Tensors:
+        """Segments RGB `[B, H, W, 3]`, with the outputs of `PanopticSegmenter.segment`."""
         scaled = self.to_training_scale(images)
         sizes = size_of(scaled), size_of(images)
 
-        def answer(coarse: Tensors) -> Tensors:
-            found, maps = self._decode(coarse, *sizes, grouping)
-            ids = ops.arange(ops.shape(found.classes)[0], dtype="int32") + 1
-            return self._answer(found, ids, maps, grouping)
+        def decode_image(coarse: Tensors) -> Tensors:
+            segments, maps = self._decode(coarse, *sizes, grouping)
+            ids = ops.arange(ops.shape(segments.classes)[0], dtype="int32") + 1
+            return self._answer(segments, ids, maps, grouping)
 
         coarse = self._heads(self.backbone.features(scaled, training=False), training=False)
-        return map_batch(answer, coarse, self._answer_types())
+        return map_batch(decode_image, coarse, self._output_dtypes())
 
     def _training_maps(self, batch: Tensors, training: bool) -> Tensors:
         features = self._features(self._padded(batch["image"]), training, batch)

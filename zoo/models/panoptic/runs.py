@@ -21,21 +21,21 @@ class Runs:
         self._ends = tf.concat([self._starts[1:], [height * width]], axis=0)
         self.lengths = self._ends - self._starts
         self.firsts, self.lasts = (
-            tf.cast(tf.stack([each // width, each % width], axis=1), tf.float32)
-            for each in (self._starts, self._ends - 1)
+            tf.cast(tf.stack([index // width, index % width], axis=1), tf.float32)
+            for index in (self._starts, self._ends - 1)
         )
 
     def of(self, labels: tf.Tensor) -> tf.Tensor:
-        """From one of the maps to `[R]`."""
+        """Reads each run's value, `[R]`, from one of the two `[H, W]` maps."""
         return tf.gather(tf.reshape(labels, [-1]), self._starts)
 
     def paint(self, values: tf.Tensor) -> tf.Tensor:
-        """From float32 `[R]` or `[R, 2]` to `[H, W]` or `[H, W, 2]`.
+        """Expands float32 `[R]` or `[R, 2]` to the pixels, `[H, W]` or `[H, W, 2]`.
 
         `tf.repeat` and `tf.gather` make a call for each pixel. Counting on from each run's bits,
         and taking the count off again, is several times as fast.
         """
         bits = tf.bitcast(values, tf.int32 if values.shape.rank == 1 else tf.int64)
-        starts, ends = (tf.cast(each, bits.dtype) for each in (self._starts, self._ends))
+        starts, ends = (tf.cast(index, bits.dtype) for index in (self._starts, self._ends))
         repeated = tf.ragged.range(bits + starts, bits + ends).flat_values - tf.range(ends[-1])
         return tf.bitcast(tf.reshape(repeated, self.size), tf.float32)

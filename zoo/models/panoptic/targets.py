@@ -30,39 +30,48 @@ class Instances(NamedTuple):
     centers: Tensor
 
     def paint(self, values: Tensor) -> Tensor:
-        """Gives each pixel its instance's row of `[N]` or `[N, 2]` as float32, and others zeros."""
+        """Looks up each pixel's instance in `[N, ...]`, to float32 `[H, W, ...]`; others get 0.
+
+        `values` is `[N]` or `[N, 2]`.
+        """
         return self.runs.paint(instances.paint(ops.cast(values, "float32"), self.numbers))
 
 
 def find_instances(sample: Mapping[str, Tensor], is_thing: Tensor) -> list[Instances]:
-    """For the sample's frame and any other, in which an instance then has the same number."""
+    """Finds the instances in the `[H, W]` labels of the sample's frame and any other frame.
+
+    An instance has the same number in both. `is_thing` is boolean `[classes]`.
+    """
     num_classes, frames, keys = is_thing.shape[0], [], []
     for prefix in ["", "other_"] if "other_mask" in sample else [""]:
         maps = sample[f"{prefix}mask"], sample[f"{prefix}instances"]
         runs = Runs(*maps)
-        classes, ids = (ops.cast(runs.of(each), "int64") for each in maps)
+        classes, ids = (ops.cast(runs.of(labels), "int64") for labels in maps)
         on_thing = gather(ops.pad(is_thing, [(0, 1)]), ops.minimum(classes, num_classes))
         frames.append((runs, classes, on_thing))
         keys.append(ops.where(on_thing & (ids > 0), ids * num_classes + classes, 0))
     # Classes may each count from 1. The leading 0 makes "no instance" the first unique key.
     unique, numbers = tf.unique(ops.pad(ops.concatenate(keys), [(1, 0)]))
-    count, found = ops.size(unique) - 1, []
-    by_frame = tf.split(numbers[1:], [ops.size(each) for each in keys])
-    for (runs, classes, on_thing), own in zip(frames, by_frame, strict=True):
-        areas = segment_sum(runs.lengths, own - 1, count)
+    count, frame_instances = ops.size(unique) - 1, []
+    by_frame = tf.split(numbers[1:], [ops.size(key) for key in keys])
+    for (runs, classes, on_thing), frame_numbers in zip(frames, by_frame, strict=True):
+        areas = segment_sum(runs.lengths, frame_numbers - 1, count)
         middles = _wide(runs.firsts + runs.lasts) / 2
-        sums = segment_sum(middles * _wide(runs.lengths)[:, None], own - 1, count)
+        sums = segment_sum(middles * _wide(runs.lengths)[:, None], frame_numbers - 1, count)
         centers = ops.round(ops.cast(sums / _wide(ops.maximum(areas, 1))[:, None], "float32"))
-        found.append(Instances(runs, own, classes, on_thing & (own == 0), areas, centers))
-    return found
+        frame_instances.append(
+            Instances(runs, frame_numbers, classes, on_thing & (frame_numbers == 0), areas, centers)
+        )
+    return frame_instances
 
 
-def heatmap(found: Instances, sigma: float) -> Tensor:
-    return instances.heatmap(found.centers[found.areas > 0], found.runs.size, sigma)
+def heatmap(frame: Instances, sigma: float) -> Tensor:
+    """Returns the `[H, W]` heatmap of the centres of a frame's instances."""
+    return instances.heatmap(frame.centers[frame.areas > 0], frame.runs.size, sigma)
 
 
 def offsets(name: str, pixels: Instances, aims: Instances) -> Tensors:
-    """From the `pixels` of each instance to its centre in `aims`, if that has it.
+    """Computes offsets from the `pixels` of each instance to its centre in `aims`, if it has one.
 
     Returns `name`, `[H, W, 2]`, and `<name>_weights`, `[H, W]`.
     """
@@ -71,18 +80,18 @@ def offsets(name: str, pixels: Instances, aims: Instances) -> Tensors:
     return {name: pixels.paint(aims.centers) - points, f"{name}_weights": pixels.paint(is_there)}
 
 
-def as_if_predicted(found: Instances, sigma: float, seed: Tensor) -> tuple[Instances, Tensor]:
-    """Moves each centre a little, and draws a heatmap of them with a few false peaks."""
-    count = ops.size(found.areas)
+def as_if_predicted(frame: Instances, sigma: float, seed: Tensor) -> tuple[Instances, Tensor]:
+    """Jitters each centre, and draws an `[H, W]` heatmap of them with a few false peaks."""
+    count = ops.size(frame.areas)
     first, second, third = ops.unstack(tf.random.split(seed, 3))
-    ends, owners = ops.stack([found.runs.firsts, found.runs.lasts]), ops.stack([found.numbers] * 2)
+    ends, owners = ops.stack([frame.runs.firsts, frame.runs.lasts]), ops.stack([frame.numbers] * 2)
     spread = _JITTER * instances.extents(ends, owners, count)
-    moved = ops.round(found.centers + spread * tf.random.stateless_normal([count, 2], first))
+    moved = ops.round(frame.centers + spread * tf.random.stateless_normal([count, 2], first))
     false_peaks = moved + spread * tf.random.stateless_normal([count, 2], second)
-    is_present = found.areas > 0
+    is_present = frame.areas > 0
     has_false_peak = is_present & (tf.random.stateless_uniform([count], third) < _FALSE_PEAK_RATE)
     peaks = ops.concatenate([moved[is_present], false_peaks[has_false_peak]], axis=0)
-    return found._replace(centers=moved), instances.heatmap(peaks, found.runs.size, sigma)
+    return frame._replace(centers=moved), instances.heatmap(peaks, frame.runs.size, sigma)
 
 
 def _wide(values: Tensor) -> Tensor:

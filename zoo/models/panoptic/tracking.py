@@ -1,6 +1,6 @@
 """The two ways to carry instance ids from frame to frame. Their state is an argument."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from keras import ops
 
@@ -35,6 +35,7 @@ class Tracks(NamedTuple):
 
     @classmethod
     def none(cls) -> "Tracks":
+        """Returns the state without any track."""
         empty = ops.zeros((0,), "int32")
         return cls(
             empty,
@@ -47,36 +48,42 @@ class Tracks(NamedTuple):
 
 
 def follow_motion(
-    found: Segments, points: Tensor, motion: Tensor, tracks: Tracks
+    segments: Segments, points: Tensor, motion: Tensor, tracks: Tracks
 ) -> tuple[Tensor, Tracks]:
-    """Motion-DeepLab's: each instance, the surest first, takes the nearest free track of its class.
+    """Links instances to tracks as Motion-DeepLab does.
 
-    A track is in reach within the root of its box's area. One that goes unseen waits six frames.
+    Each instance, the most confident first, takes the nearest free track of its class. A
+    track is in reach within the root of its box's area. One that goes unseen waits six frames.
 
     Args:
-        points: Of the pixels, `[H, W, 2]`.
+        points: The pixels' (y, x), `[H, W, 2]`.
         motion: `[H, W, 2]`, from each pixel to its object's centre in the frame before.
 
     Returns:
         The instances' ids, `[N]`, and the tracks for the next frame.
     """
-    count, rows = ops.shape(found.classes)[0], ops.arange(ops.shape(tracks.ids)[0], dtype="int32")
-    origins = instances.means(points + motion, found.instance_map, count)
+    count, rows = (
+        ops.shape(segments.classes)[0],
+        ops.arange(ops.shape(tracks.ids)[0], dtype="int32"),
+    )
+    origins = instances.means(points + motion, segments.instance_map, count)
     distances = ops.sum((origins[:, None] - tracks.centers) ** 2, axis=-1)
-    fits = (found.classes[:, None] == tracks.classes) & (distances < tracks.box_areas)
-    _, order = top_k(found.scores, count)
+    fits = (segments.classes[:, None] == tracks.classes) & (distances < tracks.box_areas)
+    _, order = top_k(segments.scores, count)
 
     def is_free(matches: Tensor) -> Tensor:
         return ops.all(matches[:, None] != rows, axis=0)
 
-    def claim(turn: Any, matches: Tensor) -> Tensor:
-        own = order[turn]
-        nearness = ops.where(fits[own] & is_free(matches), 1 / (1 + distances[own]), 0)
-        return ops.where(ops.arange(count, dtype="int32") == own, _best(nearness, axis=0), matches)
+    def claim(turn: int | Tensor, matches: Tensor) -> Tensor:
+        instance = order[turn]
+        nearness = ops.where(fits[instance] & is_free(matches), 1 / (1 + distances[instance]), 0)
+        return ops.where(
+            ops.arange(count, dtype="int32") == instance, _best(nearness, axis=0), matches
+        )
 
     matches = repeat(count, claim, ops.zeros((count,), "int32") + _NO_TRACK)
 
-    seen = _tracks_of(found, points, matches, tracks)
+    seen = _tracks_of(segments, points, matches, tracks)
     waits = is_free(matches) & (tracks.ages + 1 < _FRAMES_REMEMBERED)
     older = tracks._replace(ages=tracks.ages + 1)
     columns = zip(seen[:-1], older[:-1], strict=True)
@@ -85,35 +92,39 @@ def follow_motion(
 
 
 def stitch(
-    found: Segments, points: Tensor, offsets: Tensor, tracks: Tracks
+    segments: Segments, points: Tensor, offsets: Tensor, tracks: Tracks
 ) -> tuple[Tensor, Tracks]:
-    """ViP-DeepLab's: groups the frame's pixels a second time, on the centres of the frame before.
+    """Links instances to tracks as ViP-DeepLab does, with the shapes of `follow_motion`.
 
-    An instance and such a group of its class that are each other's best overlap share an id.
-    The arguments and results are those of `follow_motion`.
+    It groups the frame's pixels a second time, on the centres of the frame before. An instance and
+    such a group of its class share an id if they are each other's best overlap.
     """
-    carried = instances.assign(points + offsets, found.instance_map > 0, tracks.centers)
-    shape = ops.shape(found.classes)[0] + 1, ops.shape(tracks.ids)[0] + 1
-    shared = instances.pair_sums(ops.ones_like(carried), found.instance_map, carried, shape)[1:, 1:]
+    carried = instances.assign(points + offsets, segments.instance_map > 0, tracks.centers)
+    shape = ops.shape(segments.classes)[0] + 1, ops.shape(tracks.ids)[0] + 1
+    shared = instances.pair_sums(ops.ones_like(carried), segments.instance_map, carried, shape)[
+        1:, 1:
+    ]
     unions = ops.sum(shared, 1, keepdims=True) + ops.sum(shared, 0) - shared
-    iou = ops.where(found.classes[:, None] == tracks.classes, shared / ops.maximum(unions, 1), 0)
+    iou = ops.where(segments.classes[:, None] == tracks.classes, shared / ops.maximum(unions, 1), 0)
     matches = _best(iou, axis=1)
     rivals = instances.paint(_best(iou, axis=0), matches + 1)
     is_mutual = rivals == ops.arange(ops.shape(matches)[0], dtype="int32")
     matches = ops.where(is_mutual, matches, _NO_TRACK)
-    seen = _tracks_of(found, points, matches, tracks)
+    seen = _tracks_of(segments, points, matches, tracks)
     return seen.ids, seen
 
 
 def _best(scores: Tensor, axis: int) -> Tensor:
-    """The index of the highest score, or `_NO_TRACK` where none is positive."""
-    margins = [(int(each == axis), 0) for each in range(len(scores.shape))]
+    """Returns the index of the highest score, or `_NO_TRACK` where none is positive."""
+    margins = [(int(index == axis), 0) for index in range(len(scores.shape))]
     return argmax(ops.pad(scores, margins), axis) - 1
 
 
-def _tracks_of(found: Segments, points: Tensor, matches: Tensor, tracks: Tracks) -> Tracks:
+def _tracks_of(segments: Segments, points: Tensor, matches: Tensor, tracks: Tracks) -> Tracks:
     is_new = ops.cast(matches == _NO_TRACK, "int32")
     ids = instances.paint(tracks.ids, matches + 1) + is_new * (tracks.issued + ops.cumsum(is_new))
-    box_areas = ops.prod(instances.extents(points, found.instance_map, ops.shape(ids)[0]), axis=1)
+    box_areas = ops.prod(
+        instances.extents(points, segments.instance_map, ops.shape(ids)[0]), axis=1
+    )
     issued = tracks.issued + ops.sum(is_new)
-    return Tracks(ids, found.classes, found.centers, box_areas, ops.zeros_like(ids), issued)
+    return Tracks(ids, segments.classes, segments.centers, box_areas, ops.zeros_like(ids), issued)

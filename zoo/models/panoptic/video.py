@@ -29,22 +29,25 @@ class DeepLabTracker(Tracker, PanopticDeepLabBase):
     _link_head: ClassVar[str]
 
     def initial_state(self) -> Tensors:
-        """No tracks, and nothing of a "previous" frame."""
+        """Returns a state with no tracks, and a "previous" frame of the shape `[0, 0, C]`."""
         previous = ops.zeros((0, 0, self._kept_channels()), "float32")
         return Tracks.none()._asdict() | {"previous": previous}
 
     def track(
         self, frame: Tensor, state: Tensors, grouping: Grouping | None = None
     ) -> tuple[Tensors, Tensors]:
+        """Segments the next frame, `[H, W, 3]`, with the outputs of `Tracker.track`."""
         scaled = self.to_training_scale(ops.convert_to_tensor(frame)[None])
-        own_size, size = size_of(scaled), size_of(frame)
+        scaled_size, size = size_of(scaled), size_of(frame)
         tracks = Tracks._make(ops.convert_to_tensor(state[name]) for name in Tracks._fields)
         coarse, kept = self._frame_maps(scaled, state["previous"], tracks)
-        found, maps = self._decode({k: v[0] for k, v in coarse.items()}, own_size, size, grouping)
-        points = instances.pixel_grid(size, own_size)
-        ids, tracks = type(self)._link(found, points, maps[self._link_head], tracks)
+        segments, maps = self._decode(
+            {k: v[0] for k, v in coarse.items()}, scaled_size, size, grouping
+        )
+        points = instances.pixel_grid(size, scaled_size)
+        ids, tracks = type(self)._link(segments, points, maps[self._link_head], tracks)
         state = tracks._asdict() | {"previous": ops.cast(kept[0], "float32")}
-        return self._answer(found, ids, maps, grouping), state
+        return self._answer(segments, ids, maps, grouping), state
 
     def _kept_channels(self) -> int:
         raise NotImplementedError
@@ -52,13 +55,13 @@ class DeepLabTracker(Tracker, PanopticDeepLabBase):
     def _frame_maps(
         self, image: Tensor, previous: Tensor, tracks: Tracks
     ) -> tuple[Tensors, Tensor]:
-        """The heads' outputs for `[1, h, w, 3]`, and what to keep of it as "previous"."""
+        """Returns the heads' outputs for `[1, h, w, 3]`, and what to keep as "previous"."""
         raise NotImplementedError
 
 
 @register
 class MotionDeepLab(DeepLabTracker):
-    """Also sees the frame before and its centres, and predicts where each object was in it."""
+    """A tracker that sees the frame before and its centres, and predicts each object's motion."""
 
     other_frame = -1
     offset_heads = ("offset", "motion")
@@ -67,11 +70,11 @@ class MotionDeepLab(DeepLabTracker):
     def _add_layers(self) -> None:
         self.widening = WidenedFirstConv(self.backbone, further_channels=4)
 
-    def _pair_targets(self, own: Instances, other: Instances, seed: Tensor | None) -> Tensors:
+    def _pair_targets(self, frame: Instances, other: Instances, seed: Tensor | None) -> Tensors:
         if seed is None:
             raise UserError("MotionDeepLab draws its training noise from each sample's 'seed'.")
         other, heatmap = targets.as_if_predicted(other, self.sigma, seed)
-        return {"other_center": heatmap[..., None], **targets.offsets("motion", own, other)}
+        return {"other_center": heatmap[..., None], **targets.offsets("motion", frame, other)}
 
     def _training_maps(self, batch: Tensors, training: bool) -> Tensors:
         images, previous = (self._padded(batch[key]) for key in ("image", "other_image"))
@@ -88,9 +91,11 @@ class MotionDeepLab(DeepLabTracker):
     ) -> tuple[Tensors, Tensor]:
         centers = tracks.centers[tracks.ages == 0]
         heatmap = instances.heatmap(centers, size_of(image), self.sigma)[None, ..., None]
-        return self._maps(image, _or_own(previous, image), heatmap, training=False), image
+        return self._maps(
+            image, _previous_or_current(previous, image), heatmap, training=False
+        ), image
 
-    def _maps(self, images: Any, previous: Any, heatmaps: Any, training: bool) -> Tensors:
+    def _maps(self, images: Tensor, previous: Tensor, heatmaps: Tensor, training: bool) -> Tensors:
         further = ops.concatenate(
             [previous / 127.5 - 1, ops.cast(heatmaps, previous.dtype)], axis=-1
         )
@@ -118,15 +123,17 @@ class ViPDeepLab(DeepLabTracker):
         offsets = self.builder.offset_head(features, "next_offset")
         self.next_head = keras.Model(levels | {"earlier": earlier}, offsets, name="next_head")
 
-    def _pair_targets(self, own: Instances, other: Instances, seed: Tensor | None) -> Tensors:
-        return targets.offsets("next_offset", other, own)
+    def _pair_targets(self, frame: Instances, other: Instances, seed: Tensor | None) -> Tensors:
+        return targets.offsets("next_offset", other, frame)
 
     def _training_maps(self, batch: Tensors, training: bool) -> Tensors:
-        own, following = (
+        current, following = (
             self.backbone.features(self._padded(batch[key]), training=training)
             for key in ("image", "other_image")
         )
-        return self._heads(own, training) | self._offsets_back(following, own["P5"], training)
+        return self._heads(current, training) | self._offsets_back(
+            following, current["P5"], training
+        )
 
     def _kept_channels(self) -> int:
         return self.backbone.channels["P5"]
@@ -135,7 +142,9 @@ class ViPDeepLab(DeepLabTracker):
         self, image: Tensor, previous: Tensor, tracks: Tracks
     ) -> tuple[Tensors, Tensor]:
         features = self.backbone.features(image, training=False)
-        back = self._offsets_back(features, _or_own(previous, features["P5"]), training=False)
+        back = self._offsets_back(
+            features, _previous_or_current(previous, features["P5"]), training=False
+        )
         return self._heads(features, training=False) | back, features["P5"]
 
     def _offsets_back(self, features: Tensors, earlier: Tensor, training: bool) -> Tensors:
@@ -143,9 +152,9 @@ class ViPDeepLab(DeepLabTracker):
         return {"next_offset": self.next_head(inputs, training=training)}
 
 
-def _or_own(previous: Tensor, own: Tensor) -> Tensor:
-    """A clip's first frame is its own predecessor."""
+def _previous_or_current(previous: Tensor, current: Tensor) -> Tensor:
+    """Returns `previous` as a batch of one, or `current` for a clip's first frame."""
     if isinstance(rows := ops.shape(previous)[0], int):
-        return ops.cast(previous[None], own.dtype) if rows else own
-    chosen = ops.cond(rows > 0, lambda: ops.cast(previous[None], own.dtype), lambda: own)
-    return ensure_shape(chosen, own.shape)
+        return ops.cast(previous[None], current.dtype) if rows else current
+    chosen = ops.cond(rows > 0, lambda: ops.cast(previous[None], current.dtype), lambda: current)
+    return ensure_shape(chosen, current.shape)

@@ -19,10 +19,10 @@ EPSILON = 1e-6
 
 
 class ImageEncoder(keras.Layer):
-    """From standardised `[B, 16 x grid, 16 x grid, 3]` to `[B, grid, grid, filters]`.
+    """SAM's image encoder: a vision transformer and a small neck.
 
     Args:
-        global_blocks: Those that attend to the whole image, and not within a `window`.
+        global_blocks: The blocks that attend to the whole image, and not within a `window`.
     """
 
     def __init__(
@@ -50,6 +50,7 @@ class ImageEncoder(keras.Layer):
         self.built = True
 
     def call(self, images: Tensor) -> Tensor:
+        """Maps standardised `[B, 16 x grid, 16 x grid, 3]` to `[B, grid, grid, filters]`."""
         features = self.patches(images) + self.positions
         for block in self.blocks:
             features = block(features)
@@ -102,24 +103,28 @@ class _WindowAttention(keras.Layer):
         return self.proj(attended[:, :side, :side])
 
     def _one_head(self, head: Tensors) -> Tensors:
-        """Each query also holds its liking for each row and column, and each key its own place.
+        """Attends with one head. Queries also hold row and column biases, and keys their position.
 
         One product then gives the logits with their relative terms, in no further pass.
         """
         queries, window = head["q"], self.window
         offsets = ops.array(np.subtract.outer(range(window), range(window)) + window - 1, "int32")
         rows, columns = (
-            gather(ops.convert_to_tensor(each), offsets)
-            for each in (self.rel_pos_h, self.rel_pos_w)
+            gather(ops.convert_to_tensor(table), offsets)
+            for table in (self.rel_pos_h, self.rel_pos_w)
         )
-        likings = [
+        relative_biases = [
             ops.einsum("byxc,ykc->byxk", queries, rows),
             ops.einsum("byxc,xkc->byxk", queries, columns),
         ]
         one_hot = np.concatenate(list(np.eye(window)[np.indices((window, window))]), axis=-1)
-        places = ops.tile(
+        positions = ops.tile(
             ops.array(one_hot[None], self.compute_dtype), (ops.shape(queries)[0], 1, 1, 1)
         )
-        joined = [queries * self.head_width**-0.5, *likings], [head["k"], places], [head["v"]]
-        tokens = (ops.concatenate(each, axis=-1) for each in joined)
+        joined = (
+            [queries * self.head_width**-0.5, *relative_biases],
+            [head["k"], positions],
+            [head["v"]],
+        )
+        tokens = (ops.concatenate(parts, axis=-1) for parts in joined)
         return {"out": attend(*(ops.reshape(t, (-1, window**2, t.shape[-1])) for t in tokens))}

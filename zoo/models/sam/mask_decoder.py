@@ -14,10 +14,7 @@ _HEADS, _MASKS, _DEPTH = 8, 4, 2
 
 
 class MaskDecoder(keras.Layer):
-    """Answers P prompts, `[P, K, C]`, on one embedding, `[1, S, S, C]`, with positions `[S², C]`.
-
-    Returns four masks' logits for each, `[P, 4, 4 x S, 4 x S]`, and their predicted IoU, `[P, 4]`.
-    """
+    """Predicts four masks, and the IoU of each, for every prompt."""
 
     def __init__(self, width: int) -> None:
         super().__init__()
@@ -37,9 +34,16 @@ class MaskDecoder(keras.Layer):
         self.built = True
 
     def call(self, embedding: Tensor, positions: Tensor, prompts: Tensor) -> tuple[Tensor, Tensor]:
+        """Decodes P prompts of K tokens, `[P, K, C]`, on one image embedding, `[1, S, S, C]`.
+
+        `positions` are `[S², C]`. Returns mask logits, `[P, 4, 4S, 4S]`, and predicted IoUs,
+        `[P, 4]`.
+        """
         count, (_, side, _, width) = ops.shape(prompts)[0], embedding.shape
-        own = ops.tile(ops.concatenate([self.iou_token, self.mask_tokens])[None], (count, 1, 1))
-        tokens = first = ops.concatenate([own, prompts], axis=1)
+        output_tokens = ops.tile(
+            ops.concatenate([self.iou_token, self.mask_tokens])[None], (count, 1, 1)
+        )
+        tokens = first = ops.concatenate([output_tokens, prompts], axis=1)
         image = ops.tile(ops.reshape(embedding, (1, side**2, width)), (count, 1, 1))
         for block in self.blocks:
             tokens, image = block(tokens, first, image, positions)

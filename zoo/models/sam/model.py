@@ -11,7 +11,7 @@ from zoo.models.registry import register
 from zoo.models.sam.image_encoder import PATCH, ImageEncoder
 from zoo.models.sam.mask_decoder import MaskDecoder
 from zoo.models.sam.prompt_encoder import BOTTOM_RIGHT, OBJECT, PADDING, TOP_LEFT, PromptEncoder
-from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.detection.box_masks import reframe
 from zoo.ops.image.colors import standardize
@@ -23,14 +23,14 @@ class ImageEmbedding(NamedTuple):
     """One image's `features`, `[1, S, S, C]`, and its (height, width) as given and as scaled."""
 
     features: Tensor
-    original_size: Any
-    scaled_size: Any
+    original_size: Size
+    scaled_size: Size
 
     @property
     def scale(self) -> Tensor:
-        """Float32 `[2]`, for y and x."""
+        """The factors on height and width by which the image was resized, float32 `[2]`."""
         scaled, original = (
-            ops.cast(ops.array(each), "float32") for each in (self.scaled_size, self.original_size)
+            ops.cast(ops.array(size), "float32") for size in (self.scaled_size, self.original_size)
         )
         return scaled / original
 
@@ -43,14 +43,13 @@ class SAM(StoredModel):
 
     >>> model = models.SAM(image_size=64, width=16, heads=2, depth=1, global_blocks=[], filters=16)
     >>> embedding = model.encode(np.zeros((40, 60, 3), "uint8"))
-    >>> found = model.decode(embedding, boxes=np.array([[5, 5, 30, 35]]))
-    >>> tuple(model.masks(embedding, found["logits"]).shape)
+    >>> outputs = model.decode(embedding, boxes=np.array([[5, 5, 30, 35]]))
+    >>> tuple(model.masks(embedding, outputs["logits"]).shape)
     (1, 1, 40, 60)
 
     Args:
         image_size: The side of the square that images are fitted into, a multiple of 16.
-        window: The side, in patches, of the squares in which the other blocks attend than
-            `global_blocks`.
+        window: The side, in patches, of the attention windows. `global_blocks` have none.
         filters: The width of the embedding and the decoder, a multiple of 16.
     """
 
@@ -67,7 +66,9 @@ class SAM(StoredModel):
         name: str | None = None,
     ) -> None:
         if image_size % PATCH or filters % 16 or width % heads:
-            raise UserError("image_size and filters must be multiples of 16, and width of heads.")
+            raise UserError(
+                "image_size and filters must be multiples of 16, and width a multiple of heads."
+            )
         super().__init__(name=name, autocast=False)
         sizes: dict[str, Any] = {"width": width, "heads": heads, "depth": depth, "window": window}
         sizes |= {"global_blocks": list(global_blocks), "filters": filters}
@@ -78,13 +79,13 @@ class SAM(StoredModel):
         self.build()
 
     def call(self, inputs: Tensors) -> Tensors:
-        """All three steps, on a dict of "image" and `decode`'s prompts. It adds "masks"."""
+        """Runs `encode`, `decode` and `masks` on a dict of "image", `[H, W, 3]`, and prompts."""
         embedding = self.encode(inputs["image"])
-        found = self.decode(embedding, **{k: v for k, v in inputs.items() if k != "image"})
-        return found | {"masks": self.masks(embedding, found["logits"])}
+        outputs = self.decode(embedding, **{k: v for k, v in inputs.items() if k != "image"})
+        return outputs | {"masks": self.masks(embedding, outputs["logits"])}
 
     def encode(self, image: Tensor) -> ImageEmbedding:
-        """Of one RGB `[H, W, 3]` in 0..255, of any size."""
+        """Embeds one RGB image `[H, W, 3]` in 0..255, of any size."""
         image, side = ops.convert_to_tensor(image), self.image_size
         size = size_within(size_of(image), (side, side))
         pixels = standardize(resize_like_pillow(image[None], size))
@@ -100,7 +101,7 @@ class SAM(StoredModel):
         point_labels: Tensor | None = None,
         multimask: bool = False,
     ) -> Tensors:
-        """Answers P prompts, each a box, K points or both, in the image's own pixels.
+        """Predicts masks for P prompts, each a box, K points or both, in the image's own pixels.
 
         Args:
             boxes: `[P, 4]` as left, top, right, bottom.
@@ -112,18 +113,18 @@ class SAM(StoredModel):
             "logits", `[P, M, 256, 256]` over the padded square, for `masks` or `box_masks`; and
             "scores", `[P, M]`, the IoU that the model expects of each.
         """
-        places, labels = _prompt_points(boxes, points, point_labels)
+        coordinates, labels = _prompt_points(boxes, points, point_labels)
         scale = ops.flip(embedding.scale, 0)
-        prompts = self.prompt_encoder((places * scale + 0.5) / self.image_size, labels)
+        prompts = self.prompt_encoder((coordinates * scale + 0.5) / self.image_size, labels)
         features = embedding.features + ops.cast(self.prompt_encoder.no_mask, self.compute_dtype)
         positions = self.prompt_encoder.image_positions(self.image_size // PATCH)
         outputs = self.mask_decoder(features, positions, prompts)
         kept = slice(1, None) if multimask else slice(1)
-        logits, scores = (ops.cast(each[:, kept], "float32") for each in outputs)
+        logits, scores = (ops.cast(output[:, kept], "float32") for output in outputs)
         return {"logits": logits, "scores": scores}
 
     def masks(self, embedding: ImageEmbedding, logits: Tensor) -> Tensor:
-        """From `decode`'s logits to boolean `[P, M, H, W]`, at the image's own size."""
+        """Turns `decode`'s logits into boolean masks `[P, M, H, W]`, at the image's own size."""
         square = resize(ops.transpose(logits, (0, 2, 3, 1)), (self.image_size,) * 2)
         size = embedding.scaled_size
         full = resize(square[:, : size[0], : size[1]], embedding.original_size)
@@ -132,7 +133,7 @@ class SAM(StoredModel):
     def box_masks(
         self, embedding: ImageEmbedding, logits: Tensor, boxes: Tensor, size: int
     ) -> Tensor:
-        """From logits `[P, 256, 256]` to probabilities `[P, size, size]` that span `boxes`."""
+        """Crops logits `[P, 256, 256]` to `boxes`, `[P, 4]`, as probabilities `[P, size, size]`."""
         extent = self.image_size / embedding.scale
         square = box_ops.per_corner(extent, "float32") * ops.array([0, 0, 1, 1], "float32")
         return ops.sigmoid(reframe(logits, square, boxes, size))
@@ -141,8 +142,8 @@ class SAM(StoredModel):
         return {**super().get_config(), "image_size": self.image_size, **self._sizes()}
 
 
-def _prompt_points(boxes: Any, points: Any, point_labels: Any) -> tuple[Tensor, Tensor]:
-    """Float32 `[P, K, 2]` and int32 `[P, K]`: the points, and then the corners or one padding."""
+def _prompt_points(boxes: Tensor, points: Tensor, point_labels: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns points `[P, K, 2]` and labels `[P, K]`, ending in box corners or one padding."""
     if boxes is None and points is None:
         raise UserError("SAM needs a prompt: boxes, points or both.")
     parts = []
@@ -156,5 +157,5 @@ def _prompt_points(boxes: Any, points: Any, point_labels: Any) -> tuple[Tensor, 
         corners = ops.reshape(ops.cast(boxes, "float32"), (-1, 2, 2))
         kinds = ops.array([TOP_LEFT, BOTTOM_RIGHT], "int32")
         parts.append((corners, ops.zeros_like(corners[..., 0], "int32") + kinds))
-    places, labels = (ops.concatenate(each, axis=1) for each in zip(*parts, strict=True))
-    return places, labels
+    coordinates, labels = (ops.concatenate(part, axis=1) for part in zip(*parts, strict=True))
+    return coordinates, labels

@@ -14,7 +14,7 @@ PADDING, BACKGROUND, OBJECT, TOP_LEFT, BOTTOM_RIGHT = range(-1, 4)
 
 
 class PromptEncoder(keras.Layer):
-    """From points `[P, K, 2]`, x and y in 0..1, and their labels `[P, K]` to `[P, K, width]`."""
+    """Embeds points and box corners as tokens."""
 
     def __init__(self, width: int) -> None:
         super().__init__(autocast=False)
@@ -29,11 +29,12 @@ class PromptEncoder(keras.Layer):
         self.built = True
 
     def call(self, points: Tensor, labels: Tensor) -> Tensor:
+        """Maps points `[P, K, 2]`, x and y in 0..1, and labels `[P, K]` to `[P, K, width]`."""
         kinds = gather(ops.concatenate([self.not_a_point, *self.point_kinds]), labels - PADDING)
         return kinds + ops.where(labels[..., None] == PADDING, 0, self._positions(points))
 
     def image_positions(self, grid: int) -> Tensor:
-        """Of the cells of the image's embedding, `[grid x grid, width]`."""
+        """Returns the position embeddings of the image's cells, `[grid x grid, width]`."""
         centres = (ops.flip(pixel_grid((grid, grid)), -1) + 0.5) / grid
         return self._positions(ops.reshape(centres, (-1, 2)))
 

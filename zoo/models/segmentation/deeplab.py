@@ -1,7 +1,7 @@
 """DeepLabV3 and DeepLabV3+ (Chen et al., 2017 and 2018)."""
 
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import ClassVar
 
 import keras
 from keras.layers import Conv2D
@@ -12,6 +12,7 @@ from zoo.models.heads import aspp, decoders
 from zoo.models.registry import register
 from zoo.models.segmentation.segmenter import Segmenter
 from zoo.models.task import require_backbone
+from zoo.ops.backend import Tensor, Tensors
 
 
 class DeepLab(Segmenter):
@@ -20,7 +21,7 @@ class DeepLab(Segmenter):
     Args:
         filters: The width of ASPP and the decoder.
         atrous_rates: By default 6, 12 and 18 at output stride 16, scaled for other strides.
-        dropout: After ASPP.
+        dropout: The dropout rate after ASPP.
         auxiliary_head: Adds a second classifier on P4, for training only.
         norm: "batch" or "group". By default batch norm, unless the backbone has group norm.
     """
@@ -72,7 +73,7 @@ class DeepLab(Segmenter):
             name=name,
         )
 
-    def _decode(self, context: Any, levels: dict[str, Any], filters: int, norm: str) -> Any:
+    def _decode(self, context: Tensor, levels: Tensors, filters: int, norm: str) -> Tensor:
         raise NotImplementedError
 
 
@@ -80,7 +81,7 @@ class DeepLab(Segmenter):
 class DeepLabV3(DeepLab):
     """ASPP, one 3x3 conv and logits at the backbone's output stride."""
 
-    def _decode(self, context: Any, levels: dict[str, Any], filters: int, norm: str) -> Any:
+    def _decode(self, context: Tensor, levels: Tensors, filters: int, norm: str) -> Tensor:
         return conv_norm(context, filters, 3, norm=norm, name="decoder")
 
 
@@ -90,5 +91,5 @@ class DeepLabV3Plus(DeepLab):
 
     decoder_levels = ("P2",)
 
-    def _decode(self, context: Any, levels: dict[str, Any], filters: int, norm: str) -> Any:
+    def _decode(self, context: Tensor, levels: Tensors, filters: int, norm: str) -> Tensor:
         return decoders.refine(context, levels["P2"], filters, detail_filters=48, norm=norm)

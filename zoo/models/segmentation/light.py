@@ -14,7 +14,7 @@ from zoo.models.task import require_backbone
 
 @register
 class LightSegmenter(Segmenter):
-    """Names each cell of P5 by a linear layer, and draws the boundaries where P2 has them.
+    """Classifies each cell of P5 by a linear layer, and upsamples along the edges of P2.
 
     The upsampling knows no classes, so every labelled edge teaches it. See `Segmenter` for the
     other arguments.

@@ -12,13 +12,13 @@ from keras import ops
 from zoo import losses
 from zoo.engine import keras_hooks
 from zoo.engine.loop.label_check import LabelCheck
-from zoo.engine.phase import Losses
+from zoo.engine.phase import Batch, Losses
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.pixel_losses import at_pixels, pixel_terms, subsampled
 from zoo.models.task import TaskModel
-from zoo.ops.backend import Tensor
+from zoo.ops.backend import StaticShape, Tensor
 from zoo.ops.image.resizing import resize, resize_rows, size_of
 from zoo.ops.indexing import argmax
 from zoo.ops.precision import at_least_float32
@@ -26,7 +26,7 @@ from zoo.ops.precision import at_least_float32
 
 @dataclasses.dataclass(frozen=True)
 class TestTimeAugmentation:
-    """The views that `Segmenter.segment` averages. See there."""
+    """The scales and flips whose predictions `Segmenter.segment` averages."""
 
     scales: tuple[float, ...] = (1.0,)
     flip: bool = False
@@ -61,7 +61,7 @@ class Segmenter(TaskModel):
         class_names: One per class. Unnamed classes are `class_<id>`.
         image_size: The scale that `segment` resizes to: a short side, or (height, width). By
             default the backbone's `input_shape`; without one, images keep their scale.
-        activation: Of a plain call. None gives logits.
+        activation: Applies to a plain call. None gives logits.
     """
 
     default_loss_weights: ClassVar = {"auxiliary": 0.4}
@@ -97,9 +97,10 @@ class Segmenter(TaskModel):
             self.build()
 
     def call(self, images: Tensor, training: bool | None = None) -> Tensor:
+        """Maps RGB `[B, H, W, 3]` in 0..255 to `[B, H, W, classes]`, through `activation`."""
         return self.activation(self._logits(images, training)["logits"])
 
-    def compute_output_shape(self, input_shape: tuple[Any, ...]) -> tuple[Any, ...]:
+    def compute_output_shape(self, input_shape: StaticShape) -> StaticShape:
         return (*input_shape[:3], self.num_classes)
 
     def segment(
@@ -117,21 +118,21 @@ class Segmenter(TaskModel):
             "labels", int32 `[B, H, W]`, and the "logits" behind them, `[B, H, W, classes]`.
         """
         size = size_of(images)
-        logits = _averaged([resize(each, size) for each in self._views(images, scales, flip)])
+        logits = _averaged([resize(view, size) for view in self._views(images, scales, flip)])
         return {"labels": argmax(logits, -1), "logits": logits}
 
     def logits_by_rows(
         self, images: Tensor, scales: Sequence[float] = OWN_SCALES, flip: bool = OWN_FLIP
-    ) -> Callable[[Any, Any], Tensor]:
-        """Makes a function from a first row and an end to that part of `segment`'s "logits".
+    ) -> Callable[[Tensor, Tensor], Tensor]:
+        """Makes a function that returns rows `first:end` of `segment`'s logits for `[B, H, W, 3]`.
 
         All of them at once take 2 GB for a photo of 24 megapixels with 21 classes.
         """
         views, size = self._views(images, scales, flip), size_of(images)
-        return lambda first, end: _averaged([resize_rows(each, size, first, end) for each in views])
+        return lambda first, end: _averaged([resize_rows(view, size, first, end) for view in views])
 
     def _views(self, images: Tensor, scales: Sequence[float], flip: bool) -> list[Tensor]:
-        """The logits of each, at the network's stride."""
+        """Returns the logits of each scale and flip, at the network's stride."""
         scales = self.test_time_augmentation.scales if scales is OWN_SCALES else scales
         flip = self.test_time_augmentation.flip if flip is OWN_FLIP else flip
 
@@ -145,7 +146,7 @@ class Segmenter(TaskModel):
             for mirrored in ((False, True) if flip else (False,))
         ]
 
-    def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
+    def unpack(self, batch: Batch) -> tuple[Any, Any, Any]:
         """Takes `(images, masks[, weights])`, or a dict with our keys or KerasCV's."""
         images, masks, sample_weight = super().unpack(batch)
         if isinstance(images, Mapping):
@@ -157,16 +158,14 @@ class Segmenter(TaskModel):
         return images, masks, sample_weight
 
     def label_check(self) -> LabelCheck | None:
-        """With two classes, looks out for masks of 0 and 255."""
+        """Returns a check for masks of 0 and 255, if there are two classes."""
         return _BinaryMaskCheck(self) if self.num_classes == 2 else None
 
-    def compute_losses(self, batch: Any, training: bool) -> Losses:
-        """Each compiled loss, or else cross-entropy; the first also trains an auxiliary head."""
+    def compute_losses(self, batch: Batch, training: bool) -> Losses:
+        """Returns each compiled loss, or cross-entropy. The first also trains an auxiliary head."""
         images, masks, sample_weight = self.unpack(batch)
         logits = self._logits(images, training, batch, self.label_step)
-        masks, sample_weight = (
-            subsampled(each, self.label_step) for each in (masks, sample_weight)
-        )
+        masks, sample_weight = (subsampled(x, self.label_step) for x in (masks, sample_weight))
         if keras_hooks.compiled_metrics(self) is not None:
             self.update_metrics(masks, self.activation(logits["logits"]), sample_weight)
         named = self.compile_options.losses or {"cross_entropy": losses.PixelCrossEntropy()}
@@ -177,25 +176,25 @@ class Segmenter(TaskModel):
         return terms
 
     def _coarse_logits(
-        self, images: Tensor, training: bool | None, batch: Any = None
+        self, images: Tensor, training: bool | None, batch: Batch = None
     ) -> dict[str, Tensor]:
         assert self.head is not None
         outputs = self.head(self._features(images, training, batch), training=training)
         return {name: at_least_float32(logits) for name, logits in outputs.items()}
 
     def _logits(
-        self, images: Any, training: bool | None, batch: Any = None, step: int = 1
+        self, images: Tensor, training: bool | None, batch: Batch = None, step: int = 1
     ) -> dict[str, Tensor]:
-        """Logits for the pixels that `subsampled` keeps."""
+        """Returns logits for the pixels that `subsampled` keeps."""
         coarse = self._coarse_logits(self._padded(images), training, batch)
         divisor = self.to_training_scale.stride
-        return {name: at_pixels(each, images, divisor, step) for name, each in coarse.items()}
+        return {name: at_pixels(logits, images, divisor, step) for name, logits in coarse.items()}
 
 
 def _averaged(views: list[Tensor]) -> Tensor:
     if len(views) == 1:
         return views[0]
-    return ops.log(ops.maximum(sum(ops.softmax(each) for each in views) / len(views), 1e-30))
+    return ops.log(ops.maximum(sum(ops.softmax(view) for view in views) / len(views), 1e-30))
 
 
 class _BinaryMaskCheck:
@@ -203,7 +202,7 @@ class _BinaryMaskCheck:
         self._model = model
         self._labels: set[int] = set()
 
-    def update(self, batch: Any) -> bool:
+    def update(self, batch: Batch) -> bool:
         self._labels.update(np.unique(self._model.unpack(batch)[1]).tolist())
         return self._labels <= {0, 255}
 

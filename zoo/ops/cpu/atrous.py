@@ -13,13 +13,13 @@ from zoo.ops.cpu.unfolded import matrix_gradient
 
 
 def is_mostly_padding(rate: int, height: int | None, width: int | None) -> bool:
-    """Whether enough taps fall outside the map for `atrous_conv` to beat the stock kernel."""
+    """Returns whether enough taps miss the map for `atrous_conv` to beat the stock kernel."""
     side = min(height or 32, width or 32)  # Unknown sizes are taken for a typical ASPP input.
     return 8 * rate > side
 
 
 def atrous_conv(features: tf.Tensor, kernel: tf.Tensor, rate: int) -> tf.Tensor:
-    """Equals a dilated convolution with stride 1 and "same" padding.
+    """Computes a dilated convolution with stride 1 and "same" padding, to `[B, H, W, F]`.
 
     Each tap becomes a matrix product on just the part of the map that it overlaps.
 
@@ -44,7 +44,7 @@ def atrous_conv(features: tf.Tensor, kernel: tf.Tensor, rate: int) -> tf.Tensor:
 def _sum_of_taps(
     features: tf.Tensor, kernel: tf.Tensor, rate: int, *, backward: bool = False
 ) -> tf.Tensor:
-    """`backward` mirrors the kernel and transposes its taps, without a copy of it."""
+    """Adds up the taps' products. `backward` mirrors and transposes the kernel, without a copy."""
     taps = tf.unstack(tf.reshape(kernel, [-1, *kernel.shape[2:]]))[:: -1 if backward else 1]
     channels, filters = kernel.shape[2:][:: -1 if backward else 1]
     total = None
@@ -78,13 +78,13 @@ def _kernel_gradient(features: tf.Tensor, upstream: tf.Tensor, size: int, rate: 
 class _Overlap(NamedTuple):
     """Where a tap reads, where it writes, and how much, along the four axes."""
 
-    source: list[Any]
-    target: list[Any]
-    size: list[Any]
+    source: list[int | tf.Tensor]
+    target: list[int | tf.Tensor]
+    size: list[int | tf.Tensor]
 
 
 def _overlaps(features: tf.Tensor, size: int, rate: int) -> Iterator[_Overlap | None]:
-    """For each tap, row by row. One that is known to miss the map has none."""
+    """Yields each tap's overlap, row by row, or None for a tap that is known to miss the map."""
     _, height, width, _ = ops.shape(features)
     offsets = [rate * (index - size // 2) for index in range(size)]
     for down, right in itertools.product(offsets, offsets):
@@ -95,11 +95,11 @@ def _overlaps(features: tf.Tensor, size: int, rate: int) -> Iterator[_Overlap | 
         yield _Overlap([0, top, left, 0], [0, above, before, 0], [-1, rows, columns, -1])
 
 
-def _misses(offset: int, length: Any) -> bool:
+def _misses(offset: int, length: int | tf.Tensor) -> bool:
     return isinstance(length, int) and abs(offset) >= length
 
 
-def _along(offset: int, length: Any) -> tuple[Any, Any, Any]:
-    """Along one axis: the first input that a tap reads, how many, and the first output's place."""
+def _along(offset: int, length: int | tf.Tensor) -> tuple[int | tf.Tensor, ...]:
+    """Returns, for one axis, the first input that a tap reads, how many, and the first output."""
     outside = abs(offset) if isinstance(length, int) else tf.minimum(abs(offset), length)
     return (outside, length - outside, 0) if offset >= 0 else (0, length - outside, outside)

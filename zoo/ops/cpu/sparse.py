@@ -9,7 +9,7 @@ from zoo.ops.precision import at_least_float32
 
 
 def sparse_weighted_rows(table: tf.Tensor, indices: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
-    """From `[P, C]` to `[N, C]`, each row a sum over `indices` and `weights`, both `[N, K]`."""
+    """Sums rows of `[P, C]` by `indices` and `weights`, both `[N, K]`, to `[N, C]`."""
     count, taps = ops.shape(indices)
     places = tf.stack([tf.range(count * taps) // taps, tf.reshape(indices, [-1])], axis=1)
     precise = at_least_float32(table)

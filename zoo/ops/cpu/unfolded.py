@@ -13,23 +13,29 @@ from keras import ops
 
 from zoo.ops.backend import tf
 
-_LEAST_CHANNELS = 32
+_MIN_CHANNELS = 32
 
 
 def is_worth_unfolding(features: tf.Tensor, channels: int) -> bool:
-    """Windows are copied pixel by pixel, so the larger map must have enough `channels`."""
+    """Returns whether these kernels beat the stock ones on `[B, H, W, C]`.
+
+    Windows are copied pixel by pixel, so the larger map must have enough `channels`.
+    """
     is_known = None not in features.shape[1:3]
-    return is_known and channels >= _LEAST_CHANNELS and features.dtype in (tf.float32, tf.float64)
+    return is_known and channels >= _MIN_CHANNELS and features.dtype in (tf.float32, tf.float64)
 
 
 def pointwise_conv(features: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
-    """Multiplies each pixel of `[B, H, W, C]` by `[C, F]`."""
+    """Multiplies each pixel of `[B, H, W, C]` by a `[C, F]` matrix, to `[B, H, W, F]`."""
     outputs = _product(tf.reshape(features, (-1, matrix.shape[0])), matrix)
     return tf.reshape(outputs, (*ops.shape(features)[:3], matrix.shape[1]))
 
 
 def matrix_gradient(rows: tf.Tensor, upstream: tf.Tensor) -> tf.Tensor:
-    """Of `rows @ matrix`. Eigen takes nearly twice as long to make a tall result as a wide one."""
+    """Returns the `[C, F]` gradient of `rows @ matrix`, from `[N, C]` and upstream `[N, F]`.
+
+    Eigen takes nearly twice as long to make a tall result as a wide one.
+    """
     if rows.shape[1] > upstream.shape[1]:
         return tf.transpose(matrix_gradient(upstream, rows))
     return tf.matmul(rows, upstream, transpose_a=True)
@@ -48,7 +54,10 @@ def _product(rows: tf.Tensor, matrix: tf.Tensor) -> tf.Tensor:
 
 
 def unfolded_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Tensor:
-    """Equals a convolution of `[B, H, W, C]` by `[K, K, C, F]`, with "same" padding."""
+    """Convolves `[B, H, W, C]` by `[K, K, C, F]`, to `[B, H / stride, W / stride, F]`.
+
+    The padding is "same".
+    """
     batch, height, width, channels = ops.shape(features)
     side, filters = kernel.shape[0], kernel.shape[-1]
     indices, margins = _windows(batch, (height, width), side, stride)
@@ -59,11 +68,14 @@ def unfolded_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Ten
 
 
 def folded_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Tensor:
-    """Equals a transposed convolution of `[B, H, W, C]` by `[K, K, F, C]`, with "same" padding."""
+    """Applies a transposed `[K, K, F, C]` convolution with "same" padding to `[B, H, W, C]`.
+
+    The result is `[B, H x stride, W x stride, F]`.
+    """
     batch, height, width, channels = ops.shape(features)
     side, filters, size = kernel.shape[0], kernel.shape[2], (height * stride, width * stride)
     indices, ((top, bottom), (left, right)) = _windows(batch, size, side, stride)
-    pixels, weights = (tf.reshape(each, (-1, channels)) for each in (features, kernel))
+    pixels, weights = (tf.reshape(x, (-1, channels)) for x in (features, kernel))
     windows = tf.reshape(tf.matmul(pixels, weights, transpose_b=True), (-1, filters))
     rows, columns = top + size[0] + bottom, left + size[1] + right
     padded = tf.math.unsorted_segment_sum(windows, indices, batch * rows * columns)
@@ -72,15 +84,15 @@ def folded_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Tenso
 
 
 def same_margins(size: tuple[int, int], side: int, stride: int) -> list[tuple[int, int]]:
-    """What "same" padding adds before and after, for each axis."""
+    """Returns what "same" padding adds before and after each axis."""
     extra = [max(side - (length % stride or stride), 0) for length in size]
-    return [(each // 2, each - each // 2) for each in extra]
+    return [(total // 2, total - total // 2) for total in extra]
 
 
 def _windows(
     batch: int | tf.Tensor, size: tuple[int, int], side: int, stride: int
 ) -> tuple[tf.Tensor, list[tuple[int, int]]]:
-    """The pixels of each window in turn, as places in the padded batch; and the margins."""
+    """Returns the indices of each window's pixels in the padded batch, and the margins."""
     margins = same_margins(size, side, stride)
     padded_size = np.sum(margins, axis=1) + size
     places = np.arange(padded_size.prod(), dtype=np.int32).reshape(padded_size)

@@ -16,27 +16,27 @@ from zoo.ops.kernels import use_tuned_kernels
 
 # Interpolating at these and at infinity loses less to rounding than the usual 0, ±1 and ±2.
 _POINTS = (0, 1, -1, 0.5, -2)
-_LEAST_CHANNELS, _LEAST_PIXELS = 128, 1024
+_MIN_CHANNELS, _MIN_PIXELS = 128, 1024
 _TYPICAL_BATCH = 6
 _MANY_WEIGHTS = 2**16
 
 
 def is_worth_transforming(features: tf.Tensor, channels: int, stride: int = 1) -> bool:
-    """Whether the products outweigh the transforms. Half precision is too coarse for them.
+    """Returns whether Winograd pays off on `[B, H, W, C]`. Half precision is too coarse for it.
 
     Args:
-        channels: Those of the other side of the convolution.
-        stride: By how much that side is smaller.
+        channels: The channels on the other side of the convolution.
+        stride: The factor by which that side is smaller.
     """
-    batch, height, width, own = features.shape
+    batch, height, width, own_channels = features.shape
     if None in (height, width) or features.dtype not in (tf.float32, tf.float64):
         return False
     pixels = (batch or _TYPICAL_BATCH) * height * width // stride**2
-    return min(own * stride**2, channels) >= _LEAST_CHANNELS and pixels >= _LEAST_PIXELS
+    return min(own_channels * stride**2, channels) >= _MIN_CHANNELS and pixels >= _MIN_PIXELS
 
 
 def winograd_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int = 1) -> tf.Tensor:
-    """Equals a convolution with "same" padding.
+    """Computes a convolution with "same" padding, to `[B, H / stride, W / stride, F]`.
 
     Args:
         features: `[B, H, W, C]`, with all but B known.
@@ -58,7 +58,10 @@ def winograd_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int = 1) -> tf
 
 
 def winograd_transposed_conv(features: tf.Tensor, kernel: tf.Tensor, stride: int) -> tf.Tensor:
-    """The steps of `winograd_conv` in reverse, for a `kernel` of `[K, K, F, C]`."""
+    """Runs `winograd_conv` in reverse, on `[B, H, W, C]` with a `[K, K, F, C]` kernel.
+
+    The result is `[B, H x stride, W x stride, F]`.
+    """
     batch, height, width, channels = ops.shape(features)
     size = height * stride, width * stride
     tiling = _Tiling(batch, size, kernel, stride)
@@ -122,7 +125,7 @@ class _Tiling:
 
 @functools.cache
 def _transforms(tile: int, taps: int) -> tuple[np.ndarray, ...]:
-    """The matrices for a window, for a kernel and for a tile of outputs, each of them flattened."""
+    """Returns the flattened transforms of a window, of a kernel and of a tile of outputs."""
     window = tile + taps - 1
 
     def evaluation(terms: int) -> np.ndarray:
@@ -130,7 +133,7 @@ def _transforms(tile: int, taps: int) -> tuple[np.ndarray, ...]:
         return np.vstack([finite, np.eye(terms)[-1]])
 
     along_one_axis = np.linalg.inv(evaluation(window)).T, evaluation(taps), evaluation(tile).T
-    return tuple(np.kron(each, each) for each in along_one_axis)
+    return tuple(np.kron(matrix, matrix) for matrix in along_one_axis)
 
 
 def _apply(matrix: np.ndarray, values: tf.Tensor) -> tf.Tensor:

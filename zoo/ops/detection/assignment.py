@@ -6,11 +6,11 @@ from zoo.ops.backend import Tensor
 from zoo.ops.indexing import argmax, gather
 
 _NONE = -1
-_HIGHEST_COST = 1e6
+_MAX_COST = 1e6
 
 
 def linear_sum_assignment(costs: Tensor, is_valid: Tensor) -> Tensor:
-    """Gives each valid row a column of its own, at the least total cost, as SciPy's does.
+    """Assigns each valid row its own column at the minimum total cost, as SciPy's does.
 
     Rows are added one by one, along the shortest augmenting path (Jonker and Volgenant, 1987).
 
@@ -21,7 +21,7 @@ def linear_sum_assignment(costs: Tensor, is_valid: Tensor) -> Tensor:
     Returns:
         The row of each column, int32 `[B, columns]`, or -1.
     """
-    costs = ops.stop_gradient(ops.where(ops.abs(costs) < _HIGHEST_COST, costs, _HIGHEST_COST))
+    costs = ops.stop_gradient(ops.where(ops.abs(costs) < _MAX_COST, costs, _MAX_COST))
     is_valid &= ops.cumsum(ops.cast(is_valid, "int32"), axis=1) <= ops.shape(costs)[2]
 
     def add_row(row: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
@@ -39,7 +39,7 @@ def linear_sum_assignment(costs: Tensor, is_valid: Tensor) -> Tensor:
 def _shortest_path(
     costs: Tensor, owners: Tensor, prices: Tensor, row: Tensor, is_searching: Tensor
 ) -> tuple[Tensor, Tensor, Tensor]:
-    """Dijkstra's search from `row` to a free column, in all images at once.
+    """Runs Dijkstra's search from `row` to a free column, in all images at once.
 
     Returns that column, `[B]`; the one before each column on its path; and the fall in prices.
     """

@@ -7,7 +7,7 @@ from zoo.ops.detection.boxes import sides
 
 
 def reframe(masks: Tensor, boxes: Tensor, new_boxes: Tensor, size: int) -> Tensor:
-    """Resamples masks bilinearly so that they span other boxes. Outside its box, a mask is 0.
+    """Resamples masks bilinearly from their boxes to other boxes. Outside its box, a mask is 0.
 
     Args:
         masks: Float `[..., M, M]`, each spanning its box in `boxes`, `[..., 4]`.

@@ -15,7 +15,7 @@ _TIE = 1e-5  # Anchors that all enclose a small object overlap it equally, but f
 
 
 class Matches(NamedTuple):
-    """Of each candidate, `[B, A]`. One that is neither positive nor negative is ignored."""
+    """Each candidate's match, all `[B, A]`. One neither positive nor negative is ignored."""
 
     object_index: Tensor
     is_positive: Tensor
@@ -30,7 +30,7 @@ def match(
     *,
     keep_best: int = 0,
 ) -> Matches:
-    """Pairs each candidate with the object that it overlaps most.
+    """Matches each of A candidates (anchors or proposals) to the object that it overlaps most.
 
     Args:
         objects: Boxes `[B, N, 4]`, with N at least 1.
@@ -43,29 +43,29 @@ def match(
     objects, candidates = ops.stop_gradient(objects), ops.stop_gradient(candidates)
     (batch, count, _), (_, length, _) = ops.shape(objects), ops.shape(candidates)
     # A few objects at a time, and none of the padding at the end.
-    pairs_each = ops.maximum(ops.cast(batch * length, "int32"), 1)
-    chunk = ops.clip(ops.cast(_MOST_PAIRS, "int32") // pairs_each, 1, count)
+    pairs_per_object = ops.maximum(ops.cast(batch * length, "int32"), 1)
+    chunk = ops.clip(ops.cast(_MOST_PAIRS, "int32") // pairs_per_object, 1, count)
     places = ops.arange(chunk, dtype="int32")
     is_object = ops.any(box_ops.has_area(objects), axis=0)
     last = ops.max(ops.where(is_object, ops.arange(count, dtype="int32"), 0))
 
     def compare(turn: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-        largest, index, is_best = state
+        max_iou, index, is_best = state
         indices = ops.minimum(turn * chunk + places, last)
         overlaps = box_ops.iou(ops.take(objects, indices, axis=1), candidates)
         if keep_best:
             is_best |= ops.any(overlaps > _kth_highest(overlaps, keep_best) * (1 - _TIE), axis=1)
-        own = ops.max(overlaps, axis=1)
-        index = ops.where(own > largest, turn * chunk + argmax(overlaps, axis=1), index)
-        return ops.maximum(own, largest), index, is_best
+        chunk_iou = ops.max(overlaps, axis=1)
+        index = ops.where(chunk_iou > max_iou, turn * chunk + argmax(overlaps, axis=1), index)
+        return ops.maximum(chunk_iou, max_iou), index, is_best
 
-    start = tuple(ops.zeros((batch, length), each) for each in (objects.dtype, "int32", "bool"))
-    largest, index, is_best = (
-        ensure_shape(each, (objects.shape[0], candidates.shape[1]))
-        for each in repeat(last // chunk + 1, compare, start)
+    start = tuple(ops.zeros((batch, length), dtype) for dtype in (objects.dtype, "int32", "bool"))
+    max_iou, index, is_best = (
+        ensure_shape(result, (objects.shape[0], candidates.shape[1]))
+        for result in repeat(last // chunk + 1, compare, start)
     )
-    is_positive = (largest >= positive_iou) | is_best
-    is_negative = (largest < negative_iou) & ~is_positive & box_ops.has_area(candidates)
+    is_positive = (max_iou >= positive_iou) | is_best
+    is_negative = (max_iou < negative_iou) & ~is_positive & box_ops.has_area(candidates)
     return Matches(index, is_positive, is_negative)
 
 
@@ -74,7 +74,7 @@ def _kth_highest(values: Tensor, rank: int) -> Tensor:
 
 
 def sample(matches: Matches, count: int, most_positives: int) -> tuple[Tensor, Matches]:
-    """Draws `count` candidates from each image at random: first positives, then negatives.
+    """Samples `count` of each image's `[B, A]` matches at random: positives, then negatives.
 
     Returns their indices, `[B, count]`, and their matches. Where too few are positive or
     negative, the last are ignored ones. With fewer than `count` candidates, all are returned.

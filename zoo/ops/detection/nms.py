@@ -18,7 +18,7 @@ def batched_nms(
     score_threshold: float = 0.0,
     soft_sigma: float | None = None,
 ) -> tuple[Tensor, Tensor]:
-    """Keeps the best boxes, passing over any that overlaps a kept one of its own group.
+    """Keeps the `count` best boxes, suppressing any that overlaps a kept one of its group.
 
     Args:
         boxes: `[B, N, 4]`, with no negative coordinate. Those without area are dropped.
@@ -34,7 +34,7 @@ def batched_nms(
     """
     scores = ops.where(has_area(boxes), scores, 0)
     boxes, scores, groups = (
-        ops.stop_gradient(ops.cast(each, "float32")) for each in (boxes, scores, groups)
+        ops.stop_gradient(ops.cast(x, "float32")) for x in (boxes, scores, groups)
     )
     # Moving the groups apart lets one pass serve them all.
     apart = boxes + groups[..., None] * (ops.max(boxes, (1, 2), keepdims=True) + 1)
@@ -50,7 +50,7 @@ def greedy_nms(
     score_threshold: float,
     soft_sigma: float | None,
 ) -> tuple[Tensor, Tensor]:
-    """`batched_nms` of a single group."""
+    """Runs `batched_nms` on one group: `[B, N, 4]` and `[B, N]` give two `[B, count]`."""
     batch, length = scores.shape
 
     def keep_the_best(place: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:

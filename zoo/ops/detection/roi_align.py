@@ -30,13 +30,13 @@ def roi_align(maps: Mapping[int, Tensor], boxes: Tensor, size: int) -> Tensor:
     levels, boxes = list(maps.values()), ops.stop_gradient(boxes)
     batch, count, _ = ops.shape(boxes)
     channels = levels[0].shape[-1]
-    table = ops.concatenate([ops.reshape(each, (-1, channels)) for each in levels], axis=0)
+    table = ops.concatenate([ops.reshape(x, (-1, channels)) for x in levels], axis=0)
 
     level = _level_of(boxes, list(maps))
-    heights, widths = ops.unstack(ops.array([ops.shape(each)[1:3] for each in levels]), axis=1)
+    heights, widths = ops.unstack(ops.array([ops.shape(x)[1:3] for x in levels]), axis=1)
     first_rows = batch * (ops.cumsum(heights * widths) - heights * widths)
     height, width, first_row, stride = (
-        gather(each, level) for each in (heights, widths, first_rows, ops.array(list(maps)))
+        gather(by_level, level) for by_level in (heights, widths, first_rows, ops.array(list(maps)))
     )
     first_row += ops.arange(batch, dtype="int32")[:, None] * height * width
     left, top, right, bottom = ops.unstack(
@@ -52,19 +52,22 @@ def roi_align(maps: Mapping[int, Tensor], boxes: Tensor, size: int) -> Tensor:
     indices = ops.reshape(rows, down) + ops.reshape(columns, across)
     weights = ops.reshape(row_weights, down) * ops.reshape(column_weights, across)
     summed = sparse_weighted_rows if use_tuned_kernels() else weighted_rows
-    cells = summed(table, *(ops.reshape(each, (-1, taps**2)) for each in (indices, weights)))
+    cells = summed(table, *(ops.reshape(x, (-1, taps**2)) for x in (indices, weights)))
     return ops.reshape(cells, (batch, count, size, size, channels))
 
 
 def _level_of(boxes: Tensor, strides: list[int]) -> Tensor:
-    """A box of 224 pixels reads stride 16, one of half that side stride 8, and so on."""
+    """Assigns each box to a pyramid level.
+
+    A box of 224 pixels reads stride 16, one of half that side stride 8, and so on.
+    """
     smallest_sides = [_CANONICAL_SIDE * stride / _CANONICAL_STRIDE for stride in strides[1:]]
     reaches = area(boxes)[..., None] >= ops.array(smallest_sides, boxes.dtype) ** 2
     return ops.sum(ops.cast(reaches, "int32"), axis=-1)
 
 
 def _taps(start: Tensor, end: Tensor, length: Tensor, size: int) -> tuple[Tensor, Tensor]:
-    """Along one axis, the pixels that each cell reads and their weights: `[B, R, size, taps]`."""
+    """Returns the pixels that each cell reads on one axis, and weights, `[B, R, size, taps]`."""
     fractions = (ops.arange(size * _SAMPLES, dtype=start.dtype) + 0.5) / (size * _SAMPLES)
     points = start[..., None] + fractions * (end - start)[..., None] - 0.5
     last = ops.cast(length - 1, start.dtype)[..., None]

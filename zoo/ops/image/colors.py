@@ -10,9 +10,9 @@ IMAGENET_STATISTICS = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 def standardize(images: Tensor) -> Tensor:
-    """From float RGB in 0..255 to ImageNet's zero mean and unit deviation."""
+    """Normalises float RGB `[..., 3]` in 0..255 by ImageNet's mean and standard deviation."""
     mean, deviation = (
-        ops.array([255 * each for each in values], dtype_of(images))
+        ops.array([255 * value for value in values], dtype_of(images))
         for values in IMAGENET_STATISTICS
     )
     return (images - mean) / deviation

@@ -1,7 +1,6 @@
-"""Runs a network on evenly overlapping crops of one size, and joins its answers."""
+"""Runs a network on evenly overlapping crops of one size, and merges its outputs."""
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 from keras import ops
 
@@ -12,11 +11,13 @@ from zoo.ops.precision import dtype_of
 def on_crops(
     network: Callable[[Tensor], Tensor], images: Tensor, size: Sequence[int], step: int, cells: int
 ) -> Tensor:
-    """Equals `network(images)` in shape. Where crops overlap, their answers are averaged.
+    """Runs `network` on sliding windows of `[B, H, W, 3]`, and averages where they overlap.
+
+    The result has the shape of `network(images)`, `[B, H / step x cells, W / step x cells, C]`.
 
     Args:
-        network: From `[B, H, W, 3]` to a map with `cells` cells for each `step` pixels of a side.
-        size: Of a crop. Like the sides of the images, a multiple of `step`, as its place will be.
+        network: Maps images to `cells` cells for each `step` pixels of a side.
+        size: The crop size. Like the images' sides and the crops' offsets, a multiple of `step`.
     """
     batch, height, width, _ = ops.shape(images)
     down, across = _starts(height, size[0], step), _starts(width, size[1], step)
@@ -37,16 +38,16 @@ def on_crops(
     return ops.transpose(left @ planes @ ops.transpose(right), (0, 2, 3, 1))
 
 
-def _starts(length: Any, side: int, step: int) -> Tensor:
-    """In steps, of as few crops as cover the `length`."""
+def _starts(length: int | Tensor, side: int, step: int) -> Tensor:
+    """Returns the offsets, in steps, of the fewest crops that cover `length`."""
     count, slack = (length + side - 1) // side, ops.maximum(length - side, 0) // step
     return ops.arange(count, dtype="int32") * slack // ops.maximum(count - 1, 1)
 
 
-def _places(starts: Tensor, side: Any) -> Tensor:
+def _places(starts: Tensor, side: int | Tensor) -> Tensor:
     return ops.reshape(starts[:, None] + ops.arange(side, dtype="int32"), (-1,))
 
 
-def _averaging(places: Tensor, length: Any, dtype: str) -> Tensor:
+def _averaging(places: Tensor, length: int | Tensor, dtype: str) -> Tensor:
     is_there = ops.cast(ops.arange(length, dtype="int32")[:, None] == places, dtype)
     return is_there / ops.sum(is_there, axis=1, keepdims=True)

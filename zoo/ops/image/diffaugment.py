@@ -1,7 +1,6 @@
 """DiffAugment (Zhao et al., 2020): changes of colour and place that gradients pass through."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from keras import ops
 
@@ -11,12 +10,12 @@ from zoo.ops.backend import Tensor
 _LONGEST_SHIFT, _CUTOUT_SIDE = 1 / 8, 1 / 2  # Of the image's side.
 
 
-def diff_augment(views: Sequence[Tensor], probability: Any = 1.0) -> list[Tensor]:
+def diff_augment(views: Sequence[Tensor], probability: float | Tensor = 1.0) -> list[Tensor]:
     """Changes brightness, saturation and contrast, shifts, and cuts a square out.
 
     Args:
-        views: Batches `[B, H, W, C]` in -1..1, whose images at one place in the batch change alike.
-        probability: Of each of the five changes, for each image.
+        views: Batches `[B, H, W, C]` in -1..1. Images at the same index change alike.
+        probability: The probability of each of the five changes, for each image.
     """
     batch, (height, width), dtype = ops.shape(views[0])[0], views[0].shape[1:3], views[0].dtype
     is_on = ops.unstack(ops.cast(random.uniform([batch, 5]) < probability, dtype), axis=1)
@@ -35,16 +34,16 @@ def diff_augment(views: Sequence[Tensor], probability: Any = 1.0) -> list[Tensor
         images = ops.einsum("byh,bhwc->bywc", down, images)
         return kept * ops.einsum("bxw,bywc->byxc", across, images)
 
-    return [change(each) for each in views]
+    return [change(view) for view in views]
 
 
 def _shift(amount: Tensor, side: int) -> Tensor:
-    """`[B, side, side]` matrices. A gather would do, but its gradient adds up in any order."""
+    """Returns `[B, side, side]` shift matrices. A gather's gradient would add up in any order."""
     pixels = ops.cast(ops.round(amount * (int(_LONGEST_SHIFT * side) + 0.5)), "int32")
     return ops.one_hot(ops.arange(side, dtype="int32") + pixels[:, None], side, dtype=amount.dtype)
 
 
 def _span(middle: Tensor, side: int) -> Tensor:
-    """`[B, side]`: 1 around `middle`, which is in -1..1."""
+    """Returns a `[B, side]` mask that is 1 around `middle`, which is in -1..1."""
     places = (ops.cast(ops.arange(side), middle.dtype) + 0.5) * 2 / side - 1
     return ops.cast(ops.abs(places - middle[:, None]) < _CUTOUT_SIDE, middle.dtype)

@@ -4,69 +4,67 @@ An instance map is int32 `[H, W]`: 0 where there is no instance, else 1 to N. Po
 pixels, with (0, 0) in the middle of the first.
 """
 
-from typing import Any
-
 import numpy as np
 from keras import ops
 
-from zoo.ops.backend import Tensor
+from zoo.ops.backend import Size, Tensor
 from zoo.ops.indexing import gather, segment_max, segment_sum, top_k
 from zoo.ops.loops import repeat
 from zoo.ops.precision import WIDEST_FLOAT, dtype_of
 
 
-def pixel_grid(size: Any, measured_in: Any = None) -> Tensor:
-    """The point of each pixel, `[H, W, 2]`; in the pixels of a resized copy, given its size."""
+def pixel_grid(size: Size, measured_in: Size | None = None) -> Tensor:
+    """Returns each pixel's (y, x), `[H, W, 2]`, optionally in a copy resized to `measured_in`."""
     axes = ops.meshgrid(
         ops.arange(size[0], dtype="int32"), ops.arange(size[1], dtype="int32"), indexing="ij"
     )
     points = ops.cast(ops.stack(axes, axis=-1), "float32")
     if measured_in is None:
         return points
-    own, other = (ops.cast(ops.array(each), "float32") for each in (size, measured_in))
-    return (points + 0.5) * other / own - 0.5
+    old_size, new_size = (ops.cast(ops.array(sides), "float32") for sides in (size, measured_in))
+    return (points + 0.5) * new_size / old_size - 0.5
 
 
-def areas(instance_map: Tensor, count: Any) -> Tensor:
-    """The pixels of each of `count` instances, int32 `[N]`."""
+def areas(instance_map: Tensor, count: int | Tensor) -> Tensor:
+    """Counts the pixels of each of N = `count` instances of `[H, W]`, as int32 `[N]`."""
     return segment_sum(ops.ones_like(instance_map), instance_map - 1, count)
 
 
 def areas_by_image(ids: Tensor, count: int) -> Tensor:
-    """From ids `[B, H, W]` to each one's pixels, int32 `[B, count]`. The id `count` is left out."""
+    """Counts each id's pixels in `[B, H, W]`, as int32 `[B, count]`. The id `count` is void."""
     batch = ops.shape(ids)[0]
     bins = ops.reshape(ids + ops.arange(batch, dtype="int32")[:, None, None] * (count + 1), [-1])
     pixels = segment_sum(ops.ones_like(bins), bins, batch * (count + 1))
     return ops.reshape(pixels, (batch, count + 1))[:, :count]
 
 
-def means(values: Tensor, instance_map: Tensor, count: Any) -> Tensor:
+def means(values: Tensor, instance_map: Tensor, count: int | Tensor) -> Tensor:
     """Averages `[H, W, D]` over each instance, to `[N, D]`. One without pixels gets zeros."""
     sums = segment_sum(ops.cast(values, WIDEST_FLOAT), instance_map - 1, count)
     sizes = ops.cast(ops.maximum(areas(instance_map, count), 1), WIDEST_FLOAT)
     return ops.cast(sums / sizes[:, None], dtype_of(values))
 
 
-def extents(points: Tensor, instance_map: Tensor, count: Any) -> Tensor:
-    """The height and width, `[N, 2]`, that each instance spans of `points`, `[H, W, 2]`."""
+def extents(points: Tensor, instance_map: Tensor, count: int | Tensor) -> Tensor:
+    """Returns the height and width, `[N, 2]`, that each instance spans of `points`, `[H, W, 2]`."""
     lowest = -segment_max(-points, instance_map - 1, count)
     highest = segment_max(points, instance_map - 1, count)
     return ops.where(highest >= lowest, highest - lowest + 1, 0)
 
 
 def paint(values: Tensor, instance_map: Tensor) -> Tensor:
-    """Gives each pixel its instance's row of `[N, ...]`, and zeros to those without one."""
+    """Looks up each pixel's instance in `[N, ...]`, to `[H, W, ...]`. Instance 0 gets zeros."""
     nothing = ops.zeros((1, *values.shape[1:]), dtype_of(values))
     return gather(ops.concatenate([nothing, values]), instance_map)
 
 
-def pair_sums(values: Tensor, rows: Tensor, columns: Tensor, shape: Any) -> Tensor:
-    """Adds `values` up in a table of `shape`, each at its row and column."""
+def pair_sums(values: Tensor, rows: Tensor, columns: Tensor, shape: Size) -> Tensor:
+    """Scatter-adds `values` at `rows` and `columns`, all `[...]`, into a 2D table of `shape`."""
     return ops.reshape(segment_sum(values, rows * shape[1] + columns, shape[0] * shape[1]), shape)
 
 
-def heatmap(centers: Tensor, size: Any, sigma: float) -> Tensor:
-    """The highest of Gaussian bumps on the pixels nearest to `centers`, `[N, 2]`: `[H, W]`."""
+def heatmap(centers: Tensor, size: Size, sigma: float) -> Tensor:
+    """Draws the `[H, W]` maximum of Gaussians on the pixels nearest to `centers`, `[N, 2]`."""
     reach, height, width = int(3 * sigma) + 1, size[0], size[1]
     steps = ops.reshape(pixel_grid((2 * reach + 1,) * 2) - reach, (-1, 2))
     bump = ops.exp(-ops.sum(steps**2, axis=-1) / (2 * sigma**2))
@@ -77,9 +75,9 @@ def heatmap(centers: Tensor, size: Any, sigma: float) -> Tensor:
 
 
 def peaks(heights: Tensor, threshold: float, window: int, limit: int) -> tuple[Tensor, Tensor]:
-    """The up to `limit` highest pixels of `[H, W]` that top their `window`, an odd length.
+    """Finds up to `limit` local maxima of `[H, W]`, each within a `window` of odd side.
 
-    Returns their points, `[N, 2]`, and their heights, `[N]`, which fall.
+    Returns their points, `[N, 2]`, and their heights, `[N]`, highest first.
     """
     highest = ops.pad(heights, [(window // 2,) * 2] * 2, constant_values=threshold)[None, ..., None]
     for shape in (window, 1), (1, window):
@@ -94,16 +92,19 @@ def peaks(heights: Tensor, threshold: float, window: int, limit: int) -> tuple[T
 
 
 def assign(points: Tensor, takes_part: Tensor, centers: Tensor) -> Tensor:
-    """The instance map that joins each pixel's point, `[H, W, 2]`, to the nearest of `centers`.
+    """Assigns each pixel's point, `[H, W, 2]`, to the nearest of `centers`, `[N, 2]`.
 
-    It takes one centre at a time, so that memory does not grow as pixels times centres.
+    Returns an instance map, `[H, W]`, which is 0 where the boolean `takes_part`, `[H, W]`, is
+    false. It takes one centre at a time, so that memory does not grow as pixels times centres.
     """
     y, x = ops.unstack(points[takes_part], 2, axis=-1)
 
-    def compare(index: Any, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        least, nearest = state
+    def compare(index: int | Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+        min_distance, nearest = state
         distances = ops.square(y - centers[index, 0]) + ops.square(x - centers[index, 1])
-        return ops.minimum(distances, least), ops.where(distances < least, index + 1, nearest)
+        return ops.minimum(distances, min_distance), ops.where(
+            distances < min_distance, index + 1, nearest
+        )
 
     start = ops.zeros_like(y) + np.inf, ops.zeros_like(y, "int32")
     _, nearest = repeat(ops.shape(centers)[0], compare, start)

@@ -3,14 +3,14 @@
 A size is (height, width): plain numbers where it is known while tracing, and else a tensor.
 """
 
-from typing import Any
+from collections.abc import Sequence
 
 import keras
 import numpy as np
 from keras import ops
 
 from zoo.ops import native
-from zoo.ops.backend import ON_TENSORFLOW, Tensor, native_on_tensorflow, tf
+from zoo.ops.backend import ON_TENSORFLOW, Size, Tensor, native_on_tensorflow, tf
 from zoo.ops.indexing import argmax
 from zoo.ops.kernels import use_portable_kernels
 from zoo.ops.loops import repeat
@@ -23,16 +23,16 @@ _DETR_ASPECT_RATIO = 1333 / 800
 _CLASSES_AT_ONCE = 8
 
 
-def size_of(images: Tensor) -> Any:
-    """Of `[..., H, W, C]`."""
+def size_of(images: Tensor) -> Size:
+    """Returns the (height, width) of `[..., H, W, C]`."""
     size = ops.shape(images)[-3:-1]
     return tuple(size) if _is_static(size) else ops.convert_to_tensor(size)
 
 
 def size_at_scale(
-    size: Any, training_size: tuple[int, int], zoom: Any = 1.0, multiple: int = 1
-) -> Any:
-    """The size at which an image of `size` is trained on and predicted.
+    size: Size, training_size: tuple[int, int], zoom: float | Tensor = 1.0, multiple: int = 1
+) -> Size:
+    """Returns the size at which an image of `size` is trained on and predicted.
 
     The image keeps its aspect ratio and just covers `training_size`, so a square training size is
     the length of the short side. A panorama stops growing at four times the training size.
@@ -41,9 +41,9 @@ def size_at_scale(
 
 
 def size_within(
-    size: Any, training_size: Any, zoom: Any = 1.0, short_side: int | None = None
-) -> Any:
-    """As `size_at_scale`, but the image just fits into `training_size`, as detectors want it.
+    size: Size, training_size: Size, zoom: float | Tensor = 1.0, short_side: int | None = None
+) -> Size:
+    """Returns the size at which an image just fits into `training_size`, as detectors need.
 
     Its shorter side stops growing at `short_side`.
     """
@@ -54,34 +54,37 @@ def size_within(
     return zoomed_size(size * factor, zoom)
 
 
-def size_by_short_side(size: Any, training_size: tuple[int, int], multiple: int = 1) -> Any:
-    """As `size_at_scale`, by DETR's rule: 800 stops the longer side at 1333, and it rounds down."""
+def size_by_short_side(size: Size, training_size: tuple[int, int], multiple: int = 1) -> Size:
+    """Returns the size by DETR's rule: a short side of 800 caps the long at 1333, rounded down."""
     covering = _covering(size, training_size, _DETR_ASPECT_RATIO)
     return zoomed_size((np if _is_static(size) else ops).floor(covering + 1e-3), 1, multiple)
 
 
-def _covering(size: Any, training_size: tuple[int, int], longest: float) -> Any:
-    """Unrounded. The longer side stops at `longest` times that of `training_size`."""
+def _covering(size: Size, training_size: tuple[int, int], longest: float) -> Tensor:
+    """Returns the unrounded size that covers `training_size`, up to `longest` times its length."""
     size, xp = _as_float(size), np if _is_static(size) else ops
     factor = xp.max(_as_float(training_size) / size)
     return size * xp.minimum(factor, longest * max(training_size) / xp.max(size))
 
 
-def zoomed_size(size: Any, zoom: Any, multiple: int = 1) -> Any:
-    """`size` times `zoom`, rounded to a positive multiple."""
+def zoomed_size(size: Size, zoom: float | Tensor, multiple: int = 1) -> Size:
+    """Returns `size` times `zoom`, rounded to a positive multiple of `multiple`."""
     steps = _as_float(size) * zoom / multiple
     if _is_static(steps):
-        return tuple(max(round(each), 1) * multiple for each in steps.tolist())
+        return tuple(max(round(side), 1) * multiple for side in steps.tolist())
     return ops.maximum(ops.cast(ops.round(steps), "int32"), 1) * multiple
 
 
-def resize(maps: Tensor, size: Any) -> Tensor:
-    """Resizes float `[B, H, W, C]` bilinearly, with half-pixel centres, keeping the dtype."""
+def resize(maps: Tensor, size: Size) -> Tensor:
+    """Resizes float `[B, H, W, C]` bilinearly to `[B, *size, C]`, with half-pixel centres.
+
+    It keeps the dtype.
+    """
     return maps if _has_size(maps, size) else ops.cast(bilinear(maps, size), dtype_of(maps))
 
 
-def resize_rows(maps: Tensor, size: Any, first: Any, end: Any) -> Tensor:
-    """Equals `resize(maps, size)[:, first:end]`, without making the other rows."""
+def resize_rows(maps: Tensor, size: Size, first: int | Tensor, end: int | Tensor) -> Tensor:
+    """Computes only `resize(maps, size)[:, first:end]`, which is `[B, end - first, size[1], C]`."""
     height = ops.shape(maps)[1]
     step = ops.cast(height, "float32") / ops.cast(size[0], "float32")
     points = (ops.cast(ops.arange(first, end), "float32") + 0.5) * step - 0.5
@@ -92,14 +95,16 @@ def resize_rows(maps: Tensor, size: Any, first: Any, end: Any) -> Tensor:
 
 
 @native_on_tensorflow(native.bilinear)
-def bilinear(maps: Tensor, size: Any) -> Tensor:
+def bilinear(maps: Tensor, size: Size) -> Tensor:
+    """Resizes `[B, H, W, C]` bilinearly to `[B, *size, C]`, in at least float32."""
     return ops.image.resize(at_least_float32(maps), tuple(size), data_format="channels_last")
 
 
-def resize_antialiased(images: Tensor, size: Any, method: str = "bilinear") -> Tensor:
-    """Resizes pictures to float32 without aliasing, which a GAN would learn and its scores see.
+def resize_antialiased(images: Tensor, size: Size, method: str = "bilinear") -> Tensor:
+    """Resizes `[B, H, W, C]` to float32 `[B, *size, C]`, with antialiasing.
 
-    `method` is "bilinear" or "bicubic", as Pillow has them. The second may overshoot the range.
+    A GAN would learn aliasing, and its scores would see it. `method` is "bilinear" or "bicubic", as
+    Pillow has them. The second may overshoot the range.
     """
     if _has_size(images, size):
         return ops.cast(images, "float32")
@@ -111,21 +116,27 @@ def resize_antialiased(images: Tensor, size: Any, method: str = "bilinear") -> T
     return ops.transpose(down @ planes @ ops.transpose(across), (0, 2, 3, 1))
 
 
-def resize_like_pillow(images: Tensor, size: Any) -> Tensor:
-    """Bilinear, across and then down, rounding each time, as published models' inputs were made."""
+def resize_like_pillow(images: Tensor, size: Size) -> Tensor:
+    """Resizes `[B, H, W, C]` in 0..255 to `[B, *size, C]`, as published models' inputs were.
+
+    Like Pillow, it resizes bilinearly across and then down, and rounds each time.
+    """
     for step in (size_of(images)[0], size[1]), (size[0], size[1]):
         # Halves are common, and must go up whichever way a kernel's own rounding went.
         images = ops.floor(resize_antialiased(images, step) + 0.501)
     return images
 
 
-def resize_bicubic(images: Tensor, size: Any) -> Tensor:
-    """Of RGB in 0..255, for classifiers. Pretrained ones lose accuracy on bilinear enlargements."""
+def resize_bicubic(images: Tensor, size: Size) -> Tensor:
+    """Resizes RGB `[B, H, W, 3]` in 0..255 bicubically to `[B, *size, 3]`.
+
+    Pretrained classifiers lose accuracy on bilinear enlargements.
+    """
     return ops.clip(resize_antialiased(images, size, "bicubic"), 0, 255)
 
 
 def resize_and_crop(images: Tensor, size: tuple[int, int], zoom: float = 1.0) -> Tensor:
-    """Resizes RGB to cover `size` times `zoom`, and cuts `size` from the middle.
+    """Resizes RGB `[B, H, W, 3]` to cover `size` x `zoom`, and centre-crops `[B, *size, 3]`.
 
     It rounds as torchvision does, since half a pixel's shift can change a probability by a tenth.
     """
@@ -138,8 +149,8 @@ def resize_and_crop(images: Tensor, size: tuple[int, int], zoom: float = 1.0) ->
     return _center_crop(resize_bicubic(images, scaled), size)
 
 
-def _center_crop(images: Tensor, size: Any) -> Tensor:
-    """A side that is shorter than `size` stays whole."""
+def _center_crop(images: Tensor, size: Size) -> Tensor:
+    """Crops the centre. A side that is shorter than `size` stays whole."""
     excess = _as_float(size_of(images)) - _as_float(size)
     if _is_static(size_of(images)) and _is_static(size):
         top, left = np.round(np.maximum(excess, 0) / 2).astype(int).tolist()
@@ -148,8 +159,8 @@ def _center_crop(images: Tensor, size: Any) -> Tensor:
     return images[:, top : top + size[0], left : left + size[1]]
 
 
-def bicubic_weights(old: int, new: Any) -> Tensor:
-    """The `[new, old]` matrix that resizes one axis as PyTorch does; TensorFlow's cubic differs."""
+def bicubic_weights(old: int, new: int | Tensor) -> Tensor:
+    """Returns the `[new, old]` matrix of PyTorch's bicubic resize, which is not TensorFlow's."""
     points = _pixel_centers(new) * old / ops.cast(new, "float32") - 0.5
     taps = np.arange(-2, old + 2)
     gaps = ops.abs(points[:, None] - ops.array(taps.astype(np.float32)))
@@ -157,14 +168,14 @@ def bicubic_weights(old: int, new: Any) -> Tensor:
     return _cubic(gaps, -0.75) @ ops.array(beyond_repeats_edge)
 
 
-def resized_argmax(logits: Tensor, size: Any) -> Tensor:
-    """The best class of `[h, w, C]` at each pixel of `size`, without holding all C at that size."""
+def resized_argmax(logits: Tensor, size: Size) -> Tensor:
+    """Returns the argmax, `[H, W]`, of `[h, w, C]` resized to `size`, a few classes at a time."""
 
-    def compare(chunk: Any, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+    def compare(chunk: int | Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         (highest, labels), first = state, chunk * _CLASSES_AT_ONCE
-        some = resize(logits[..., first : first + _CLASSES_AT_ONCE], size)
-        best, own = ops.max(some, -1), first + argmax(some, -1)
-        return ops.maximum(best, highest), ops.where(best > highest, own, labels)
+        resized = resize(logits[..., first : first + _CLASSES_AT_ONCE], size)
+        best, chunk_labels = ops.max(resized, -1), first + argmax(resized, -1)
+        return ops.maximum(best, highest), ops.where(best > highest, chunk_labels, labels)
 
     shape = size[0], size[1]
     start = ops.full(shape, -np.inf, dtype_of(logits)), ops.zeros(shape, "int32")
@@ -180,37 +191,40 @@ def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
     return pad(images, bottom, right)
 
 
-def pad(images: Tensor, bottom: Any, right: Any, color: Any = MEAN_COLOR) -> Tensor:
+def pad(
+    images: Tensor, bottom: int | Tensor, right: int | Tensor, color: Sequence[int] = MEAN_COLOR
+) -> Tensor:
+    """Pads float RGB `[B, H, W, 3]` with `color`, to `[B, H + bottom, W + right, 3]`."""
     ground = ops.array(color, dtype_of(images))
     return ops.pad(images - ground, [(0, 0), (0, bottom), (0, right), (0, 0)]) + ground
 
 
-def _is_static(values: Any) -> bool:
+def _is_static(values: object) -> bool:
     return not any(map(ops.is_tensor, keras.tree.flatten(values)))
 
 
-def _as_float(size: Any) -> Any:
+def _as_float(size: Size) -> Tensor:
     return np.asarray(size, np.float32) if _is_static(size) else ops.cast(size, "float32")
 
 
-def _has_size(maps: Tensor, size: Any) -> bool:
-    """Whether that is known while tracing."""
+def _has_size(maps: Tensor, size: Size) -> bool:
+    """Returns whether `maps` is known, while tracing, to have `size`."""
     return _is_static(size) and tuple(maps.shape[-3:-1]) == tuple(size)
 
 
-def _pixel_centers(length: Any) -> Tensor:
+def _pixel_centers(length: int | Tensor) -> Tensor:
     return ops.cast(ops.arange(length), "float32") + 0.5
 
 
 def _cubic(gaps: Tensor, slope: float) -> Tensor:
-    """Keys' kernel, which has `slope` at a gap of 1."""
+    """Evaluates Keys' cubic kernel, which has `slope` at a gap of 1."""
     gaps = ops.minimum(gaps, 2)
     near = ((slope + 2) * gaps - (slope + 3)) * gaps**2 + 1
     return ops.where(gaps < 1, near, slope * (((gaps - 5) * gaps + 8) * gaps - 4))
 
 
-def filter_weights(old: Any, new: Any, method: str) -> Tensor:
-    """`[new, old]`: one axis of an antialiased resize, for which XLA and exports have no op."""
+def filter_weights(old: int | Tensor, new: int | Tensor, method: str) -> Tensor:
+    """Returns the `[new, old]` matrix of an antialiased resize, which XLA and exports lack."""
     step = ops.cast(old, "float32") / ops.cast(new, "float32")
     gaps = ops.abs(_pixel_centers(new)[:, None] * step - _pixel_centers(old))
     gaps /= ops.maximum(step, 1)

@@ -13,7 +13,7 @@ def captioned(image: np.ndarray, lines: Sequence[str]) -> np.ndarray:
     sheet = Image.new("RGB", (_SIDE, _SIDE + _LINE * len(lines) + 4), "white")
     sheet.paste(ImageOps.pad(Image.fromarray(image), (_SIDE, _SIDE), color="white"))
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(_TEXT_SIZE)
-    for row, line in enumerate(" ".join(each.split()) for each in lines):
+    for row, line in enumerate(" ".join(text.split()) for text in lines):
         while font.getlength(line) > _SIDE - 8:
             line = line[:-4] + "..."
         pen.text((4, _SIDE + 2 + row * _LINE), line, "black", font)

@@ -7,13 +7,13 @@ from PIL import Image, ImageDraw
 
 _SIDE = 128
 _CONTEXT = 1.5
-_LEAST_PIXELS = 32
+_MIN_PIXELS = 32
 
 
 def crop_around(image: np.ndarray, bbox: Sequence[float], color: tuple[int, ...]) -> Image.Image:
-    """A square of uint8 `[H, W, 3]` about COCO's x, y, width and height, which it outlines."""
+    """Crops a square of uint8 `[H, W, 3]` around a COCO box (x, y, width, height), and draws it."""
     corner, sides, size = np.array(bbox[:2]), np.array(bbox[2:]), np.array(image.shape[1::-1])
-    side = int(np.clip(_CONTEXT * sides.max(), _LEAST_PIXELS, max(*size, _LEAST_PIXELS)))
+    side = int(np.clip(_CONTEXT * sides.max(), _MIN_PIXELS, max(*size, _MIN_PIXELS)))
     room = size - side  # Where that is negative, the image is centred.
     start = np.where(room > 0, np.clip(corner + (sides - side) / 2, 0, room), room / 2).astype(int)
     square = Image.fromarray(image).crop((*start, *(start + side))).resize((_SIDE, _SIDE))

@@ -6,13 +6,13 @@ import numpy as np
 from PIL import Image
 
 _GAP = 2
-_SMALLEST_SIDE = 64
+_MIN_SIDE = 64
 
 
 def grid(images: Sequence[np.ndarray], columns: int) -> Image.Image:
-    """Of uint8 `[H, W, 1 or 3]`, row by row. Small images are enlarged by whole pixels."""
-    height, width = np.max([each.shape[:2] for each in images], axis=0).tolist()
-    zoom, columns = max(_SMALLEST_SIDE // max(height, width), 1), min(columns, len(images))
+    """Tiles uint8 `[H, W, 1 or 3]` images row by row. Small ones are enlarged by whole pixels."""
+    height, width = np.max([image.shape[:2] for image in images], axis=0).tolist()
+    zoom, columns = max(_MIN_SIDE // max(height, width), 1), min(columns, len(images))
     down, across, rows = zoom * height + _GAP, zoom * width + _GAP, -(-len(images) // columns)
     sheet = np.full((rows * down + _GAP, columns * across + _GAP, 3), 255, np.uint8)
     for index, image in enumerate(images):

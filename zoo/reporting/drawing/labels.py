@@ -13,7 +13,7 @@ _FARTHEST_LINES = 3  # Farther off, a label would seem to be another object's.
 
 
 class Label(NamedTuple):
-    """`box` is what it names: left, top, right and bottom. It is centred on a mere point."""
+    """The text for a `box` (left, top, right, bottom). It is centred on a box that is a point."""
 
     text: str
     color: Sequence[float]
@@ -25,7 +25,7 @@ def text_size(picture: Image.Image) -> int:
 
 
 def draw_labels(picture: Image.Image, labels: Iterable[Label]) -> list[Box]:
-    """In place, the first ones first. One that finds no room is left out. Returns their places."""
+    """Draws labels in place and in order, skipping any without room, and returns their boxes."""
     pen, font = ImageDraw.Draw(picture), ImageFont.load_default(text_size(picture))
     height = text_size(picture) + 2 * _PADDING
     taken: list[Box] = []
@@ -36,8 +36,8 @@ def draw_labels(picture: Image.Image, labels: Iterable[Label]) -> list[Box]:
             left = max(min(round(x), picture.width - width), 0)
             top = max(min(round(y), picture.height - height), 0)
             place = left, top, left + width, top + height
-            if not any(_overlap(place, each) for each in taken):
-                color = tuple(int(each) for each in label.color)
+            if not any(_overlap(place, other) for other in taken):
+                color = tuple(int(channel) for channel in label.color)
                 ink = "white" if np.dot(color, (0.3, 0.6, 0.1)) < 130 else "black"
                 pen.rectangle((left, top, left + width - 1, top + height - 1), color)
                 pen.text((left + _PADDING, top + height / 2), text, ink, font, "lm")
@@ -47,14 +47,14 @@ def draw_labels(picture: Image.Image, labels: Iterable[Label]) -> list[Box]:
 
 
 def draw_list(picture: Image.Image, lines: Iterable[str]) -> None:
-    """Down from the top left corner, as far as there is room."""
+    """Draws lines of text down from the top left corner, as far as there is room."""
     height = text_size(picture) + 2 * _PADDING
     rows = zip(lines, range(height, picture.height, height), strict=False)
     draw_labels(picture, [Label(line, (30, 30, 30), (0, y, 1, y)) for line, y in rows])
 
 
 def _corners(box: Sequence[float], width: int, height: int) -> Iterator[tuple[float, float]]:
-    """Where a label's top left corner may go, the best first."""
+    """Yields the positions that a label's top left corner may take, the best first."""
     left, top, right, bottom = box
     if left == right:
         left = right = left - width / 2

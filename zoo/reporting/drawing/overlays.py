@@ -17,7 +17,7 @@ _PAPER, _INK = (255, 255, 255), (30, 30, 30)
 
 
 def vivid_color(number: int) -> tuple[float, float, float]:
-    """RGB in 0..255. It depends on the number alone, and nearby numbers are far apart."""
+    """Returns a fixed RGB colour in 0..255 for a number. Nearby numbers get distant colours."""
     red, green, blue = colorsys.hsv_to_rgb(
         number * _GOLDEN_TURN % 1, 0.85, (1, 0.72)[number // 8 % 2]
     )
@@ -28,7 +28,7 @@ _CLASS_COLORS = np.array([(0, 0, 0), *map(vivid_color, range(254)), (255, 255, 2
 
 
 def class_colors(labels: np.ndarray) -> np.ndarray:
-    """From `[...]` to uint8 `[..., 3]`: black for 0, white for 255, and none that is grey."""
+    """Maps labels `[...]` to uint8 `[..., 3]`: black for 0, white for 255, and never grey."""
     return _CLASS_COLORS[np.where(labels > 255, labels % 254 + 1, labels)]
 
 

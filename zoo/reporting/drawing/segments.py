@@ -22,7 +22,7 @@ def overlay_classes(
     """Tints uint8 `[H, W, 3]` by `[H, W]` labels, and names each class on its widest part."""
     picture = Image.fromarray(overlay(image, labels))
     present = np.flatnonzero(np.bincount(labels.ravel())).tolist()
-    draw_labels(picture, [_class_label(labels == each, each, class_names) for each in present])
+    draw_labels(picture, [_class_label(labels == n, n, class_names) for n in present])
     return np.asarray(picture)
 
 
@@ -59,7 +59,7 @@ def _class_label(inside: np.ndarray, label: int, class_names: Sequence[str]) -> 
 
 
 def _middle(inside: np.ndarray) -> list[float]:
-    """The x and y that lie deepest within a boolean `[H, W]`, which may be a ring or in pieces."""
+    """Returns the x and y deepest within a boolean `[H, W]`, which may be a ring or in pieces."""
     ((rows, columns),) = scipy.ndimage.find_objects(inside.view(np.uint8))
     every = -(-max(inside[rows, columns].shape) // _SEARCHED_SIDE)
     depth = scipy.ndimage.distance_transform_edt(np.pad(inside[rows, columns][::every, ::every], 1))
@@ -68,13 +68,13 @@ def _middle(inside: np.ndarray) -> list[float]:
 
 
 def with_depth(picture: np.ndarray, metres: np.ndarray, max_depth: float) -> np.ndarray:
-    """The depth beside the picture, or below a wide one."""
+    """Puts a depth map `[H, W]` beside a picture `[H, W, 3]`, or below a wide one."""
     is_wide = picture.shape[1] > 2 * picture.shape[0]
     return np.concatenate([picture, depth_colors(metres, max_depth)], axis=0 if is_wide else 1)
 
 
 def depth_colors(metres: np.ndarray, max_depth: float) -> np.ndarray:
-    """From `[H, W]` to uint8 `[H, W, 3]`: near is bright, on a log scale, and unknown is grey."""
+    """Maps `[H, W]` to uint8 `[H, W, 3]`: near is bright, on a log scale, and unknown is grey."""
     farness = 1 + np.log(np.maximum(metres, 1e-6) / max_depth) / np.log(_DEPTH_SPAN)
     stops = np.linspace(0, 1, len(_DEPTH_RAMP))
     colors = np.stack([np.interp(farness, stops, channel) for channel in _DEPTH_RAMP.T], axis=-1)
