@@ -10,8 +10,7 @@ from zoo.errors import UserError
 from zoo.hub.catalogue import NOT_RUN, PRETRAINED, Pretrained
 from zoo.hub.class_matching import ClassMap, log_matches, match_classes
 from zoo.hub.class_names import NamedClass
-from zoo.hub.converters.architectures import CONVERTERS, Tensors
-from zoo.hub.converters.tensors import Variables, assign_tensors, read_tensors
+from zoo.hub.converters.architectures import CONVERTERS, assign_checkpoint
 from zoo.hub.download import fetch
 from zoo.layers.attention import Linear
 from zoo.models.registry import create, find
@@ -20,7 +19,6 @@ from zoo.models.task import set_inference
 _log = logging.getLogger(__name__)
 
 NEW_CLASSES = "These classes are learnt from scratch."
-_SHAPING = ("width", "depth", "patch", "grid", "registers", "gated_mlp")
 
 
 def list_pretrained() -> list[str]:
@@ -108,29 +106,7 @@ def load_pretrained(
     for name, layer in heads.items():
         published = Linear(layer.kernel.shape[0], record.head_rows)
         variables |= {f"{name}.weight": published.kernel, f"{name}.bias": published.bias}
-    tensors = _assign(variables, model, record, converter.unused)
+    tensors = assign_checkpoint(variables, model, record, fetch(record.source), converter.unused)
     rows = [[named.row for named in classes] for classes in matches]
     for name, layer in heads.items():
         converter.fill(model, layer, tensors[f"{name}.weight"], tensors[f"{name}.bias"], rows)
-
-
-def load_backbone(backbone: keras.Model, record: Pretrained) -> None:
-    """Loads the backbone of a published checkpoint into a `ViT`."""
-    names = CONVERTERS[record.model].backbone
-    assert names
-    # A block too few would go unnoticed among the tensors of the model's other parts.
-    for key, size in record.sizes().backbone.items():
-        if key in _SHAPING and backbone.get_config()[key] != size:
-            raise UserError(f"The ViT of {record.name} has {key}={size}. Give this one the same.")
-    _assign(names(backbone, record.prefix), backbone, record, unused="")
-
-
-def _assign(variables: Variables, model: keras.Model, record: Pretrained, unused: str) -> Tensors:
-    path = fetch(record.source)
-    tensors = CONVERTERS[record.model].prepare(read_tensors(path))
-    mismatch = (
-        f"{path} does not fit this {type(model).__name__}: {{}}. Leave the model's sizes as "
-        f"{record.name} has them; if they are, delete that file, to fetch it again."
-    )
-    assign_tensors(variables, tensors, mismatch, unused)
-    return tensors

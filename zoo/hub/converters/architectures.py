@@ -1,17 +1,19 @@
 """Maps each model's variables and class heads to the tensors of its published file."""
 
 from collections.abc import Callable
+from pathlib import Path
 from typing import NamedTuple
 
 import keras
 import numpy as np
 
+from zoo.hub.catalogue import Pretrained
 from zoo.hub.converters import vit_names
 from zoo.hub.converters.class_heads import Rows, fill_linear_head, fill_query_head
-from zoo.hub.converters.tensors import Variables, renamed
+from zoo.hub.converters.tensors import Variables, assign_tensors, read_tensors, renamed
 from zoo.hub.converters.timm_weights import NORM_STATISTICS, timm_variables
 
-Tensors = dict[str, np.ndarray]
+Arrays = dict[str, np.ndarray]
 
 
 class Converter(NamedTuple):
@@ -33,7 +35,7 @@ class Converter(NamedTuple):
     fill: Callable[[keras.Model, keras.Layer, np.ndarray, np.ndarray, Rows], None] = (
         fill_linear_head
     )
-    prepare: Callable[[Tensors], Tensors] = dict
+    prepare: Callable[[Arrays], Arrays] = dict
 
 
 _DETR = {
@@ -151,9 +153,9 @@ def _rfdetr_heads(model: keras.Model) -> dict[str, keras.Layer]:
     return heads | {"class_embed": model.transformer.classifier}
 
 
-def _split_projections(tensors: Tensors) -> Tensors:
+def _split_projections(tensors: Arrays) -> Arrays:
     """Splits the query, key and value projections, which PyTorch's attention stacks."""
-    split: Tensors = {}
+    split: Arrays = {}
     for name, tensor in tensors.items():
         layer, is_stacked, kind = name.partition("in_proj_")
         thirds = zip("qkv", np.array_split(tensor, 3) if is_stacked else (), strict=False)
@@ -163,7 +165,7 @@ def _split_projections(tensors: Tensors) -> Tensors:
     return split
 
 
-def _as_in_dinov2(tensors: Tensors) -> Tensors:
+def _as_in_dinov2(tensors: Arrays) -> Arrays:
     """Converts EoMT's tensors to DINOv2's layout.
 
     EoMT's class token has no position, and its files may keep SwiGLU's halves apart.
@@ -214,3 +216,16 @@ CONVERTERS = {
     **dict.fromkeys(["EoMT", "InstanceEoMT", "PanopticEoMT"], _FOR_EOMT),
     "SAM": Converter(None, _named(_SAM, ""), r"^prompt_encoder\.mask_embed\."),
 }
+
+
+def assign_checkpoint(
+    variables: Variables, model: keras.Model, record: Pretrained, path: Path, unused: str
+) -> Arrays:
+    """Fills some of the model's variables from the record's file, and returns all its tensors."""
+    tensors = CONVERTERS[record.model].prepare(read_tensors(path))
+    mismatch = (
+        f"{path} does not fit this {type(model).__name__}: {{}}. Leave the model's sizes as "
+        f"{record.name} has them; if they are, delete that file, to fetch it again."
+    )
+    assign_tensors(variables, tensors, mismatch, unused)
+    return tensors

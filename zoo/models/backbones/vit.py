@@ -3,21 +3,23 @@
 import os
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from zoo.errors import UserError
-from zoo.hub.catalogue import PRETRAINED
+from zoo.hub.catalogue import PRETRAINED, Pretrained
+from zoo.hub.converters.architectures import CONVERTERS, assign_checkpoint
 from zoo.hub.download import HubFile
 from zoo.layers.transformer import HEAD_WIDTH
 from zoo.models.backbones.backbone import Backbone, image_input
 from zoo.models.backbones.dinov2 import DINOv2, DINOv2Base, DINOv2Large, DINOv2Small
 from zoo.models.backbones.vision_transformer import LEARNT_GRID, PATCH, VisionTransformer
 from zoo.models.backbones.weight_files import locate_weights
-from zoo.models.pretrained import load_backbone
 from zoo.models.registry import register
 
 _DINOV2 = {variant.width: variant for variant in (DINOv2Small, DINOv2Base, DINOv2Large)}
 _NECK = {"filters": 256, "dropout": 0.3}
+_SHAPING = ("width", "depth", "patch", "grid", "registers", "gated_mlp")
 
 
 @register
@@ -85,9 +87,8 @@ class ViT(Backbone):
             trainable=trainable,
         )
         self.strides = {"P4": patch}
-        if record := PRETRAINED.get(str(weights)):
-            self.is_pretrained = True
-            load_backbone(self, record)
+        if path and (record := PRETRAINED.get(str(weights))):
+            self._load_from_model(record, path)
         else:
             self._load_weights_file(path, encoder.load_pretrained)
 
@@ -100,6 +101,19 @@ class ViT(Backbone):
     def size_divisor(self) -> int:
         """The side of a patch, times the windows on a side."""
         return self.encoder.patch * self.encoder.windows
+
+    def _load_from_model(self, record: Pretrained, path: Path) -> None:
+        """Loads the backbone's part of a whole model's checkpoint."""
+        names = CONVERTERS[record.model].backbone
+        assert names
+        # A block too few would go unnoticed among the tensors of the model's other parts.
+        for key, size in record.sizes().backbone.items():
+            if key in _SHAPING and self.get_config()[key] != size:
+                raise UserError(
+                    f"The ViT of {record.name} has {key}={size}. Give this one the same."
+                )
+        assign_checkpoint(names(self, record.prefix), self, record, path, unused="")
+        self.is_pretrained = True
 
 
 def without_neck(dinov2: DINOv2, taken: Sequence[int] | None = None) -> ViT:

@@ -73,7 +73,7 @@ class EoMTBase(TaskModel):
             backbone = without_neck(backbone)
         if not isinstance(backbone, ViT) or backbone.encoder.windows > 1:
             raise UserError(
-                "EoMT needs a ViT backbone without windowed attention. Use --backbone=DINOv2Small."
+                "EoMT's backbone must be a ViT without windows. Use --backbone=DINOv2Small."
             )
         depth, width = len(backbone.encoder.blocks), backbone.encoder.width
         if not 1 <= query_blocks <= depth:
@@ -82,7 +82,10 @@ class EoMTBase(TaskModel):
         if any(count is not None and count < 1 for count in counts):
             raise UserError("EoMT's sizes and counts must be positive.")
         if annealing_steps and not auxiliary_losses:
-            raise UserError("annealing_steps has no effect without auxiliary_losses. Leave it out.")
+            raise UserError(
+                "annealing_steps fades the attention masking, which needs auxiliary_losses. "
+                "Leave it out."
+            )
         super().__init__(num_classes, backbone, *of_task, **shared)
         if square and self.to_training_scale.image_size is None:
             raise UserError("square needs an image_size.")

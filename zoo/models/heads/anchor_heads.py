@@ -7,7 +7,7 @@ import keras
 from zoo.layers import CenteredConv2D
 from zoo.layers.norm import normalize
 
-_PRIOR = 0.01  # Of an object, so that the many empty anchors do not swamp the first steps.
+_PRIOR = 0.01  # The initial object probability, so that empty anchors do not swamp the first steps.
 
 
 def retinanet_head(

@@ -10,7 +10,7 @@ from zoo.ops.backend import Tensor, Tensors, tf
 from zoo.ops.image import instances
 from zoo.ops.indexing import gather, segment_sum
 
-_JITTER = 0.05  # Of an instance's extent.
+_JITTER = 0.05  # As a fraction of an instance's extent.
 _FALSE_PEAK_RATE = 0.2
 
 

@@ -10,7 +10,7 @@ from zoo.ops.detection import boxes as box_ops
 from zoo.ops.indexing import argmax, ensure_shape, gather, top_k
 from zoo.ops.loops import repeat
 
-_MOST_PAIRS = 2**23  # Of an object and a candidate, at once: 32 MB a tensor.
+_MOST_PAIRS = 2**23  # Pairs of an object and a candidate held at once: 32 MB a tensor.
 _TIE = 1e-5  # Anchors that all enclose a small object overlap it equally, but for rounding.
 
 

@@ -7,7 +7,7 @@ from keras import ops
 from zoo.ops import random
 from zoo.ops.backend import Tensor
 
-_LONGEST_SHIFT, _CUTOUT_SIDE = 1 / 8, 1 / 2  # Of the image's side.
+_LONGEST_SHIFT, _CUTOUT_SIDE = 1 / 8, 1 / 2  # As fractions of the image's side.
 
 
 def diff_augment(views: Sequence[Tensor], probability: float | Tensor = 1.0) -> list[Tensor]:

@@ -7,7 +7,7 @@ import numpy as np
 import scipy.ndimage
 from PIL import Image, ImageDraw, ImageFont
 
-LONGEST_PICTURE_SIDE = 640  # Of the pictures of an evaluation.
+LONGEST_PICTURE_SIDE = 640  # For the pictures of an evaluation.
 _GOLDEN_TURN = (5**0.5 - 1) / 2
 _OPACITY = 0.45
 _INSTANCE_OPACITY = 0.6
