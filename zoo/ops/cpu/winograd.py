@@ -82,7 +82,7 @@ class _Tiling:
     """Cuts a convolution's inputs of `size` into windows, each of which gives a tile of outputs.
 
     Attributes:
-        indices: Of the windows' pixels in the padded batch, by point, image, window and phase.
+        indices: The windows' pixels in the padded batch, by point, image, window and phase.
     """
 
     def __init__(
