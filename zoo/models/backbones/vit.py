@@ -3,21 +3,23 @@
 import os
 import warnings
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 from zoo.errors import UserError
-from zoo.hub.catalogue import PRETRAINED
+from zoo.hub.catalogue import PRETRAINED, Pretrained
+from zoo.hub.converters.architectures import CONVERTERS, assign_checkpoint
 from zoo.hub.download import HubFile
 from zoo.layers.transformer import HEAD_WIDTH
 from zoo.models.backbones.backbone import Backbone, image_input
 from zoo.models.backbones.dinov2 import DINOv2, DINOv2Base, DINOv2Large, DINOv2Small
 from zoo.models.backbones.vision_transformer import LEARNT_GRID, PATCH, VisionTransformer
 from zoo.models.backbones.weight_files import locate_weights
-from zoo.models.pretrained import load_backbone
 from zoo.models.registry import register
 
-_DINOV2 = {each.width: each for each in (DINOv2Small, DINOv2Base, DINOv2Large)}
+_DINOV2 = {variant.width: variant for variant in (DINOv2Small, DINOv2Base, DINOv2Large)}
 _NECK = {"filters": 256, "dropout": 0.3}
+_SHAPING = ("width", "depth", "patch", "grid", "registers", "gated_mlp")
 
 
 @register
@@ -33,10 +35,10 @@ class ViT(Backbone):
     Args:
         weights: None, "imagenet" for the DINOv2 of that `width`, the name of a pretrained model
             with the same sizes, or the path of a DINOv2's safetensors file.
-        width: A multiple of 64, which is that of a head.
+        width: A multiple of 64, which is the width of an attention head.
         grid: The side, in patches, of the table of positions. It is resized to each image.
         antialias: Resizes that table as RF-DETR does, and not as DINOv2 does.
-        registers: Further tokens without a place.
+        registers: The number of register tokens, which have no position.
         taken: The blocks, from 0, whose outputs P4 joins. By default the last.
         windows: Blocks attend within a grid of so many windows a side, but for `global_blocks`.
         gated_mlp: SwiGLU in place of GELU, as in the giant DINOv2.
@@ -85,13 +87,10 @@ class ViT(Backbone):
             trainable=trainable,
         )
         self.strides = {"P4": patch}
-        self.is_pretrained = path is not None
-        if record := PRETRAINED.get(str(weights)):
-            load_backbone(self, record)
-        elif path and path.name.endswith(".weights.h5"):
-            self._load_keras_weights(path)
-        elif path:
-            encoder.load_pretrained(path)
+        if path and (record := PRETRAINED.get(str(weights))):
+            self._load_from_model(record, path)
+        else:
+            self._load_weights_file(path, encoder.load_pretrained)
 
     @property
     def encoder(self) -> VisionTransformer:
@@ -103,9 +102,22 @@ class ViT(Backbone):
         """The side of a patch, times the windows on a side."""
         return self.encoder.patch * self.encoder.windows
 
+    def _load_from_model(self, record: Pretrained, path: Path) -> None:
+        """Loads the backbone's part of a whole model's checkpoint."""
+        names = CONVERTERS[record.model].backbone
+        assert names
+        # A block too few would go unnoticed among the tensors of the model's other parts.
+        for key, size in record.sizes().backbone.items():
+            if key in _SHAPING and self.get_config()[key] != size:
+                raise UserError(
+                    f"The ViT of {record.name} has {key}={size}. Give this one the same."
+                )
+        assign_checkpoint(names(self, record.prefix), self, record, path, unused="")
+        self.is_pretrained = True
+
 
 def without_neck(dinov2: DINOv2, taken: Sequence[int] | None = None) -> ViT:
-    """A `ViT` with a copy of its transformer, which sees images at their own scale."""
+    """Returns a `ViT` with a copy of a DINOv2's transformer, which sees images unscaled."""
     config = dinov2.get_config()
     if changed := [key for key, usual in _NECK.items() if config[key] != usual]:
         message = f"This model has no use for DINOv2's neck, nor for its {' and '.join(changed)}."
