@@ -32,7 +32,7 @@ def test_the_setting_wins():
 
 @pytest.mark.parametrize(
     ("given", "message"),
-    [({"dgo": "dog"}, "'dgo', and the data has not"), ({"dog": "dgo"}, "the model has not")],
+    [({"dgo": "dog"}, "not a class of the data"), ({"dog": "dgo"}, "not a class of the model")],
 )
 def test_a_slip_in_the_setting(given, message):
     with pytest.raises(UserError, match=message):

@@ -6,7 +6,7 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from zoo.evaluation.metrics.thresholds import LEAST_OBJECTS, OperatingPoint
+from zoo.evaluation.metrics.thresholds import MIN_OBJECTS, OperatingPoint
 
 
 def box(x, category, **more):
@@ -64,6 +64,6 @@ def test_no_threshold_is_better_by_pycocotools_matches(real_data):
     grid = np.linspace(0, 1, 51)
     assert 0.2 < thresholds.overall < 0.6 and f1(thresholds.overall) >= max(map(f1, grid))
     for category, own in zip(truth.cats, thresholds.per_class, strict=True):
-        assert (own is None) == (len(truth.getAnnIds([], [category], [], False)) < LEAST_OBJECTS)
+        assert (own is None) == (len(truth.getAnnIds([], [category], [], False)) < MIN_OBJECTS)
         if own is not None:
             assert f1(own, category) >= max(f1(each, category) for each in grid)

@@ -33,7 +33,7 @@ def test_true_targets_give_back_the_true_segments(voc2007):
         found, maps = model._decode(
             as_predicted(model.with_targets(sample), model), size, size, None
         )
-        return sample, model._answer(found, tf.range(tf.size(found.classes)) + 1, maps, None)
+        return sample, model._pack_outputs(found, tf.range(tf.size(found.classes)) + 1, maps, None)
 
     pairs = data.validation_samples(dataset.val).map(decode).as_numpy_iterator()
     for record, pair in zip(dataset.val, pairs, strict=True):

@@ -58,7 +58,7 @@ def test_sampling_is_balanced_and_even():
         *map(tf.constant, (np.tile(places, (images, 1)), positive, negative))
     )
     with random.step_scope(*tf.constant([1, 2, 0], tf.int64)):
-        indices, drawn = matching.sample(matches, 8, most_positives=3)
+        indices, drawn = matching.sample(matches, 8, max_positives=3)
     np.testing.assert_array_equal(drawn.object_index, indices)
     kinds = (2 * drawn.is_positive.numpy() + drawn.is_negative.numpy())[:3].tolist()
     assert kinds == [[2] * 3 + [1] * 5, [2] + [1] * 7, [2, 2, 1, 1, 1, 0, 0, 0]]
@@ -170,7 +170,7 @@ def test_matching_in_chunks_equals_the_dense_table(chunk, keep_best, monkeypatch
     objects, anchors = random_boxes((2, 11), 90).numpy(), random_boxes((1, 200), 90, seed=1)
     objects[0, 3] = objects[0, 9]  # Of equals, the first wins.
     objects[1, 5:] = objects[:, 10] = 0
-    monkeypatch.setattr(matching, "_MOST_PAIRS", 2 * 200 * chunk)
+    monkeypatch.setattr(matching, "_MAX_PAIRS", 2 * 200 * chunk)
     found = matching.match(tf.constant(objects), anchors, 0.6, 0.3, keep_best=keep_best)
 
     table = boxes.iou(objects, anchors).numpy()

@@ -6,7 +6,7 @@ from typing import Any
 
 from PIL import Image
 
-from zoo.reporting.embedding import as_address
+from zoo.reporting.embedding import to_data_url
 
 _EACH_END = 4
 Entry = dict[str, Any]
@@ -35,7 +35,7 @@ class BestAndWorst:
 
     def entries(self) -> list[Entry]:
         return [
-            {"name": n, "score": score, "picture": as_address(draw())}
+            {"name": n, "score": score, "picture": to_data_url(draw())}
             for score, n, draw in self._kept
         ]
 

@@ -7,7 +7,7 @@ from typing import Any
 from zoo.data import Record
 from zoo.evaluation.metrics.thresholds import OperatingPoint, Pair
 from zoo.reporting.drawing.crops import crop_around
-from zoo.reporting.embedding import as_address
+from zoo.reporting.embedding import to_data_url
 
 _MAX_CLASSES, _SHOWN_PER_KIND = 20, 6
 _COLORS = {"misses": (255, 190, 0), "false_alarms": (255, 0, 90)}
@@ -42,7 +42,7 @@ def gallery(
                 words.append(f"taken for {name}" if is_miss else f"labelled {name}")
             picture = crop_around(records[key].read_image(), entry["bbox"], _COLORS[kind])
             figure = {"name": records[key].name, "caption": ", ".join(words)}
-            figures.append(figure | {"picture": as_address(picture)})
+            figures.append(figure | {"picture": to_data_url(picture)})
         return figures
 
     worst = sorted(wrong, key=lambda label: (-sum(map(len, wrong[label].values())), label))

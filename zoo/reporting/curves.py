@@ -3,7 +3,7 @@
 import io
 from collections.abc import Mapping, Sequence
 
-from zoo.reporting.embedding import address_of
+from zoo.reporting.embedding import data_url
 
 Row = Mapping[str, float]
 
@@ -45,4 +45,4 @@ def plot_curves(curves: Mapping[str, Sequence[tuple[float, float]]]) -> str:
         text.set_parse_math(False)
     content = io.BytesIO()
     figure.savefig(content, format="svg", metadata=dict.fromkeys(["Creator", "Date"]))
-    return address_of(content.getvalue(), "image/svg+xml")
+    return data_url(content.getvalue(), "image/svg+xml")

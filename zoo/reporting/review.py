@@ -10,7 +10,7 @@ from PIL import Image, ImageOps
 from zoo.data import rle
 from zoo.data.readers.images.decoder import read_image
 from zoo.reporting.drawing.overlays import paint_instance
-from zoo.reporting.embedding import as_address
+from zoo.reporting.embedding import to_data_url
 from zoo.reporting.page import render
 
 _SHOWN = 60
@@ -51,4 +51,4 @@ def _picture(outline: Outline) -> str:
         for array in parts
     )
     paint_instance(pixels, mask, _COLOR)
-    return as_address(Image.fromarray(pixels))
+    return to_data_url(Image.fromarray(pixels))

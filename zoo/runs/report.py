@@ -5,7 +5,7 @@ from pathlib import Path
 
 from zoo import files
 from zoo.config import yaml_files
-from zoo.reporting.embedding import address_of
+from zoo.reporting.embedding import data_url
 from zoo.reporting.page import Page
 from zoo.reporting.run_files import contents, history
 from zoo.runs.directory import RunDirectory
@@ -29,7 +29,7 @@ def write_report(directory: RunDirectory, model_name: str) -> Path:
         details=contents(directory.details),
         data=contents(directory.data_report),
         pictures={
-            title: address_of(path.read_bytes(), kind)
+            title: data_url(path.read_bytes(), kind)
             for title, path, kind in pictures
             if path.is_file()
         },

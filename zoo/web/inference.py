@@ -17,7 +17,7 @@ from zoo.data.readers.images.decoding import PLAIN, Decoding
 from zoo.data.readers.images.tiffs import is_tiff
 from zoo.errors import UserError
 from zoo.models import Selection
-from zoo.reporting.embedding import as_address
+from zoo.reporting.embedding import to_data_url
 from zoo.runs import TrainedModel
 from zoo.serving.results.base import Result
 
@@ -101,7 +101,7 @@ class InferenceWorker:
         if not options.overlay:
             return result.to_dict()
         (picture := result.plot()).thumbnail((_OVERLAY_SIDE, _OVERLAY_SIDE))
-        return result.to_dict() | {"overlay": as_address(picture)}
+        return result.to_dict() | {"overlay": to_data_url(picture)}
 
     def _result(self, body: bytes, options: Options) -> Result:
         if self.model.takes_prompts:

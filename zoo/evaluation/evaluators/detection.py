@@ -97,12 +97,18 @@ class DetectionEvaluator:
         files = {"": "coco/boxes.json", "mask_": "coco/masks.json"}
         return {"coco/truth.json": truth} | {files[key]: each for key, each in results.items()}
 
+    def draw(
+        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
+    ) -> Image.Image:
+        detections = found_objects(measured, sample["image"].shape[:2])
+        return self._draw(record, list(filter(self._is_kept, map(self._entry, detections))))
+
     def review(self, records: Sequence[Record]) -> Iterator[Reviewed]:
         """Scores and draws each image at the thresholds that `result` has found."""
         images = {image["key"]: image for image in self._coco.images}
         for record in records:
             image = images[key_of(record)]
-            kept = [entry for entry in image["found"] if self._is_kept(entry)]
+            kept = list(filter(self._is_kept, image["found"]))
             draw = functools.partial(self._draw, record, kept)
             yield record, f1_score(image["truth"], kept), draw
 

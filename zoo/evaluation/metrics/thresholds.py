@@ -9,7 +9,7 @@ from zoo.evaluation.metrics.matching import FALSE_ALARM, IGNORED, Entries, match
 from zoo.evaluation.protocol import Scores
 from zoo.models import Thresholds
 
-LEAST_OBJECTS = 20
+MIN_OBJECTS = 20
 """For a class to get a threshold of its own. Fewer would fit it to chance."""
 _NOTE = (
     "Precision, recall and F1 are of boxes at an IoU of 0.5, above the thresholds of best F1. "
@@ -88,7 +88,7 @@ class OperatingPoint:
             return None
         per_class = [
             best_threshold(scores[labels == label], hits[labels == label], num_objects, floor)
-            if num_objects >= LEAST_OBJECTS
+            if num_objects >= MIN_OBJECTS
             else None
             for label, num_objects in enumerate(np.bincount(true, minlength=len(self._labels)))
         ]

@@ -47,7 +47,7 @@ def proposal_losses(levels: Sequence[AnchorOutputs], objects: Tensor) -> Losses:
     anchors, logits, deltas = joined(levels)
     matches = match(objects, anchors, _POSITIVE_IOU, _NEGATIVE_IOU, keep_best=1)
     indices, (object_index, is_positive, is_negative) = sample(
-        matches, _ANCHORS_PER_IMAGE, most_positives=_ANCHORS_PER_IMAGE // 2
+        matches, _ANCHORS_PER_IMAGE, max_positives=_ANCHORS_PER_IMAGE // 2
     )
     logits, deltas = (gather(x, indices, batch_dims=1) for x in (logits, deltas))
     targets = box_ops.encode(

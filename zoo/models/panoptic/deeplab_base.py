@@ -197,7 +197,7 @@ class PanopticDeepLabBase(PanopticTaskModel):
             maps["depth"] = self._metres(maps["depth"])
         return (grouping or self.grouping)(maps, self._is_thing(), void=self.ignore_label), maps
 
-    def _answer(
+    def _pack_outputs(
         self, segments: Segments, ids: Tensor, maps: Tensors, grouping: Grouping | None
     ) -> Tensors:
         rows, count = (grouping or self.grouping).max_instances, ops.shape(ids)[0]

@@ -30,7 +30,7 @@ class PanopticDeepLab(PanopticDeepLabBase, PanopticSegmenter):
         def decode_image(coarse: Tensors) -> Tensors:
             segments, maps = self._decode(coarse, *sizes, grouping)
             ids = ops.arange(ops.shape(segments.classes)[0], dtype="int32") + 1
-            return self._answer(segments, ids, maps, grouping)
+            return self._pack_outputs(segments, ids, maps, grouping)
 
         coarse = self._heads(self.backbone.features(scaled, training=False), training=False)
         return map_batch(decode_image, coarse, self._output_dtypes())

@@ -47,7 +47,7 @@ class DeepLabTracker(Tracker, PanopticDeepLabBase):
         points = instances.pixel_grid(size, scaled_size)
         ids, tracks = type(self)._link(segments, points, maps[self._link_head], tracks)
         state = tracks._asdict() | {"previous": ops.cast(kept[0], "float32")}
-        return self._answer(segments, ids, maps, grouping), state
+        return self._pack_outputs(segments, ids, maps, grouping), state
 
     def _kept_channels(self) -> int:
         raise NotImplementedError

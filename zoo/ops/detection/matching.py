@@ -10,7 +10,7 @@ from zoo.ops.detection import boxes as box_ops
 from zoo.ops.indexing import argmax, ensure_shape, gather, top_k
 from zoo.ops.loops import repeat
 
-_MOST_PAIRS = 2**23  # Pairs of an object and a candidate held at once: 32 MB a tensor.
+_MAX_PAIRS = 2**23  # Pairs of an object and a candidate held at once: 32 MB a tensor.
 _TIE = 1e-5  # Anchors that all enclose a small object overlap it equally, but for rounding.
 
 
@@ -44,7 +44,7 @@ def match(
     (batch, count, _), (_, length, _) = ops.shape(objects), ops.shape(candidates)
     # A few objects at a time, and none of the padding at the end.
     pairs_per_object = ops.maximum(ops.cast(batch * length, "int32"), 1)
-    chunk = ops.clip(ops.cast(_MOST_PAIRS, "int32") // pairs_per_object, 1, count)
+    chunk = ops.clip(ops.cast(_MAX_PAIRS, "int32") // pairs_per_object, 1, count)
     places = ops.arange(chunk, dtype="int32")
     is_object = ops.any(box_ops.has_area(objects), axis=0)
     last = ops.max(ops.where(is_object, ops.arange(count, dtype="int32"), 0))
@@ -73,7 +73,7 @@ def _kth_highest(values: Tensor, rank: int) -> Tensor:
     return ops.max(values, -1, keepdims=True) if rank == 1 else top_k(values, rank)[0][..., -1:]
 
 
-def sample(matches: Matches, count: int, most_positives: int) -> tuple[Tensor, Matches]:
+def sample(matches: Matches, count: int, max_positives: int) -> tuple[Tensor, Matches]:
     """Samples `count` of each image's `[B, A]` matches at random: positives, then negatives.
 
     Returns their indices, `[B, count]`, and their matches. Where too few are positive or
@@ -81,7 +81,7 @@ def sample(matches: Matches, count: int, most_positives: int) -> tuple[Tensor, M
     """
     draws = ensure_shape(random.uniform(ops.shape(matches.is_positive)), matches.is_positive.shape)
     positive_draws = ops.where(matches.is_positive, draws, 0)
-    lowest_drawn = top_k(positive_draws, most_positives)[0][:, -1:]
+    lowest_drawn = top_k(positive_draws, max_positives)[0][:, -1:]
     is_drawn = matches.is_positive & (draws >= lowest_drawn)
     ranks, indices = top_k(
         ops.where(is_drawn, 2.0, ops.where(matches.is_negative, draws, 0)), count
