@@ -29,7 +29,7 @@ __all__ = ["command_line", "train"]
 def build_model(
     config: DetectionConfig, dataset: data.Dataset, weights: str | None
 ) -> models.Detector:
-    """`weights` are the backbone's."""
+    """Builds the backbone from `weights`, and the model on top of it."""
     backbone = training.create_backbone(config.model, weights=weights, output_stride=32)
     return training.create_model(
         config.model,
@@ -49,7 +49,7 @@ def training_batches(
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
-    """One worker's endless stream of images with their objects, in batches for one replica."""
+    """Builds one worker's endless stream of images and objects, in batches for one replica."""
     size, settings = config.data.image_size, config.augment
     scale = model.to_training_scale
     recolor = transforms.recoloring(settings.color, settings.rand_augment)

@@ -28,7 +28,7 @@ __all__ = ["command_line", "train"]
 
 
 def build_model(config: GanConfig, dataset: data.Dataset, weights: str | None) -> models.GAN:
-    """A GAN has no backbone, and so no `weights` for one."""
+    """Builds the generator and the discriminator. A GAN has no backbone to take `weights`."""
     return training.create_model(
         config.model,
         generator=dict(config.model.generator),
@@ -48,7 +48,7 @@ def training_batches(
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
-    """One worker's endless stream of `[batch, discriminator steps, ...]`, for one replica."""
+    """Builds one worker's endless stream of `[batch, discriminator steps, ...]` images."""
     size, settings = config.data.image_size, config.augment
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:

@@ -29,7 +29,7 @@ __all__ = ["command_line", "train"]
 def build_model(
     config: SegmentationConfig, dataset: data.Dataset, weights: str | None
 ) -> models.Segmenter:
-    """`weights` are the backbone's."""
+    """Builds the backbone from `weights`, and the model on top of it."""
     backbone = training.create_backbone(config.model, weights=weights)
     return training.create_model(
         config.model,
@@ -47,7 +47,7 @@ def training_batches(
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
-    """One worker's endless stream of images with their masks, in batches for one replica."""
+    """Builds one worker's endless stream of images and masks, in batches for one replica."""
     size, settings = config.data.image_size, config.augment
     recolor = transforms.recoloring(settings.color, settings.rand_augment)
 

@@ -27,7 +27,7 @@ __all__ = ["command_line", "train"]
 
 
 def build_model(config: VideoConfig, dataset: data.Dataset, weights: str | None) -> models.Tracker:
-    """`weights` are the backbone's."""
+    """Builds the backbone from `weights`, and the model on top of it."""
     backbone = training.create_backbone(config.model, weights=weights, output_stride=32)
     return training.create_model(
         config.model,
@@ -52,7 +52,7 @@ def training_batches(
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
-    """One worker's endless stream of frame pairs with their targets, in batches for one replica."""
+    """Builds one worker's endless stream of frame pairs and targets, in batches for one replica."""
     size, settings = config.data.image_size, config.augment
     recolor = transforms.recoloring(settings.color, settings.rand_augment)
 

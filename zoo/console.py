@@ -34,7 +34,7 @@ class _LineHandler(logging.Handler):
 
 @contextlib.contextmanager
 def unread_output_dropped(stream: TextIO) -> Iterator[None]:
-    """Work goes on when the reader of a pipe has gone, as `head` does, or `tee` on Ctrl-C."""
+    """Lets work go on when a pipe's reader has gone, as `head` does, or `tee` on Ctrl-C."""
     try:
         yield
         stream.flush()
@@ -61,7 +61,7 @@ def show_log(level: str) -> None:
 
 @contextlib.contextmanager
 def showing_log(level: str) -> Iterator[None]:
-    """`show_log` for a while, in a program that is not ours."""
+    """Applies `show_log` for a while, and then restores the calling program's logging."""
     logger = logging.getLogger("zoo")
     handlers, own_level, propagates = logger.handlers, logger.level, logger.propagate
     show_log(level)
@@ -86,7 +86,7 @@ def silenced() -> Iterator[None]:
 
 
 def progress_bar(*, in_bytes: bool = False) -> progress.Progress:
-    """A bar that shows in a terminal only, and leaves no trace."""
+    """Makes a bar that shows in a terminal only, and leaves no trace."""
     return progress.Progress(
         progress.TextColumn("{task.description}", markup=False),
         progress.BarColumn(),
@@ -99,7 +99,7 @@ def progress_bar(*, in_bytes: bool = False) -> progress.Progress:
 
 
 def track(items: Iterable[Item], description: str, total: int | None) -> Iterator[Item]:
-    """With a bar in a terminal, and elsewhere with a line now and then."""
+    """Yields the items, with a progress bar in a terminal and a line now and then elsewhere."""
     pace = Pace(total)
     with progress_bar() as bar:
         for done, item in enumerate(bar.track(items, total=total, description=description), 1):
@@ -127,7 +127,7 @@ class Pace:
         return is_due
 
     def remaining(self) -> str:
-        """The end of a line. Empty while that is unknown, and when nothing is left."""
+        """Returns the time left for the end of a line, or nothing if it is unknown or zero."""
         (first, began), (done, now) = self._first, self._latest
         if not (self._total and first < done < self._total):
             return ""

@@ -34,5 +34,5 @@ def first_few(items: Iterable[str], limit: int = 5) -> str:
 
 
 def first_line(error: BaseException) -> str:
-    """The gist of another library's error, for a message."""
+    """Shortens another library's error for a message."""
     return str(error).strip().partition("\n")[0][:300]

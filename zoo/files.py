@@ -33,7 +33,7 @@ _drafts = itertools.count()
 
 
 def cache_directory() -> Path:
-    """Where downloads and generated data sets are kept."""
+    """Returns the folder that keeps downloads and generated data sets."""
     if chosen := os.environ.get("ZOO_CACHE_DIR"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zoo"
@@ -137,7 +137,7 @@ def read_text(path: Path, most_bytes: int = limits.TEXT_BYTES, errors: str = "st
 
 
 def read_start(path: Path, count: int) -> str:
-    """About so many bytes as text, to tell a format by. Empty for what cannot be read."""
+    """Reads `count` bytes as text, to tell a format by. An unreadable file gives none."""
     with contextlib.suppress(OSError):
         if path.is_file():
             with path.open("rb") as file:

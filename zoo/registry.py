@@ -17,7 +17,7 @@ class Registry(Mapping[str, Entry]):
         self._modules: dict[str, str | None] = {}
 
     def add(self, name: str, entry: Entry, module: str | None = None) -> None:
-        """Only the `module` that owns a name may replace its entry, as a notebook's cell does."""
+        """Adds an entry. Only the `module` that owns a name may replace it, as notebooks do."""
         if name in self._entries and (module is None or self._modules[name] != module):
             owner = self._modules[name]
             taken = f"{owner} has registered" if owner else f"There is the {self._kind}"
@@ -27,14 +27,14 @@ class Registry(Mapping[str, Entry]):
     def find(
         self, name: str, where: Callable[[Entry], bool] = lambda _: True, kind: str | None = None
     ) -> Entry:
-        """The entry, among those for which `where` holds, or an error that lists them."""
+        """Returns the entry if `where` holds for it, or raises an error that lists the choices."""
         if name not in (names := [key for key, each in self.items() if where(each)]):
             advice = suggestion(name, names) if names else "Name its module in model.imports."
             raise UserError(f"Unknown {kind or self._kind} {name!r}. {advice}")
         return self[name]
 
     def nearest(self, subclass: type, class_of: Callable[[Entry], type]) -> Entry | None:
-        """The entry whose class is `subclass`, or else its closest base."""
+        """Returns the entry whose class is `subclass`, or else its closest base."""
         by_class = {class_of(each): each for each in self.values()}
         return next((by_class[base] for base in subclass.__mro__ if base in by_class), None)
 

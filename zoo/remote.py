@@ -38,7 +38,7 @@ def is_url(place: object) -> bool:
 
 
 def local(place: str | os.PathLike[str]) -> Path:
-    """The local copy of a bucket's URL, and any other path itself. Nothing is fetched."""
+    """Returns the local copy of a bucket's URL, or any other path itself. Nothing is fetched."""
     if not (url := _URL.fullmatch(os.fspath(place))):
         return Path(place).expanduser()
     if not _is_plain(key := url[2].rstrip("/")):
@@ -47,7 +47,7 @@ def local(place: str | os.PathLike[str]) -> Path:
 
 
 def url_of(path: Path) -> str | None:
-    """The inverse of `local`. None for a path that is no copy."""
+    """Returns the URL that a local copy stands for, or None for any other path."""
     if not path.is_relative_to(_copies()):
         return None
     scheme, _, key = path.relative_to(_copies()).as_posix().partition("/")
@@ -112,7 +112,7 @@ class _GoneError(Exception):
 
 @contextlib.contextmanager
 def _connected(path: Path, action: str) -> Iterator[tuple[Any, str]]:
-    """The file system and the key. Processes of one machine share the copy, and so take turns."""
+    """Yields the file system and the key, under a lock that this machine's processes share."""
     scheme, _, key = str(url := url_of(path)).partition("://")
     try:
         bucket = fsspec.filesystem(scheme, use_listings_cache=False)
@@ -136,12 +136,12 @@ def _copies() -> Path:
 
 
 def _is_plain(key: str) -> bool:
-    """Others stand for folders, or would lead out of the copy."""
+    """Returns whether a key names a file, and cannot lead out of the local copy."""
     return {"", ".", ".."}.isdisjoint(re.split(r"[/\\]", key))
 
 
 def _files(place: Path) -> list[Path]:
-    """Without locks and drafts, which are hidden."""
+    """Lists the files in a place, without the hidden locks and drafts."""
     found = [place] if place.is_file() else place.rglob("*")
     visible = (p for p in found if not any(n.startswith(".") for n in p.relative_to(place).parts))
     return [each for each in visible if each.is_file()]

@@ -40,7 +40,7 @@ def main(argv: Sequence[str]) -> None:
 
 
 def _folders(names: Sequence[str]) -> dict[str, Path]:
-    """`runs/*` also brings what `zoo predict` and `zoo eval` have written there."""
+    """Returns the runs among `names`. `runs/*` also matches predictions and scores."""
     paths = {name: remote.pull(name) for name in names}
     runs = {name: path for name, path in paths.items() if (path / "config.yaml").is_file()}
     others = [name for name, path in paths.items() if name not in runs and path.exists()]

@@ -84,7 +84,7 @@ class _Outliner:
         files.remove_unfinished(self._folder)
 
     def __call__(self, image: np.ndarray, boxes: np.ndarray) -> list[Document]:
-        """For each box, its "segmentation" and the "predicted_iou" of that."""
+        """Returns a "segmentation" and its "predicted_iou" for each of the `[N, 4]` boxes."""
         if not len(boxes):
             return []
         digest = hashlib.sha256(f"{image.shape}{boxes.tolist()}".encode() + image.tobytes())
@@ -108,7 +108,7 @@ class _Outliner:
 def _annotations(
     record: Record, image: np.ndarray, dataset: Dataset, outliner: _Outliner
 ) -> list[Document]:
-    """A crowd keeps its box for a mask. Bad boxes, which the data check lists, are left out."""
+    """Makes an image's COCO annotations. A crowd's mask is its box, and bad boxes are left out."""
     objects, size = record.objects, image.shape[:2]
     assert objects is not None and dataset.category_ids is not None
     boxes, is_sound = objects.boxes.clip(0, [size[1], size[0]] * 2), objects.is_sound(size)
@@ -133,7 +133,7 @@ def _annotations(
 
 
 def _within(box: np.ndarray, mask: np.ndarray, score: float) -> Document:
-    """The labelled box is trusted over SAM. If nothing is left, the box is the mask."""
+    """Cuts SAM's mask to the labelled box. If nothing is left, the box is the mask."""
     filled = _filled(box, mask.shape)
     mask, score = (mask & filled, score) if (mask & filled).any() else (filled, 0)
     return {"segmentation": rle.encode(mask), "predicted_iou": round(float(score), 4)}

@@ -62,7 +62,7 @@ def keep_if_best(
     config: RecipeConfig,
     weights: WeightsPattern | None,
 ) -> None:
-    """The score to beat is read from beside `best.keras`, so going back a few steps keeps it."""
+    """Saves the model as `best.keras` if it beats the score that is stored beside that file."""
     directory = RunDirectory(config.output.model_dir)
     best = directory.best_scores()
     if best and not is_comparable(best, scores, config):
@@ -87,7 +87,10 @@ def with_conditions(scores: dict[str, Any], config: RecipeConfig) -> dict[str, A
 
 
 def is_comparable(earlier: dict[str, Any], scores: dict[str, Any], config: RecipeConfig) -> bool:
-    """`earlier` is `with_conditions`. A setting newer than the run does not count as changed."""
+    """Returns whether two scores were measured in the same way.
+
+    `earlier` comes from `with_conditions`. A setting newer than the run does not count.
+    """
     conditions = with_conditions(scores, config)["conditions"]
     is_alike = conditions | earlier["conditions"] == conditions
     return is_alike and earlier["images"] == scores["images"]

@@ -29,7 +29,7 @@ _NOT_OF_TRAINING = (
 def choose_checkpoint(
     directory: RunDirectory, config: RecipeConfig
 ) -> tuple[Path, Checkpoint] | None:
-    """The one that `--checkpoint` names, or else the newest. None for a new run."""
+    """Returns the checkpoint that `--checkpoint` names, else the newest, or None for a new run."""
     if config.checkpoint is not None:
         path = directory.checkpoints.find(config.checkpoint)
         if path.suffix != ".npz":
@@ -56,7 +56,7 @@ def choose_checkpoint(
 def starting_point(
     checkpoint: Checkpoint, config: RecipeConfig, changes: dict[str, str]
 ) -> Position:
-    """The checkpoint's own position, or past the last epoch if no training is left."""
+    """Returns the checkpoint's position, or one past the last epoch if no training is left."""
     epochs, position = config.train.epochs, checkpoint.position
     may_go_on = any(key.startswith("train.") for key in changes)
     if position.epoch >= epochs or (checkpoint.finished and not may_go_on):
@@ -66,7 +66,7 @@ def starting_point(
 
 
 def _refuse_unapplied(changes: dict[str, str], config: RecipeConfig, epoch: int) -> None:
-    """Or the old scores would pass for those of the new settings."""
+    """Refuses new settings for a finished run, whose old scores would pass for theirs."""
     if refused := [text for key, text in changes.items() if not key.startswith(_NOT_OF_TRAINING)]:
         title = (
             f"The run in {config.output.model_dir} finished at epoch {epoch}, with other settings:"
@@ -106,7 +106,7 @@ def with_original_start(config: Config, checkpoint: Checkpoint) -> Config:
 
 
 def _stored_config(config: RecipeConfig, checkpoint: Checkpoint) -> RecipeConfig:
-    """Through the schema, so that a setting which is newer than the run counts as its default."""
+    """Validates the stored settings, so that one which is newer than the run gets its default."""
     return type(config).model_validate(checkpoint.settings)
 
 

@@ -160,7 +160,7 @@ class Run(Generic[Config]):
         return self.start
 
     def distribute(self, model: models.Model, make_batches: MakeBatches) -> Any:
-        """The recipe's batches from where the run stands, shared out over the replicas.
+        """Shares the recipe's batches out over the replicas, from the step that the run is at.
 
         It first draws a sheet of them. With `cache.views`, it adds the backbone's features.
         """
@@ -185,7 +185,7 @@ class Run(Generic[Config]):
         self.cluster.from_chief(without_result)
 
     def summaries(self, name: str) -> Summaries:
-        """The TensorBoard curve of that name, which is closed with the run."""
+        """Returns the TensorBoard writer of that name, which is closed with the run."""
         if name not in self._summaries:
             self._summaries[name] = Summaries(self.config, name)
             self.exits.callback(self._summaries[name].close)
@@ -214,7 +214,7 @@ class Run(Generic[Config]):
         files.remove_unfinished(self.directory.path)
 
     def _checkpoint_to_resume(self) -> Checkpoint | None:
-        """The chief chooses it, and the other workers read the same file."""
+        """Has the chief choose a checkpoint, which all workers then read."""
         read: list[Checkpoint] = []
 
         def choose() -> str | None:

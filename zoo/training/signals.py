@@ -19,7 +19,7 @@ class Signals:
 
     @contextlib.contextmanager
     def deferred(self) -> Iterator[None]:
-        """Python runs no handler during a TensorFlow step, so a thread hears of signals instead."""
+        """Notes signals in a thread, since Python runs no handler during a TensorFlow step."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return

@@ -22,7 +22,7 @@ from zoo.config.sections.types import (
 
 
 def dataset_among(*names: str) -> AfterValidator:
-    """Any task also takes the demo's data, and a registered data set."""
+    """Allows those values of `--dataset`, and also the demo and any registered data set."""
     forms = [*names, "demo", "own:NAME"]
 
     def check(value: str) -> str:

@@ -112,7 +112,7 @@ class GanConfig(GanInferenceConfig, RecipeConfig):
         return self
 
     def for_discriminator(self, steps: int = 1) -> Self:
-        """A copy with the optimizer and schedule of a discriminator of `steps` updates a step."""
+        """Returns a copy with the discriminator's optimizer, for `steps` updates in each step."""
         merged = {}
         for section in "optimizer", "schedule":
             shared, own = dict(getattr(self, section)), getattr(self.discriminator, section)

@@ -25,7 +25,7 @@ class StopOnPlateau(keras.callbacks.EarlyStopping):
 
 
 def from_config(run: Run, evaluation: Evaluation) -> list[keras.callbacks.Callback]:
-    """Early stopping, and each entry of `train.callbacks`."""
+    """Creates early stopping, and a callback for each entry of `train.callbacks`."""
     settings = run.config.train
     callbacks = [_create(entry.name, entry.kwargs, evaluation) for entry in settings.callbacks]
     has_schedule = run.config.schedule.name != "constant" or run.config.schedule.warmup_steps

@@ -29,7 +29,7 @@ class CSVLogger(keras.callbacks.Callback):
         self._run.on_chief(self._history.write)
 
     def get_state(self) -> dict[str, Any]:
-        """The rows, for a checkpoint."""
+        """Returns the rows, for a checkpoint."""
         return {"rows": self._history.rows}
 
     def set_state(self, state: dict[str, Any]) -> None:

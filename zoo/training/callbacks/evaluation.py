@@ -45,14 +45,14 @@ class Evaluation(keras.callbacks.Callback):
         self._untuned: Scores | None = None
 
     def direction_of(self, score: str) -> str:
-        """Either "min" or "max", whichever is better for a score or a key of the logs."""
+        """Returns "min" or "max", whichever is better for a score or a key of the logs."""
         name = score.removeprefix("val_")
         if name not in self._directions:
             self._directions[name] = better_is(name, self._evaluator)
         return self._directions[name]
 
     def current_scores(self) -> Scores | None:
-        """The scores, if they are of the weights that the model has now."""
+        """Returns the scores, if they belong to the weights that the model has now."""
         is_current = self.scores is not None and self.scores["step"] == self.model.trainer.step
         return self.scores if is_current else None
 
@@ -85,7 +85,7 @@ class Evaluation(keras.callbacks.Callback):
             _log.info("Model: %s", directory.last_model)
 
     def get_state(self) -> dict[str, Any]:
-        """The latest scores, for a checkpoint."""
+        """Returns the latest scores, for a checkpoint."""
         untuned = {"untuned": self._untuned} if self._untuned else {}
         return {"scores": self.scores, **untuned}
 

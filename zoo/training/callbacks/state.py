@@ -44,7 +44,7 @@ def restore(
 
 
 def _keyed(callbacks: Sequence[keras.callbacks.Callback]) -> Iterator[tuple[str, Any]]:
-    """By class and count, so that adding or removing a callback does not disturb the others.
+    """Names callbacks by class and count, so that adding one does not disturb the others.
 
     The names of our callbacks are thus part of the checkpoint's format.
     """

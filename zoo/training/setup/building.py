@@ -22,7 +22,10 @@ _log = logging.getLogger(__name__)
 def create_backbone(
     config: BackboneModelConfig, *, weights: str | None, output_stride: int | None = None
 ) -> models.Backbone:
-    """`output_stride` holds where the config names none. By default it suits dense prediction."""
+    """Builds the backbone, with `output_stride` unless the config names one.
+
+    Without either, the stride is the one that suits dense prediction.
+    """
     kind = find(config.backbone, models.Backbone, "backbone")
     stride = config.output_stride or output_stride or kind.dense_output_stride
     norm = config.norm or (kind.pretrained_norm if config.backbone_weights else "batch")
@@ -53,7 +56,7 @@ def create_model(config: ModelConfig, **arguments: Any) -> Any:
 def cross_entropy(
     config: PixelLoss, dataset: Dataset, class_pixels: list[int]
 ) -> keras.losses.Loss:
-    """The loss that the `loss` settings describe. `class_pixels` are the run's `class_counts`."""
+    """Builds the loss that the `loss` settings describe. `class_pixels` is `run.class_counts`."""
     weights = config.class_weights
     if weights == "balanced":
         weights = losses.balanced_weights(class_pixels)

@@ -143,7 +143,7 @@ class FeatureCache:
                 self._size -= own
 
     def _entries(self) -> list[tuple[float, int, Path]]:
-        """Each one's time of last use and size. Another run may remove it meanwhile."""
+        """Lists each entry's time of last use and size. Another run may remove one meanwhile."""
         entries = []
         for path in self._folder.glob("[0-9a-f]*.npz"):
             with contextlib.suppress(OSError):
@@ -158,7 +158,7 @@ class FeatureCache:
 
 
 def _identity(model: TaskModel) -> str:
-    """Of all but the pixels that decides the features."""
+    """Hashes everything that decides the features, apart from the pixels."""
     backbone = model.backbone
     settings = backbone.get_config() | {"name": None}  # A default name counts the models built.
     facts = [files.FORMAT_VERSION, zoo.__version__, type(backbone).__name__, settings]

@@ -18,7 +18,7 @@ _WRAPPERS = {"Optimizer", "LossScaleOptimizer", "MultiOptimizer"}
 
 
 def create_optimizer(config: RecipeConfig, steps_per_epoch: int) -> keras.optimizers.Optimizer:
-    """The Keras optimizer that `config.optimizer` names, on the schedule of the whole run."""
+    """Builds the Keras optimizer that `config.optimizer` names, with the whole run's schedule."""
     settings = config.optimizer
     optimizer_class = find_optimizer(settings.name)
     updates = config.train.epochs * steps_per_epoch // settings.accumulation_steps
@@ -62,7 +62,7 @@ def create_optimizer(config: RecipeConfig, steps_per_epoch: int) -> keras.optimi
 
 
 def optimization_options(config: RecipeConfig) -> dict[str, Any]:
-    """The arguments of `compile` that the shared settings decide."""
+    """Returns the arguments of `compile` that the shared settings decide."""
     settings = config.optimizer
     scale, jit_compile = settings.backbone_rate_scale, config.devices.jit_compile
     return {

@@ -41,7 +41,7 @@ class Delayed(_Begun):
 def create_schedule(
     config: ScheduleConfig, rate: float, updates: int, batch_ratio: float = 1.0
 ) -> Any:
-    """A Keras schedule, or a plain number where the rate is constant, so callbacks can change it.
+    """Returns a Keras schedule, or for a constant rate a number, which callbacks can change.
 
     Args:
         batch_ratio: The batch size over the one that `rate` and `config` were written for. The
