@@ -1,7 +1,7 @@
 """The objects of one image, in the one form that every reader gives them."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -39,6 +39,7 @@ class Objects:
         size: The image's (height, width), if the source states it.
         masks: Returns each object's mask. None for boxes alone.
         void: Returns the pixels that count for nothing once the masks are painted.
+        fields: More labels, each `[N, ...]`, by the names given to `transforms.register_field`.
     """
 
     source: str
@@ -51,6 +52,7 @@ class Objects:
     size: tuple[int, int] | None = None
     masks: Callable[[], Sequence[rle.Rle]] | None = None
     void: Callable[[], rle.Rle] | None = None
+    fields: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(
@@ -94,11 +96,17 @@ class Objects:
                 )
         return masks
 
+    @property
+    def keys(self) -> list[str]:
+        """The names of the fields that `sample` returns."""
+        return ["boxes", "classes", *self.fields, *["instance_masks"] * (self.masks is not None)]
+
     def sample(self, size: Sequence[int]) -> dict[str, np.ndarray]:
         """What there is to train on in an image of `size`."""
         kept = np.flatnonzero(self.is_sound(size) & ~self.is_crowd).tolist()
         boxes = self._clipped(size)[kept]
         sample = {"boxes": boxes, "classes": self.classes[kept]}
+        sample |= {name: values[kept] for name, values in self.fields.items()}
         if self.masks is not None:
             masks = self.masks_at(size)
             sample["instance_masks"] = crop_masks([masks[i] for i in kept], boxes, MASK_SIZE)

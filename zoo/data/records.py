@@ -81,7 +81,7 @@ class Record:
         keys = ["image", *(key for each in self.all_maps for key in each.keys)]
         keys += [key for key in ("label", "labels", "source") if getattr(self, key) is not None]
         if self.objects is not None:
-            keys += ["boxes", "classes", *["instance_masks"] * (self.objects.masks is not None)]
+            keys += self.objects.keys
         return keys + [f"other_{key}" for key in _OF_THE_OTHER_FRAME if self.other]
 
     def read(self) -> dict[str, np.ndarray]:

@@ -1,10 +1,17 @@
 """Augmentations of one sample from `training_samples`, for use in `Dataset.map`.
 
 Each draws from the sample's "seed" and passes a new one on. Images come out as float32 in 0..255,
-until `as_uint8`. Maps and boxes move with them, and masks never gain a label other than the
-ignored one. The two frames of a pair are treated alike.
+until `as_uint8`. Every other field moves with them as its kind says, and a field that has not been
+given a kind by `register_field` is an error. The two frames of a pair are treated alike.
 """
 
+from zoo.data.fields.affine import Affine
+from zoo.data.fields.boxes import Boxes
+from zoo.data.fields.kinds import Kind, PerObject, PerSample
+from zoo.data.fields.object_masks import ObjectMasks
+from zoo.data.fields.pixels import ClassMap, DenseMap, Depth, Image
+from zoo.data.fields.points import Points
+from zoo.data.fields.schema import register_field
 from zoo.data.transforms.color import as_uint8, color_jitter, rand_augment, recoloring
 from zoo.data.transforms.geometry import (
     fit_to,
@@ -16,8 +23,20 @@ from zoo.data.transforms.geometry import (
     scale_jitter,
 )
 from zoo.data.transforms.labels import mixing, one_hot
+from zoo.data.transforms.warping import warp
 
 __all__ = [
+    "Affine",
+    "Boxes",
+    "ClassMap",
+    "DenseMap",
+    "Depth",
+    "Image",
+    "Kind",
+    "ObjectMasks",
+    "PerObject",
+    "PerSample",
+    "Points",
     "as_uint8",
     "color_jitter",
     "fit_to",
@@ -29,6 +48,8 @@ __all__ = [
     "random_flip",
     "random_resized_crop",
     "recoloring",
+    "register_field",
     "scale_and_crop",
     "scale_jitter",
+    "warp",
 ]

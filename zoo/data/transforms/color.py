@@ -1,15 +1,16 @@
 """Colour jitter and RandAugment."""
 
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image, ImageEnhance, ImageOps
 
-from zoo.data.pipelines import Sample
-from zoo.data.transforms.geometry import IMAGE_KEYS
+from zoo.data.fields import pixels
+from zoo.data.fields.kinds import Sample
+from zoo.data.fields.schema import fields_of_kind
 from zoo.data.transforms.seeds import draw, draw_array
+from zoo.data.transforms.warping import require_no_positions
 from zoo.ops.image.resizing import LUMA, MEAN_COLOR
 
 Operation = Callable[[Image.Image, float], Image.Image]
@@ -18,8 +19,8 @@ Operation = Callable[[Image.Image, float], Image.Image]
 _OPERATIONS_PER_IMAGE = 2
 
 
-def _enhancing(kind: Callable[[Image.Image], Any]) -> Operation:
-    return lambda picture, level: kind(picture).enhance(1 + 0.9 * level)
+def _enhancing(enhancer: Callable[[Image.Image], ImageEnhance._Enhance]) -> Operation:
+    return lambda picture, level: enhancer(picture).enhance(1 + 0.9 * level)
 
 
 def _affine(picture: Image.Image, *matrix: float) -> Image.Image:
@@ -50,7 +51,7 @@ _GEOMETRIC: list[Operation] = [
 def color_jitter(sample: Sample, strength: float) -> Sample:
     """Scales brightness, contrast and saturation, each by a factor within 1 ± `strength`."""
     fractions, sample = draw(sample, 3)
-    brightness, contrast, saturation = (1 + strength * (2 * each - 1) for each in fractions)
+    brightness, contrast, saturation = (1 + strength * (2 * fraction - 1) for fraction in fractions)
 
     def recolor(image: tf.Tensor) -> tf.Tensor:
         grey = tf.tensordot(image, tf.constant(LUMA), 1)[..., None]
@@ -78,6 +79,8 @@ def rand_augment(magnitude: float, *, geometric: bool = False) -> Callable[[Samp
         return np.asarray(picture)
 
     def transform(sample: Sample) -> Sample:
+        if geometric:
+            require_no_positions(sample, "rand_augment(geometric=True)")
         numbers, sample = draw_array(sample, 2 * _OPERATIONS_PER_IMAGE)
 
         def recolor(image: tf.Tensor) -> tf.Tensor:
@@ -101,9 +104,10 @@ def recoloring(jitter: float, magnitude: float) -> Callable[[Sample], Sample]:
     return transform
 
 
+@tf.autograph.experimental.do_not_convert
 def as_uint8(sample: Sample) -> Sample:
-    """Rounds the images, last of all: they then cross to an accelerator in a quarter the bytes."""
-    return sample | {key: _rounded(sample[key]) for key in IMAGE_KEYS if key in sample}
+    """Rounds the images to uint8. Call it last: a quarter of the bytes then go to the device."""
+    return sample | {key: _rounded(sample[key]) for key in fields_of_kind(sample, pixels.Image)}
 
 
 def _rounded(image: tf.Tensor) -> tf.Tensor:
@@ -115,9 +119,10 @@ def _rounded(image: tf.Tensor) -> tf.Tensor:
     return tf.bitcast(levels.output, tf.uint8)
 
 
+@tf.autograph.experimental.do_not_convert
 def _recolored(sample: Sample, recolor: Callable[[tf.Tensor], tf.Tensor]) -> Sample:
-    """Passes a pair as one tall image, so that both frames change alike."""
-    keys = [key for key in IMAGE_KEYS if key in sample]
+    """Recolours all images of a sample as one tall image, so that they change alike."""
+    keys = fields_of_kind(sample, pixels.Image)
     joined = recolor(tf.cast(tf.concat([sample[key] for key in keys], axis=0), tf.float32))
     frames = zip(keys, tf.split(tf.cast(joined, tf.float32), len(keys)), strict=True)
     return sample | {key: tf.ensure_shape(frame, sample[key].shape) for key, frame in frames}

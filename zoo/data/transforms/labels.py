@@ -4,8 +4,9 @@ from collections.abc import Callable
 
 import tensorflow as tf
 
-from zoo.data.pipelines import Sample
+from zoo.data.fields.kinds import Sample
 from zoo.data.transforms.seeds import draw
+from zoo.data.transforms.warping import require_no_positions
 
 
 def one_hot(sample: Sample, num_classes: int) -> Sample:
@@ -23,11 +24,12 @@ def mixing(mixup: float, cutmix: float) -> Callable[[tf.data.Dataset], tf.data.D
 
     Args:
         mixup: The alpha of the beta distribution of the shares. 0 turns it off.
-        cutmix: Likewise. With both, each pair gets one of the two.
+        cutmix: The same for CutMix. With both on, each pair gets one of the two.
     """
 
     @tf.autograph.experimental.do_not_convert
     def mix(pair: Sample) -> Sample:
+        require_no_positions(pair, "mixing")
         (choice, *center), drawn = draw({"seed": pair["seed"][0]}, 3)
         cuts = (choice < 0.5) if mixup and cutmix else tf.constant(bool(cutmix))
         # In float32, both gammas of a small alpha could round to 0.

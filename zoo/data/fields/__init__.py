@@ -1,0 +1,27 @@
+"""The fields that a sample may have, and the kind of each.
+
+A field's kind gives its dtype and shape, and says how it is moved, filtered and padded.
+"""
+
+import tensorflow as tf
+
+from zoo.data.fields.boxes import Boxes
+from zoo.data.fields.kinds import PerObject, PerSample
+from zoo.data.fields.object_masks import ObjectMasks
+from zoo.data.fields.pixels import ClassMap, DenseMap, Depth, Image
+from zoo.data.fields.points import Points
+from zoo.data.fields.schema import register_field
+
+register_field("image", Image())
+register_field("source", Image())
+register_field("mask", ClassMap())
+register_field("instances", DenseMap(tf.int32))
+register_field("depth", Depth())
+register_field("boxes", Boxes())
+register_field("classes", PerObject(tf.int32, padding=-1))
+register_field("instance_masks", ObjectMasks())
+register_field("points", Points())
+register_field("label", PerSample(tf.int32))
+register_field("labels", PerSample(tf.int32, (None,)))
+register_field("seed", PerSample(tf.int64, (2,)))
+register_field("canvas", PerSample(tf.int32, (2,)))
