@@ -18,7 +18,7 @@ Size = tuple[int, int]
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Bucket:
-    """The `indices` of the records that are cropped or padded to one `canvas`, (height, width)."""
+    """Holds the `indices` of the records that share one `canvas`, (height, width)."""
 
     canvas: Size
     indices: np.ndarray
@@ -27,12 +27,12 @@ class Bucket:
 def aspect_buckets(
     records: Sequence[Record], size: Size, count: int, scaled: Callable[[Size], Sequence[int]]
 ) -> list[Bucket]:
-    """At most `count` buckets for `training_samples`, whose canvases are no larger than `size`.
+    """Groups records into at most `count` buckets, whose canvases are no larger than `size`.
 
     It begins with a bucket for each shape, and merges the two neighbours that add least padding.
 
     >>> records = [data.Record("a", photos[0]), data.Record("b", photos[1])]
-    >>> [each.canvas for each in data.aspect_buckets(records, (96, 96), 2, lambda _: (50, 96))]
+    >>> [b.canvas for b in data.aspect_buckets(records, (96, 96), 2, lambda _: (50, 96))]
     [(64, 96)]
 
     Args:
@@ -60,7 +60,7 @@ def aspect_buckets(
         buckets[at : at + 2] = [
             Bucket(_around(first, second), np.union1d(first.indices, second.indices))
         ]
-    if [each.canvas for each in buckets] == [tuple(size)]:
+    if [bucket.canvas for bucket in buckets] == [tuple(size)]:
         _log.warning("data.buckets has no effect: every image fills the %dx%d canvas.", *size)
     return buckets
 

@@ -1,4 +1,4 @@
-"""Frames of video: their order, the gaps between them, and the pairs that a tracker learns from."""
+"""Orders the frames of a video, finds gaps between them, and pairs them for a tracker."""
 
 import dataclasses
 import itertools
@@ -14,8 +14,10 @@ def frame_pairs(records: Sequence[Record], other_frame: int) -> list[Record]:
         (record.clip, record.frame): record for record in records if record.clip
     }
     return [
-        dataclasses.replace(each, other=by_place.get((each.clip, each.frame + other_frame), each))
-        for each in records
+        dataclasses.replace(
+            record, other=by_place.get((record.clip, record.frame + other_frame), record)
+        )
+        for record in records
     ]
 
 
@@ -34,7 +36,7 @@ def as_clip(clip: object, frames: dict[str, Record]) -> list[Record]:
 
 
 def in_natural_order(names: Iterable[str]) -> list[str]:
-    """With frame9 before frame10."""
+    """Sorts names by the numbers in them, so that frame9 comes before frame10."""
 
     def key(name: str) -> list[str | int]:
         return [int(part) if odd % 2 else part for odd, part in enumerate(re.split(r"(\d+)", name))]
@@ -43,7 +45,7 @@ def in_natural_order(names: Iterable[str]) -> list[str]:
 
 
 def gaps(clip: object, names: Sequence[str]) -> dict[str, str]:
-    """A message for each name that follows missing frames, if most numbers rise in equal steps."""
+    """Returns a message for each name that follows missing frames, if most steps are equal."""
     columns = zip(*(map(int, re.findall(r"\d+", name)[::-1]) for name in names), strict=False)
     numbers = next((column for column in columns if len(set(column)) > 1), ())  # The last to vary.
     if len(numbers) < 3:

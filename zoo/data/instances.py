@@ -1,7 +1,7 @@
-"""Objects on the host, as they are drawn, scored and written."""
+"""Holds objects as NumPy values, for drawing, scoring and writing them."""
 
 from collections.abc import Iterator, Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy.ndimage
@@ -10,7 +10,7 @@ from zoo.data import rle
 
 
 class Instance(NamedTuple):
-    """One object. A true one has no score, and only a tracked one has an `id`."""
+    """Describes one object. Ground truth has no `score`, and only a tracked object has an `id`."""
 
     box: np.ndarray
     label: int
@@ -20,19 +20,19 @@ class Instance(NamedTuple):
 
     @classmethod
     def of_mask(cls, inside: np.ndarray, label: int, score: float | None = None) -> "Instance":
-        """From a boolean `[H, W]`."""
+        """Makes an instance from a boolean `[H, W]` mask."""
         mask = rle.encode(inside)
         return cls(rle.box(mask), label, score, mask)
 
     @property
     def bbox(self) -> list[float]:
-        """COCO's x, y, width and height, to a hundredth of a pixel."""
+        """The box as COCO's x, y, width and height, rounded to 2 decimals."""
         left, top, right, bottom = self.box.tolist()
-        return [round(each, 2) for each in (left, top, right - left, bottom - top)]
+        return [round(value, 2) for value in (left, top, right - left, bottom - top)]
 
 
-def found_objects(detections: Mapping[str, Any], size: tuple[int, int]) -> list[Instance]:
-    """From one image's part of what `Detector.detect` returns, in an image of `size`."""
+def found_objects(detections: Mapping[str, np.ndarray], size: tuple[int, int]) -> list[Instance]:
+    """Converts one image's output of `Detector.detect`. `size` is its (height, width)."""
     masks = detections.get("instance_masks")
     return [
         Instance(
@@ -47,7 +47,7 @@ def found_objects(detections: Mapping[str, Any], size: tuple[int, int]) -> list[
 
 
 def regions(inside: np.ndarray, label: int) -> Iterator[Instance]:
-    """Each connected part of a boolean `[H, W]`."""
+    """Yields an instance for each connected region of a boolean `[H, W]` mask."""
     parts, _ = scipy.ndimage.label(inside, np.ones((3, 3)))
     for number, (rows, columns) in enumerate(scipy.ndimage.find_objects(parts), 1):
         box = np.array([columns.start, rows.start, columns.stop, rows.stop], float)

@@ -9,18 +9,18 @@ import numpy as np
 
 from zoo.data import rle
 
-_AT_ONCE = 16  # So few that their samples stay in the processor's cache.
+_CHUNK_SIZE = 16  # So few that their samples stay in the processor's cache.
 
 
 def crop_masks(masks: Sequence[rle.Rle], boxes: np.ndarray, side: int) -> np.ndarray:
-    """Float32 `[N, side, side]` in 0..1, each spanning its box of `[N, 4]`, within one image.
+    """Resamples N masks of one image within their `[N, 4]` boxes, to float32 `[N, side, side]`.
 
     A cell that is smaller than a pixel is interpolated bilinearly. A larger one is the mean of two
     of its columns.
     """
     crops = np.empty((len(masks), side, side), np.float32)
-    for first in range(0, len(masks), _AT_ONCE):
-        some = slice(first, first + _AT_ONCE)
+    for first in range(0, len(masks), _CHUNK_SIZE):
+        some = slice(first, first + _CHUNK_SIZE)
         crops[some] = _cropped(masks[some], boxes[some].astype(float), side)
     return crops
 
@@ -40,8 +40,8 @@ def _cropped(masks: Sequence[rle.Rle], boxes: np.ndarray, side: int) -> np.ndarr
 
     # The masks lie end to end, column by column. What a stretch of a column holds is then the
     # difference of two running counts, which are linear within a run.
-    lengths = [rle.runs(each["counts"]) for each in masks]
-    is_set = np.concatenate([[0], *(np.arange(len(each)) % 2 for each in lengths)])
+    lengths = [rle.runs(mask["counts"]) for mask in masks]
+    is_set = np.concatenate([[0], *(np.arange(len(runs)) % 2 for runs in lengths)])
     joined = np.concatenate([[0], *lengths])
     ends, counts = np.cumsum(joined, dtype=float), np.cumsum(joined * is_set, dtype=float)
     starts = ((np.arange(len(masks))[:, None] * width + columns) * height)[..., None]

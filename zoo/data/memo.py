@@ -1,4 +1,4 @@
-"""Remembers what a pass over a data set found, for as long as its files stay the same."""
+"""Caches the results of a pass over a data set, for as long as its files stay the same."""
 
 import contextlib
 import hashlib
@@ -18,32 +18,32 @@ Arrays = dict[str, np.ndarray]
 
 
 def stamp(paths: Iterable[Path | str]) -> str:
-    """Changes when a file is added, removed or written, even if its date is then set back."""
+    """Returns a hash that changes when a file is added, removed or written, whatever its date."""
     digest = hashlib.sha256()
     for path in paths:
-        facts: object = None
+        state: object = None
         with contextlib.suppress(OSError):
             status = os.stat(path)  # noqa: PTH116
-            facts = status.st_size, status.st_mtime_ns, status.st_ctime_ns
-        digest.update(ascii((str(path), facts)).encode())
+            state = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+        digest.update(ascii((str(path), state)).encode())
     return digest.hexdigest()
 
 
-def remembered(
-    key: object, compute: Callable[[], Any], is_lasting: Callable[[Any], bool] = bool
+def cached_json(
+    key: object, compute: Callable[[], Any], is_cacheable: Callable[[Any], bool] = bool
 ) -> Any:
-    """The JSON value of `compute()`. A cache that cannot be read or written only costs time."""
+    """Returns `compute()`, cached as JSON. A cache that cannot be used only costs time."""
     path = _entry(key, ".json")
     with contextlib.suppress(OSError, ValueError):
         return json.loads(path.read_bytes())
-    if is_lasting(value := compute()):
+    if is_cacheable(value := compute()):
         with contextlib.suppress(UserError):
             files.write_text(path, json.dumps(value))
     return value
 
 
-def remembered_arrays(key: object, source: Path, compute: Callable[[], Arrays]) -> Arrays:
-    """As `remembered`, for what is large: a change of `source` replaces the entry."""
+def cached_arrays(key: object, source: Path, compute: Callable[[], Arrays]) -> Arrays:
+    """Returns `compute()`, cached as arrays. A change of `source` replaces the entry."""
     path, current = _entry(key, ".npz"), stamp([source])
     with (
         contextlib.suppress(OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile),

@@ -1,4 +1,4 @@
-"""The objects of one image, in the one form that every reader gives them."""
+"""Holds the objects of one image, in the form that all readers share."""
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
@@ -15,7 +15,7 @@ BACKGROUND_NAMES = ("background", "_background_", "__background__")
 
 
 class Entry(NamedTuple):
-    """One object, as a reader finds it. The fields are those of `Objects`."""
+    """Describes one object as a reader finds it. `Objects` explains the attributes."""
 
     name: str
     box: Sequence[float]
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
 class Objects:
-    """N labelled objects, bad boxes included.
+    """Holds the N labelled objects of one image, invalid boxes included.
 
     Attributes:
         source: The file that lists them, and `names` their entries in it, for messages.
@@ -62,7 +62,7 @@ class Objects:
         size: tuple[int, int] | None = None,
         masks: Callable[[], Sequence[rle.Rle]] | None = None,
     ) -> "Objects":
-        """From one `Entry` for each object. The other arguments are the attributes."""
+        """Makes the objects from one `Entry` each. The other arguments become attributes."""
 
         def column(field: str, dtype: type) -> np.ndarray:
             return np.array([getattr(entry, field) for entry in entries], dtype)
@@ -80,12 +80,12 @@ class Objects:
         )
 
     def is_sound(self, size: Sequence[int]) -> np.ndarray:
-        """`[N]`: False where a box is inverted, empty, not finite or wholly outside the image."""
+        """Returns bool `[N]`, False for boxes that are empty, not finite or outside the image."""
         boxes = self._clipped(size)
         return (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & np.isfinite(self.boxes).all(axis=1)
 
     def masks_at(self, size: Sequence[int]) -> Sequence[rle.Rle]:
-        """The masks, which must be of the image's `size`."""
+        """Returns the N masks, and raises an error if one is not of the image's `size`."""
         assert self.masks is not None
         masks = self.masks()
         for name, (height, width) in zip(self.names, (m["size"] for m in masks), strict=True):
@@ -102,7 +102,7 @@ class Objects:
         return ["boxes", "classes", *self.fields, *["instance_masks"] * (self.masks is not None)]
 
     def sample(self, size: Sequence[int]) -> dict[str, np.ndarray]:
-        """What there is to train on in an image of `size`."""
+        """Returns the fields to train on in an image of `size`, without crowds and bad boxes."""
         kept = np.flatnonzero(self.is_sound(size) & ~self.is_crowd).tolist()
         boxes = self._clipped(size)[kept]
         sample = {"boxes": boxes, "classes": self.classes[kept]}

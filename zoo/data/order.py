@@ -1,4 +1,4 @@
-"""Which record stands at each position of the training stream."""
+"""Decides which record stands at each position of the training stream."""
 
 import functools
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 
 class Draw(NamedTuple):
-    """A `record`'s index, its `group`, and how many `passes` over that group came before."""
+    """Names a `record`'s index, its `group`, and how many `passes` over that group came before."""
 
     record: int
     group: int
@@ -16,7 +16,7 @@ class Draw(NamedTuple):
 
 
 class StreamOrder:
-    """A function of the seed and the position alone, so that a run can begin at any step.
+    """Orders records by the seed and the position alone, so that a run can begin at any step.
 
     Each group of records is an endless stream of its own, shuffled anew on each pass. A global
     batch comes from one group, and the groups take turns in proportion to their sizes.
@@ -27,7 +27,7 @@ class StreamOrder:
         self._shuffled = functools.lru_cache(2 * len(groups))(self._shuffle)
         # A round has a step for each record. A group's turns are spread evenly over it.
         owners = np.repeat(range(len(groups)), list(map(len, groups)))
-        turns = np.concatenate([np.arange(len(each)) for each in groups])
+        turns = np.concatenate([np.arange(len(group)) for group in groups])
         by_time = np.argsort(
             np.concatenate([(np.arange(len(e)) + 0.5) / len(e) for e in groups]), kind="stable"
         )

@@ -1,4 +1,4 @@
-"""The index of a data set: which files there are, before any is decoded."""
+"""Describes a data set as lists of files, before any of them is decoded."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -14,11 +14,11 @@ from zoo.data.readers.masks.decoder import INDEX, MaskEncoding, read_masks
 from zoo.errors import UserError
 
 SEGMENT_KEYS = ("mask", "instances")
-_OF_THE_OTHER_FRAME = ("image", *SEGMENT_KEYS)
+_OTHER_FRAME_KEYS = ("image", *SEGMENT_KEYS)
 
 
 class Maps(NamedTuple):
-    """Per-pixel labels in one `source`: `read()` returns an `[H, W]` array for each of `keys`."""
+    """Points to per-pixel labels: `read()` returns an `[H, W]` array for each of `keys`."""
 
     source: object
     keys: tuple[str, ...]
@@ -27,20 +27,20 @@ class Maps(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Record:
-    """One image, labelled with a mask, with objects or with other maps.
+    """Points to one image and its labels.
 
     Attributes:
         id: What the data set's own files call the image, if they number their images.
         errors: What is wrong with its labels. The data check lists these with all the rest.
-        clip: For a frame of a video: what tells its clip from all others.
-        frame: Its place in that clip, from 0.
+        clip: For a frame of a video, the unique name of its clip.
+        frame: Its index in that clip, from 0.
         other: A second frame to read with it. See `frame_pairs`.
         label: The class of the whole image.
         labels: Its classes, in a data set whose images may each have any number.
         source: The image that is to be translated into it.
-        encoding: Of the `mask`, and of `more_masks`, of which the highest class shows.
+        encoding: How `mask` and `more_masks` store class ids. Where they overlap, the highest wins.
         decoding: Which bands and values of its images are meant.
-        other_files: Those that its labels are read from, and that no other attribute names.
+        other_files: Label files of this image that no other attribute names.
     """
 
     name: str
@@ -64,12 +64,12 @@ class Record:
 
     @property
     def image_labels(self) -> tuple[int, ...]:
-        """`label` or `labels`, whichever it has."""
+        """The classes of the whole image, from `label` or `labels`."""
         return self.labels or () if self.label is None else (self.label,)
 
     @property
     def all_maps(self) -> tuple[Maps, ...]:
-        """`maps`, with the `mask` first."""
+        """All per-pixel labels: the `mask`, and then `maps`."""
         if (path := self.mask) is None:
             return self.maps
         paths = path, *self.more_masks
@@ -77,15 +77,15 @@ class Record:
 
     @property
     def keys(self) -> list[str]:
-        """Those of `read`."""
-        keys = ["image", *(key for each in self.all_maps for key in each.keys)]
+        """The names of the fields that `read` returns."""
+        keys = ["image", *(key for maps in self.all_maps for key in maps.keys)]
         keys += [key for key in ("label", "labels", "source") if getattr(self, key) is not None]
         if self.objects is not None:
             keys += self.objects.keys
-        return keys + [f"other_{key}" for key in _OF_THE_OTHER_FRAME if self.other]
+        return keys + [f"other_{key}" for key in _OTHER_FRAME_KEYS if self.other]
 
     def read(self) -> dict[str, np.ndarray]:
-        """The sample: "image", uint8 RGB `[H, W, 3]`, and its labels.
+        """Decodes the sample: an "image", uint8 RGB `[H, W, 3]`, and its labels.
 
         Maps are `[H, W]`: "mask", int32 class ids; "instances", int32 numbers within a class, with
         0 for stuff, crowds and void; and "depth" in metres, with 0 where it is unknown. A second
@@ -107,27 +107,27 @@ class Record:
             sample["labels"] = np.array(self.labels, np.int32)
         if self.source is not None:
             sample["source"] = read_image(self.source, self.decoding)
-        for each in self.all_maps:
-            sample |= zip(each.keys, each.read(), strict=True)
+        for maps in self.all_maps:
+            sample |= zip(maps.keys, maps.read(), strict=True)
         if self.objects is not None:
             sample |= self.objects.sample(sample["image"].shape[:2])
         if self.other is not None:
             other = self.other.read()
-            sample |= {f"other_{key}": other[key] for key in _OF_THE_OTHER_FRAME}
+            sample |= {f"other_{key}": other[key] for key in _OTHER_FRAME_KEYS}
         return sample
 
     def read_image(self) -> np.ndarray:
-        """The "image" of `read` alone."""
+        """Decodes the image alone, as uint8 RGB `[H, W, 3]`."""
         return read_image(self.image, self.decoding)
 
     def with_error(self, message: str) -> "Record":
-        """A copy with one more of `errors`."""
+        """Returns a copy that has `message` among its `errors`."""
         return dataclasses.replace(self, errors=(*self.errors, message))
 
 
 @dataclasses.dataclass(frozen=True)
 class Listing:
-    """One split, as a reader finds it.
+    """Holds the records of one split, as a reader finds them.
 
     Attributes:
         categories: Each class's name, with its id if the format has ids. The objects' classes
@@ -142,16 +142,16 @@ class Listing:
 
 @dataclasses.dataclass(frozen=True)
 class Dataset:
-    """Training and validation records, and what their labels mean.
+    """Holds the training and validation records, and says what their labels mean.
 
     Attributes:
         category_ids: The number by which the data knows each class, where that is not its id.
-        max_objects: For objects: the most that an image may train on or be answered with.
+        max_objects: The most objects that are trained on, or predicted, in one image.
         things: For panoptic labels: the ids of the classes that have instances.
-        divisor: What their instance numbers stay below.
+        divisor: Instance numbers stay below this.
         max_depth: In metres, if the records have depth.
         vpq_windows: The lengths, in frames, over which VPQ is averaged.
-        roots: The folders that hold its files, and `files` those of them that are no record's.
+        roots: The folders that hold its files, and `files` the files that no record names.
         notes: The readers' warnings.
         allows_overlap: Validation images may be training images, as for a GAN that samples.
     """
@@ -185,13 +185,13 @@ class Dataset:
 
     @property
     def objects_per_image(self) -> int:
-        """What to pad training images to: the most that one has, up to `max_objects`."""
+        """The most objects in a training image, up to `max_objects`. Batches are padded to it."""
         counts = [
-            each.objects.is_crowd.tolist().count(False) for each in self.train if each.objects
+            record.objects.is_crowd.tolist().count(False) for record in self.train if record.objects
         ]
         return min(max([1, *counts]), self.max_objects)
 
 
 def unreadable_objects(name: str, image: Picture, source: object, error: object) -> Record:
-    """The record of an image whose label file is at fault, for the data check to report."""
+    """Returns a record for an image whose label file is faulty, for the data check to report."""
     return Record(name, image, objects=Objects.of(source, []), errors=(str(error),))

@@ -1,4 +1,4 @@
-"""Instance masks in COCO's run-length code, which grows with an outline and not with an area."""
+"""Stores masks in COCO's run-length encoding, whose size follows the outline and not the area."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,11 +11,12 @@ Rle = dict[str, Any]
 
 
 def encode(mask: np.ndarray) -> Rle:
-    """From a boolean `[H, W]`."""
+    """Encodes a boolean `[H, W]` mask."""
     return _as_text(codec.encode(np.asfortranarray(mask, np.uint8)))
 
 
 def decode(rle: Rle) -> np.ndarray:
+    """Returns the boolean `[H, W]` mask."""
     return codec.decode(rle).view(bool)
 
 
@@ -24,20 +25,21 @@ def area(rle: Rle) -> int:
 
 
 def areas(masks: Sequence[Rle]) -> np.ndarray:
+    """Returns the number of pixels in each of N masks, `[N]`."""
     return np.asarray(codec.area(list(masks)))
 
 
 def box(rle: Rle) -> np.ndarray:
-    """Left, top, right and bottom."""
+    """Returns the box around a mask, `[4]` as left, top, right, bottom."""
     left, top, width, height = codec.to_bbox(rle)
     return np.array([left, top, left + width, top + height], float)
 
 
 def from_polygons(polygons: Sequence[Sequence[float]], size: tuple[int, int]) -> Rle:
-    """The union of outlines, each x1, y1, x2, y2 and so on, as COCO's own tools fill them."""
+    """Fills polygons, each x1, y1, x2, y2 and so on, as COCO's tools do, into one mask."""
     if not polygons:
         return from_runs([size[0] * size[1]], size)
-    parts = [codec.fr_poly(each, *size) for each in polygons]
+    parts = [codec.fr_poly(polygon, *size) for polygon in polygons]
     return union(parts) if len(parts) > 1 else _as_text(parts[0])
 
 
@@ -46,12 +48,15 @@ def union(masks: Sequence[Rle]) -> Rle:
 
 
 def from_runs(lengths: Sequence[int], size: Sequence[int]) -> Rle:
-    """From the lengths of alternating runs of 0 and 1, down each column in turn."""
+    """Encodes the lengths of alternating runs of 0 and 1, down each column in turn."""
     return _as_text(codec.frPyObjects({"size": list(size), "counts": list(lengths)}, *size))
 
 
 def runs(counts: str) -> np.ndarray:
-    """Int64 lengths. COCO writes five bits to a character, and from the fourth run a difference."""
+    """Decodes run lengths, int64 `[R]`.
+
+    COCO writes 5 bits to a character, and from the fourth run on it writes differences.
+    """
     codes = np.frombuffer(counts.encode("ascii", "replace"), np.uint8).astype(np.int64) - 48
     if not len(ends := np.flatnonzero(codes & 0x20 == 0)):
         return ends
@@ -75,7 +80,7 @@ def paste(mask: np.ndarray, box: np.ndarray, size: tuple[int, int]) -> Rle:
 
 
 def place(window: np.ndarray, top: int, left: int, size: Sequence[int]) -> Rle:
-    """From the boolean part of an image of `size` that holds the whole mask.
+    """Encodes a boolean `[h, w]` window at (`top`, `left`) in an otherwise empty mask of `size`.
 
     It finds the runs within that alone, so a huge image costs nothing. Encoding the whole image
     takes half as long at 480x640, but 3.7 times as long at 3000x4000.
@@ -90,7 +95,7 @@ def place(window: np.ndarray, top: int, left: int, size: Sequence[int]) -> Rle:
 
 
 def _stretch(start: float, end: float, limit: int, cells: int) -> tuple[range, np.ndarray]:
-    """The pixels that an extent touches, and their bilinear weights on its cells."""
+    """Returns the pixels that an extent touches, and their bilinear weights on its cells."""
     pixels = range(max(int(start), 0), min(int(np.ceil(end)), limit))
     points = (np.array(pixels) + 0.5 - start) / max(end - start, 1e-6) * cells
     return pixels, np.maximum(1 - np.abs(points[:, None] - np.arange(0.5, cells)), 0, dtype="f4")

@@ -1,4 +1,4 @@
-"""Lists that grow on disk, so that a summary of any number of images takes no memory."""
+"""Keeps growing lists on disk, so that a summary of any number of images takes no memory."""
 
 import json
 import os
@@ -12,7 +12,7 @@ from zoo import files
 
 
 class Spool:
-    """Of whatever JSON can hold, a line each. Without a `path`, in a temporary file."""
+    """Stores a list of JSON values, one on each line, in `path` or in a temporary file."""
 
     def __init__(self, path: Path | None = None) -> None:
         self._file = path.open("a+b") if path else tempfile.TemporaryFile("a+b")  # noqa: SIM115
@@ -29,13 +29,13 @@ class Spool:
         self._file.truncate(mark)
 
     def __iter__(self) -> Iterator[Any]:
-        """Without a last line that a kill has cut short."""
+        """Yields the items, apart from a last line that a killed process left unfinished."""
         self._file.seek(0)
         return (json.loads(line) for line in self._file if line.endswith(b"\n"))
 
 
 def write_document(path: Path, document: Spool | Mapping[str, Any]) -> None:
-    """As JSON, with a line for each item of a `Spool` or an iterator."""
+    """Writes JSON, with a line for each item of a `Spool` or an iterator."""
     with files.writing_text(path) as file:
         file.writelines(_pieces(document))
         file.write("\n")
@@ -49,9 +49,9 @@ def _pieces(value: Any) -> Iterator[str]:
         yield "\n]"
     elif isinstance(value, Mapping):
         yield "{"
-        for index, (key, each) in enumerate(value.items()):
+        for index, (key, member) in enumerate(value.items()):
             yield ",\n" * bool(index) + f"{json.dumps(key)}: "
-            yield from _pieces(each)
+            yield from _pieces(member)
         yield "}"
     else:
         yield json.dumps(value, ensure_ascii=False)

@@ -1,4 +1,4 @@
-"""What the check learns about one image."""
+"""Holds what the data check learns about one image."""
 
 import collections
 import contextlib
@@ -10,7 +10,7 @@ from zoo.errors import UserError, first_few
 
 @dataclasses.dataclass(frozen=True)
 class Problem:
-    """An "error" would stop training. A "warning" would not."""
+    """Describes one problem. An "error" stops training, and a "warning" does not."""
 
     severity: str
     message: str
@@ -19,13 +19,13 @@ class Problem:
 
 @dataclasses.dataclass(slots=True)
 class Findings:
-    """Of one image.
+    """Collects the problems and counts of one image.
 
     Attributes:
         counts: Pixels or objects, by class.
-        size: That of a readable image, and `digest` the hash of its pixels.
+        size: The image's (height, width) if it is readable, and `digest` the hash of its pixels.
         brightest: Its highest level, of 255, and `is_deep` whether that was cut from 16 bits.
-        entries: The names of objects that are worth a word, by what is odd about them.
+        entries: The names of objects that get a warning, by the kind of warning.
         totals: Other things that were counted, by name.
     """
 
@@ -39,7 +39,7 @@ class Findings:
     is_deep: bool = False
 
     @contextlib.contextmanager
-    def blaming(self, file: object) -> Iterator[None]:
+    def recording_errors(self, file: object) -> Iterator[None]:
         """Notes an error in the block as a problem of `file`."""
         try:
             yield
@@ -48,12 +48,12 @@ class Findings:
 
 
 def summed(findings: Iterable[Findings]) -> Findings:
-    """The counts, entries and totals of many images."""
+    """Adds up the counts, entries and totals of many images."""
     whole = Findings()
-    for each in findings:
-        whole.counts.update(each.counts)
-        whole.totals.update(each.totals)
-        for kind, names in each.entries.items():
+    for image_findings in findings:
+        whole.counts.update(image_findings.counts)
+        whole.totals.update(image_findings.totals)
+        for kind, names in image_findings.entries.items():
             whole.entries.setdefault(kind, []).extend(names)
     return whole
 

@@ -1,4 +1,4 @@
-"""The checks of per-pixel labels: classes, instances and depth."""
+"""Checks per-pixel labels: classes, instances and depth."""
 
 import numpy as np
 
@@ -7,31 +7,31 @@ from zoo.data.records import Dataset, Maps
 from zoo.errors import UserError, first_few
 
 
-def inspect(maps: Maps, dataset: Dataset, found: Findings) -> None:
+def inspect(maps: Maps, dataset: Dataset, findings: Findings) -> None:
     arrays = dict(zip(maps.keys, maps.read(), strict=True))
     size = arrays[maps.keys[0]].shape
-    with found.blaming(maps.source):
-        if found.size not in (None, size):
-            assert found.size is not None
+    with findings.recording_errors(maps.source):
+        if findings.size not in (None, size):
+            assert findings.size is not None
             raise UserError(
                 f"{maps.source} is {size[1]}x{size[0]} pixels, but its image is "
-                f"{found.size[1]}x{found.size[0]} when upright. Export it at that size."
+                f"{findings.size[1]}x{findings.size[0]} when upright. Export it at that size."
             )
     if "depth" in arrays:
-        found.totals["depths"] = int(np.sum(arrays["depth"] > 0))
-        found.totals["too deep"] = int(np.sum(arrays["depth"] > dataset.max_depth))
+        findings.totals["depths"] = int(np.sum(arrays["depth"] > 0))
+        findings.totals["too deep"] = int(np.sum(arrays["depth"] > dataset.max_depth))
     if "mask" in arrays:
-        _count_classes(arrays["mask"], maps.source, dataset, found)
+        _count_classes(arrays["mask"], maps.source, dataset, findings)
     if "instances" in arrays:
         _inspect_instances(arrays["mask"], arrays["instances"], maps.source, dataset)
-        found.totals["images with instances"] = int(arrays["instances"].any())
+        findings.totals["images with instances"] = int(arrays["instances"].any())
 
 
-def _count_classes(mask: np.ndarray, source: object, dataset: Dataset, found: Findings) -> None:
+def _count_classes(mask: np.ndarray, source: object, dataset: Dataset, findings: Findings) -> None:
     labels, counts = np.unique(mask, return_counts=True)
-    found.counts.update(dict(zip(labels.tolist(), counts.tolist(), strict=True)))
-    found.counts.pop(dataset.ignore_label, None)
-    if strays := [label for label in found.counts if not 0 <= label < dataset.num_classes]:
+    findings.counts.update(dict(zip(labels.tolist(), counts.tolist(), strict=True)))
+    findings.counts.pop(dataset.ignore_label, None)
+    if strays := [label for label in findings.counts if not 0 <= label < dataset.num_classes]:
         raise UserError(
             f"{source} has the label {first_few(map(str, strays))}, but the classes are 0 to "
             f"{dataset.num_classes - 1} and {dataset.ignore_label} is ignored. Correct the mask, "
@@ -45,13 +45,14 @@ def _inspect_instances(
     numbered = set(np.unique(mask[instances > 0]).tolist()) - {dataset.ignore_label}
     if stuff := sorted(numbered.difference(dataset.things or ())):
         raise UserError(
-            f"{source} has instances of {first_few(dataset.class_names[each] for each in stuff)}, "
-            "which is stuff. Add it to data.things, or check data.description."
+            f"{source} has instances of {first_few(dataset.class_names[n] for n in stuff)}, "
+            "which is stuff: a class without instances. Add it to data.things, or check "
+            "data.description."
         )
     if (highest := instances.max()) >= dataset.divisor:
         raise UserError(
-            f"{source} has the instance {highest}, and the divisor {dataset.divisor} allows "
-            f"{dataset.divisor - 1}. Raise data.divisor."
+            f"{source} has the instance {highest}, but instance numbers must stay below the "
+            f"divisor, {dataset.divisor}. Raise data.divisor."
         )
 
 

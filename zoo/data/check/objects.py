@@ -1,4 +1,4 @@
-"""The checks of boxes and instance masks."""
+"""Checks boxes and instance masks."""
 
 from collections.abc import Mapping
 from itertools import compress
@@ -8,43 +8,44 @@ import numpy as np
 from zoo.data import rle
 from zoo.data.check.findings import Findings, Problem, absent_classes, summed
 from zoo.data.objects import Objects
+from zoo.data.plurals import counted
 from zoo.data.records import Dataset, Record
 from zoo.errors import UserError, first_few
 
 _OVERSHOOT = 0.05  # Of the image's side.
-_ODD = {
-    "bad": "Dropping {} {} boxes that are empty, inverted or outside their image",
-    "overshooting": "{} {} boxes reach well past their image, as if a corner were read as a size",
-    "hollow": "{} {} objects have an empty mask",
+_WARNINGS = {
+    "bad": "Dropping {} boxes that are empty, inverted or outside their image",
+    "overshooting": "Some {} boxes reach well past their image, as if a corner were read as a size",
+    "hollow": "Some {} objects have an empty mask",
 }
 _USUAL_CROWDS = 0.03  # In COCO, one object in a hundred.
 
 
-def inspect(objects: Objects, image: object, found: Findings) -> None:
-    if found.size is None:
+def inspect(objects: Objects, image: object, findings: Findings) -> None:
+    if findings.size is None:
         return
-    if objects.size not in (None, found.size):
+    if objects.size not in (None, findings.size):
         assert objects.size is not None
-        is_turned = objects.size == found.size[::-1]
+        is_turned = objects.size == findings.size[::-1]
         advice = "Label it upright, or remove its EXIF rotation." if is_turned else "Correct that."
         raise UserError(
             f"{objects.source} says that {image} is {objects.size[1]}x{objects.size[0]} pixels, "
-            f"but upright it is {found.size[1]}x{found.size[0]}. {advice}"
+            f"but upright it is {findings.size[1]}x{findings.size[0]}. {advice}"
         )
-    is_sound, limits = objects.is_sound(found.size), np.array(found.size[::-1] * 2)
+    is_sound, limits = objects.is_sound(findings.size), np.array(findings.size[::-1] * 2)
     is_used = is_sound & ~objects.is_crowd
-    found.counts.update(objects.classes[is_used].tolist())
-    found.totals["crowds"] = int(objects.is_crowd.sum())
-    found.totals["fractions"] = int((is_used & (objects.boxes <= 2).all(axis=1)).sum())
+    findings.counts.update(objects.classes[is_used].tolist())
+    findings.totals["crowds"] = int(objects.is_crowd.sum())
+    findings.totals["fractions"] = int((is_used & (objects.boxes <= 2).all(axis=1)).sum())
     odd = {
         "bad": ~is_sound,
         "overshooting": is_used & (objects.boxes > (1 + _OVERSHOOT) * limits).any(axis=1),
     }
     if objects.masks is not None:
-        odd["hollow"] = is_used & (rle.areas(objects.masks_at(found.size)) == 0)
+        odd["hollow"] = is_used & (rle.areas(objects.masks_at(findings.size)) == 0)
     for kind, flags in odd.items():
         if names := list(compress(objects.names, flags.tolist())):
-            found.entries[kind] = [f"{objects.source}, {name}" for name in names]
+            findings.entries[kind] = [f"{objects.source}, {name}" for name in names]
 
 
 def split_problems(split: str, whole: Findings, dataset: Dataset) -> list[Problem]:
@@ -68,27 +69,31 @@ def split_problems(split: str, whole: Findings, dataset: Dataset) -> list[Proble
     return [Problem("error", message)]
 
 
-def odd_objects(split: str, findings: Mapping[Record, Findings], cap: int) -> list[Problem]:
+def object_warnings(split: str, findings: Mapping[Record, Findings], cap: int) -> list[Problem]:
     """Says what training or scoring will leave out, or may learn wrongly from."""
     whole = summed(findings.values())
     entries, crowds = whole.entries, whole.totals["crowds"]
     messages = [
-        f"{text.format(len(entries[kind]), split)}: {first_few(entries[kind])}."
-        for kind, text in _ODD.items()
+        f"{text.format(split)} ({len(entries[kind])}): {first_few(entries[kind])}."
+        for kind, text in _WARNINGS.items()
         if entries.get(kind)
     ]
     if crowds > _USUAL_CROWDS * whole.counts.total() > 0:
         messages.append(
-            f"{crowds} {split} objects are marked as crowds, so they are neither trained on nor "
-            "scored. CVAT marks brush and SAM masks so. To use them, --set "
+            f"{counted(crowds, f'{split} object is', f'{split} objects are')} marked as crowds, "
+            "which are neither trained on nor scored. CVAT marks its brush and SAM masks as "
+            "crowds. To use them, --set "
             "data.crowds_as_objects=true."
         )
-    totals = {record.name: each.counts.total() for record, each in findings.items()}
+    totals = {
+        record.name: image_findings.counts.total() for record, image_findings in findings.items()
+    }
     if full := [name for name, total in totals.items() if total > cap]:
-        effect = "sit out each step" if split == "train" else "cannot be found"
+        effect = "are left out of each step" if split == "train" else "cannot be found"
         messages.append(
-            f"{len(full)} {split} images have over {cap} objects ({first_few(full)}), so "
-            f"{sum(totals[name] - cap for name in full)} objects {effect}. "
+            f"{counted(len(full), f'{split} image has', f'{split} images have')} over "
+            f"{counted(cap, 'object')} ({first_few(full)}). The objects over that limit "
+            f"({sum(totals[name] - cap for name in full)}) {effect}. "
             f"--set data.max_objects={max(totals.values())} keeps them all."
         )
     return [Problem("warning", message) for message in messages]

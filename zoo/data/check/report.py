@@ -17,6 +17,7 @@ from zoo.data import memo
 from zoo.data.check import masks, objects
 from zoo.data.check.findings import Findings, Problem, absent_classes, summed
 from zoo.data.clips import size_change
+from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import read_image, reduced_jpeg, storage_of
 from zoo.data.readers.images.decoding import PLAIN
 from zoo.data.readers.layout.finding import walk
@@ -24,42 +25,46 @@ from zoo.data.records import Dataset, Record
 from zoo.errors import first_few
 
 _DARK, _DIM = 16, 128
-_AT_ONCE = 8
-_MOST_IN_FULL = 10_000  # Of more, a JPEG is decoded at an eighth of its size. Damage still shows.
+_CHUNK_SIZE = 8
+_MAX_FULLY_DECODED = 10_000  # Past this, JPEGs are decoded at 1/8 size. Damage still shows.
 
 
 def cached_check(dataset: Dataset, settings: object) -> dict[str, Any]:
-    """`check_dataset`, unless it has passed on the same files with the same `settings`."""
+    """Runs `check_dataset`, unless it has passed on the same files with the same `settings`."""
     records = [*dataset.train, *dataset.val]
-    walked = (each for root in dataset.roots for each in walk(root))
+    walked = (listing for root in dataset.roots for listing in walk(root))
     paths = [f"{folder}{os.sep}{name}" for folder, names in walked for name in names]
     # YOLO's lists may lead out of the data set's folder.
     paths += (str(record.image) for record in records if isinstance(record.image, Path))
     paths += (record.objects.source for record in records if record.objects)
     sizes = len(dataset.train), len(dataset.val)
     key = settings, sizes, dataset.class_names, records[0].keys, dataset.things, dataset.divisor
-    return memo.remembered(
+    return memo.cached_json(
         [key, dataset.ignore_label, dataset.max_depth, memo.stamp(dict.fromkeys(paths))],
         lambda: check_dataset(dataset),
-        lambda report: all(each["severity"] != "error" for each in report["problems"]),
+        lambda report: all(problem["severity"] != "error" for problem in report["problems"]),
     )
 
 
 def check_dataset(dataset: Dataset) -> dict[str, Any]:
     """Returns the contents of `data_report.json`: "splits" and "problems"."""
     unique = list(dict.fromkeys([*dataset.train, *dataset.val]))
-    is_large = len(unique) > _MOST_IN_FULL
+    is_large = len(unique) > _MAX_FULLY_DECODED
 
     def inspect_some(first: int) -> list[Findings]:
-        return [_inspect(each, dataset, is_large) for each in unique[first : first + _AT_ONCE]]
+        return [
+            _inspect(record, dataset, is_large) for record in unique[first : first + _CHUNK_SIZE]
+        ]
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        parts = pool.map(inspect_some, range(0, len(unique), _AT_ONCE))
+        parts = pool.map(inspect_some, range(0, len(unique), _CHUNK_SIZE))
         results = itertools.chain.from_iterable(parts)
         tracked = console.track(results, "Checking the data", len(unique))
         findings = dict(zip(unique, tracked, strict=True))
 
-    problems = [problem for each in findings.values() for problem in each.problems]
+    problems = [
+        problem for image_findings in findings.values() for problem in image_findings.problems
+    ]
     problems += _changes_of_size(findings)
     splits = {}
     for split, records in ("train", dataset.train), ("val", dataset.val):
@@ -79,7 +84,7 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
         if has_objects:
             own = {record: findings[record] for record in records}
             splits[split]["bad_boxes"] = summed(own.values()).entries.get("bad", [])
-            problems += objects.odd_objects(split, own, dataset.max_objects)
+            problems += objects.object_warnings(split, own, dataset.max_objects)
     problems += (
         _repeats(dataset.val) + _overlap(dataset, findings) + _darkness(findings) + _bands(findings)
     )
@@ -88,7 +93,7 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
 
 
 def _inspect(record: Record, dataset: Dataset, is_large: bool) -> Findings:
-    found = Findings()
+    findings = Findings()
     if record.errors:
         source = (
             record.objects.source
@@ -96,65 +101,65 @@ def _inspect(record: Record, dataset: Dataset, is_large: bool) -> Findings:
             else next((str(m.source) for m in record.maps), None)
         )
         return Findings([Problem("error", message, source) for message in record.errors])
-    with found.blaming(record.image):
-        _inspect_image(record, found, is_large)
-    found.counts.update(record.image_labels)
-    if record.source is not None and not found.problems:
-        with found.blaming(record.source):
+    with findings.recording_errors(record.image):
+        _inspect_image(record, findings, is_large)
+    findings.counts.update(record.image_labels)
+    if record.source is not None and not findings.problems:
+        with findings.recording_errors(record.source):
             read_image(record.source, record.decoding)
     for maps in record.all_maps:
-        with found.blaming(maps.source):
-            masks.inspect(maps, dataset, found)
+        with findings.recording_errors(maps.source):
+            masks.inspect(maps, dataset, findings)
     if record.objects is not None:
-        with found.blaming(record.objects.source):
-            objects.inspect(record.objects, record.image, found)
-    return found
+        with findings.recording_errors(record.objects.source):
+            objects.inspect(record.objects, record.image, findings)
+    return findings
 
 
-def _inspect_image(record: Record, found: Findings, is_large: bool) -> None:
+def _inspect_image(record: Record, findings: Findings, is_large: bool) -> None:
     reduced = reduced_jpeg(record.image) if is_large and record.decoding == PLAIN else None
     if reduced and reduced[0].max() >= _DARK:  # Small bright spots would be averaged away.
-        image, found.size = reduced
+        image, findings.size = reduced
     else:
         image, storage = record.read_image(), storage_of(record.image)
-        found.size = image.shape[:2]
-        found.is_deep = storage.is_deep and record.decoding.value_range is None
-        found.totals["further bands"] = storage.further_bands * (record.decoding.bands is None)
-    found.digest = hashlib.sha256(np.ascontiguousarray(image).data).digest()
-    found.brightest = int(image.max())
+        findings.size = image.shape[:2]
+        findings.is_deep = storage.is_deep and record.decoding.value_range is None
+        findings.totals["further bands"] = storage.extra_bands * (record.decoding.bands is None)
+    findings.digest = hashlib.sha256(np.ascontiguousarray(image).data).digest()
+    findings.brightest = int(image.max())
 
 
 def _changes_of_size(findings: dict[Record, Findings]) -> list[Problem]:
     sizes: dict[str, tuple[int, int]] = {}
     problems = []
-    for record, found in findings.items():
-        if record.clip and found.size and sizes.setdefault(record.clip, found.size) != found.size:
-            message = size_change(record.image, found.size, sizes[record.clip])
+    for record, image in findings.items():
+        if record.clip and image.size and sizes.setdefault(record.clip, image.size) != image.size:
+            message = size_change(record.image, image.size, sizes[record.clip])
             problems.append(Problem("error", message, str(record.image)))
     return problems
 
 
 def _darkness(findings: dict[Record, Findings]) -> list[Problem]:
-    deep = [each.brightest for each in findings.values() if each.is_deep]
+    deep = [image.brightest for image in findings.values() if image.is_deep]
     if deep and max(deep) < _DIM:
         message = (
-            f"{len(deep)} images have 16 bits and use few of them, so they are dim or nearly "
-            f"black, with {max(deep) + 1} levels. To stretch them, --set "
+            f"The 16-bit images ({len(deep)}) use little of their range, so they are dim or nearly "
+            f"black, with {counted(max(deep) + 1, 'level')}. To stretch them, --set "
             f"'data.value_range=[0, {256 * max(deep) + 255}]'."
         )
         return [Problem("warning", message)]
-    dark = [str(record.image) for record, found in findings.items() if found.brightest < _DARK]
-    message = f"{len(dark)} images are nearly black: {first_few(dark)}."
+    dark = [str(record.image) for record, image in findings.items() if image.brightest < _DARK]
+    message = f"{counted(len(dark), 'image is', 'images are')} nearly black: {first_few(dark)}."
     return [Problem("warning", message)] if dark else []
 
 
 def _bands(findings: dict[Record, Findings]) -> list[Problem]:
     wide = [
-        str(record.image) for record, found in findings.items() if found.totals["further bands"]
+        str(record.image) for record, image in findings.items() if image.totals["further bands"]
     ]
     message = (
-        f"{len(wide)} images have further bands, which are not used: {first_few(wide, 3)}. A model "
-        "takes one or three. Choose others by their numbers, or confirm these with "
+        f"{counted(len(wide), 'image has', 'images have')} further bands, which are not used: "
+        f"{first_few(wide, 3)}. A model takes 1 or 3 bands. Choose others, or confirm these with "
         "--set 'data.bands=[1, 2, 3]'."
     )
     return [Problem("warning", message)] if wide else []
@@ -172,9 +177,10 @@ def _overlap(dataset: Dataset, findings: dict[Record, Findings]) -> list[Problem
         return []
     trained_on = {findings[record].digest for record in dataset.train} - {None}
     shared = [record.name for record in dataset.val if findings[record].digest in trained_on]
+    verb = "is" if len(shared) == 1 else "are"
     message = (
-        f"{len(shared)} of the {len(dataset.val)} validation images are in the training split too "
-        f"({first_few(shared)}), so the scores will be too high. --set data.exclude_val=true "
+        f"{len(shared)} of the {len(dataset.val)} validation images {verb} in the training split "
+        f"too ({first_few(shared)}), so the scores will be too high. --set data.exclude_val=true "
         "leaves out training images that have a validation image's name."
     )
     return [Problem("warning", message)] if shared else []

@@ -11,6 +11,7 @@ from zoo.config.labelling import LabelConfig
 from zoo.data import Dataset
 from zoo.data.check import cached_check, check_dataset
 from zoo.data.check.inventory import inventory
+from zoo.data.plurals import counted
 from zoo.data.sources.registered import is_own
 from zoo.errors import UserError
 
@@ -22,12 +23,13 @@ _ERRORS_SHOWN = 10
 def require_usable(
     dataset: Dataset, config: RecipeConfig | LabelConfig, report_path: Path | None
 ) -> dict[str, Any]:
-    """Returns the report's counts for each split."""
+    """Checks the data, raises its errors, and returns the report's counts for each split."""
     _log.info("Data: %s", dataset.description)
     sizes = {"training": len(dataset.train), "validation": len(dataset.val)}
     counts = " and ".join(f"{size} {split}" for split, size in sizes.items() if size)
-    classes = f", {dataset.num_classes} classes" * bool(dataset.num_classes)
-    _log.info("      %s images%s", counts, classes)
+    images = "image" if sum(sizes.values()) == 1 else "images"
+    classes = f", {counted(dataset.num_classes, 'class', 'classes')}" * bool(dataset.num_classes)
+    _log.info("      %s %s%s", counts, images, classes)
 
     if is_own(config.data):  # Its labels may change without any file doing so.
         report = check_dataset(dataset)
@@ -36,8 +38,6 @@ def require_usable(
     if dataset.train and dataset.val and dataset.roots:  # Else the other split would seem unused.
         report["files"], problems = inventory(dataset, config.data.dir)
         report["problems"] += map(dataclasses.asdict, problems)
-        others = (f"; {e['count']:,} {reason}" for reason, e in report["files"]["others"].items())
-        _log.info("      %s files used%s", f"{report['files']['used']:,}", "".join(others))
     if report_path is not None:
         files.write_json(report_path, report)
     errors = []

@@ -1,4 +1,4 @@
-"""Generated landscapes, so that every recipe runs offline."""
+"""Generates landscapes, so that every recipe runs offline."""
 
 from zoo.data.demo.cache import demo_folder
 

@@ -26,7 +26,7 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
 
 
 def demo_folder(kind: str = "voc") -> Path:
-    """The set of that `kind`, written on first use."""
+    """Returns the folder of the demo set of this `kind`, and writes it on first use."""
     folder = files.cache_directory() / "datasets" / f"demo-{kind}-{_VERSION}"
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)

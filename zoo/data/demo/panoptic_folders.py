@@ -30,7 +30,7 @@ def write_panoptic_scenes(root: Path, *, train: int, val: int, size: tuple[int, 
             frame, name = Scene(seed, *size).frame(), f"scene_{seed:04d}"
             Image.fromarray(frame.image).save(root / split / f"{name}.jpg", quality=92)
             segments = write_segments(maps / f"{name}.png", _labels(frame), frame.instances)
-            infos = [each.info(category_id=each.label + 1) for each in segments]
+            infos = [segment.info(category_id=segment.label + 1) for segment in segments]
             images.append({"id": seed, "file_name": f"{name}.jpg"})
             annotations.append(
                 {"image_id": seed, "file_name": f"{name}.png", "segments_info": infos}
@@ -40,7 +40,7 @@ def write_panoptic_scenes(root: Path, *, train: int, val: int, size: tuple[int, 
 
 
 def write_clips(root: Path, *, train: int, val: int, size: tuple[int, int]) -> None:
-    """Training clips are two frames, from anywhere in the span that validation clips cover."""
+    """Writes validation clips of 10 frames, and training clips of 2 frames from that span."""
     for seed in range(train + val):
         scene, split = Scene(seed, *size), "train" if seed < train else "val"
         first, length = (seed % _VALIDATION_FRAMES, 2) if seed < train else (0, _VALIDATION_FRAMES)

@@ -18,7 +18,7 @@ def write_figures(root: Path, *, count: int, side: int) -> None:
 
 
 def write_pairs(root: Path, *, train: int, val: int, side: int) -> None:
-    """On the left a map of the classes, and on the right its scene."""
+    """Writes images that have a map of the classes on the left, and its scene on the right."""
     for seed in range(train + val):
         frame = Scene(seed, side, side).frame()
         labels = PALETTE[np.where(frame.is_sky, len(THING_NAMES) + 2, frame.classes)]
@@ -27,7 +27,7 @@ def write_pairs(root: Path, *, train: int, val: int, side: int) -> None:
 
 
 def write_domains(root: Path, *, train: int, val: int, side: int) -> None:
-    """A is scenes, and B is other scenes `at_sunset`."""
+    """Writes scenes by day as domain A, and other scenes at sunset as domain B."""
     for seed in range(2 * (train + val)):
         image, split = Scene(seed, side, side).frame().image, "train" if seed < 2 * train else "val"
         is_b = seed % 2

@@ -24,7 +24,7 @@ Color = tuple[int, ...]
 
 @dataclasses.dataclass(frozen=True)
 class Thing:
-    """Lengths are in pixels, and `velocity` in pixels per frame to the right."""
+    """Describes one object. Lengths are in pixels, and `velocity` in pixels per frame."""
 
     label: int
     centre: tuple[float, float]
@@ -36,7 +36,7 @@ class Thing:
 
 @dataclasses.dataclass(frozen=True)
 class Frame:
-    """Maps of `[H, W]`. Classes count from 1 in `THING_NAMES`; 0 is the landscape, in both."""
+    """Holds an image and its `[H, W]` maps. Class and instance 0 are the landscape."""
 
     image: np.ndarray
     classes: np.ndarray
@@ -46,7 +46,7 @@ class Frame:
 
 
 class Scene:
-    """Hills and clouds, and three to five things that are smaller the farther away they are."""
+    """Paints hills, clouds, and 3 to 5 things that are smaller the farther away they are."""
 
     def __init__(self, seed: int, height: int, width: int) -> None:
         self._random = np.random.default_rng(seed)
@@ -82,7 +82,7 @@ class Scene:
         )
 
     def _depth_at(self, row: np.ndarray) -> np.ndarray:
-        """In metres, of flat ground that is 5 m away at the bottom edge."""
+        """Returns the depth in metres of flat ground that is 5 m away at the bottom edge."""
         nearness = (row - self._horizon) / (self._size[0] - self._horizon)
         return 5 / np.maximum(nearness, 5 / _SKY_DEPTH)
 
@@ -138,7 +138,7 @@ class Scene:
 
 
 def portrait(seed: int, name: str, side: int) -> np.ndarray:
-    """One thing of the class `name` on a pale ground: uint8 `[side, side, 3]`."""
+    """Paints one thing of the class `name` on a pale background, as uint8 `[side, side, 3]`."""
     random = np.random.default_rng(seed)
     picture = Image.new("RGB", (side * _OVERSAMPLING,) * 2, _color(random, 0.15, 0.92))
     centre, radius = side * random.uniform(0.46, 0.54, 2), side * random.uniform(0.34, 0.42)
@@ -157,7 +157,7 @@ def _color(
     random: np.random.Generator, saturation: float, value: float, hue: float | None = None
 ) -> Color:
     hue = random.uniform() if hue is None else hue
-    return tuple(round(255 * each) for each in colorsys.hsv_to_rgb(hue, saturation, value))
+    return tuple(round(255 * level) for level in colorsys.hsv_to_rgb(hue, saturation, value))
 
 
 def _points(outline: np.ndarray) -> list[float]:

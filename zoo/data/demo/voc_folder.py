@@ -55,7 +55,7 @@ def _annotation(instances: np.ndarray, classes: np.ndarray) -> ElementTree:
 
 
 def _outlines(instances: np.ndarray) -> np.ndarray:
-    """A line one pixel wide between instances, which is void, like VOC's borders."""
+    """Marks a line 1 pixel wide between instances, to be void like VOC's borders."""
     below = np.diff(instances, axis=0, append=instances[-1:])
     beside = np.diff(instances, axis=1, append=instances[:, -1:])
     return (below != 0) | (beside != 0)

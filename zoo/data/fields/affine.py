@@ -8,6 +8,7 @@ Points are (x, y), and the first pixel spans 0 to 1. Sizes and offsets are (heig
 
 import functools
 from collections.abc import Callable, Sequence
+from typing import TypeAlias
 
 import numpy as np
 import tensorflow as tf
@@ -15,7 +16,7 @@ import tensorflow as tf
 from zoo.data.fields.windows import Window, pad_with_mean_color
 from zoo.ops.image.resizing import MEAN_COLOR
 
-Size = Sequence[int] | tf.Tensor
+Size: TypeAlias = Sequence[int] | tf.Tensor
 
 
 class Affine:
@@ -114,7 +115,7 @@ class Flip(AxisAligned):
     crops = False
 
     def __init__(self, size: Size, axis: int) -> None:
-        is_flipped = np.float32([axis == 1, axis == 0])
+        is_flipped = np.array([axis == 1, axis == 0], np.float32)
         super().__init__(tf.constant(1 - 2 * is_flipped), _as_xy(size) * is_flipped, size)
         self.flipped_axes = (axis,)
 
@@ -203,7 +204,7 @@ def resample(
         interpolation: "BILINEAR" or "NEAREST".
     """
     # The kernel puts a pixel's centre at its index, half a pixel before ours.
-    to_centres = np.float32([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]])
+    to_centres = np.array([[1, 0, 0.5], [0, 1, 0.5], [0, 0, 1]], np.float32)
     by_index = tf.matmul(np.linalg.inv(to_centres), inverses @ to_centres)
     return tf.raw_ops.ImageProjectiveTransformV3(
         images=images,

@@ -1,1 +1,1 @@
-"""File formats and folder layouts."""
+"""Reads file formats and folder layouts."""

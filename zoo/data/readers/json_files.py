@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 import pydantic
 
 from zoo import limits
+from zoo.data.plurals import counted
 from zoo.errors import UserError
 from zoo.files import read_start, read_text
 
@@ -22,32 +23,32 @@ class Document(pydantic.BaseModel):
 
 Kind = TypeVar("Kind", bound=Document)
 
-_SNIFFED = 2**20
+_SNIFFED_BYTES = 2**20
 _adapter: Any = functools.cache(pydantic.TypeAdapter)
 
 
 def mentions(path: Path, key: str) -> bool:
-    """Whether the file has `key` in quotes: a way to tell formats apart without parsing them."""
+    """Tells whether the file has `key` in quotes, to recognise a format without parsing it."""
     return os.access(path, os.R_OK) and f'"{key}"' in read_text(path, limits.COCO_BYTES, "replace")
 
 
 def begins_with(path: Path, *patterns: str) -> bool:
-    """Whether all of the `patterns` occur early in the file."""
-    start = read_start(path, _SNIFFED)
-    return all(re.search(each, start) for each in patterns)
+    """Tells whether all of the `patterns` occur early in the file."""
+    start = read_start(path, _SNIFFED_BYTES)
+    return all(re.search(pattern, start) for pattern in patterns)
 
 
-def read_document(path: Path, kind: type[Kind], most_bytes: int = limits.COCO_BYTES) -> Kind:
-    return read_as(path, kind, most_bytes)
+def read_document(path: Path, kind: type[Kind], max_bytes: int = limits.COCO_BYTES) -> Kind:
+    return read_as(path, kind, max_bytes)
 
 
 def read_as(
     path: Path,
     kind: Any,
-    most_bytes: int = limits.COCO_BYTES,
+    max_bytes: int = limits.COCO_BYTES,
     convert: Callable[[dict[str, Any]], Any] | None = None,
 ) -> Any:
-    """`kind` is any type that pydantic takes. `convert` sees each JSON object as it is parsed."""
+    """Reads a JSON file as any type that pydantic takes. `convert` sees each parsed object."""
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> Any:
         if len(entry := dict(pairs)) < len(pairs):
@@ -57,7 +58,7 @@ def read_as(
             )
         return convert(entry) if convert else entry
 
-    text = read_text(path, most_bytes)
+    text = read_text(path, max_bytes)
     try:
         content = json.loads(text, object_pairs_hook=without_repeats)
     except (ValueError, RecursionError) as error:
@@ -69,7 +70,7 @@ def read_as(
         if not first["loc"]:
             fields = ", ".join(getattr(kind, "model_fields", ["an entry for each image"]))
             raise UserError(f"{path} must hold {fields}.") from None
-        place = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
-        more = f" ({others} more problems follow)" if others else ""
-        cause = f"{place.removeprefix('.')}: {first['msg'].lower()}{more}"
+        where = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in first["loc"])
+        more = f" (and {counted(others, 'more problem')})" if others else ""
+        cause = f"{where.removeprefix('.')}: {first['msg'].lower()}{more}"
         raise UserError(f"{path}, {cause}. Correct or export it again.") from None

@@ -15,13 +15,13 @@ Row = tuple[int, list[str]]
 
 
 def read_rows(path: Path) -> list[Row]:
-    """Those that are not empty. Each cell's white space is trimmed, and single."""
+    """Returns the rows that are not empty, with the white space in each cell normalised."""
     text = read_text(path)
     if stated := re.match(r'"?sep=(.)"?[,;\t ]*\n', text, re.IGNORECASE):  # Excel's hint.
         text, delimiter = text[stated.end() - 1 :], stated[1]
     else:
         lines = re.sub(r'"[^"]*"', "", text).split("\n")
-        delimiter = max(_DELIMITERS, key=lambda each: sum(each in line for line in lines))
+        delimiter = max(_DELIMITERS, key=lambda mark: sum(mark in line for line in lines))
     table = csv.reader(io.StringIO(text), delimiter=delimiter, skipinitialspace=True)
     try:
         rows = [(table.line_num, [" ".join(cell.split()) for cell in row]) for row in table]

@@ -1,4 +1,4 @@
-"""A folder called `mask` need not hold the labels, if there is another that could."""
+"""Notices when a second folder, besides the one called `masks`, could hold the labels."""
 
 import itertools
 import logging
@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.data.readers.layout.finding import subfolders
-from zoo.data.readers.layout.guessing import Folder
+from zoo.data.readers.layout.guessing import FileIndex
 from zoo.data.readers.layout.patterns import ANY_NAME
 from zoo.data.readers.layout.similarity import is_mask_of
 from zoo.data.readers.masks.decoder import colors_of, open_mask
@@ -21,40 +21,40 @@ _COMPARED = 6
 _SAME = 0.9
 
 
-def weigh_rivals(source: MaskFolders) -> None:
+def check_for_other_masks(source: MaskFolders) -> None:
     """Refuses masks that are all alike, as a field of view is, and else warns of others."""
-    places = list(source.places.values())
-    own = {
-        parent for p in places for each in (p.images, p.labels) for parent in (each, *each.parents)
-    }
-    near = (
-        each for folder in own if folder.is_relative_to(source.root) for each in subfolders(folder)
-    )
-    leaves = {each for place in places for each in (place.images, place.labels)}
-    has_others = any(each not in own and each.parent not in leaves for each in near)
-    places = [each for each in places if each.patterns == (ANY_NAME, ANY_NAME)]
-    if not has_others or not (places := [each for each in places if each.has_pairs()]):
+    split_files = list(source.split_files.values())
+    leaves = {folder for files in split_files for folder in (files.images, files.labels)}
+    own = {parent for folder in leaves for parent in (folder, *folder.parents)}
+    near = (child for path in own if path.is_relative_to(source.root) for child in subfolders(path))
+    has_others = any(folder not in own and folder.parent not in leaves for folder in near)
+    split_files = [files for files in split_files if files.patterns == (ANY_NAME, ANY_NAME)]
+    if not has_others or not (split_files := [files for files in split_files if files.has_pairs()]):
         return
-    folder, masks = Folder(source.root), [path for each in places for path in each.label_files]
-    images = {pair.image for each in places for pair in each.pairs()[0]}
-    readings = [
-        each
-        for each in folder.readings(is_mask_of)
-        if not images.isdisjoint(map(folder.path, each.pairs.values()))
+    folder = FileIndex(source.root)
+    masks = [path for files in split_files for path in files.label_files]
+    images = {pair.image for files in split_files for pair in files.pairs()[0]}
+    pairings = [
+        pairing
+        for pairing in folder.pairings(is_mask_of)
+        if not images.isdisjoint(map(folder.path, pairing.pairs.values()))
     ]
-    rivals = [each for each in readings if set(masks).isdisjoint(map(folder.path, each.pairs))]
-    if not rivals:
+    unused = [
+        pairing for pairing in pairings if set(masks).isdisjoint(map(folder.path, pairing.pairs))
+    ]
+    if not unused:
         return
     if _are_alike(masks[:_COMPARED]):
         head = (
-            f"The masks in {places[0].labels} are nearly the same for every image, as a field of "
-            "view is, and other files look like masks too. Add the flags that name your labels:"
+            f"The masks in {split_files[0].labels} are nearly the same for every image, as a "
+            "field of view is, and other files look like masks too. Add the flags that name your "
+            "labels:"
         )
-        ordered = [*rivals, *(each for each in readings if each not in rivals)]
-        raise UserError("\n  ".join([head, *(each.flags for each in ordered)]))
-    others = " or ".join(each.flags for each in rivals[:3])
+        ordered = [*unused, *(pairing for pairing in pairings if pairing not in unused)]
+        raise UserError("\n  ".join([head, *(pairing.flags for pairing in ordered)]))
+    others = " or ".join(pairing.flags for pairing in unused[:3])
     _log.warning(
-        "The labels are taken from %s. For the other masks, add %s", places[0].labels, others
+        "The labels are taken from %s. For the other masks, add %s", split_files[0].labels, others
     )
 
 

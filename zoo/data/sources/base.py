@@ -1,4 +1,4 @@
-"""From the `data` settings to a `Dataset`: a folder, a download, or the generated demo set."""
+"""Turns the `data` settings into a `Dataset`, from a folder, a download or the demo set."""
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -19,7 +19,7 @@ from zoo.registry import Registry
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """What is wanted of a data set. The fields are the arguments of `open_dataset`."""
+    """Says what to read of a data set. The attributes are the arguments of `open_dataset`."""
 
     train: bool = True
     val: bool = True
@@ -31,7 +31,7 @@ class Request:
 
 @dataclasses.dataclass(frozen=True)
 class DataSource:
-    """How one task reads its data.
+    """Says how one task reads its data.
 
     Attributes:
         settings: The class of its `data` section.
@@ -51,7 +51,9 @@ class DataSource:
             remote.pull(extra.dir)
         needed = dataclasses.replace(request, val=request.val or config.exclude_val)
         if registered.is_own(config):
-            dataset = registered.open_own(config, self.keys, train=needed.train, val=needed.val)
+            dataset = registered.open_registered(
+                config, self.keys, train=needed.train, val=needed.val
+            )
         else:
             dataset = self.read(config, self._locate(config, request), needed)
         train = without(dataset.train, dataset.val) if config.exclude_val else dataset.train
@@ -82,8 +84,8 @@ def register_source(source: DataSource) -> DataSource:
 
 
 def source_of(config: DataConfig) -> DataSource:
-    """For settings that are no task's, one that opens registered data sets alone."""
-    return _sources.nearest(type(config), lambda each: each.settings) or _REGISTERED_ONLY
+    """Returns the source for these settings, or else one that opens only registered data sets."""
+    return _sources.nearest(type(config), lambda source: source.settings) or _REGISTERED_ONLY
 
 
 def _fetched(folder: Path) -> Path:
@@ -103,8 +105,10 @@ def without(records: Iterable[Record], others: Sequence[Record]) -> list[Record]
     return [record for record in records if record.name not in names]
 
 
-def _no_reader(config: DataConfig, place: Any, request: Request) -> Dataset:
-    raise UserError(f"This task cannot read {place}. Register a data set for --dataset=own:NAME.")
+def _no_reader(config: DataConfig, location: Path | str, request: Request) -> Dataset:
+    raise UserError(
+        f"This task cannot read {location}. Register a data set for --dataset=own:NAME."
+    )
 
 
 _REGISTERED_ONLY = DataSource(DataConfig, _no_reader, lambda _: "voc")

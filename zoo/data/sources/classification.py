@@ -7,13 +7,14 @@ from pathlib import Path
 
 from zoo.config.tasks.classification import ClassificationData
 from zoo.data.clips import in_natural_order
-from zoo.data.readers.classes.class_folders import ClassFolders, Labelled
+from zoo.data.plurals import counted
+from zoo.data.readers.classes.class_folders import ClassFolders, LabelledSplit
 from zoo.data.readers.classes.label_tables import LabelTables
 from zoo.data.readers.layout.finding import NoDataError, find_dataset
 from zoo.data.readers.tfrecords import tfds
 from zoo.data.records import Dataset, Record
 from zoo.data.sources.base import DataSource, Request, register_source
-from zoo.data.sources.locating import explained
+from zoo.data.sources.locating import layout_error
 from zoo.data.sources.splitting import Splits, shuffled, stored_name
 from zoo.errors import UserError, first_few
 
@@ -21,10 +22,10 @@ Layout = tfds.TfdsImages | LabelTables | ClassFolders
 _EXPECTED = "a folder of images for each class, a CSV file of images and labels, or a TFDS set"
 
 
-def _read(config: ClassificationData, place: Path | str, request: Request) -> Dataset:
-    if isinstance(place, str):
-        place = tfds.prepared_folder(place.removeprefix("tfds:"), tfds.image_classes)
-    layout = _find(place, config, request.categories or ())
+def _read(config: ClassificationData, location: Path | str, request: Request) -> Dataset:
+    if isinstance(location, str):
+        location = tfds.prepared_folder(location.removeprefix("tfds:"), tfds.image_classes)
+    layout = _find(location, config, request.categories or ())
     splits = Splits(layout.splits(), config, layout.root)
     chosen = splits.stored_names(train=request.train, val=request.val)
     stored = {name: _labelled(layout, name) for name in dict.fromkeys(chosen.values())}
@@ -40,36 +41,39 @@ def _read(config: ClassificationData, place: Path | str, request: Request) -> Da
         roots.append(other.root)
 
     every = [*stored.values(), *extras]
-    found = in_natural_order({name for each in every for _, own in each.images for name in own})
+    label_names = in_natural_order(
+        {name for split in every for _, own in split.images for name in own}
+    )
     listed = layout.class_names() if isinstance(layout, tfds.TfdsImages) else None
     names = list(
-        config.class_names or request.categories or dict.fromkeys([*(listed or ()), *found])
+        config.class_names or request.categories or dict.fromkeys([*(listed or ()), *label_names])
     )
-    ids = _class_ids(found, names, listed, layout.root)
-    multi_label = _is_multi_label(config, any(each.multi_label for each in every), layout.root)
+    ids = _class_ids(label_names, names, listed, layout.root)
+    multi_label = _is_multi_label(config, any(split.multi_label for split in every), layout.root)
     if len(names) < 2 - multi_label:
         raise UserError(f"{layout.root} has only the classes {names}. Add images of another.")
 
-    def records(split: Labelled) -> list[Record]:
+    def records(split: LabelledSplit) -> list[Record]:
         return [
-            _with_labels(each, [ids[n] for n in own], multi_label) for each, own in split.images
+            _with_labels(record, [ids[n] for n in own], multi_label) for record, own in split.images
         ]
 
-    notes = [note for each in every for note in each.notes]
+    notes = [note for split in every for note in split.notes]
     if multi_label and config.multi_label is None:
-        several = [record.name for each in every for record, own in each.images if len(own) > 1]
+        several = [record.name for split in every for record, own in split.images if len(own) > 1]
         notes.append(
-            f"{len(several)} images have several labels ({first_few(several)}), so each class is "
-            "a yes or no of its own. Confirm that with --set data.multi_label=true."
+            f"{counted(len(several), 'image has', 'images have')} several labels "
+            f"({first_few(several)}), so each class is predicted separately, as a yes or no. "
+            "Confirm that with --set data.multi_label=true."
         )
     parts = {role: splits.part(role, records(stored[name])) for role, name in chosen.items()}
     return Dataset(
         f"{layout.name} layout in {layout.root}",
         names,
-        [*parts.get("train", []), *(record for each in extras for record in records(each))],
+        [*parts.get("train", []), *(record for split in extras for record in records(split))],
         shuffled(parts.get("val", [])),  # The first so many are then a fair sample.
         roots=roots,
-        files=[each.path for each in getattr(layout, "tables", ())],
+        files=[table.path for table in getattr(layout, "tables", ())],
         notes=list(dict.fromkeys(notes)),
     )
 
@@ -91,32 +95,36 @@ def _find(directory: Path, config: ClassificationData, known: Collection[str] = 
     try:
         layout = find_dataset(directory, recognise, _EXPECTED)
     except NoDataError as error:
-        raise explained(str(error), directory) from None
+        raise layout_error(str(error), directory) from None
     if any(options) and not isinstance(layout, LabelTables):
         raise UserError(f"{layout.root} has no CSV file for data.label_column or label_separator.")
     return layout
 
 
-def _labelled(layout: Layout, split: str) -> Labelled:
+def _labelled(layout: Layout, split: str) -> LabelledSplit:
     if not isinstance(layout, tfds.TfdsImages):
         return layout.labelled(split)
     names, records = layout.class_names(), layout.records(split, with_labels=True)
-    return Labelled([(each, (names[each.image_labels[0]],)) for each in records], [])
+    return LabelledSplit([(record, (names[record.image_labels[0]],)) for record in records], [])
 
 
 def _class_ids(
-    found: Sequence[str], names: list[str], listed: list[str] | None, root: Path
+    label_names: Sequence[str], names: list[str], listed: list[str] | None, root: Path
 ) -> dict[str, int]:
     """Labels are matched by name. Labels that are numbers, and TFDS', may be ids of other names."""
     folded = [name.casefold() for name in names]
     if twins := [name for name in names if folded.count(name.casefold()) > 1]:
-        raise UserError(f"The classes {first_few(twins)} of {root} are one name. Spell it one way.")
-    if not (unknown := [name for name in found if name.casefold() not in folded]):
-        return {name: folded.index(name.casefold()) for name in found}
+        raise UserError(
+            f"The classes {first_few(twins)} of {root} differ only in case. Spell it one way."
+        )
+    if not (unknown := [name for name in label_names if name.casefold() not in folded]):
+        return {name: folded.index(name.casefold()) for name in label_names}
     numbers = listed or list(map(str, range(len(names))))
-    is_unambiguous = listed or unknown == list(found)  # The label 1 may be the class called 1.
-    if len(numbers) == len(names) and set(found) <= set(numbers) and is_unambiguous:
-        return {name: numbers.index(name) for name in found}
+    is_unambiguous = listed or unknown == list(
+        label_names
+    )  # The label 1 may be the class called 1.
+    if len(numbers) == len(names) and set(label_names) <= set(numbers) and is_unambiguous:
+        return {name: numbers.index(name) for name in label_names}
     raise UserError(
         f"{root} has the labels {first_few(unknown)}, and the classes are {first_few(names, 10)}. "
         "Correct the labels or --class_names. Numbers that stand for names count from 0."

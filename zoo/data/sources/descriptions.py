@@ -1,4 +1,4 @@
-"""What panoptic labels mean: known for the public data sets, and read from YAML for one's own."""
+"""Says what panoptic labels mean: built in for public data sets, and from YAML for others."""
 
 import dataclasses
 from collections.abc import Mapping, Sequence
@@ -52,7 +52,7 @@ KNOWN: dict[str, dict[str, Any]] = {
 
 @dataclasses.dataclass(frozen=True)
 class LabelDescription:
-    """A whole description. `depth_scale` is what a depth map stores for one metre."""
+    """Says what a data set's labels mean. `depth_scale` is the stored value of 1 metre."""
 
     class_names: Sequence[str]
     things: Sequence[int]
@@ -79,34 +79,34 @@ def describe(config: PanopticData, root: Path, usual: Mapping[str, Any]) -> Labe
         layers.append(_read(root / DESCRIPTION_FILE))
     layers.append(config.model_dump(include=set(Description.model_fields), exclude_none=True))
 
-    facts: dict[str, Any] = {}
+    merged: dict[str, Any] = {}
     for layer in layers:
         count = _class_count(layer)
-        if count and (layer.get("class_names") or count != _class_count(facts)):
+        if count and (layer.get("class_names") or count != _class_count(merged)):
             # Other classes make what was said of the former ones void.
-            about_ids = ("things", "ignore_label") * (count != _class_count(facts) > 0)
+            about_ids = ("things", "ignore_label") * (count != _class_count(merged) > 0)
             stale = "class_names", "num_classes", *about_ids
-            facts = {key: value for key, value in facts.items() if key not in stale}
-        facts |= layer
-    names = named_classes(facts.pop("class_names", ()), facts.pop("num_classes", None))
+            merged = {key: value for key, value in merged.items() if key not in stale}
+        merged |= layer
+    names = named_classes(merged.pop("class_names", ()), merged.pop("num_classes", None))
     if not names:
         raise UserError(
             f"The files in {root} do not say what their labels mean. Set data.description to a "
             f"YAML file with class_names, things, ignore_label and divisor, or to one of "
             f"{', '.join(KNOWN)}."
         )
-    things = _thing_ids(facts.pop("things", range(1, len(names))), names)
-    meaning = LabelDescription(names, things, **facts)
-    if meaning.ignore_label in things:
+    things = _thing_ids(merged.pop("things", range(1, len(names))), names)
+    description = LabelDescription(names, things, **merged)
+    if description.ignore_label in things:
         raise UserError(
-            f"The ignored label {meaning.ignore_label} is that of the thing "
-            f"{names[meaning.ignore_label]}. Check data.ignore_label and data.things."
+            f"The ignored label {description.ignore_label} is that of the thing "
+            f"{names[description.ignore_label]}. Check data.ignore_label and data.things."
         )
-    return meaning
+    return description
 
 
 def named_classes(names: Sequence[str], count: int | None) -> list[str]:
-    """`names`, filled up to `count` with `class_<id>`."""
+    """Returns `names`, filled up to `count` with `class_<id>`."""
     if count is not None and len(names) > count:
         raise UserError(f"There are {len(names)} class names, but data.num_classes is {count}.")
     names = [*names, *(f"class_{label}" for label in range(len(names), count or 0))]
@@ -132,9 +132,9 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _thing_ids(things: Sequence[int | str], names: list[str]) -> list[int]:
     ids: dict[int | str, int] = {key: i for i, name in enumerate(names) for key in (i, name)}
-    if unknown := [each for each in things if each not in ids]:
+    if unknown := [thing for thing in things if thing not in ids]:
         raise UserError(
             f"The things {unknown} are not among the classes {names}. Set data.things to the names "
             "or ids of the classes that have instances."
         )
-    return sorted({ids[each] for each in things})
+    return sorted({ids[thing] for thing in things})

@@ -17,8 +17,8 @@ from zoo.data.readers import exports
 from zoo.data.readers.exports.base import ExportedObjects
 from zoo.data.readers.json_files import begins_with
 from zoo.data.readers.layout.finding import spellings
-from zoo.data.readers.layout.guessing import Folder
-from zoo.data.readers.layout.pairing import Place
+from zoo.data.readers.layout.guessing import FileIndex
+from zoo.data.readers.layout.pairing import SplitFiles
 from zoo.data.readers.layout.similarity import is_mask_of
 from zoo.data.readers.layout.split_lists import with_split_lists
 from zoo.data.readers.masks.instance_masks import InstanceMasks
@@ -56,9 +56,9 @@ _EXPECTED = (
 )
 
 
-def _read(config: DetectionData, place: Path | str, request: Request) -> Dataset:
+def _read(config: DetectionData, location: Path | str, request: Request) -> Dataset:
     masks, categories = request.instance_masks, request.categories
-    return open_objects(config, place, masks, categories, train=request.train, val=request.val)
+    return open_objects(config, location, masks, categories, train=request.train, val=request.val)
 
 
 SOURCE = register_source(DataSource(DetectionData, _read, lambda _: "voc", keys=("boxes",)))
@@ -66,18 +66,18 @@ SOURCE = register_source(DataSource(DetectionData, _read, lambda _: "voc", keys=
 
 def open_objects(
     config: DetectionData,
-    place: Path | str | Source,
+    location: Path | str | Source,
     masks: bool,
     categories: Mapping[str, int],
     *,
     train: bool,
     val: bool,
 ) -> Dataset:
-    """`place` is a folder, "tfds:NAME" or what was found. Classes are matched by name."""
-    if isinstance(place, str):
+    """Opens a folder, "tfds:NAME" or a recognised source. Classes are matched by name."""
+    if isinstance(location, str):
         tfds.refuse_masks(masks)  # Before a download of many gigabytes.
-        place = tfds.prepared_folder(place.removeprefix("tfds:"))
-    source = _find(place, config, masks)
+        location = tfds.prepared_folder(location.removeprefix("tfds:"))
+    source = _find(location, config, masks)
     splits = Splits(source.splits(), config, source.root)
     chosen = splits.stored_names(train=train, val=val)
     listings = {name: source.listing(name, masks) for name in dict.fromkeys(chosen.values())}
@@ -109,13 +109,13 @@ def open_objects(
         max_objects=config.max_objects,
         roots=roots,
         notes=notes_of(
-            [*map(listings.__getitem__, chosen.values()), *(each for each, _ in extras)]
+            [*map(listings.__getitem__, chosen.values()), *(listing for listing, _ in extras)]
         ),
     )
 
 
 def open_every_split(config: DetectionData) -> tuple[Dataset, dict[str, list[Record]]]:
-    """The boxes in `config.dir`: all as one training set, and by the split that holds them."""
+    """Returns the boxes in `config.dir` as one training set, and the records of each split."""
     assert config.dir is not None
     source, listings, failures = _find(remote.pull(config.dir), config), {}, {}
     for name in source.splits():
@@ -128,8 +128,10 @@ def open_every_split(config: DetectionData) -> tuple[Dataset, dict[str, list[Rec
             raise failure
         _log.warning("Leaving out the split %s: %s", name, failure)
     classes = _classes(list(listings.values()), source, config, {}, [])
-    splits = {name: _renumbered(each, list(classes), config) for name, each in listings.items()}
-    records = {str(record.image): record for each in splits.values() for record in each}
+    splits = {
+        name: _renumbered(listing, list(classes), config) for name, listing in listings.items()
+    }
+    records = {str(record.image): record for split in splits.values() for record in split}
     whole = Dataset(
         f"{source.name} layout in {source.root}",
         list(classes),
@@ -145,16 +147,17 @@ def open_every_split(config: DetectionData) -> tuple[Dataset, dict[str, list[Rec
 def recognise(
     root: Path, class_names: list[str] | None = None, *, needs_masks: bool = False
 ) -> Source | None:
-    """`class_names` are for the formats that may only number their classes.
+    """Returns a reader for the layout in `root`, if it is a known one.
 
+    `class_names` are for the formats that may only number their classes.
     With `needs_masks`, boxes alone are passed over if masks could lie beside them.
     """
-    if found := ExportedObjects.recognise(root, exports.FORMATS[:1]):  # CVAT's XML is not VOC's.
-        return found
+    if cvat := ExportedObjects.recognise(root, exports.FORMATS[:1]):  # CVAT's XML is not VOC's.
+        return cvat
     voc = VocObjects.recognise(root)
-    if voc and needs_masks and not voc.has_masks and Folder(root).readings(is_mask_of):
+    if voc and needs_masks and not voc.has_masks and FileIndex(root).pairings(is_mask_of):
         return None
-    formats = [each for each in exports.FORMATS[1:] if each.has_masks or not needs_masks]
+    formats = [export for export in exports.FORMATS[1:] if export.has_masks or not needs_masks]
     return (
         voc
         or LabelMeObjects.recognise(root)
@@ -169,10 +172,10 @@ def recognise(
 def label_formats(
     class_names: list[str] | None, *, needs_masks: bool = False
 ) -> list[Format[Source]]:
-    """Those in which each image has a file of its own."""
+    """Returns the formats in which each image has a label file of its own."""
 
-    def yolo(root: Path, places: dict[str, Place]) -> Source:
-        return YoloObjects.of_places(root, places, class_names)
+    def yolo(root: Path, split_files: dict[str, SplitFiles]) -> Source:
+        return YoloObjects.of_split_files(root, split_files, class_names)
 
     formats: list[Format[Source]] = [
         Format(XML_FILES, lambda _, path: begins_with(path, r"<(\w+:)?annotation\b"), VocObjects),
@@ -181,18 +184,18 @@ def label_formats(
         Format(
             TEXT_FILES, lambda _, path: has_named_boxes(path, with_outlines=needs_masks), NamedBoxes
         ),
-        Format(MASKS, is_mask_of, functools.partial(InstanceMasks, given_names=class_names)),
+        Format(MASKS, is_mask_of, functools.partial(InstanceMasks, user_names=class_names)),
     ]
     return formats[needs_masks:]
 
 
-def _find(place: Path | Source, config: DetectionData, masks: bool = False) -> Source:
-    if not isinstance(place, Path):
-        source = place
+def _find(location: Path | Source, config: DetectionData, masks: bool = False) -> Source:
+    if not isinstance(location, Path):
+        source = location
     else:
         known = functools.partial(recognise, class_names=config.class_names, needs_masks=masks)
         formats = label_formats(config.class_names, needs_masks=masks)
-        source = locate(place, config, known, formats, _EXPECTED)
+        source = locate(location, config, known, formats, _EXPECTED)
     if isinstance(source, tfds.TfdsObjects | ModelGardenObjects):
         return source
     return with_split_lists(
@@ -207,7 +210,7 @@ def _classes(
     of_model: Mapping[str, int],
     others: list[str],
 ) -> dict[str, int]:
-    """Each class's category id, in the classes' order. `others` are names from further sets."""
+    """Returns each class's category id, in order. `others` are the extra sets' classes."""
     own = _category_ids(listings, source)
     by_id = sorted({*others, *own}, key=lambda name: (own.get(name) is None, own.get(name), name))
     # Of two spellings that look the same, the plain one stays.
@@ -216,29 +219,29 @@ def _classes(
     names = list(config.class_names or of_model or source.class_names() or by_id)
     if len(set(names)) < len(names):
         raise UserError(f"The class names must all differ. Got {names}. Check --class_names.")
-    ids = {name: each for name, each in own.items() if each is not None}
-    ids = {name: each for name, each in of_model.items() if each not in ids.values()} | ids
+    ids = {name: number for name, number in own.items() if number is not None}
+    ids = {name: number for name, number in of_model.items() if number not in ids.values()} | ids
     spare_ids = itertools.count(max((ids[name] for name in names if name in ids), default=0) + 1)
     return {name: ids[name] if name in ids else next(spare_ids) for name in names}
 
 
 def _plain(name: str) -> str:
-    """Without what no one can see: other kinds of space, and accents that are stored apart."""
-    visible = "".join(each for each in name if unicodedata.category(each) != "Cf")
+    """Removes invisible differences from a name: unusual spaces, and decomposed accents."""
+    visible = "".join(char for char in name if unicodedata.category(char) != "Cf")
     return " ".join(unicodedata.normalize("NFC", visible).split())
 
 
 def _category_ids(listings: list[Listing], source: Source) -> dict[str, int | None]:
     pairs = {pair for listing in listings for pair in listing.categories.items()}
-    numbered = sorted((each, name) for name, each in pairs if each is not None)
+    numbered = sorted((number, name) for name, number in pairs if number is not None)
     names: dict[int, str] = {}
     ids: dict[str, int] = {}
-    for each, name in numbered:
-        if names.setdefault(each, name) != name or ids.setdefault(name, each) != each:
-            other = ids.get(name, each)
+    for number, name in numbered:
+        if names.setdefault(number, name) != name or ids.setdefault(name, number) != number:
+            other = ids.get(name, number)
             raise UserError(
                 f"The splits in {source.root} number their classes differently: {other} is "
-                f"{names[other]!r} in one, and {each} is {name!r} in the other. Export them "
+                f"{names[other]!r} in one, and {number} is {name!r} in the other. Export them "
                 "together."
             )
     return dict(pairs)

@@ -23,7 +23,7 @@ _ATTEMPTS_PER_URL = 3
 
 @dataclasses.dataclass(frozen=True)
 class Archive:
-    """A tar file, and the places that serve it, best first."""
+    """Names a tar file and the URLs that serve it, best first."""
 
     name: str
     urls: tuple[str, ...]
@@ -50,7 +50,7 @@ ARCHIVES = {
 
 
 def downloaded(name: str) -> Path:
-    """The folder of one of `ARCHIVES`."""
+    """Returns the folder of one of `ARCHIVES`, and downloads it on first use."""
     return fetch(ARCHIVES[name], files.cache_directory() / "datasets")
 
 
@@ -98,7 +98,7 @@ def _download_verified(archive: Archive, path: Path) -> None:
 
 
 def _continue_download(url: str, path: Path) -> None:
-    """Not Keras' `get_file`: cut off nine tenths into a file, it fetched all of it again."""
+    """Appends the missing bytes to `path`. Keras' `get_file` would start over."""
     have = path.stat().st_size if path.exists() else 0
     request = urllib.request.Request(url, headers={"Range": f"bytes={have}-"} if have else {})
     try:

@@ -17,44 +17,52 @@ from zoo.errors import UserError
 _SPLITS = ("train", "val", "test")
 
 
-def _read(config: GanData, place: Path | str, request: Request) -> Dataset:
-    return open_pictures(config, place, request.pictures, train=request.train, val=request.val)
+def _read(config: GanData, location: Path | str, request: Request) -> Dataset:
+    return open_pictures(config, location, request.pictures, train=request.train, val=request.val)
 
 
 SOURCE = register_source(DataSource(GanData, _read, lambda request: request.pictures))
 
 
 def open_pictures(
-    config: GanData, place: Path | str, kind: str, *, train: bool, val: bool
+    config: GanData, location: Path | str, kind: str, *, train: bool, val: bool
 ) -> Dataset:
-    """Without a validation split, samples are held to all images, and translators hold out."""
+    """Opens a GAN's data set.
+
+    Without a validation split, generators are scored against all images, and translators against
+    images that are held out.
+    """
     if config.reverse and kind == "images":
         raise UserError("data.reverse is for Pix2Pix and CycleGAN. Leave it out.")
     if (config.images or config.side_by_side) and kind != "pairs":
         raise UserError("--images, --labels and data.side_by_side are for Pix2Pix. Leave them out.")
     if config.conditional and kind != "images":
         raise UserError("data.conditional is for models that sample, such as SNGAN. Leave it out.")
-    if isinstance(place, str):
-        place = tfds.prepared_folder(place.removeprefix("tfds:"), tfds.image_classes)
-    source = _Source(place, kind, config)
+    if isinstance(location, str):
+        location = tfds.prepared_folder(location.removeprefix("tfds:"), tfds.image_classes)
+    source = _Source(location, kind, config)
     training = source.sets(config.train_split, may_be_whole=config.train_split == "train")
-    names = [n for each in _stand_ins(config.val_split) for n in spellings(each, source.splits)]
+    names = [n for split in _stand_ins(config.val_split) for n in spellings(split, source.splits)]
     if names or config.val_split != "val":
         validation = source.sets([*names, config.val_split][0])
     elif kind == "images":
         validation = training
     else:
-        training, validation = map(list, zip(*(hold_out(s, place) for s in training), strict=True))
+        training, validation = map(
+            list, zip(*(hold_out(s, location) for s in training), strict=True)
+        )
     for extra in config.extra_train:
         named = config.model_copy(update={"class_names": source.class_names})
         more = _Source(extra.dir, kind, named).sets(extra.split, extra.split == "train")
-        training = [own + each * extra.repeat for own, each in zip(training, more, strict=True)]
-    validation = [shuffled(each) for each in validation]  # The first so many are a fair sample.
+        training = [own + added * extra.repeat for own, added in zip(training, more, strict=True)]
+    validation = [
+        shuffled(records) for records in validation
+    ]  # The first so many are a fair sample.
     if kind == "domains":  # Training sees all of the larger set, and scoring no image twice.
         training = [folders.paired_up(training[0], training[1], max(map(len, training)))]
         validation = [folders.paired_up(validation[0], validation[1], min(map(len, validation)))]
-    description = f"{kind} in {place}"
-    roots = [place, *(extra.dir for extra in config.extra_train)]
+    description = f"{kind} in {location}"
+    roots = [location, *(extra.dir for extra in config.extra_train)]
     return Dataset(
         description, source.class_names, training[0] * train, validation[0] * val, roots=roots
     )
@@ -70,30 +78,30 @@ class _Source:
         self._tfds = tfds.TfdsImages.recognise(root)
         if self._tfds and kind != "images":
             raise UserError("Pix2Pix and CycleGAN read folders, and not TFDS. Use --data_dir.")
-        folders = [each.name for each in subfolders(root)]
-        self._places = picture_pairs.find_pairs(root, config) if kind == "pairs" else {}
+        folders = [folder.name for folder in subfolders(root)]
+        self._split_files = picture_pairs.find_pairs(root, config) if kind == "pairs" else {}
         if self._tfds:
             self.splits = self._tfds.splits()
-        elif self._places:
-            self.splits = list(self._places)
+        elif self._split_files:
+            self.splits = list(self._split_files)
         elif kind == "domains":
             self.splits = [name[:-1] for name in folders if name.endswith("A")]
         else:
             # Beside buses and cars, a train is a class.
-            known = {n for each in (*_SPLITS, config.val_split) for n in spellings(each, folders)}
+            known = {n for split in (*_SPLITS, config.val_split) for n in spellings(split, folders)}
             others = {*folders} - known - {config.train_split, "runs"}
             is_divided = spellings(config.train_split, folders) and (len(known) > 1 or not others)
             self.splits = folders if is_divided or config.train_split != "train" else []
         self.class_names = self._class_names(config) if config.conditional else []
 
     def sets(self, split: str, may_be_whole: bool = False) -> list[list[Record]]:
-        """One list of records, or for domains the sources and the targets."""
+        """Returns one list of records, or for two domains the sources and the targets."""
         split = [*spellings(split, self.splits), split][0]
         if self._tfds:
             return [self._tfds.records(split, with_labels=bool(self.class_names))]
-        if self._places:
+        if self._split_files:
             name = stored_name(split, self.splits, self._root)
-            return [picture_pairs.records_of(self._places[name], self._reverse)]
+            return [picture_pairs.records_of(self._split_files[name], self._reverse)]
         if self._kind == "domains":
             sides = "BA" if self._reverse else "AB"
             return [folders.by_class(self._root / f"{split}{side}", []) for side in sides]
@@ -109,7 +117,7 @@ class _Source:
                 raise UserError(f"{self._root} has {len(names)} classes. Check --class_names.")
             return config.class_names or names
         folder = self._root / [*spellings(config.train_split, self.splits), "."][0]
-        names = config.class_names or [each.name for each in subfolders(folder)]
+        names = config.class_names or [subfolder.name for subfolder in subfolders(folder)]
         if len(set(names)) < max(len(names), 2) or any(map(is_image, entries(folder))):
             raise UserError(
                 f"data.conditional needs each image of {folder} in a subfolder for its class, and "

@@ -23,7 +23,7 @@ def open_painted(
     train: bool,
     val: bool,
 ) -> Dataset:
-    """Class 0 is the background. `keys` are "mask", and perhaps "instances"."""
+    """Opens objects as maps on class 0. `keys` are "mask", and perhaps "instances"."""
     names = config.class_names or []
     background = [name for name in names[:1] if name.lower() in (*BACKGROUND_NAMES, "bg")]
     shared = {key: getattr(config, key) for key in DataConfig.model_fields}
@@ -61,7 +61,7 @@ def _painted(record: Record, keys: tuple[str, ...], ignore_label: int) -> Record
 
 
 def _paint(record: Record, count: int, ignore_label: int) -> list[np.ndarray]:
-    """Where objects overlap, the smaller one shows."""
+    """Paints a record's objects into `[H, W]` maps. Where they overlap, the smaller shows."""
     objects, size = record.objects, upright_size(record.image)
     assert objects is not None
     masks = objects.masks_at(size)

@@ -1,6 +1,7 @@
 """Opens a data set of panoptic labels, of images or of clips, in any layout."""
 
 import dataclasses
+from collections.abc import Sequence
 from pathlib import Path
 
 from zoo.config.sections.data import PanopticData, VideoData
@@ -11,19 +12,19 @@ from zoo.data.sources import detection as object_sources
 from zoo.data.sources import painting
 from zoo.data.sources.base import DataSource, Request, register_source
 from zoo.data.sources.descriptions import describe
-from zoo.data.sources.locating import explained, locate
+from zoo.data.sources.locating import Format, layout_error, locate
 from zoo.data.sources.splitting import Splits, stored_name
 from zoo.errors import UserError
 
 
-def _read_images(config: PanopticData, place: Path, request: Request) -> Dataset:
-    return open_segments(config, place, request.depth, train=request.train, val=request.val)
+def _read_images(config: PanopticData, root: Path, request: Request) -> Dataset:
+    return open_segments(config, root, request.depth, train=request.train, val=request.val)
 
 
-def _read_clips(config: VideoData, place: Path, request: Request) -> Dataset:
-    if not isinstance(layout := _find(place, config), Layout):
+def _read_clips(config: VideoData, root: Path, request: Request) -> Dataset:
+    if not isinstance(layout := _find(root, config), Layout):
         raise _no_clips(layout.root)
-    dataset = _read_images(config, place, request)
+    dataset = _read_images(config, root, request)
     if any(record.clip is None for record in (*dataset.train, *dataset.val)):
         raise _no_clips(layout.root)
     return dataset
@@ -34,28 +35,28 @@ VIDEO_SOURCE = register_source(DataSource(VideoData, _read_clips, lambda _: "vid
 
 
 def open_segments(
-    config: PanopticData, place: Path, depth: bool, *, train: bool, val: bool
+    config: PanopticData, root: Path, depth: bool, *, train: bool, val: bool
 ) -> Dataset:
-    """With `depth`, the records have it if all of them can."""
-    layout = _find(place, config)
+    """Opens panoptic labels. With `depth`, it also reads depth maps if the data has them."""
+    layout = _find(root, config)
     if not isinstance(layout, Layout):
         return _open_painted(config, layout, train=train, val=val)
     if config.crowds_as_objects:
         raise UserError(f"{layout.root} has panoptic labels. Leave data.crowds_as_objects out.")
-    meaning = describe(config, layout.root, layout.usual_description())
+    description = describe(config, layout.root, layout.default_description())
     roles, roots = Splits(layout.splits(), config, layout.root), [layout.root]
     splits: dict[str, list[Record]] = {"train": [], "val": []}
     for role, name in roles.stored_names(train=train, val=val).items():
-        splits[role] = roles.part(role, layout.records(name, meaning))
+        splits[role] = roles.part(role, layout.records(name, description))
     for extra in config.extra_train if train else []:
         if not isinstance(other := _find(extra.dir, config), Layout):
             raise UserError(
                 f"{other.root} has objects, and data.extra_train needs panoptic labels."
             )
         roots.append(other.root)
-        own = describe(config, other.root, other.usual_description())
+        own = describe(config, other.root, other.default_description())
         if any(
-            getattr(own, k) != getattr(meaning, k)
+            getattr(own, k) != getattr(description, k)
             for k in ("class_names", "things", "ignore_label")
         ):
             raise UserError(
@@ -65,20 +66,20 @@ def open_segments(
         name = stored_name(extra.split, other.splits(), other.root)
         splits["train"] += other.records(name, own) * extra.repeat
 
-    records = [record for each in splits.values() for record in each]
+    records = [record for split in splits.values() for record in split]
     has_depth = depth and any("depth" in record.keys for record in records)
-    splits = {name: [_with_depth(r, has_depth) for r in each] for name, each in splits.items()}
+    splits = {name: [_with_depth(r, has_depth) for r in split] for name, split in splits.items()}
     return Dataset(
         f"{layout.name} layout in {layout.root}",
-        meaning.class_names,
+        description.class_names,
         splits["train"],
         splits["val"],
-        ignore_label=meaning.ignore_label,
+        ignore_label=description.ignore_label,
         category_ids=layout.category_ids(),
-        things=meaning.things,
-        divisor=meaning.divisor,
-        max_depth=meaning.max_depth if has_depth else None,
-        vpq_windows=meaning.vpq_windows,
+        things=description.things,
+        divisor=description.divisor,
+        max_depth=description.max_depth if has_depth else None,
+        vpq_windows=description.vpq_windows,
         roots=roots,
         files=layout.documents(),
     )
@@ -86,11 +87,12 @@ def open_segments(
 
 def _find(directory: Path, config: PanopticData) -> Layout | object_sources.Source:
     def recognise(root: Path) -> Layout | object_sources.Source | None:
-        found = next(filter(None, (layout.recognise(root) for layout in LAYOUTS)), None)
-        return found or object_sources.recognise(root, needs_masks=True)
+        panoptic = next(filter(None, (layout.recognise(root) for layout in LAYOUTS)), None)
+        return panoptic or object_sources.recognise(root, needs_masks=True)
 
     expected = f"the layout of {', '.join(layout.name for layout in LAYOUTS)}"
     if not isinstance(config, VideoData):
+        formats: Sequence[Format[Layout | object_sources.Source]]
         formats = object_sources.label_formats(None, needs_masks=True)
         return locate(
             directory, config, recognise, formats, f"{expected}, polygons or instance masks"
@@ -101,13 +103,13 @@ def _find(directory: Path, config: PanopticData) -> Layout | object_sources.Sour
         return find_dataset(directory, recognise, expected)
     except NoDataError as error:
         advice = "Convert other labels, such as MOTS' instances, to one of those."
-        raise explained(f"{error} {advice}", directory) from None
+        raise layout_error(f"{error} {advice}", directory) from None
 
 
 def _open_painted(
     config: PanopticData, source: object_sources.Source, *, train: bool, val: bool
 ) -> Dataset:
-    """Each class is a thing, on a background of stuff."""
+    """Opens objects as panoptic labels: each class is a thing, on a background of stuff."""
     if config.things is not None or config.description is not None:
         raise UserError(
             f"All classes of {source.root} are things. Leave data.things and description out."

@@ -1,4 +1,4 @@
-"""Data sets that users list with functions of their own."""
+"""Opens data sets that users list with functions of their own."""
 
 import dataclasses
 from collections.abc import Callable, Sequence
@@ -37,8 +37,10 @@ def is_own(config: DataConfig) -> bool:
     return (config.dataset or "").startswith(_PREFIX)
 
 
-def open_own(config: DataConfig, needed: Sequence[str], *, train: bool, val: bool) -> Dataset:
-    """`needed` are keys that every record must have."""
+def open_registered(
+    config: DataConfig, needed: Sequence[str], *, train: bool, val: bool
+) -> Dataset:
+    """Calls the registered function, and checks that all records have the `needed` fields."""
     name = config.dataset or ""
     dataset = _openers.find(name)(config)
     _require_same_settings(name, config, dataset)
@@ -61,11 +63,11 @@ def _require_same_settings(name: str, config: DataConfig, dataset: Dataset) -> N
         raise UserError(f"data.{key} does not apply to {name}. Unset it, or leave out its preset.")
     for key, value in own.items():
         if (stated := getattr(config, key, None)) not in (None, value):
-            raise UserError(f"data.{key} is {stated}, and for {name} {value}. Make them agree.")
+            raise UserError(f"data.{key} is {stated}, but {name} has {value}. Make them agree.")
 
 
 def _fault(record: Record, keys: set[str], classes: int) -> str | None:
-    if any(isinstance(each, str) for each in (record.image, record.mask, record.source)):
+    if any(isinstance(file, str) for file in (record.image, record.mask, record.source)):
         return "names a file by a string, and not by a pathlib.Path"
     if odd := keys ^ set(record.keys):
         return f"differs from the first, or from what the task needs, in {', '.join(sorted(odd))}"

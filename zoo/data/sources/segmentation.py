@@ -4,7 +4,6 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from zoo.config.sections.data import SegmentationData
 from zoo.data.readers.layout.finding import find_dataset
@@ -13,12 +12,12 @@ from zoo.data.readers.layout.split_lists import with_split_lists
 from zoo.data.readers.masks import voc
 from zoo.data.readers.masks.decoder import INDEX, MaskEncoding
 from zoo.data.readers.masks.mask_folders import MASKS, MaskFolders
-from zoo.data.readers.masks.mask_survey import Survey, by_colors, numbers_objects
+from zoo.data.readers.masks.mask_survey import Survey, by_colors, look_like_instances
 from zoo.data.readers.panoptic.cityscapes import CityscapesMasks
 from zoo.data.records import Dataset, Listing, Record
 from zoo.data.sources import detection as object_sources
 from zoo.data.sources import painting
-from zoo.data.sources.ambiguous_masks import weigh_rivals
+from zoo.data.sources.ambiguous_masks import check_for_other_masks
 from zoo.data.sources.base import DataSource, Request, register_source, without
 from zoo.data.sources.descriptions import named_classes
 from zoo.data.sources.downloads import downloaded
@@ -26,28 +25,28 @@ from zoo.data.sources.locating import Format, locate
 from zoo.data.sources.splitting import Splits, notes_of, stored_name
 from zoo.errors import UserError, first_few
 
-Source = voc.Folder | CityscapesMasks | MaskFolders
+Source = voc.VocFolder | CityscapesMasks | MaskFolders
 
 _EXPECTED = (
     "folders of images and masks (as images/train and masks/train), Pascal VOC's, SBD's or "
     "Cityscapes' layout, a CSV file of run lengths, or polygons from LabelMe, COCO, YOLO, CVAT, "
     "Label Studio or VIA"
 )
-_MOST_UNNAMED_CLASSES = 160
+_MAX_UNNAMED_CLASSES = 160
 _JPEG = (".jpg", ".jpeg")
 _MASK_FILES = Format(MASKS, is_mask_of, MaskFolders)
 
 
-def _read(config: SegmentationData, place: Path, request: Request) -> Dataset:
-    dataset = open_masks(config, place, train=request.train, val=request.val)
+def _read(config: SegmentationData, root: Path, request: Request) -> Dataset:
+    dataset = open_masks(config, root, train=request.train, val=request.val)
     return _with_sbd(dataset) if config.dataset == "voc_trainaug" and request.train else dataset
 
 
 SOURCE = register_source(DataSource(SegmentationData, _read, lambda _: "voc", keys=("mask",)))
 
 
-def open_masks(config: SegmentationData, place: Path, *, train: bool, val: bool) -> Dataset:
-    source = find_masks(place, config)
+def open_masks(config: SegmentationData, root: Path, *, train: bool, val: bool) -> Dataset:
+    source = find_masks(root, config)
     if not isinstance(source, Source):
         if config.colors or config.mask_format != "auto":
             raise UserError(f"{source.root} has no mask files for data.colors or data.mask_format.")
@@ -102,14 +101,14 @@ def find_masks(directory: Path, config: SegmentationData) -> Source | object_sou
             or object_sources.recognise(root, needs_masks=True)
         )
 
-    formats: list[Format[Any]] = [
+    formats: list[Format[Source | object_sources.Source]] = [
         _MASK_FILES,
         *object_sources.label_formats(None, needs_masks=True),
     ]
-    found = locate(directory, config, recognise, formats, _EXPECTED)
-    if isinstance(found, MaskFolders) and not config.images:
-        weigh_rivals(found)
-    return found
+    source = locate(directory, config, recognise, formats, _EXPECTED)
+    if isinstance(source, MaskFolders) and not config.images:
+        check_for_other_masks(source)
+    return source
 
 
 def _encoded(listing: Listing, encoding: MaskEncoding) -> list[Record]:
@@ -119,7 +118,7 @@ def _encoded(listing: Listing, encoding: MaskEncoding) -> list[Record]:
 def _encoding_and_names(
     config: SegmentationData, source: Source, records: Sequence[Record]
 ) -> tuple[MaskEncoding, list[str], list[str]]:
-    """How to read the masks, the names of their classes, and warnings about either."""
+    """Returns how to read the masks, the names of their classes, and warnings about either."""
     listed = source.class_list()
     paths = [p for r in records for p in (r.mask, *r.more_masks) if p and p.suffix != ".mat"]
     survey = Survey.of(paths)
@@ -140,12 +139,12 @@ def _encoding_and_names(
     notes = list(listed.notes) if listed and not config.class_names else []
     if not names and not count:
         is_two = encoding.kind in ("binary", "instances")
-        is_voc = isinstance(source, voc.Folder) and not is_two and not config.colors
+        is_voc = isinstance(source, voc.VocFolder) and not is_two and not config.colors
         if (
             config.mask_format == "auto"
             and encoding == INDEX
             and not is_voc
-            and numbers_objects(paths)
+            and look_like_instances(paths)
         ):
             notes.append(
                 "Each mask counts from 1 without a gap, as instance numbers do, and each number is "
@@ -169,9 +168,9 @@ def _encoding_and_names(
 
 
 def _count(labels: set[int], source: Source) -> int:
-    """Of classes that nothing names. Grey levels and soft edges must not pass for so many."""
+    """Counts unnamed classes, and refuses grey levels and soft edges that would pass for many."""
     count = max([1, *labels]) + 1
-    if count > min(_MOST_UNNAMED_CLASSES, 4 * len(labels) + 32):
+    if count > min(_MAX_UNNAMED_CLASSES, 4 * len(labels) + 32):
         raise UserError(
             f"The masks in {source.root} hold the values {first_few(map(str, sorted(labels)), 8)}, "
             "which do not look like class ids from 0. For black and white with soft edges, --set "
@@ -182,7 +181,7 @@ def _count(labels: set[int], source: Source) -> int:
 
 
 def _with_sbd(dataset: Dataset) -> Dataset:
-    """VOC's own masks are finer than SBD's, so they win where an image has both."""
+    """Adds SBD's images. Where an image is in both sets, VOC's finer mask is used."""
     own, sbd = (
         find_dataset(downloaded(name), voc.recognise, "its images and masks")
         for name in ("voc2012", "sbd")

@@ -17,7 +17,7 @@ _SHARE = 0.2
 
 
 class Splits:
-    """Which of the stored splits, `names`, plays the roles "train" and "val"."""
+    """Decides which of the stored splits, `names`, are used for "train" and for "val"."""
 
     def __init__(self, names: Collection[str], config: DataConfig, root: Path) -> None:
         self._names, self._root = names, root
@@ -37,15 +37,15 @@ class Splits:
         return {role: stored_name(self._asked[role], self._names, self._root) for role in roles}
 
     def present(self) -> list[str]:
-        """The stored names for both roles, or for the one that the data has."""
-        found = []
+        """Returns the stored names of the training and validation splits that exist."""
+        stored = []
         for split in self._asked.values():
             with contextlib.suppress(UserError):
-                found.append(stored_name(split, self._names, self._root))
-        return list(dict.fromkeys(found))
+                stored.append(stored_name(split, self._names, self._root))
+        return list(dict.fromkeys(stored))
 
     def part(self, role: str, records: Sequence[Record]) -> list[Record]:
-        """What `role` gets of its stored split."""
+        """Returns the records of a stored split that go to `role`, "train" or "val"."""
         if not records:
             raise UserError(f"The {role} split in {self._root} has no images. Check the folder.")
         if not self._holds_out:
@@ -53,7 +53,7 @@ class Splits:
         training, validation = hold_out(records, self._root)
         if role == "train":
             for folder in self._root, *subfolders(self._root):
-                for name in spellings("val", [each.name for each in subfolders(folder)]):
+                for name in spellings("val", [path.name for path in subfolders(folder)]):
                     if not any(Path(str(r.image)).is_relative_to(folder / name) for r in records):
                         _log.warning("%s is not used: no labels were found for it.", folder / name)
             if 1 < len(self._names) < 5:
@@ -68,7 +68,10 @@ class Splits:
 
 
 def stored_name(split: str, names: Collection[str], root: Path) -> str:
-    """Data in one piece is "train" and "all", but what is called "val" or "test" is no "train"."""
+    """Returns the name under which the data stores `split`.
+
+    An undivided data set serves as "train" and as "all", but a lone "val" or "test" is not "train".
+    """
     if (
         split == "train"
         and "trainval" in names
@@ -81,10 +84,10 @@ def stored_name(split: str, names: Collection[str], root: Path) -> str:
 
 
 def notes_of(listings: Iterable[Listing]) -> list[str]:
-    return list(dict.fromkeys(note for each in listings for note in each.notes))
+    return list(dict.fromkeys(note for listing in listings for note in listing.notes))
 
 
-def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], list[Record]]:
+def hold_out(records: Sequence[Record], root: object) -> tuple[list[Record], list[Record]]:
     """Returns training and validation records, about four to one.
 
     Neighbouring frames are nearly the same picture, so clips stay whole, and of a single clip the
@@ -92,7 +95,7 @@ def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], li
     Each class of two images or more is on both sides.
     """
     if len(records) < 2:
-        raise UserError(f"{place} has too few images to hold any out. Set data.val_split to train.")
+        raise UserError(f"{root} has too few images to hold any out. Set data.val_split to train.")
     groups: dict[str, list[Record]] = {}
     for record in records:
         groups.setdefault(record.clip or _original(record), []).append(record)
@@ -104,7 +107,7 @@ def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], li
     by_class: dict[int | None, dict[str, float]] = {}
     for key, group in groups.items():
         by_class.setdefault(group[0].label, {})[key] = hashes[key]
-    held = {key for each in by_class.values() for key in _lowest(each)} or set(_lowest(hashes))
+    held = {key for own in by_class.values() for key in _lowest(own)} or set(_lowest(hashes))
     return (
         [record for key, group in groups.items() if key not in held for record in group],
         [record for key, group in groups.items() if key in held for record in group],
@@ -112,18 +115,18 @@ def hold_out(records: Sequence[Record], place: object) -> tuple[list[Record], li
 
 
 def shuffled(records: Sequence[Record]) -> list[Record]:
-    """In an order that depends on their names alone."""
+    """Shuffles records into an order that depends only on their names."""
     return sorted(records, key=lambda record: _name_hash(record.name))
 
 
 def _lowest(hashes: dict[str, float]) -> list[str]:
-    """Those below the share, but at least one and never all."""
-    count = min(max(sum(each < _SHARE for each in hashes.values()), 1), len(hashes) - 1)
+    """Returns the keys whose hash is below the held-out share: at least one, and never all."""
+    count = min(max(sum(value < _SHARE for value in hashes.values()), 1), len(hashes) - 1)
     return sorted(hashes, key=hashes.__getitem__)[:count]
 
 
 def _original(record: Record) -> str:
-    """Roboflow's augmented copies of an image share their name up to `.rf.`."""
+    """Returns the name that Roboflow's augmented copies of an image share."""
     return record.name.partition(".rf.")[0]
 
 

@@ -1,4 +1,4 @@
-"""What the writers of data sets share."""
+"""Defines what the writers of all label formats share."""
 
 import dataclasses
 import logging
@@ -29,7 +29,7 @@ class Category(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Categories:
-    """A model's classes by label. With `has_background`, the first is what no shape covers."""
+    """Lists a model's classes by label. With `has_background`, the first gets no shapes."""
 
     all: Sequence[Category]
     has_background: bool = False
@@ -38,14 +38,14 @@ class Categories:
     def of(cls, model: Any, things: Container[int], has_background: bool = False) -> "Categories":
         ids = getattr(model, "category_ids", range(len(model.class_names)))
         pairs = enumerate(zip(ids, model.class_names, strict=True))
-        return cls([Category(*each, label in things) for label, each in pairs], has_background)
+        return cls([Category(*entry, label in things) for label, entry in pairs], has_background)
 
     @property
     def of_shapes(self) -> Sequence[Category]:
         return self.all[self.has_background :]
 
     def name(self, label: int) -> str:
-        """On one line, as lists of classes need it."""
+        """Returns a class's name on one line, as files of class names need it."""
         return " ".join(re.sub(r"[\x00-\x1f]", " ", self.all[label].name).split())
 
     @property
@@ -53,8 +53,8 @@ class Categories:
         return [self.name(label) for label in range(self.has_background, len(self.all))]
 
 
-class Labelled(Protocol):
-    """An image with what is in it. A task that labels each pixel has "labels" too, `[H, W]`."""
+class LabelledImage(Protocol):
+    """Holds an image and its objects. If each pixel has a class, "labels" is `[H, W]`."""
 
     def original(self) -> Path | np.ndarray: ...
 
@@ -85,8 +85,11 @@ class DatasetWriter:
                 name,
             )
 
-    def add(self, name: str, labelled: Labelled) -> None:
-        """Subfolders become part of the name, since many tools do not look into them."""
+    def add(self, name: str, labelled: LabelledImage) -> None:
+        """Writes one image and its labels.
+
+        Subfolders become part of its name, since many tools do not look into them.
+        """
         image = labelled.original()
         self._write(self._images.add(re.sub(r"[/\\\s]", "_", name), image), labelled)
 
@@ -94,22 +97,22 @@ class DatasetWriter:
         """Writes what belongs to all the images together."""
         raise NotImplementedError
 
-    def _write(self, image: Path, labelled: Labelled) -> None:
+    def _write(self, image: Path, labelled: LabelledImage) -> None:
         raise NotImplementedError
 
-    def _shapes(self, labelled: Labelled) -> list[Instance]:
-        """Without the background, and without what has no area."""
+    def _shapes(self, labelled: LabelledImage) -> list[Instance]:
+        """Returns the instances that have an area and are not background."""
         return [
-            each
-            for each in labelled.instances()
-            if each.label >= self.categories.has_background and min(each.bbox[2:]) > 0
+            shape
+            for shape in labelled.instances()
+            if shape.label >= self.categories.has_background and min(shape.bbox[2:]) > 0
         ]
 
     def _write_class_list(self, names: Sequence[str]) -> None:
-        files.write_text(self.root / CLASS_NAMES_FILE, "".join(f"{each}\n" for each in names))
+        files.write_text(self.root / CLASS_NAMES_FILE, "".join(f"{name}\n" for name in names))
 
 
 def write_label_file(path: Path, text: str) -> None:
-    """Plainly: the whole data set is renamed into place at the end."""
+    """Writes a file directly, since the whole data set is renamed into place at the end."""
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(text, encoding="utf-8", errors="backslashreplace", newline="")

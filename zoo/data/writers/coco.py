@@ -1,4 +1,4 @@
-"""Data sets in COCO's layouts, for objects and for panoptic segments."""
+"""Writes data sets in COCO's layouts, for objects and for panoptic segments."""
 
 import itertools
 from collections.abc import Iterable, Mapping, Sequence
@@ -8,14 +8,14 @@ from typing import Any
 from zoo import files
 from zoo.data import rle
 from zoo.data.spool import Spool, write_document
-from zoo.data.writers.base import DESCRIPTION, SPLIT, Categories, DatasetWriter, Labelled
+from zoo.data.writers.base import DESCRIPTION, SPLIT, Categories, DatasetWriter, LabelledImage
 from zoo.data.writers.panoptic import write_segments
 
 Document = dict[str, Any]
 
 
 class CocoFile:
-    """One file of annotations, as it grows."""
+    """Collects the images and annotations of one JSON file on disk."""
 
     def __init__(self, categories: Iterable[Mapping[str, Any]], description: str) -> None:
         self._images, self._annotations = Spool(), Spool()
@@ -31,9 +31,9 @@ class CocoFile:
         self._images.append(
             {"id": image_id, "file_name": file_name, "height": size[0], "width": size[1]}
         )
-        for each in annotations:
+        for annotation in annotations:
             ids = {"id": next(self._ids), "image_id": image_id}
-            self._annotations.append(ids | each)
+            self._annotations.append(ids | annotation)
 
     def write(self, path: Path) -> None:
         lists = {"images": self._images, "annotations": self._annotations}
@@ -41,26 +41,28 @@ class CocoFile:
 
 
 class CocoWriter(DatasetWriter):
-    """Masks are RLE, which loses nothing."""
+    """Writes COCO's instances format. Masks are RLE, which loses nothing."""
 
     images = f"images/{SPLIT}"
 
     def __init__(self, root: Path, categories: Categories) -> None:
         super().__init__(root, categories)
-        listed = ({"id": each.id, "name": each.name} for each in categories.of_shapes)
+        listed = ({"id": category.id, "name": category.name} for category in categories.of_shapes)
         self._file = CocoFile(listed, DESCRIPTION)
 
-    def _write(self, image: Path, labelled: Labelled) -> None:
+    def _write(self, image: Path, labelled: LabelledImage) -> None:
         annotations = [
             {
-                "category_id": self.categories.all[each.label].id,
-                "bbox": each.bbox,
-                "area": rle.area(each.mask) if each.mask else round(each.bbox[2] * each.bbox[3], 2),
+                "category_id": self.categories.all[shape.label].id,
+                "bbox": shape.bbox,
+                "area": rle.area(shape.mask)
+                if shape.mask
+                else round(shape.bbox[2] * shape.bbox[3], 2),
                 "iscrowd": 0,
-                **({} if each.score is None else {"score": each.score}),
-                **({"segmentation": each.mask} if each.mask else {}),
+                **({} if shape.score is None else {"score": shape.score}),
+                **({"segmentation": shape.mask} if shape.mask else {}),
             }
-            for each in self._shapes(labelled)
+            for shape in self._shapes(labelled)
         ]
         self._file.add(image.name, labelled.size, annotations)
 
@@ -79,10 +81,14 @@ class CocoPanopticWriter(DatasetWriter):
         self._maps = root / "annotations" / f"panoptic_{SPLIT}"
         self._maps.mkdir(parents=True)
 
-    def _write(self, image: Path, labelled: Labelled) -> None:
+    def _write(self, image: Path, labelled: LabelledImage) -> None:
         path = self._maps / f"{image.stem}.png"
-        found = write_segments(path, labelled["labels"], labelled["instances"], self._ignore_label)
-        infos = [each.info(category_id=self.categories.all[each.label].id) for each in found]
+        segments = write_segments(
+            path, labelled["labels"], labelled["instances"], self._ignore_label
+        )
+        infos = [
+            segment.info(category_id=self.categories.all[segment.label].id) for segment in segments
+        ]
         self._file.add(
             image.name, labelled.size, [{"file_name": path.name, "segments_info": infos}]
         )

@@ -1,4 +1,4 @@
-"""`--label_format`: the writers by name, and the folder that they fill."""
+"""Maps `--label_format` to a writer, and manages the folder that the writer fills."""
 
 import contextlib
 import hashlib
@@ -21,7 +21,7 @@ MakeWriter = Callable[[Path], DatasetWriter]
 
 @contextlib.contextmanager
 def writing_dataset(output_dir: Path, make: MakeWriter | None) -> Iterator[DatasetWriter | None]:
-    """The data set appears whole or not at all, and replaces only one that nobody has touched."""
+    """Yields a writer whose data set appears whole or not at all, and never replaces edits."""
     if make is None:
         yield None
         return
@@ -44,7 +44,7 @@ def _require_untouched(root: Path, seal: Path) -> None:
 
 def _fingerprint(root: Path) -> str:
     digest = hashlib.sha256()
-    for path in sorted(each for each in root.rglob("*") if not each.is_dir()):  # Hidden ones too.
+    for path in sorted(file for file in root.rglob("*") if not file.is_dir()):  # Hidden ones too.
         status = path.lstat()
         digest.update(ascii((path.relative_to(root), status.st_size, status.st_mtime_ns)).encode())
     return digest.hexdigest()

@@ -1,4 +1,4 @@
-"""The images of a data set that is being written."""
+"""Copies images into a data set that is being written."""
 
 import collections
 import shutil
@@ -49,6 +49,6 @@ class ImageFolder:
 
 
 def safe_parts(name: str) -> list[str]:
-    """Of a name from a user's file, without any that would lead out of a folder."""
+    """Splits a name from a user's file into parts, without any that lead out of a folder."""
     parts = PurePosixPath(name.replace("\\", "/")).parts
-    return [each.replace(":", "_") for each in parts if each.strip("./")] or ["_"]
+    return [part.replace(":", "_") for part in parts if part.strip("./")] or ["_"]

@@ -1,4 +1,4 @@
-"""A data set of LabelMe's JSON files, each beside its image."""
+"""Writes LabelMe's JSON files, each beside its image."""
 
 import json
 from collections.abc import Iterator
@@ -7,22 +7,24 @@ from typing import Any
 
 from zoo.data.instances import Instance
 from zoo.data.writers import polygons
-from zoo.data.writers.base import DatasetWriter, Labelled, write_label_file
+from zoo.data.writers.base import DatasetWriter, LabelledImage, write_label_file
 
 _LABELME_VERSION = "5.5.0"
 
 
 class LabelMeWriter(DatasetWriter):
-    """An object is a rectangle, or with a mask a group of polygons."""
+    """Writes each object as a rectangle, or as a group of polygons if it has a mask."""
 
     images = "."
 
-    def _write(self, image: Path, labelled: Labelled) -> None:
+    def _write(self, image: Path, labelled: LabelledImage) -> None:
         objects = enumerate(self._shapes(labelled), 1)
         document: dict[str, Any] = {
             "version": _LABELME_VERSION,
             "flags": {},
-            "shapes": [shape for number, each in objects for shape in self._parts(each, number)],
+            "shapes": [
+                shape for number, instance in objects for shape in self._parts(instance, number)
+            ],
             "imagePath": image.name,
             "imageData": None,
             "imageHeight": labelled.size[0],

@@ -1,4 +1,4 @@
-"""Class ids as a PNG file."""
+"""Writes class ids as a PNG file."""
 
 from pathlib import Path
 

@@ -1,4 +1,4 @@
-"""Segments in COCO's and STEP's formats, and depth, as PNG files."""
+"""Writes PNG files of depth, and of segments in COCO's and STEP's formats."""
 
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -19,7 +19,7 @@ class Segment(NamedTuple):
     bbox: list[int]
 
     def info(self, **more: Any) -> dict[str, Any]:
-        """Its entry in `segments_info`, for which `more` must hold the category_id."""
+        """Returns the entry for `segments_info`. `more` must hold the category_id."""
         return {"id": self.id, **more, "iscrowd": 0, "area": self.area, "bbox": self.bbox}
 
 
@@ -45,7 +45,7 @@ def write_segments(
 
 
 def write_step(path: Path, labels: np.ndarray, instances: np.ndarray) -> None:
-    """Red is the class, and the instance is 256 times green plus blue."""
+    """Writes `[H, W]` maps as STEP does: red is the class, 256 x green + blue the instance."""
     if labels.max() > 255 or instances.max() > HIGHEST:
         raise UserError(
             f"STEP's format holds classes up to 255 and instances up to {HIGHEST}, not "
@@ -56,6 +56,6 @@ def write_step(path: Path, labels: np.ndarray, instances: np.ndarray) -> None:
 
 
 def write_depth(path: Path | BinaryIO, metres: np.ndarray) -> None:
-    """As DVPS does: 16 bits, in 256ths of a metre."""
+    """Writes `[H, W]` depth as DVPS does: 16 bits, in 256ths of a metre."""
     stored = np.minimum(np.round(metres * DEPTH_SCALE), HIGHEST - 1)
     Image.fromarray(stored.astype(np.uint16)).save(path, "PNG")

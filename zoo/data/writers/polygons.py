@@ -1,4 +1,4 @@
-"""Outlines of masks, with few enough corners for a person to move."""
+"""Traces masks as polygons that have few enough corners for a person to edit."""
 
 import functools
 import itertools
@@ -14,7 +14,10 @@ _SMALL = 16  # Points of an outline that is left as it is.
 
 
 def outlines(mask: rle.Rle) -> list[np.ndarray]:
-    """`[N, 2]` as x, y for each part. Polygons have no holes, so a cut leads to each of those."""
+    """Returns a polygon, `[N, 2]` as x, y, for each part of a mask.
+
+    A polygon cannot have holes, so a hole is joined to the outline by a zero-width slit.
+    """
     left, top, right, bottom = rle.box(mask).astype(int)
     if right == left:
         return []
@@ -24,12 +27,12 @@ def outlines(mask: rle.Rle) -> list[np.ndarray]:
     # Just below a half, so that pixels which touch at a corner are one part.
     for points, offsets in zip(*tracer.filled(0.499, 2), strict=True):
         rings = np.split(points + np.array([left, top]) - 0.5, offsets[1:-1])
-        parts.append(joined([_simplified(each)[:-1] for each in rings]).round(2))
+        parts.append(joined([_simplified(ring)[:-1] for ring in rings]).round(2))
     return parts
 
 
 def joined(polygons: list[np.ndarray]) -> np.ndarray:
-    """One polygon, which goes to each of the others and back along a line without width."""
+    """Joins `[N, 2]` polygons into one, by zero-width slits between their nearest corners."""
 
     def join(first: np.ndarray, second: np.ndarray) -> np.ndarray:
         distances, nearest = KDTree(first).query(second)
@@ -41,7 +44,7 @@ def joined(polygons: list[np.ndarray]) -> np.ndarray:
 
 
 def _simplified(ring: np.ndarray) -> np.ndarray:
-    """By Douglas and Peucker's method. The ring ends at its first point."""
+    """Simplifies a closed `[N, 2]` ring by Douglas and Peucker's method."""
     if len(ring) <= _SMALL:
         return ring
     is_kept = np.zeros(len(ring), bool)

@@ -1,8 +1,7 @@
-"""A data set in Pascal VOC's layout, with CVAT's `labelmap.txt`."""
+"""Writes a data set in Pascal VOC's layout, with CVAT's `labelmap.txt`."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 from xml.etree import ElementTree
 
 import numpy as np
@@ -12,20 +11,20 @@ from zoo.data import rle
 from zoo.data.instances import Instance
 from zoo.data.palette import PALETTE
 from zoo.data.readers.masks.voc import VOC
-from zoo.data.writers.base import SPLIT, DatasetWriter, Labelled, write_label_file
+from zoo.data.writers.base import SPLIT, DatasetWriter, LabelledImage, write_label_file
 from zoo.data.writers.masks import write_mask
 from zoo.errors import UserError
 
-_MOST = 254  # Of classes and of instances: 0 is the background, and 255 is void.
+_MAX_IDS = 254  # Of classes and of instances: 0 is the background, and 255 is void.
 
 
 class VocWriter(DatasetWriter):
-    """XML boxes. Masks go into two maps, where the one of the higher score hides another."""
+    """Writes XML boxes, and class and instance masks in which the higher score is on top."""
 
     images = VOC.images
     names_background = True
 
-    def _write(self, image: Path, labelled: Labelled) -> None:
+    def _write(self, image: Path, labelled: LabelledImage) -> None:
         lists = {VOC.lists} if "labels" in labelled else set()
         if "labels" in labelled:
             labels = labelled["labels"]
@@ -33,13 +32,13 @@ class VocWriter(DatasetWriter):
             self._write_map(VOC.masks[0], image, np.where(is_void, 255, labels + self._shift))
         if "classes" in labelled:
             shapes = self._shapes(labelled)
-            objects = [each for each in shapes if self.categories.all[each.label].is_thing]
+            objects = [shape for shape in shapes if self.categories.all[shape.label].is_thing]
             self._write_xml(image, labelled.size, objects)
             lists.add("ImageSets/Main")
             if "instances" in labelled or "instance_masks" in labelled:
                 self._write_masks(image, labelled, objects)
                 lists.add(VOC.lists)
-        for folder in (self.root / each for each in lists):
+        for folder in (self.root / name for name in lists):
             folder.mkdir(parents=True, exist_ok=True)
             with (folder / f"{SPLIT}.txt").open("a", encoding="utf-8", errors="replace") as file:
                 print(image.stem, file=file)
@@ -54,27 +53,29 @@ class VocWriter(DatasetWriter):
 
     @property
     def _shift(self) -> int:
-        """VOC's class 0 is always the background."""
+        """What is added to a label, since VOC's class 0 is always the background."""
         return int(not self.categories.has_background)
 
-    def _write_masks(self, image: Path, labelled: Labelled, objects: Sequence[Instance]) -> None:
-        if len(objects) > _MOST:
+    def _write_masks(
+        self, image: Path, labelled: LabelledImage, objects: Sequence[Instance]
+    ) -> None:
+        if len(objects) > _MAX_IDS:
             raise UserError(
-                f"{image.name} has {len(objects)} objects, and VOC's masks hold {_MOST}. Use "
+                f"{image.name} has {len(objects)} objects, and VOC's masks hold {_MAX_IDS}. Use "
                 "--label_format=coco."
             )
         numbers = np.zeros(labelled.size, np.uint8)
-        for number, each in reversed(list(enumerate(objects, 1))):
-            assert each.mask is not None
-            numbers[rle.decode(each.mask)] = number
+        for number, instance in reversed(list(enumerate(objects, 1))):
+            assert instance.mask is not None
+            numbers[rle.decode(instance.mask)] = number
         self._write_map("SegmentationObject", image, numbers)
         if "labels" not in labelled:
-            classes = np.array([0, *(each.label + self._shift for each in objects)])
+            classes = np.array([0, *(instance.label + self._shift for instance in objects)])
             self._write_map(VOC.masks[0], image, classes[numbers])
 
     def _write_map(self, folder: str, image: Path, labels: np.ndarray) -> None:
-        if len(self.categories.of_shapes) > _MOST:
-            raise UserError(f"VOC's masks hold {_MOST} classes. Use --label_format=coco.")
+        if len(self.categories.of_shapes) > _MAX_IDS:
+            raise UserError(f"VOC's masks hold {_MAX_IDS} classes. Use --label_format=coco.")
         (self.root / folder).mkdir(exist_ok=True)
         write_mask(self.root / folder / f"{image.stem}.png", labels)
 
@@ -86,12 +87,12 @@ class VocWriter(DatasetWriter):
             "size": {"width": size[1], "height": size[0], "depth": 3},
         }
         root = _element("annotation", head)
-        for each in objects:
+        for instance in objects:
             # VOC counts whole pixels from 1, both ends included. Equal ends would be no box.
-            first = np.minimum(each.box[:2].round() + 1, np.subtract(size[::-1], 1))
-            corners = np.append(first, np.maximum(each.box[2:].round(), first + 1)).astype(int)
+            first = np.minimum(instance.box[:2].round() + 1, np.subtract(size[::-1], 1))
+            corners = np.append(first, np.maximum(instance.box[2:].round(), first + 1)).astype(int)
             fields = {
-                "name": self.categories.name(each.label),
+                "name": self.categories.name(instance.label),
                 "pose": "Unspecified",
                 "truncated": 0,
                 "difficult": 0,
@@ -103,10 +104,10 @@ class VocWriter(DatasetWriter):
         write_label_file(self.root / "Annotations" / f"{image.stem}.xml", f"{text}\n")
 
 
-def _element(tag: str, content: Any) -> ElementTree.Element:
+def _element(tag: str, content: object) -> ElementTree.Element:
     element = ElementTree.Element(tag)
     if isinstance(content, Mapping):
-        element.extend([_element(*each) for each in content.items()])
+        element.extend([_element(*item) for item in content.items()])
     else:
         element.text = str(content)
     return element

@@ -1,4 +1,4 @@
-"""A data set of YOLO's text files, with Ultralytics' `data.yaml`."""
+"""Writes YOLO's text files, with Ultralytics' `data.yaml`."""
 
 from pathlib import Path
 
@@ -8,19 +8,19 @@ from zoo import files
 from zoo.config import yaml_files
 from zoo.data.instances import Instance
 from zoo.data.writers import polygons
-from zoo.data.writers.base import DESCRIPTION, SPLIT, DatasetWriter, Labelled, write_label_file
+from zoo.data.writers.base import DESCRIPTION, SPLIT, DatasetWriter, LabelledImage, write_label_file
 
 
 class YoloWriter(DatasetWriter):
-    """An object is a box, or with a mask one polygon."""
+    """Writes each object as a box, or as one polygon if it has a mask."""
 
     images = f"images/{SPLIT}"
 
-    def _write(self, image: Path, labelled: Labelled) -> None:
+    def _write(self, image: Path, labelled: LabelledImage) -> None:
         lines = []
-        for each in self._shapes(labelled):
-            fractions = (_points(each) / labelled.size[::-1]).ravel()
-            label = each.label - self.categories.has_background
+        for shape in self._shapes(labelled):
+            fractions = (_points(shape) / labelled.size[::-1]).ravel()
+            label = shape.label - self.categories.has_background
             lines.append(f"{label} {' '.join(f'{number:.6f}' for number in fractions)}\n")
         write_label_file(self.root / "labels" / SPLIT / f"{image.stem}.txt", "".join(lines))
 
@@ -31,7 +31,7 @@ class YoloWriter(DatasetWriter):
 
 
 def _points(instance: Instance) -> np.ndarray:
-    """A polygon's corners, or a box's centre and sides."""
+    """Returns a polygon's corners, `[N, 2]`, or a box's centre and sides, `[2, 2]`."""
     if instance.mask:
         return polygons.joined(polygons.outlines(instance.mask))
     first, last = instance.box.reshape(2, 2)

@@ -1,4 +1,4 @@
-"""A folder of images for each class, with or without a folder for each split around them."""
+"""Reads a folder of images for each class, with or without a folder for each split."""
 
 import dataclasses
 import re
@@ -14,8 +14,8 @@ from zoo.errors import UserError, first_few
 _OF_OTHER_TASKS = {"annotations", "imagesets", "jpegimages", "labels", "masks"}
 
 
-class Labelled(NamedTuple):
-    """One split: each image with the names of its classes, and warnings."""
+class LabelledSplit(NamedTuple):
+    """Holds one split's images, each with the names of its classes, and warnings."""
 
     images: list[tuple[Record, tuple[str, ...]]]
     notes: list[str]
@@ -23,8 +23,8 @@ class Labelled(NamedTuple):
 
 
 def split_of(name: str, asked: Collection[str]) -> str | None:
-    """The split that a file or folder is named after, as "train" for `seg_train`."""
-    if name in asked or any(spellings(each, [name]) for each in ("train", "val", "test")):
+    """Returns the split that a file or folder is named after, as "train" for `seg_train`."""
+    if name in asked or any(spellings(usual, [name]) for usual in ("train", "val", "test")):
         return name
     word = re.search(r"(?<![a-z])(train|val|test)(ing|id|idation)?(?![a-z])", name.lower())
     return word[1] if word else None
@@ -32,7 +32,7 @@ def split_of(name: str, asked: Collection[str]) -> str | None:
 
 @dataclasses.dataclass(frozen=True)
 class ClassFolders:
-    """`folders` hold the class folders, by split. `strays` have images, and are no split."""
+    """Reads the class folders within `folders`. `strays` have images, but are not splits."""
 
     root: Path
     folders: dict[str, Path]
@@ -41,13 +41,13 @@ class ClassFolders:
 
     @property
     def parts(self) -> list[str]:
-        return [each.relative_to(self.root).as_posix() for each in self.folders.values()]
+        return [folder.relative_to(self.root).as_posix() for folder in self.folders.values()]
 
     @classmethod
     def recognise(
         cls, root: Path, asked: Collection[str], known: Collection[str]
     ) -> "ClassFolders | None":
-        """`asked` are the splits that the settings name, and `known` a trained model's classes."""
+        """Finds class folders. `asked` are the settings' splits, `known` a model's classes."""
         splits: dict[str, Path] = {}
         for folder in subfolders(root):
             # Beside buses and cars, a train is a class: its images are not in class folders.
@@ -55,13 +55,13 @@ class ClassFolders:
                 splits[folder.name if split in splits else split] = inner
         classes = _class_folders(root)
         if not splits:
-            is_plain = len(classes) > 1 or any(each.name in known for each in classes)
+            is_plain = len(classes) > 1 or any(path.name in known for path in classes)
             return cls(root, {"all": root}) if is_plain else None
-        others = [each for each in classes if not split_of(each.name, asked)]
-        if len(splits) == 1 and sum(any(map(is_image, entries(each))) for each in others) > 1:
+        others = [path for path in classes if not split_of(path.name, asked)]
+        if len(splits) == 1 and sum(any(map(is_image, entries(path))) for path in others) > 1:
             raise UserError(
                 f"{next(iter(splits.values()))} may be a split, or a class like "
-                f"{first_few(each.name for each in others)}. For a split, move those folders "
+                f"{first_few(path.name for path in others)}. For a split, move those folders "
                 "away. For a class, move its images out of their subfolders."
             )
         return cls(root, splits, others)
@@ -69,45 +69,45 @@ class ClassFolders:
     def splits(self) -> list[str]:
         return list(self.folders)
 
-    def labelled(self, split: str) -> Labelled:
+    def labelled(self, split: str) -> LabelledSplit:
         folder = self.folders[split]
         classes = _class_folders(folder)
-        if others := _OF_OTHER_TASKS & {each.name.lower() for each in subfolders(folder)}:
+        if others := _OF_OTHER_TASKS & {path.name.lower() for path in subfolders(folder)}:
             raise UserError(
-                f"{folder} has the folder {min(others)}, as data of masks or boxes does. "
-                "Use that recipe. If it is a class, rename it."
+                f"{folder} has the folder {min(others)}, as data of masks or boxes does. Use "
+                "`zoo segmentation` or `zoo detection` for those. If it is a class, rename it."
             )
         images: list[tuple[Record, tuple[str, ...]]] = [
-            (Record(path.relative_to(folder).as_posix(), path), (" ".join(each.name.split()),))
-            for each in classes
-            for path in files_below(each)
+            (Record(path.relative_to(folder).as_posix(), path), (" ".join(subfolder.name.split()),))
+            for subfolder in classes
+            for path in files_below(subfolder)
             if is_image(path)
         ]
         unused = {
-            "folders are named after no split": self.strays,
-            "images lie in no class folder": list(filter(is_image, entries(folder))),
-            "folders have no image": [
-                each for each in subfolders(folder) if each not in classes and each.name != "runs"
+            "Folders that are named after no split": self.strays,
+            "Images that lie in no class folder": list(filter(is_image, entries(folder))),
+            "Folders that have no image": [
+                path for path in subfolders(folder) if path not in classes and path.name != "runs"
             ],
         }
         notes = [
-            f"{len(paths)} {cause}, and are not used: {first_few(map(str, paths))}."
+            f"{cause} are not used ({len(paths)}): {first_few(map(str, paths))}."
             for cause, paths in unused.items()
             if paths
         ]
-        return Labelled(images, notes)
+        return LabelledSplit(images, notes)
 
 
 def _class_folders(folder: Path) -> list[Path]:
     return [
-        each
-        for each in subfolders(folder)
-        if not is_run(each) and any(map(is_image, files_below(each)))
+        path
+        for path in subfolders(folder)
+        if not is_run(path) and any(map(is_image, files_below(path)))
     ]
 
 
 def _with_classes(folder: Path) -> Path | None:
-    """Archives often wrap a split in a second folder of its name."""
+    """Returns the folder that holds a split's classes. Archives often nest it once more."""
     if (folder / folder.name).is_dir() and len(subfolders(folder)) == 1:
         folder = folder / folder.name
     return folder if _class_folders(folder) else None

@@ -1,4 +1,4 @@
-"""The files in which labelling tools list their classes, some with a colour for each."""
+"""Reads the files in which labelling tools list their classes, some with colours."""
 
 import dataclasses
 import itertools
@@ -33,7 +33,7 @@ Color = tuple[int, int, int]
 
 @dataclasses.dataclass(frozen=True)
 class ClassList:
-    """In the order of the ids."""
+    """Holds class names, and perhaps colours, in the order of their ids."""
 
     names: list[str]
     colors: list[Color] | None = None
@@ -45,20 +45,20 @@ class ClassList:
 
 
 def find_class_list(folders: Iterable[Path]) -> ClassList | None:
-    """From the first of `CLASS_FILES` in each folder. Those of several folders must agree."""
-    found: dict[Path, ClassList] = {}
+    """Reads the first of `CLASS_FILES` in each folder. All folders must agree."""
+    lists: dict[Path, ClassList] = {}
     for folder in folders:
         paths = filter(os.path.isfile, (folder / name for name in CLASS_FILES))
         for path in paths:
             if (listed := _read(path)).names:
-                found[path] = listed
+                lists[path] = listed
                 break
-    if len({tuple(each.names) for each in found.values()}) > 1:
+    if len({tuple(listed.names) for listed in lists.values()}) > 1:
         raise UserError(
-            f"{first_few(map(str, found))} list different classes, so one id would have several "
+            f"{first_few(map(str, lists))} list different classes, so one id would have several "
             "meanings. Export the labels together, with one list."
         )
-    return next(iter(found.values()), None)
+    return next(iter(lists.values()), None)
 
 
 def _read(path: Path) -> ClassList:
@@ -67,10 +67,10 @@ def _read(path: Path) -> ClassList:
     lines = [line for line in lines if line not in ("", "__ignore__")]
     if path.suffix == ".csv":
         return _from_table(path) if lines else ClassList([])
-    if lines and all(colored := [_COLOR_AND_NAME.fullmatch(each) for each in lines]):  # CamVid's.
-        matches = [each for each in colored if each]
-        colors = [_color(path, each[4], list(each.groups()[:3])) for each in matches]
-        return ClassList([each[4] for each in matches], colors)
+    if lines and all(colored := [_COLOR_AND_NAME.fullmatch(line) for line in lines]):  # CamVid's.
+        matches = [match for match in colored if match]
+        colors = [_color(path, match[4], list(match.groups()[:3])) for match in matches]
+        return ClassList([match[4] for match in matches], colors)
     if path.name != "labelmap.txt":
         note = (
             f"{path} has a blank line between names, which is not counted as a class. If it holds "
@@ -92,7 +92,7 @@ def _read(path: Path) -> ClassList:
 
 
 def _from_table(path: Path) -> ClassList:
-    """CamVid's `name,r,g,b`, or Roboflow's `Pixel Value, Class`."""
+    """Reads CamVid's `name,r,g,b`, or Roboflow's `Pixel Value, Class`."""
     table = itertools.dropwhile(
         lambda row: "name" not in _keys(row), (row for _, row in read_rows(path))
     )
@@ -116,11 +116,11 @@ def _from_table(path: Path) -> ClassList:
 
 
 def _keys(heading: list[str]) -> list[str]:
-    return [_COLUMNS.get(each.lower(), each.lower()) for each in heading]
+    return [_COLUMNS.get(cell.lower(), cell.lower()) for cell in heading]
 
 
 def _color(path: Path, name: str, cells: list[str]) -> Color:
-    levels = [int(match[1]) for each in cells if (match := _WHOLE_NUMBER.fullmatch(each.strip()))]
+    levels = [int(match[1]) for cell in cells if (match := _WHOLE_NUMBER.fullmatch(cell.strip()))]
     if not (len(levels) == len(cells) == 3 and max(levels) < 256):
         raise UserError(f"{path} gives {name!r} the colour {cells}. Write three numbers in 0..255.")
     return levels[0], levels[1], levels[2]

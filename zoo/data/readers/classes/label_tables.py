@@ -1,4 +1,4 @@
-"""CSV files that give each image its label, or several."""
+"""Reads CSV files that give each image one label or several."""
 
 import collections
 import dataclasses
@@ -8,7 +8,8 @@ import unicodedata
 from collections.abc import Callable, Collection
 from pathlib import Path, PureWindowsPath
 
-from zoo.data.readers.classes.class_folders import Labelled, split_of
+from zoo.data.plurals import counted
+from zoo.data.readers.classes.class_folders import LabelledSplit, split_of
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, is_image
 from zoo.data.readers.layout.finding import entries, files_below, subfolders
 from zoo.data.readers.tables import Row, read_rows
@@ -23,7 +24,7 @@ _NO_LABELS = r"(sample_?)?submission|predictions"
 
 @dataclasses.dataclass(frozen=True)
 class LabelTables:
-    """One table for each split, or one for all, which may have a column of splits.
+    """Reads a table for each split, or one table, which may have a column of splits.
 
     Attributes:
         column: The heading of the labels, and `separator` what stands between several in a cell.
@@ -41,12 +42,12 @@ class LabelTables:
     def recognise(
         cls, root: Path, asked: Collection[str], column: str | None, separator: str | None
     ) -> "LabelTables | None":
-        """`asked` are the splits that the settings name."""
-        places = [root, *(each for each in subfolders(root) if split_of(each.name, asked))]
+        """Finds tables of labels. `asked` are the splits that the settings name."""
+        folders = [root, *(folder for folder in subfolders(root) if split_of(folder.name, asked))]
         paths = [
             path
-            for place in places
-            for path in entries(place)
+            for folder in folders
+            for path in entries(folder)
             if path.suffix.lower() in (".csv", ".tsv")
             and not re.match(_NO_LABELS, path.stem.lower())
         ]
@@ -57,20 +58,21 @@ class LabelTables:
     def splits(self) -> list[str]:
         return list(self._rows_by_split)
 
-    def labelled(self, split: str) -> Labelled:
+    def labelled(self, split: str) -> LabelledSplit:
         table, rows = self._rows_by_split[split]
         labels_of, notes = self._label_reader(table)
-        found: dict[Path | str, tuple[Record, list[str]]] = {}
+        by_image: dict[Path | str, tuple[Record, list[str]]] = {}
         for line, cells in rows:
             record = table.record(line, cells, split)
             key = record.name if record.errors else str(record.image)
-            found.setdefault(key, (record, []))[1].extend(labels_of(cells))
-        images = [(record, tuple(dict.fromkeys(names))) for record, names in found.values()]
+            by_image.setdefault(key, (record, []))[1].extend(labels_of(cells))
+        images = [(record, tuple(dict.fromkeys(names))) for record, names in by_image.values()]
         if unlisted := self._unlisted:
             notes.append(
-                f"{len(unlisted)} images are in no table, and not used: {first_few(unlisted)}."
+                f"{counted(len(unlisted), 'image is', 'images are')} in no table, and not used: "
+                f"{first_few(unlisted)}."
             )
-        return Labelled(images, notes, any(len(names) > 1 for _, names in images))
+        return LabelledSplit(images, notes, any(len(names) > 1 for _, names in images))
 
     @functools.cached_property
     def _rows_by_split(self) -> dict[str, tuple["_Table", list[Row]]]:
@@ -103,7 +105,7 @@ class LabelTables:
         return sorted(map(str, every - listed))
 
     def _label_reader(self, table: "_Table") -> tuple[Callable[[list[str]], list[str]], list[str]]:
-        """A function from a row's cells to its labels, and what to say of how it reads them."""
+        """Returns a function from a row's cells to its labels, and warnings about its guesses."""
         others = [
             column
             for column in range(len(table.heading))
@@ -134,17 +136,17 @@ class LabelTables:
         )
 
         def split(cells: list[str]) -> list[str]:
-            return [_plain(each.strip()) for each in cells[at].split(separator) if each.strip()]
+            return [_plain(part.strip()) for part in cells[at].split(separator) if part.strip()]
 
         return split, notes + [note] * (self.separator is None)
 
     def _separator(self, table: "_Table", column: int) -> str | None:
-        """Names may hold commas and spaces, so those count only if the parts recur."""
+        """Guesses what separates labels. Names may hold commas, so those need recurring parts."""
         cells = {
-            each[column]
+            row[column]
             for other in self.tables
             if other.heading == table.heading
-            for _, each in other.rows
+            for _, row in other.rows
         }
         for separator in "|;,":
             parts = [part.strip() for cell in cells for part in set(cell.split(separator))]
@@ -154,7 +156,7 @@ class LabelTables:
         words = collections.Counter(word for cell in cells for word in set(cell.split()))
         for cell in sorted(cell for cell in cells if " " in cell):
             if set(cell.split()) <= cells or (
-                is_plural and any(words[each] > 1 for each in cell.split())
+                is_plural and any(words[word] > 1 for word in cell.split())
             ):
                 raise UserError(
                     f"In {table.path}, {cell!r} may be one label or several. For several, --set "
@@ -165,7 +167,7 @@ class LabelTables:
 
 @dataclasses.dataclass(frozen=True)
 class _Table:
-    """`heading` is of empty names if the file has none. All `rows` are as long as it."""
+    """Holds a CSV file's rows, padded to one length. Without a heading, the names are empty."""
 
     path: Path
     images: "_ImageIndex"
@@ -175,13 +177,13 @@ class _Table:
 
     @classmethod
     def read(cls, path: Path, images: "_ImageIndex") -> "_Table | None":
-        """None for a table that does not give images anything, such as a list of classes."""
+        """Reads a table, or returns None if it names no images, as a list of classes does not."""
         rows = read_rows(path)
         width = max((len(cells) for _, cells in rows), default=0)
         rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
 
         def likelihood(column: int) -> tuple[int, int]:
-            cells = {each[column] for _, each in rows}
+            cells = {row[column] for _, row in rows}
             return sum(map(_has_image_suffix, cells)), sum(bool(images.matches(c)) for c in cells)
 
         if width < 2 or not any(likelihood(column := max(range(width), key=likelihood))):
@@ -199,23 +201,23 @@ class _Table:
         return cls(path, images, [""] * width, rows[first:], column)
 
     def find(self, pattern: str) -> int | None:
-        """The column with such a heading."""
-        found = [
+        """Returns the column whose heading matches `pattern`."""
+        columns = [
             column
             for column, name in enumerate(self.heading)
             if column != self.file_column and re.fullmatch(pattern, name, re.IGNORECASE)
         ]
-        if len(found) > 1:
+        if len(columns) > 1:
             raise UserError(
-                f"{self.path} has the columns {' and '.join(self.heading[n] for n in found)}. Keep "
-                "one, or for labels choose with --set data.label_column=NAME."
+                f"{self.path} has the columns {' and '.join(self.heading[n] for n in columns)}. "
+                "Keep one, or for labels choose with --set data.label_column=NAME."
             )
-        return found[0] if found else None
+        return columns[0] if columns else None
 
     def require_indicators(self, columns: list[int]) -> None:
-        """Each of `columns` must be named after a class, and hold 0 or 1."""
+        """Checks that each of `columns` is named after a class, and holds 0 or 1."""
         faults = (
-            f" Nor is each a class of 0 and 1: line {line} has {cells[n]!r} for {self.heading[n]}."
+            f" Nor do they hold only 0 and 1: line {line} has {cells[n]!r} for {self.heading[n]}."
             for line, cells in self.rows
             for n in columns
             if _plain(cells[n]) not in ("0", "1", "")
@@ -255,7 +257,7 @@ class _ImageIndex:
         return path.relative_to(self._folder).parts
 
     def matches(self, cell: str) -> list[Path]:
-        """Those whose folders agree best with the cell's. It may be a path of another machine."""
+        """Returns the images whose folders agree best with a path, perhaps another machine's."""
         *folders, name = PureWindowsPath(cell).parts or [""]
         wanted = list(map(_folded, reversed(folders)))
 
@@ -266,7 +268,7 @@ class _ImageIndex:
 
         ranked = {path: agreement(path) for path in self._by_name.get(_folded(name), ())}
         best = max(ranked.values(), default=None)
-        return [path for path, each in ranked.items() if each == best and each[0] >= 0]
+        return [path for path, rank in ranked.items() if rank == best and rank[0] >= 0]
 
 
 def _folded(name: str) -> str:
@@ -278,5 +280,5 @@ def _has_image_suffix(cell: str) -> bool:
 
 
 def _plain(label: str) -> str:
-    """A spreadsheet may write the label 1 as 1.0."""
+    """Turns "1.0", as a spreadsheet may write the label 1, back into "1"."""
     return re.sub(r"^(\d+)[.,]0+$", r"\1", label)

@@ -1,4 +1,4 @@
-"""Labelling tools' exports that hold the objects of many images in one file."""
+"""Reads the exports of labelling tools that hold the objects of many images in one file."""
 
 from zoo.data.readers.exports import createml, cvat, label_studio, tables, via
 from zoo.data.readers.exports.base import Export

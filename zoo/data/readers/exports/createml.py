@@ -1,11 +1,11 @@
-"""CreateML's JSON: a list of images, with boxes by their centres."""
+"""Reads CreateML's JSON: a list of images, with boxes given by their centres."""
 
 from pathlib import Path
 
 import pydantic
 
 from zoo.data.readers import json_files
-from zoo.data.readers.exports.base import Document, Export, Labelled
+from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
 from zoo.data.readers.objects.shapes import Shape
 
 
@@ -29,15 +29,17 @@ class _Image(json_files.Document):
 
 
 def _read(path: Path) -> Document:
-    def shape(image: str, number: int, each: _Object) -> Shape:
-        x, y, width, height = dict(each.coordinates).values()
+    def shape(image: str, number: int, item: _Object) -> Shape:
+        x, y, width, height = dict(item.coordinates).values()
         box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-        return Shape(f"{image}, box {number}", each.label.strip(), box)
+        return Shape(f"{image}, box {number}", item.label.strip(), box)
 
     return Document(
         [
-            Labelled(each.image, [shape(each.image, *o) for o in enumerate(each.annotations, 1)])
-            for each in json_files.read_as(path, list[_Image])
+            AnnotatedImage(
+                entry.image, [shape(entry.image, *o) for o in enumerate(entry.annotations, 1)]
+            )
+            for entry in json_files.read_as(path, list[_Image])
         ]
     )
 

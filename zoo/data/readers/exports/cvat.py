@@ -1,4 +1,4 @@
-"""CVAT's own XML, "CVAT for images 1.1"."""
+"""Reads CVAT's own XML, "CVAT for images 1.1"."""
 
 import functools
 import re
@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo import limits
 from zoo.data import rle
-from zoo.data.readers.exports.base import Document, Export, Labelled
+from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
 from zoo.data.readers.json_files import begins_with
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
@@ -28,20 +28,20 @@ def _read(path: Path) -> Document:
         name = image.get("name", "")
         try:
             size = int(image.attrib["height"]), int(image.attrib["width"])
-            found = [
-                _shape(each, f"{name}, {each.tag} {number}")
-                for number, each in enumerate(image, 1)
-                if each.tag in _SHAPES
+            drawn = [
+                _shape(child, f"{name}, {child.tag} {number}")
+                for number, child in enumerate(image, 1)
+                if child.tag in _SHAPES
             ]
         except (KeyError, ValueError) as error:
             raise UserError(
-                f"{path} lacks a value or has no number for the image {name!r} ({error}). Export "
-                "it again."
+                f"{path} has a missing or malformed value for the image {name!r} ({error}). "
+                "Export it again."
             ) from None
-        others = [f"a {each.tag}" for each in image if each.tag not in _SHAPES]
-        images.append(Labelled(name, found, size, image.get("subset"), others))
-    used = {shape.label for each in images for shape in each.shapes}
-    listed = ((each.text or "").strip() for each in root.findall("meta//labels/label/name"))
+        others = [f"a {child.tag}" for child in image if child.tag not in _SHAPES]
+        images.append(AnnotatedImage(name, drawn, size, image.get("subset"), others))
+    used = {shape.label for image in images for shape in image.shapes}
+    listed = ((tag.text or "").strip() for tag in root.findall("meta//labels/label/name"))
     return Document(images, sorted(used, key=[*listed, *sorted(used)].index))
 
 
@@ -53,8 +53,8 @@ def _shape(element: Element, entry: str) -> Shape:
     if element.tag == "box":
         return Shape.of_box(entry, label, numbers("xtl", "ytl", "xbr", "ybr"), degrees)
     if element.tag == "mask":
-        runs = [int(each) for each in element.attrib["rle"].split(",")]
-        window = [int(each) for each in numbers("top", "left", "height", "width")]
+        runs = [int(run) for run in element.attrib["rle"].split(",")]
+        window = [int(value) for value in numbers("top", "left", "height", "width")]
         return Shape(entry, label, mask=functools.partial(_mask, runs, window))
     if element.tag == "ellipse":
         outline = shapes.ellipse(numbers("cx", "cy"), numbers("rx", "ry"), degrees)
@@ -63,9 +63,9 @@ def _shape(element: Element, entry: str) -> Shape:
     return Shape(entry, label, outlines=[outline])
 
 
-def _mask(runs: list[int], place: list[int], size: Size) -> rle.Rle:
-    """The runs go along the rows of the mask's own box, and begin with the background."""
-    top, left, height, width = place
+def _mask(runs: list[int], box: list[int], size: Size) -> rle.Rle:
+    """Decodes runs that go along the rows of the mask's `box`, background first."""
+    top, left, height, width = box
     is_inside = min(top, left) >= 0 and top + height <= size[0] + 1 and left + width <= size[1] + 1
     if not (is_inside and min(runs) >= 0 and sum(runs) == height * width):
         raise ValueError("its runs do not fill a box within the image")

@@ -1,4 +1,4 @@
-"""Label Studio's JSON: a list of tasks, with coordinates in per cent."""
+"""Reads Label Studio's JSON: a list of tasks, with coordinates in per cent."""
 
 import functools
 from pathlib import Path
@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from zoo.data import rle
+from zoo.data.plurals import counted
 from zoo.data.readers import json_files
-from zoo.data.readers.exports.base import Document, Export, Labelled
+from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.errors import UserError
@@ -41,32 +42,34 @@ class _Task(json_files.Document):
 def _read(path: Path) -> Document:
     images, repeated = [], 0
     for number, task in enumerate(json_files.read_as(path, list[_Task]), 1):
-        if not (done := [each for each in task.annotations if not each.was_cancelled]):
+        if not (
+            done := [annotation for annotation in task.annotations if not annotation.was_cancelled]
+        ):
             continue
         repeated += len(done) > 1
-        texts = (each for each in task.data.values() if isinstance(each, str))
+        texts = (value for value in task.data.values() if isinstance(value, str))
         name = str(task.data.get("image") or next(texts, f"the image of task {number}"))
         try:
             images.append(_labelled(name, done[-1].result))
         except (KeyError, TypeError, ValueError, IndexError) as error:
             raise UserError(
-                f"{path} has a region of {name} that is not whole ({error!r}). Export it again."
+                f"{path} has a region of {name} that is incomplete ({error!r}). Export it again."
             ) from None
-    note = f"{repeated} tasks in {path} were annotated several times. The last one counts."
+    note = f"{path} has {counted(repeated, 'task')} annotated several times. The last one counts."
     return Document(images, notes=[note] * bool(repeated))
 
 
-def _labelled(name: str, results: list[_Result]) -> Labelled:
+def _labelled(name: str, results: list[_Result]) -> AnnotatedImage:
     # A region may get its class from a second result with the same id.
-    labels = {each.id: each.value["labels"] for each in results if each.type == "labels"}
-    found, size = [], None
-    for number, each in enumerate(results, 1):
-        if each.kind in _SHAPES:
-            size = int(each.original_height or ""), int(each.original_width or "")
-            names = each.value.get(f"{each.kind}labels") or labels.get(each.id) or [""]
-            found.append(_shape(f"{name}, region {number}", names[0].strip(), each, size))
-    others = [f"a {each.type}" for each in results if each.kind not in (*_SHAPES, "")]
-    return Labelled(name, found, size, left_out=others)
+    labels = {result.id: result.value["labels"] for result in results if result.type == "labels"}
+    regions, size = [], None
+    for number, result in enumerate(results, 1):
+        if result.kind in _SHAPES:
+            size = int(result.original_height or ""), int(result.original_width or "")
+            names = result.value.get(f"{result.kind}labels") or labels.get(result.id) or [""]
+            regions.append(_shape(f"{name}, region {number}", names[0].strip(), result, size))
+    others = [f"a {result.type}" for result in results if result.kind not in (*_SHAPES, "")]
+    return AnnotatedImage(name, regions, size, left_out=others)
 
 
 def _shape(entry: str, label: str, result: _Result, size: Size) -> Shape:
@@ -86,8 +89,8 @@ def _shape(entry: str, label: str, result: _Result, size: Size) -> Shape:
 
 
 def _brush(code: bytes, size: Size) -> rle.Rle:
-    """Runs over the values of an RGBA picture, in a stream of bits. Alpha is the mask."""
-    bits, place = "".join(f"{each:08b}" for each in code), 0
+    """Decodes a brush: a bit stream of runs over an RGBA picture, whose alpha is the mask."""
+    bits, place = "".join(f"{byte:08b}" for byte in code), 0
 
     def take(count: int) -> int:
         nonlocal place

@@ -1,4 +1,4 @@
-"""CSV files with a row for each object: a box, or Kaggle's run-length code."""
+"""Reads CSV files with a row for each object: a box, or Kaggle's run-length encoding."""
 
 import collections
 import functools
@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.data import rle
-from zoo.data.readers.exports.base import Document, Export, Labelled
+from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
 from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.data.readers.tables import read_rows
 from zoo.errors import UserError, first_few
@@ -37,18 +37,20 @@ _HEADINGS = {
 }
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _LINES_BEFORE_THE_HEADING = 10
-_MOST_CLASSES = 1000
+_MAX_CLASSES = 1000
 
 Row = dict[str, str]
 
 
 def _keys(heading: list[str]) -> list[str]:
-    """Of two columns that could mean the same, the earlier spelling does. Others get a `?`."""
-    words = [re.sub(r"[\W_]", "", each).lower() for each in heading]
-    keys = [f"?{each}" for each in heading]
+    """Maps column headings to our names. The earlier spelling wins, and others get a `?`."""
+    words = [re.sub(r"[\W_]", "", cell).lower() for cell in heading]
+    keys = [f"?{cell}" for cell in heading]
     for key, spellings in _HEADINGS.items():
         alternatives = re.split(r"\|(?![^(]*\))", spellings)
-        fitting = (n for each in alternatives for n, w in enumerate(words) if re.fullmatch(each, w))
+        fitting = (
+            n for option in alternatives for n, w in enumerate(words) if re.fullmatch(option, w)
+        )
         if (column := next(fitting, None)) is not None:
             keys[column] = key
     return keys
@@ -63,11 +65,11 @@ def _box_columns(keys: list[str]) -> tuple[str, ...]:
         ("cx", "cy", *sides),
         ("x", "y", *sides),
     )
-    return next((each for each in choices if set(each) <= set(keys)), ())
+    return next((columns for columns in choices if set(columns) <= set(keys)), ())
 
 
 def _rows(path: Path) -> Iterator[tuple[int, Row]]:
-    """After the heading, which a title may come before."""
+    """Yields the numbered rows after the heading, which may itself follow a title."""
     table, keys = read_rows(path), []
     for start, (_, cells) in enumerate(table[:_LINES_BEFORE_THE_HEADING], 1):
         keys = _keys(cells)
@@ -95,7 +97,7 @@ def _label(row: Row, unnamed: str) -> str:
 
 
 def _read(path: Path, shape_of: Callable[[str, Row], Shape | None], note: str | None) -> Document:
-    """`shape_of` takes a row's name for messages. Classes that are numbers keep their order."""
+    """Groups the rows' shapes by image. Classes that are numbers keep their order."""
     by_image: dict[tuple[str, str | None], list[Shape]] = collections.defaultdict(list)
     row: Row = {}
     for number, row in _rows(path):
@@ -109,22 +111,22 @@ def _read(path: Path, shape_of: Callable[[str, Row], Shape | None], note: str | 
     notes = [f"{note.format(path)} Check data_samples.jpg."] if note else []
     if not {"class", "class_id"} & row.keys() and (others := [k[1:] for k in row if k[0] == "?"]):
         notes.append(
-            f"{path} has no column called class, so all its objects are of one. If "
-            f"{first_few(others)} holds the classes, rename that."
+            f"{path} has no column called class, so all its objects get one class. If "
+            f"{first_few(others)} holds the classes, rename that column to class."
         )
-    found = [re.fullmatch(r"class_(\d+)", s.label) for each in by_image.values() for s in each]
-    ids = {int(each[1]) for each in found if each}
-    is_numbered = ids and all(found) and max(ids) < _MOST_CLASSES
+    matches = [re.fullmatch(r"class_(\d+)", s.label) for group in by_image.values() for s in group]
+    ids = {int(match[1]) for match in matches if match}
+    is_numbered = ids and all(matches) and max(ids) < _MAX_CLASSES
     numbers = range(min(1, *ids), max(ids) + 1) if is_numbered else ()
-    images = [Labelled(name, each, split=split) for (name, split), each in by_image.items()]
-    return Document(images, [f"class_{each}" for each in numbers], notes)
+    images = [AnnotatedImage(name, group, split=split) for (name, split), group in by_image.items()]
+    return Document(images, [f"class_{number}" for number in numbers], notes)
 
 
 def _read_boxes(path: Path) -> Document:
     columns = _box_columns(list(next(_rows(path))[1]))
 
     def shape(entry: str, row: Row) -> Shape | None:
-        cells = [row[each].replace(",", ".") for each in columns]
+        cells = [row[column].replace(",", ".") for column in columns]
         cells = re.findall(r"[^][(),;\s]+", row["bbox"]) if columns == ("bbox",) else cells
         if not any(cells):  # An image without objects.
             return None
@@ -147,7 +149,7 @@ def _read_runs(path: Path) -> Document:
 
 
 def _mask(text: str, size: Size) -> rle.Rle:
-    """Pairs of a first pixel and a length."""
+    """Decodes pairs of a first pixel and a length."""
     starts, lengths = np.array(text.split(), np.int64).reshape(-1, 2).T
     edges = np.stack([starts - 1, starts - 1 + lengths], axis=1).ravel()
     runs = np.diff(edges, prepend=0, append=size[0] * size[1])

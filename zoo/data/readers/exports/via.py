@@ -1,4 +1,4 @@
-"""The JSON of the VGG Image Annotator, versions 1 and 2: an export, or a whole project."""
+"""Reads the JSON of the VGG Image Annotator 1 and 2: an export, or a whole project."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +7,7 @@ import numpy as np
 import pydantic
 
 from zoo.data.readers import json_files
-from zoo.data.readers.exports.base import Document, Export, Labelled
+from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape
 from zoo.errors import UserError, first_few
@@ -38,11 +38,11 @@ _Images = Annotated[
 
 def _read(path: Path) -> Document:
     images: list[_Image] = list(json_files.read_as(path, _Images).values())
-    attributes = (region.region_attributes for each in images for region in each.regions)
-    keys = sorted({key for each in attributes for key, value in each.items() if value})
+    attributes = (region.region_attributes for image in images for region in image.regions)
+    keys = sorted({key for values in attributes for key, value in values.items() if value})
     key = _class_key(path, keys)
-    found = []
-    for image in (each for each in images if each.regions):  # The others are not labelled yet.
+    annotated = []
+    for image in (entry for entry in images if entry.regions):  # The others are not labelled yet.
         own, others = [], []
         for number, region in enumerate(image.regions, 1):
             entry, kind = f"{image.filename}, region {number}", region.shape_attributes.get("name")
@@ -53,14 +53,16 @@ def _read(path: Path) -> Document:
             try:
                 own.append(_shape(entry, label, region.shape_attributes))
             except (KeyError, TypeError, ValueError):
-                raise UserError(f"{path}, {entry} is no whole {kind}. Draw it again.") from None
-        found.append(Labelled(image.filename, own, left_out=others))
+                raise UserError(
+                    f"{path}, {entry} is not a complete {kind}. Draw it again."
+                ) from None
+        annotated.append(AnnotatedImage(image.filename, own, left_out=others))
     note = f"Of the attributes {first_few(keys)} in {path}, {key} is taken for the class."
-    return Document(found, notes=[note] * (len(keys) > 1))
+    return Document(annotated, notes=[note] * (len(keys) > 1))
 
 
 def _class_key(path: Path, keys: list[str]) -> str | None:
-    """Attributes are the user's own. None if there are none, and all objects are of one class."""
+    """Returns the attribute that holds the class, or None if the regions have none."""
     likely = [key for wanted in _CLASS_KEYS for key in keys if key.lower() == wanted]
     if len(keys) > 1 and not likely:
         raise UserError(
@@ -71,8 +73,8 @@ def _class_key(path: Path, keys: list[str]) -> str | None:
 
 
 def _label(value: Any) -> str:
-    """A checkbox is a dict of what is ticked."""
-    ticked = [k for k, each in value.items() if each] if isinstance(value, dict) else [str(value)]
+    """Returns an attribute's value as a class name. A checkbox is a dict of what is ticked."""
+    ticked = [k for k, is_on in value.items() if is_on] if isinstance(value, dict) else [str(value)]
     return ", ".join(ticked).strip()
 
 

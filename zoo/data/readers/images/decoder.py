@@ -1,4 +1,4 @@
-"""The one image decoder, for training, evaluation and prediction alike."""
+"""Decodes images, in the same way for training, evaluation and prediction."""
 
 import contextlib
 import dataclasses
@@ -59,14 +59,14 @@ logging.getLogger("tifffile").addHandler(logging.NullHandler())
 
 
 class PackedFile(Protocol):
-    """An encoded picture inside a larger file. `str` says where."""
+    """Points to an encoded picture inside a larger file. Its `str` says where."""
 
     def read_bytes(self) -> bytes: ...
 
 
 @dataclasses.dataclass(frozen=True)
 class HeldPicture:
-    """A `PackedFile` whose bytes have been read already."""
+    """Serves as a `PackedFile` whose bytes have been read already."""
 
     content: bytes
     place: str
@@ -80,7 +80,7 @@ class HeldPicture:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Half:
-    """One of two pictures that a file holds side by side."""
+    """Points to one of two pictures that a file holds side by side."""
 
     path: Path
     is_right: bool
@@ -94,18 +94,18 @@ Picture = Path | PackedFile | Half
 
 @contextlib.contextmanager
 def open_picture(
-    path: Path | PackedFile, decoding: Decoding = PLAIN, most_pixels: int = limits.PIXELS
+    path: Path | PackedFile, decoding: Decoding = PLAIN, max_pixels: int = limits.PIXELS
 ) -> Iterator[Image.Image]:
     """Opens a file by its content. Whatever goes wrong in the block is put down to the file."""
     with _reading(path) as (file, tiff):
         if tiff and not (tiff.suits_pillow and decoding.bands is None):
-            bands = decoding.bands or tiff.usual_bands
-            levels = pick_bands(tiff.read(most_pixels), bands, path)
+            bands = decoding.bands or tiff.default_bands
+            levels = pick_bands(tiff.read(max_pixels), bands, path)
             yield as_picture(levels, decoding, tiff.orientation, path)
             return
         file.seek(0)
         with Image.open(file, formats=_FORMATS) as picture:
-            if picture.width * picture.height > most_pixels:
+            if picture.width * picture.height > max_pixels:
                 raise limits.too_many_pixels(path)
             if decoding.bands or (decoding.value_range and _is_deep_png(picture)):
                 levels = _stored_levels(picture, file)
@@ -168,14 +168,16 @@ def read_image(path: Picture, decoding: Decoding = PLAIN) -> np.ndarray:
     if isinstance(path, Half):
         both = read_image(path.path, decoding)
         if both.shape[1] % 2:
-            raise damaged_file(path, f"{both.shape[1]} columns are not two halves")
+            raise damaged_file(
+                path, f"its odd width, {both.shape[1]}, cannot be cut into two halves"
+            )
         return np.split(both, 2, axis=1)[path.is_right]
     with open_picture(path, decoding) as picture:
         return pixels_of(picture, path, upright=isinstance(path, Path))
 
 
 def reduced_jpeg(path: Picture) -> tuple[np.ndarray, tuple[int, int]] | None:
-    """Its pixels at an eighth of the size, and its `upright_size`. None for any other picture."""
+    """Returns a JPEG's pixels at 1/8 size and its `upright_size`, or None for other formats."""
     if not isinstance(path, Path):
         return None
     with _reading(path) as (file, tiff):
@@ -190,7 +192,7 @@ def reduced_jpeg(path: Picture) -> tuple[np.ndarray, tuple[int, int]] | None:
 
 
 def pixels_of(picture: Image.Image, source: object, *, upright: bool = True) -> np.ndarray:
-    """uint8 RGB `[H, W, 3]`, from any mode. Alpha is dropped."""
+    """Converts a picture of any mode to uint8 RGB `[H, W, 3]`. Alpha is dropped."""
     picture = turned_upright(picture) if upright else picture
     if picture.mode.startswith(("I", "F")):  # Pillow's conversion would clip these to white.
         picture = Image.fromarray(as_bytes(np.asarray(picture), None, source))
@@ -200,7 +202,7 @@ def pixels_of(picture: Image.Image, source: object, *, upright: bool = True) -> 
 
 
 def turned_upright(picture: Image.Image) -> Image.Image:
-    """Pillow's own function also writes the EXIF anew, and fails on any field that is odd."""
+    """Applies the EXIF orientation. Pillow's own function fails on any malformed field."""
     picture.load()  # A TIFF turns itself as it loads, and a PNG's EXIF may come last.
     if (turn := _TURNS.get(_orientation(picture))) is None:
         return picture
@@ -210,7 +212,7 @@ def turned_upright(picture: Image.Image) -> Image.Image:
 
 
 def upright_size(path: Picture) -> tuple[int, int]:
-    """The (height, width) of `read_image`, for a file from its header alone."""
+    """Returns the (height, width) that `read_image` gives. Of a file, it reads only the header."""
     if not isinstance(path, Path):
         height, width, _ = read_image(path).shape
         return height, width
@@ -222,7 +224,7 @@ def _turned_size(size: tuple[int, int], orientation: int | None) -> tuple[int, i
 
 
 def is_turned(path: Path) -> bool:
-    """Whether `read_image` turns or mirrors what the file stores."""
+    """Tells whether `read_image` turns or mirrors what the file stores."""
     return _header(path)[1] in _TURNS
 
 
@@ -237,17 +239,17 @@ def _header(path: Path) -> tuple[tuple[int, int], int | None]:
 
 
 def _orientation(picture: Image.Image) -> int | None:
-    """A PNG's own method would decode it whole. EXIF that is damaged says nothing."""
+    """Reads the EXIF orientation without decoding a PNG. Damaged EXIF gives None."""
     with contextlib.suppress(*_DAMAGE):
         return Image.Image.getexif(picture).get(ExifTags.Base.Orientation)
     return None
 
 
 class Storage(NamedTuple):
-    """What `read_image` does not show of a file: over 8 bits, and bands other than alpha."""
+    """Says what `read_image` drops of a file: bits beyond 8, and bands other than alpha."""
 
     is_deep: bool = False
-    further_bands: int = 0
+    extra_bands: int = 0
 
 
 def storage_of(path: Picture) -> Storage:
@@ -257,16 +259,18 @@ def storage_of(path: Picture) -> Storage:
         if tiff is None:
             with Image.open(file, formats=_FORMATS) as picture:
                 return Storage(_is_deep_png(picture))
-        further = tiff.bands - len(tiff.usual_bands or ())
+        further = tiff.bands - len(tiff.default_bands or ())
         # GDAL calls any fourth band alpha. A true one is nearly all 0 or full.
         if further == 1:
             last = tiff.read(limits.PIXELS)[..., -1]
             further = int(np.mean((last == 0) | (last == last.max())) < 0.9 or last.max() < 255)
-        return Storage(tiff.is_deep, further * (tiff.usual_bands is not None and not tiff.is_cmyk))
+        return Storage(
+            tiff.is_deep, further * (tiff.default_bands is not None and not tiff.is_cmyk)
+        )
 
 
 def is_image(path: Path) -> bool:
-    """By its suffix, or where that is unknown by its first bytes."""
+    """Recognises an image by its suffix, or by its first bytes if the suffix is unknown."""
     suffix = path.suffix.lower()
     if path.name.startswith(".") or suffix in _OTHER_SUFFIXES:
         return False

@@ -1,32 +1,34 @@
-"""From an image of any bands and depth to the three bands of 8 bits that a model takes."""
+"""Converts an image of any bands and bit depth to the three 8-bit bands that a model takes."""
 
 import dataclasses
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 from PIL import ExifTags, Image
 
+from zoo.config.sections.data import DataConfig
+from zoo.data.plurals import counted
 from zoo.errors import UserError
 
 
 @dataclasses.dataclass(frozen=True)
 class Decoding:
-    """Which `bands` are the picture, from 1, and a deep image's values of black and white."""
+    """Says which `bands` to read, counted from 1, and which values are black and white."""
 
     bands: tuple[int, ...] | None = None
     value_range: tuple[float, float] | None = None
 
     @classmethod
-    def of(cls, config: Any) -> "Decoding":
-        """From a `data` section."""
-        return cls(config.bands and tuple(config.bands), config.value_range)
+    def of(cls, config: DataConfig) -> "Decoding":
+        """Takes the settings from a config's `data` section."""
+        return cls(tuple(config.bands) if config.bands else None, config.value_range)
 
 
 PLAIN = Decoding()
 
 
 def pick_bands(levels: np.ndarray, bands: Sequence[int] | None, source: object) -> np.ndarray:
+    """Selects `bands`, counted from 1, of `[H, W, C]`."""
     count = levels.shape[2]
     if bands is None:
         raise UserError(
@@ -35,7 +37,7 @@ def pick_bands(levels: np.ndarray, bands: Sequence[int] | None, source: object) 
         )
     if max(bands) > count:
         raise UserError(
-            f"{source} has {count} bands, and data.bands is {list(bands)}. Change that."
+            f"{source} has {counted(count, 'band')}, and data.bands is {list(bands)}. Change that."
         )
     return levels[..., np.subtract(bands, 1)]
 
@@ -43,7 +45,7 @@ def pick_bands(levels: np.ndarray, bands: Sequence[int] | None, source: object) 
 def as_picture(
     levels: np.ndarray, decoding: Decoding, orientation: int | None, source: object
 ) -> Image.Image:
-    """One band without a range keeps its values, which may be class ids or depth."""
+    """Converts `[H, W, bands]`. One band without a range keeps its values: it may be labels."""
     if levels.dtype == bool:
         levels = levels * np.uint8(255)
     if levels.dtype != np.uint8 and (levels.shape[2] > 1 or decoding.value_range):
@@ -58,6 +60,7 @@ def as_picture(
 def as_bytes(
     levels: np.ndarray, value_range: tuple[float, float] | None, source: object
 ) -> np.ndarray:
+    """Scales an array of any shape to uint8, by `value_range` or else from 16 bits."""
     if value_range:
         shares = (np.nan_to_num(levels.astype(np.float32)) - value_range[0]) / np.ptp(value_range)
         return (255 * shares.clip(0, 1)).round().astype(np.uint8)

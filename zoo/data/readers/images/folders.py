@@ -1,4 +1,4 @@
-"""Folders of images without labels in them: by class, in side-by-side pairs, or in two domains."""
+"""Lists folders of images without label files: by class, as pairs, or as two domains."""
 
 import itertools
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from zoo.errors import UserError
 
 
 def by_class(folder: Path, class_names: list[str]) -> list[Record]:
-    """With `class_names`, the images in those subfolders. Without, all that are in the folder."""
+    """Lists the images in each class's subfolder, or all images if there are no `class_names`."""
     if not class_names:
         return [Record(_name(path, folder), path) for path in images_below(folder)]
     return [
@@ -22,7 +22,7 @@ def by_class(folder: Path, class_names: list[str]) -> list[Record]:
 
 
 def side_by_side(folder: Path, reverse: bool) -> list[Record]:
-    """The left half is the source, or with `reverse` the right."""
+    """Lists pairs whose left half is the source, or with `reverse` whose right half is."""
     return [
         Record(_name(path, folder), Half(path, not reverse), source=Half(path, reverse))
         for path in images_below(folder)
@@ -30,7 +30,7 @@ def side_by_side(folder: Path, reverse: bool) -> list[Record]:
 
 
 def paired_up(sources: Sequence[Record], targets: Sequence[Record], count: int) -> list[Record]:
-    """`count` records of two domains, in which a set that is too small repeats."""
+    """Makes `count` pairs from two domains. A domain that has too few images repeats."""
     pairs = zip(itertools.cycle(sources), itertools.cycle(targets), strict=False)
     return [
         Record(f"{source.name}_{target.name}", target.image, source=source.image)

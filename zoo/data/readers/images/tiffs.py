@@ -1,4 +1,4 @@
-"""TIFF files as GDAL and microscopes write them, which Pillow refuses or reads only in part."""
+"""Reads TIFF files from GDAL and microscopes, which Pillow refuses or reads only in part."""
 
 import contextlib
 from collections.abc import Iterator
@@ -17,19 +17,19 @@ _BYTES_FOR_A_PIXEL = 16
 
 
 def is_tiff(start: bytes) -> bool:
-    """By a file's first bytes. BigTIFF counts."""
+    """Recognises TIFF and BigTIFF by a file's first bytes."""
     return start[:4] in (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 class Tiff:
-    """The header of a file's one image. Its overviews, thumbnails and masks are no further ones."""
+    """Describes a file's one image. Overviews, thumbnails and masks are ignored."""
 
     def __init__(self, file: tifffile.TiffFile, source: object) -> None:
         pages: list[Any] = [page.aspage() for page in file.pages[:3]]
         self._page, self._source = (page := pages[0]), source
-        others = [each for each in pages[1:] if not (each.is_reduced or each.is_mask)]
+        others = [other for other in pages[1:] if not (other.is_reduced or other.is_mask)]
         slices = (file.imagej_metadata or {}).get("images", 1)
-        if any(each.shape == page.shape for each in others) or page.imagedepth > 1 or slices > 1:
+        if any(other.shape == page.shape for other in others) or page.imagedepth > 1 or slices > 1:
             raise UserError(
                 f"{source} is a stack of {max(len(file.pages), slices)} pages, and a model takes "
                 "flat images. Save each page as a file of its own, in images and masks alike."
@@ -49,8 +49,8 @@ class Tiff:
         return is_plain and has_colors and not self.is_deep
 
     @property
-    def usual_bands(self) -> list[int] | None:
-        """Those that show it, from 1, or None if the file does not say."""
+    def default_bands(self) -> list[int] | None:
+        """The bands to show, counted from 1, or None if the file does not say."""
         if self._page.photometric == PHOTOMETRIC.RGB or self.bands == 3:
             return [1, 2, 3]
         return [1] if self.bands - self._alphas == 1 else None
@@ -61,11 +61,11 @@ class Tiff:
 
     @property
     def _alphas(self) -> int:
-        return sum(each != EXTRASAMPLE.UNSPECIFIED for each in self._page.extrasamples)
+        return sum(sample != EXTRASAMPLE.UNSPECIFIED for sample in self._page.extrasamples)
 
-    def read(self, most_pixels: int) -> np.ndarray:
-        """`[H, W, bands]`, as stored."""
-        if np.prod(self.size) > most_pixels or self._page.nbytes > _BYTES_FOR_A_PIXEL * most_pixels:
+    def read(self, max_pixels: int) -> np.ndarray:
+        """Returns the stored values, `[H, W, bands]`."""
+        if np.prod(self.size) > max_pixels or self._page.nbytes > _BYTES_FOR_A_PIXEL * max_pixels:
             raise limits.too_many_pixels(self._source)
         levels = self._page.asarray()
         is_planar = self._page.axes.startswith("S")

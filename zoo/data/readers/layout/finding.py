@@ -16,15 +16,15 @@ HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
 
 
 class NoDataError(UserError):
-    """No known layout fits."""
+    """The folder is in no known layout."""
 
 
 class AmbiguousDataError(UserError):
-    """Its files pair up in several ways."""
+    """The folder's images and labels pair up in several ways."""
 
 
 class SeveralDatasetsError(AmbiguousDataError):
-    """Whether they belong together, only the user knows."""
+    """The folder holds several data sets, and only the user knows which is meant."""
 
 
 class OnDisk(Protocol):
@@ -52,14 +52,14 @@ def find_dataset(
         return whole
     candidates = [directory]
     for _ in range(_SEARCH_DEPTH + 1):
-        found = [folder for path in candidates if (folder := recognise(path))]
-        if len(found) > 1:
-            roots = first_few(str(folder.root) for folder in found)
+        datasets = [folder for path in candidates if (folder := recognise(path))]
+        if len(datasets) > 1:
+            roots = first_few(str(folder.root) for folder in datasets)
             raise SeveralDatasetsError(
                 f"{directory} holds several data sets: {roots}. Point at one of them."
             )
-        if found:
-            return found[0]
+        if datasets:
+            return datasets[0]
         candidates = [
             child for path in candidates for child in subfolders(path) if not is_run(child)
         ]
@@ -84,7 +84,7 @@ def _found_above(directory: Path, recognise: Callable[[Path], Found | None]) -> 
 
 
 def entries(directory: Path) -> list[Path]:
-    """What a folder holds, sorted, without what systems hide in it. Nothing, if it is no folder."""
+    """Lists a folder's visible files and subfolders, sorted. A missing folder is empty."""
     names, folders = _contents(directory)
     return [directory / name for name in sorted(names + folders)]
 
@@ -94,19 +94,19 @@ def subfolders(directory: Path) -> list[Path]:
 
 
 def files_below(folder: Path) -> Iterator[Path]:
-    """In sorted order. It passes over runs, whose own pictures would otherwise join the data."""
-    return (place / name for place, names in walk(folder) for name in names)
+    """Yields all files in sorted order. It skips runs, whose pictures are not data."""
+    return (parent / name for parent, names in walk(folder) for name in names)
 
 
 def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
-    """`files_below` as each folder and the names of its files, which is far quicker."""
+    """Yields each folder with the names of its files. It is far quicker than `files_below`."""
 
-    def below(place: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, list[str]]]:
+    def below(parent: Path, above: tuple[Path, ...]) -> Iterator[tuple[Path, list[str]]]:
         if len(above) > limits.NESTING:
             raise UserError(f"{folder} is over {limits.NESTING} folders deep. Flatten it.")
-        names, inner = _contents(place)
-        yield place, names
-        for path in (place / name for name in inner):
+        names, inner = _contents(parent)
+        yield parent, names
+        for path in (parent / name for name in inner):
             if (real := path.resolve()) not in above and not is_run(path):  # Links may loop.
                 yield from below(path, (*above, real))
 
@@ -114,13 +114,13 @@ def walk(folder: Path) -> Iterator[tuple[Path, list[str]]]:
 
 
 def _contents(directory: Path) -> tuple[list[str], list[str]]:
-    """The names of its files and those of its folders, as `entries` finds them."""
+    """Returns the sorted names of a folder's visible files, and those of its subfolders."""
     names: tuple[list[str], list[str]] = [], []
-    with contextlib.suppress(*_NOT_LISTABLE), os.scandir(directory) as found:
-        for each in found:
-            if not each.name.startswith(HIDDEN):
-                is_folder = os.path.isdir(each) if each.is_symlink() else each.is_dir()  # noqa: PTH112
-                names[is_folder].append(each.name)
+    with contextlib.suppress(*_NOT_LISTABLE), os.scandir(directory) as listing:
+        for entry in listing:
+            if not entry.name.startswith(HIDDEN):
+                is_folder = os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()  # noqa: PTH112
+                names[is_folder].append(entry.name)
     return sorted(names[0]), sorted(names[1])
 
 
@@ -129,16 +129,17 @@ def is_run(folder: Path) -> bool:
 
 
 def spellings(split: str, names: Collection[str]) -> list[str]:
-    """Those of `names` that `split` may stand for, as "val" does for "val2017" or "valid"."""
+    """Returns the `names` that `split` may stand for, as "val" does for "val2017" or "valid"."""
     pattern = re.escape(split) + r"(id|idation|ing)?[-_]?\d*"
-    found = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
-    return [split] if split in names else found
+    matches = [name for name in names if re.fullmatch(pattern, name, re.IGNORECASE)]
+    return [split] if split in names else matches
 
 
-def full_split_name(split: str, names: Collection[str], place: Path) -> str:
-    if len(found := spellings(split, names)) != 1:
+def full_split_name(split: str, names: Collection[str], root: Path) -> str:
+    if len(matches := spellings(split, names)) != 1:
         raise UserError(
-            f"{place} has {len(found)} matches for the split {split!r}. {suggestion(split, names)} "
-            "The settings data.train_split and data.val_split name the splits."
+            f"{root} has {len(matches)} matches for the split {split!r}. "
+            f"{suggestion(split, names)} The settings data.train_split and data.val_split name the "
+            "splits."
         )
-    return found[0]
+    return matches[0]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
+from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, is_image
 from zoo.data.readers.layout.finding import (
     AmbiguousDataError,
@@ -34,7 +35,7 @@ _IMAGE_MARK = re.compile(r"[-_.](image|img|sat|rgb)$|(?<![^/])(image|img)[-_]", 
 
 @dataclasses.dataclass(frozen=True)
 class LabelKind:
-    """Which files are labels: in a folder of their own, and in one that they share with images."""
+    """Recognises label files: `apart` in a folder of their own, and `beside` among images."""
 
     apart: Callable[[Path], bool]
     beside: Callable[[Path], bool]
@@ -42,7 +43,7 @@ class LabelKind:
 
 
 class Pair(NamedTuple):
-    """`more` are further label files of the image, where a wildcard in the pattern allows them."""
+    """Pairs an image with its label file. A wildcard in the pattern may match `more` of them."""
 
     name: str
     image: Path
@@ -51,8 +52,8 @@ class Pair(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Place:
-    """The files of one split: two folders, which may be the same, and the pattern within each.
+class SplitFiles:
+    """Pairs each image of one split with its label file, using a folder and a pattern for each.
 
     The layouts that we know by their folders' names have the pattern `{name}` in both, and there a
     label's name may also bear a mark, as `a_mask` does.
@@ -65,7 +66,7 @@ class Place:
     split: str | None = None
 
     def pairs(self) -> tuple[list[Pair], list[str]]:
-        """Each image with its label file, and a note on any label files that are left over."""
+        """Returns each image with its label file, and a warning about label files left over."""
         images, labels = self._files
         pairs = [
             Pair(name, paths[0], own[0] if (own := labels.get(name, [])) else None, tuple(own[1:]))
@@ -78,12 +79,12 @@ class Place:
             )
         left = [str(paths[0]) for name, paths in labels.items() if name not in images]
         is_shared = self.split and "split" not in pattern(self.patterns[1]).fields
-        note = f"{len(left)} label files have no image: {first_few(left)}."
+        note = f"There is no image for {counted(len(left), 'label file')}: {first_few(left)}."
         return pairs, [note] * bool(left and not is_shared)
 
     @property
     def label_files(self) -> list[Path]:
-        """Those that have an image."""
+        """The label files that have an image."""
         return [
             path for pair in self.pairs()[0] if pair.labels for path in (pair.labels, *pair.more)
         ]
@@ -113,20 +114,20 @@ class Place:
     def _matching(
         self, folder: Path, wanted: Pattern, keys: list[str], is_wanted: Callable[[Path], bool]
     ) -> dict[Path, str]:
-        found = ((path, wanted.fields_of(below(path, folder))) for path in files_below(folder))
+        matches = ((path, wanted.fields_of(below(path, folder))) for path in files_below(folder))
         return {
             path: name_of(fields, keys)
-            for path, fields in found
+            for path, fields in matches
             if fields and fields.get("split", self.split) == self.split and is_wanted(path)
         }
 
     def labelled_pairs(self) -> tuple[list[tuple[str, Path, Path]], list[str]]:
-        """For tools that write no file for an image until it has been labelled."""
+        """Returns only the images that have a label file, and a warning about the others."""
         pairs, notes = self.pairs()
         if bare := [pair.name for pair in pairs if pair.labels is None]:
             notes.append(
-                f"Leaving out {len(bare)} images in {self.images} that have no label file: "
-                f"{first_few(bare)}."
+                f"Leaving out {counted(len(bare), 'image')} in {self.images} with no label "
+                f"file: {first_few(bare)}."
             )
         return [(name, image, labels) for name, image, labels, _ in pairs if labels], notes
 
@@ -145,69 +146,73 @@ class Place:
         return not images.isdisjoint(map(_matcher(images), (path.stem for path in labels)))
 
 
-def find_places(root: Path, kind: LabelKind) -> dict[str, Place]:
-    """By split, or `WHOLE` alone. Empty if `root` has no such labels."""
+def find_split_files(root: Path, kind: LabelKind) -> dict[str, SplitFiles]:
+    """Finds each split's files by the usual folder names. An undivided set is `WHOLE`."""
     by_split = {}
     for folder in subfolders(root):
         split = re.sub(rf"^obj_|_data$|[-_]?({IMAGE_WORDS})[-_]?", "", folder.name, flags=re.I)
         if not re.fullmatch(SPLIT, split, re.I):
             continue
         labels = _named(root, rf"{split}[-_]?({LABEL_WORDS})|({LABEL_WORDS})[-_]{split}")
-        candidates = [Place(folder, each, kind) for each in labels] + _within(folder, kind)
-        if place := _the_one(candidates):
-            by_split[split] = place
-    if by_split or not (whole := _the_one(_within(root, kind))):
+        candidates = [SplitFiles(folder, label_folder, kind) for label_folder in labels] + _within(
+            folder, kind
+        )
+        if files := _only_labelled(candidates):
+            by_split[split] = files
+    if by_split or not (whole := _only_labelled(_within(root, kind))):
         return by_split
-    names = [each.name for each in subfolders(whole.labels)]
+    names = [path.name for path in subfolders(whole.labels)]
     usual = [name for name in names if re.fullmatch(SPLIT, name, re.I)]
     # Beside buses and cars, a train is no split.
     if whole.images == whole.labels or not (len(usual) > 1 or 0 < len(usual) == len(names)):
         return {WHOLE: whole}
-    return {name: Place(whole.images / name, whole.labels / name, kind) for name in names}
+    return {name: SplitFiles(whole.images / name, whole.labels / name, kind) for name in names}
 
 
-def places_of(root: Path, images: str, labels: str, kind: LabelKind) -> dict[str, Place]:
-    """By split, for two patterns within `root`. A split without any label file is none."""
+def match_split_files(
+    root: Path, images: str, labels: str, kind: LabelKind
+) -> dict[str, SplitFiles]:
+    """Finds each split's files by two patterns within `root`. Splits without labels are dropped."""
     both = pattern(images), pattern(labels)
-    folders = [root / each.folder for each in both]
-    inner = [each.text.removeprefix(each.folder).lstrip("/") for each in both]
+    folders = [root / glob.folder for glob in both]
+    inner = [glob.text.removeprefix(glob.folder).lstrip("/") for glob in both]
     # With a suffix, so that they differ from the known layouts', whose names may bear marks.
     within = inner[0], f"{inner[1]}.*" if inner[1] == ANY_NAME else inner[1]
     splits: list[str | None] = [None]
-    for folder, each in zip(folders, both, strict=True):
-        if "split" in each.fields:
-            found = (each.fields_of(below(path, folder)) for path in files_below(folder))
-            splits = list(dict.fromkeys(fields["split"] for fields in found if fields))
-    places = {s or WHOLE: Place(folders[0], folders[1], kind, within, s) for s in splits}
-    return {name: place for name, place in places.items() if place.has_pairs()}
+    for folder, glob in zip(folders, both, strict=True):
+        if "split" in glob.fields:
+            matches = (glob.fields_of(below(path, folder)) for path in files_below(folder))
+            splits = list(dict.fromkeys(fields["split"] for fields in matches if fields))
+    split_files = {s or WHOLE: SplitFiles(folders[0], folders[1], kind, within, s) for s in splits}
+    return {name: files for name, files in split_files.items() if files.has_pairs()}
 
 
-def parts_of(root: Path, places: Iterable[Place]) -> list[str]:
-    """The subfolders of `root` from which it is found, too."""
-    folders = (each for place in places for each in (place.images, place.labels))
-    inner = [each.relative_to(root) for each in folders if root in each.parents]
-    return [each.as_posix() for path in inner for each in (path, path.parent)]
+def parts_of(root: Path, split_files: Iterable[SplitFiles]) -> list[str]:
+    """Returns the subfolders of `root` from which the data set is found too."""
+    folders = (folder for files in split_files for folder in (files.images, files.labels))
+    inner = [folder.relative_to(root) for folder in folders if root in folder.parents]
+    return [part.as_posix() for path in inner for part in (path, path.parent)]
 
 
 def files_by_name(folder: Path, is_wanted: Callable[[Path], bool]) -> dict[str, Path]:
-    """A file's name is its path within `folder`, without the suffix."""
+    """Returns the wanted files by their path within `folder`, without the suffix."""
     names = {p: below(p.with_suffix(""), folder) for p in files_below(folder) if is_wanted(p)}
     return {name: paths[0] for name, paths in _grouped(names).items()}
 
 
 def _grouped(names: dict[Path, str], may_be_several: bool = False) -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
+    by_name: dict[str, list[Path]] = {}
     for path, name in names.items():
-        found.setdefault(name, []).append(path)
-        if len(found[name]) > 1 and not may_be_several:
+        by_name.setdefault(name, []).append(path)
+        if len(by_name[name]) > 1 and not may_be_several:
             raise AmbiguousDataError(
-                f"{found[name][0]} and {path} both stand for {name}. Keep one."
+                f"{by_name[name][0]} and {path} both stand for {name}. Keep one."
             )
-    return found
+    return by_name
 
 
 def differing_words(one: object, other: object) -> tuple[set[str], set[str]]:
-    """Those that each of two paths has alone. `PedMasks` is two."""
+    """Returns the words that only one path has, for each of two. `PedMasks` is two words."""
     first, second = (set(re.findall("[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(e))) for e in (one, other))
     return first - second, second - first
 
@@ -217,30 +222,32 @@ def without_suffix(name: str) -> str:
 
 
 def _matcher(images: Iterable[str]) -> Callable[[str], str]:
-    """From the name of a label file to that of its image, as from `a_mask` to `a` or `a_img`."""
+    """Returns a function from a label file's name to its image's, as from `a_mask` to `a`."""
     known = {_IMAGE_MARK.sub("", name): name for name in images} | {name: name for name in images}
 
     def image_name(name: str) -> str:
         guesses = name, without_suffix(name), without_suffix(MASK_MARK.sub("", name))
-        return next((known[each] for each in guesses if each in known), name)
+        return next((known[guess] for guess in guesses if guess in known), name)
 
     return image_name
 
 
-def _within(folder: Path, kind: LabelKind) -> list[Place]:
+def _within(folder: Path, kind: LabelKind) -> list[SplitFiles]:
     apart = [
-        Place(i, k, kind) for i in _named(folder, IMAGE_WORDS) for k in _named(folder, LABEL_WORDS)
+        SplitFiles(i, k, kind)
+        for i in _named(folder, IMAGE_WORDS)
+        for k in _named(folder, LABEL_WORDS)
     ]
-    return [*apart, Place(folder, folder, kind)]
+    return [*apart, SplitFiles(folder, folder, kind)]
 
 
 def _named(folder: Path, pattern: str) -> list[Path]:
-    return [each for each in subfolders(folder) if re.fullmatch(pattern, each.name, re.I)]
+    return [path for path in subfolders(folder) if re.fullmatch(pattern, path.name, re.I)]
 
 
-def _the_one(candidates: list[Place]) -> Place | None:
-    found = list(filter(Place.has_labels, candidates))
-    if len(found) > 1:
-        choices = "; ".join(f"{each.images} with {each.labels}" for each in found)
+def _only_labelled(candidates: list[SplitFiles]) -> SplitFiles | None:
+    labelled = list(filter(SplitFiles.has_labels, candidates))
+    if len(labelled) > 1:
+        choices = "; ".join(f"{files.images} with {files.labels}" for files in labelled)
         raise AmbiguousDataError(f"Images and labels pair up in several ways: {choices}.")
-    return found[0] if found else None
+    return labelled[0] if labelled else None

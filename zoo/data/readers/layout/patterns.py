@@ -1,4 +1,4 @@
-"""`--images` and `--labels`: globs whose fields say which files belong together."""
+"""Matches `--images` and `--labels`: globs whose fields say which files belong together."""
 
 import functools
 import re
@@ -12,8 +12,9 @@ _GLOBS = {"**/": "(?:.*/)?", ".*": r"(?:\.[^./]*)?", "*": "[^/]*", "?": "[^/]"}
 
 
 class Pattern:
-    """`{name}` may span folders. Any other field, `*` and `?` stay within one, and `**/` is any.
+    """Matches paths against a glob with fields.
 
+    `{name}` may span folders. Any other field, `*` and `?` stay within one, and `**/` is any.
     Without a suffix, it takes any. Letter case does not count after the fixed folders.
 
     Attributes:
@@ -44,12 +45,12 @@ class Pattern:
         self._regex = re.compile("".join(parts), re.IGNORECASE | re.DOTALL)
 
     def fields_of(self, below_folder: str) -> dict[str, str] | None:
-        """Of a path within `folder`, or None if it does not match."""
+        """Returns the fields of a path within `folder`, or None if it does not match."""
         return match.groupdict() if (match := self._regex.fullmatch(below_folder)) else None
 
     def shared_with(self, other: "Pattern") -> list[str]:
-        """The fields that pair two files, apart from the split."""
-        return [each for each in self.fields if each in other.fields and each != "split"]
+        """Returns the fields that pair two files, apart from the split."""
+        return [field for field in self.fields if field in other.fields and field != "split"]
 
 
 @functools.lru_cache(256)
@@ -66,5 +67,5 @@ def below(path: Path, folder: Path) -> str:
 
 
 def plain_name(name: str) -> str:
-    """The same for a name in a list and on disk, though macOS stores accents apart."""
+    """Normalises slashes and accents, so that a name in a list equals the name on disk."""
     return unicodedata.normalize("NFC", name.replace("\\", "/"))

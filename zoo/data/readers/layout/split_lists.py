@@ -1,4 +1,4 @@
-"""Lists such as `train.txt`, which divide a data set whose folders do not."""
+"""Reads lists such as `train.txt`, which divide a data set whose folders do not."""
 
 import collections
 import dataclasses
@@ -12,6 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from zoo.config.sections.data import DataConfig
+from zoo.data.plurals import counted
 from zoo.data.readers.layout.finding import entries, is_run, spellings, subfolders
 from zoo.data.readers.layout.pairing import SPLIT, WHOLE, without_suffix
 from zoo.data.readers.layout.patterns import plain_name
@@ -33,22 +34,22 @@ _NO_ENTRY = re.compile(
     r"|\W?(?:id|name|file|image)_?(?:id|name|path)?\W?(?:[,;].*)?",  # A table's heading.
     re.I,
 )
-_DEPTH, _MOST_FOLDERS, _MOST_LISTS, _LINES_TRIED = 3, 200, 10, 200
+_DEPTH, _MAX_FOLDERS, _MAX_LISTS, _LINES_TRIED = 3, 200, 10, 200
 
 
 def is_split_list(path: Path) -> bool:
-    """By its name alone. `train_0001.txt` is rather the labels of an image."""
+    """Recognises a list by its name. `train_0001.txt` is not one, but an image's labels."""
     return bool((match := _LIST.fullmatch(path.name)) and not re.search(r"\d", match[1]))
 
 
 def listed_names(path: Path) -> set[str]:
-    """The stems that a list's lines begin with."""
+    """Returns the stems that a list's lines begin with."""
     return {_tails(_first_cell(line))[-1] for line in _lines(path)}
 
 
 @dataclasses.dataclass(frozen=True)
 class ListedSplits:
-    """Stands in for a `source` of one split. `lists` are the files, by their split."""
+    """Wraps a `source` that has one split, and divides it by the files in `lists`."""
 
     source: Any
     lists: dict[str, Path]
@@ -76,31 +77,31 @@ class ListedSplits:
             listed = {index.find(line, p) for p in self.lists.values() for line in _lines(p)}
             return dataclasses.replace(whole, records=[r for r in whole.records if r not in listed])
         path = self.lists[split]
-        found = {line: index.find(line, path) for line in _lines(path)}
+        by_line = {line: index.find(line, path) for line in _lines(path)}
         notes = list(whole.notes)
-        if missing := [line for line, record in found.items() if record is None]:
+        if missing := [line for line, record in by_line.items() if record is None]:
             notes.append(
-                f"{path} lists {len(missing)} images that have no labels or are missing: "
-                f"{first_few(missing)}."
+                f"{path} lists {counted(len(missing), 'image that is', 'images that are')} "
+                f"unlabelled or missing: {first_few(missing)}."
             )
-        records = list(dict.fromkeys(filter(None, found.values())))
+        records = list(dict.fromkeys(filter(None, by_line.values())))
         return dataclasses.replace(whole, records=records, notes=notes)
 
 
 def with_split_lists(
     source: Any, config: DataConfig, records: Callable[[], Sequence[Record]]
 ) -> Any:
-    """`source`, divided by any lists in or beside its folder. `records()` lists all of it."""
+    """Divides `source` by any lists in or beside its folder. `records()` lists all of it."""
     splits = source.splits()
-    if len(splits) > 1 or any(spellings(each, splits) for each in ("train", "val", "test")):
+    if len(splits) > 1 or any(spellings(usual, splits) for usual in ("train", "val", "test")):
         return source
     by_folder = _lists_by_folder(source.root, functools.cache(lambda: _Index(records())))
     lists = next(iter(by_folder.values()), {})
     if len(by_folder) > 1:  # Then each goes by its path, and the user chooses.
-        paths = (path.with_suffix("") for each in by_folder.values() for path in each.values())
-        names = (Path(os.path.relpath(each, source.root)).as_posix() for each in paths)
+        paths = (path.with_suffix("") for group in by_folder.values() for path in group.values())
+        names = (Path(os.path.relpath(stem, source.root)).as_posix() for stem in paths)
         lists = dict(
-            zip(names, (p for each in by_folder.values() for p in each.values()), strict=True)
+            zip(names, (p for group in by_folder.values() for p in group.values()), strict=True)
         )
         if config.train_split not in lists:
             _warn_of_several(lists)
@@ -110,17 +111,17 @@ def with_split_lists(
 
 
 def _lists_by_folder(root: Path, index: Callable[[], "_Index"]) -> dict[Path, dict[str, Path]]:
-    """Those of which most lines name an image, by their split."""
-    found: dict[Path, dict[str, Path]] = collections.defaultdict(dict)
+    """Returns the lists in which most lines name an image, by folder and then by split."""
+    by_folder: dict[Path, dict[str, Path]] = collections.defaultdict(dict)
     for split, path in _candidates(root):
         lines = _lines(path)[:_LINES_TRIED]
         if 2 * sum(index().find(line, path) is not None for line in lines) > len(lines):
-            found[path.parent].setdefault(split, path)
-    if beside := found.get(root.parent):  # Those may be another data set's.
+            by_folder[path.parent].setdefault(split, path)
+    if beside := by_folder.get(root.parent):  # Those may be another data set's.
         listed = {index().find(line, path) for path in beside.values() for line in _lines(path)}
         if 2 * len(listed - {None}) <= index().size:
-            del found[root.parent]
-    return {folder: own for folder, own in found.items() if not all("test" in n for n in own)}
+            del by_folder[root.parent]
+    return {folder: own for folder, own in by_folder.items() if not all("test" in n for n in own)}
 
 
 def _warn_of_several(lists: dict[str, Path]) -> None:
@@ -135,19 +136,19 @@ def _warn_of_several(lists: dict[str, Path]) -> None:
 
 
 def _candidates(root: Path) -> Iterator[tuple[str, Path]]:
-    """Darknet's `.data` file names its own."""
+    """Yields the files that may be lists, with their splits. Darknet's `.data` names its own."""
     level = [root]
     folders = [root, root.parent]
     for _ in range(_DEPTH):
-        level = [each for folder in level for each in subfolders(folder) if not is_run(each)]
-        folders += (level := level[:_MOST_FOLDERS])
+        level = [child for folder in level for child in subfolders(folder) if not is_run(child)]
+        folders += (level := level[:_MAX_FOLDERS])
     for paths in map(entries, folders):
         for path in (p for p in paths if p.suffix == ".data" and p.stat().st_size < 2**16):
             for split, written in _DARKNET_LINE.findall(read_text(path, errors="replace")):
                 if (own := path.with_name(PurePosixPath(plain_name(written)).name)).is_file():
                     yield split, own
         named = {path: match[1].lower() for path in paths if (match := _LIST.fullmatch(path.name))}
-        if len(named) <= _MOST_LISTS:  # More are the labels of images that are named so.
+        if len(named) <= _MAX_LISTS:  # More are the labels of images that are named so.
             yield from ((split, path) for path, split in named.items())
 
 
@@ -175,10 +176,10 @@ class _Index:
                 self._by_tail[tail].append(record)
 
     def find(self, line: str, source: Path) -> Record | None:
-        """A line is a name or a path, and may go on with a mask's path or a class."""
+        """Finds the record for a line: a name or a path, perhaps followed by a mask or a class."""
         for written in line.strip('"'), _first_cell(line):
-            found = (self._by_tail.get(tail, []) for tail in _tails(written))
-            if record := next((each[0] for each in found if len(each) == 1), None):
+            candidates = (self._by_tail.get(tail, []) for tail in _tails(written))
+            if record := next((matches[0] for matches in candidates if len(matches) == 1), None):
                 exact = source.parent / written  # If that exists, it may be another data set's.
                 is_there = os.path.isfile(exact) and not Path(written).is_absolute()  # noqa: PTH113
                 return (
@@ -190,6 +191,6 @@ class _Index:
 
 
 def _tails(path: str) -> list[str]:
-    """The longest first."""
+    """Returns the last parts of a path without its suffix, the longest first."""
     parts = without_suffix(plain_name(path)).split("/")
     return ["/".join(parts[start:]) for start in range(max(len(parts) - 4, 0), len(parts))]

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from zoo.data.palette import PALETTE
+from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_lists import Color
 from zoo.data.readers.images.decoder import (
     PackedFile,
@@ -24,7 +25,7 @@ from zoo.errors import UserError, first_few
 
 @dataclasses.dataclass(frozen=True)
 class MaskEncoding:
-    """How the masks of one data set stand for class ids.
+    """Says how the masks of one data set encode class ids.
 
     Attributes:
         kind: "index": the stored value, of which a colour file has one in red or in all channels.
@@ -78,25 +79,29 @@ def read_mask(path: Path | PackedFile, encoding: MaskEncoding = INDEX) -> np.nda
 
 
 def read_masks(paths: Sequence[Path], encoding: MaskEncoding) -> np.ndarray:
-    """Of several files for one image, such as one for each object."""
+    """Merges the mask files of one image into int32 `[H, W]`. The highest class id wins."""
     masks = [read_mask(path, encoding) for path in paths]
     if odd := [
-        path for path, each in zip(paths, masks, strict=True) if each.shape != masks[0].shape
+        path for path, mask in zip(paths, masks, strict=True) if mask.shape != masks[0].shape
     ]:
         raise UserError(f"{odd[0]} and {paths[0]} differ in size. Export them again.")
     return functools.reduce(np.maximum, masks)
 
 
 def read_instances(path: Path | PackedFile) -> np.ndarray:
-    """Each object's number, int32 `[H, W]`. Colours are numbered as in VOC, if they are its."""
+    """Returns each pixel's object number, int32 `[H, W]`. VOC's colours get VOC's numbers."""
     with open_mask(path) as picture:
         is_colored = len(picture.getbands()) > 1 and picture.format != "JPEG"
         colors = colors_of(picture) if is_colored else None
     if colors is None or not np.ptp(colors, axis=-1).any():
         return read_mask(path)
-    found, ranks = np.unique(np.append(0, _packed(colors)), return_inverse=True)
+    used_colors, ranks = np.unique(np.append(0, _packed(colors)), return_inverse=True)
     numbers = {color: number for number, color in enumerate(_packed(PALETTE).tolist())}
-    table = [numbers[each] for each in found] if numbers.keys() >= {*found} else range(len(found))
+    table = (
+        [numbers[color] for color in used_colors]
+        if numbers.keys() >= {*used_colors}
+        else range(len(used_colors))
+    )
     return np.array(table, np.int32)[ranks[1:]].reshape(colors.shape[:2])
 
 
@@ -111,7 +116,7 @@ def is_deep(picture: Image.Image) -> bool:
 
 
 def colors_of(picture: Image.Image) -> np.ndarray:
-    """uint8 `[H, W, 3]`, black where it is wholly transparent."""
+    """Returns uint8 `[H, W, 3]`, which is black where the picture is wholly transparent."""
     if not picture.has_transparency_data:
         return np.asarray(picture.convert("RGB"))
     channels = np.asarray(picture.convert("RGBA"))
@@ -127,15 +132,15 @@ def _packed(colors: np.ndarray) -> np.ndarray:
 
 def _by_color(colors: np.ndarray, encoding: MaskEncoding, path: object) -> np.ndarray:
     listed, ids = map(np.array, zip(*sorted(encoding.colors), strict=True))
-    known, found = _packed(listed), _packed(colors)
-    rows = np.minimum(np.searchsorted(known, found), len(known) - 1)
-    if (is_stray := known[rows] != found).any():
-        strays, counts = np.unique(found[is_stray], return_counts=True)
+    known, pixels = _packed(listed), _packed(colors)
+    rows = np.minimum(np.searchsorted(known, pixels), len(known) - 1)
+    if (is_stray := known[rows] != pixels).any():
+        strays, counts = np.unique(pixels[is_stray], return_counts=True)
         commonest = sorted(zip(counts.tolist(), strays.tolist(), strict=True), reverse=True)
-        listing = (f"{tuple(each.to_bytes(3))} on {n} pixels" for n, each in commonest)
+        listing = (f"{tuple(color.to_bytes(3))} on {counted(n, 'pixel')}" for n, color in commonest)
         raise UserError(
-            f"{path} has colours that are no class's: {first_few(listing, 3)}. List each class's "
-            "colour in labelmap.txt, and export masks without smoothing."
+            f"{path} has colours that belong to no class: {first_few(listing, 3)}. List each "
+            "class's colour in labelmap.txt, and export masks without smoothing."
         )
     return ids[rows].astype(np.int32)
 

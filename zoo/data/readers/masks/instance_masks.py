@@ -1,4 +1,4 @@
-"""Pictures in which each object has a number or a colour of its own, or a file of its own."""
+"""Reads masks in which each object has its own number, its own colour or its own file."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ import numpy as np
 from zoo import console
 from zoo.data.instances import Instance, regions
 from zoo.data.objects import Entry, Objects
-from zoo.data.readers.layout.pairing import Place, parts_of
+from zoo.data.readers.layout.pairing import SplitFiles, parts_of
 from zoo.data.readers.masks.decoder import read_instances
 from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError
@@ -19,42 +19,43 @@ _VOID = 255
 
 @dataclasses.dataclass(frozen=True)
 class InstanceMasks:
-    """All objects are of one class, which `given_names` may name."""
+    """Reads instance masks as objects of one class, which `user_names` may name."""
 
     root: Path
-    places: dict[str, Place]
-    given_names: Sequence[str] | None = None
+    split_files: dict[str, SplitFiles]
+    user_names: Sequence[str] | None = None
     name = "instance masks"
 
     @property
     def parts(self) -> list[str]:
-        return parts_of(self.root, self.places.values())
+        return parts_of(self.root, self.split_files.values())
 
     def splits(self) -> list[str]:
-        return list(self.places)
+        return list(self.split_files)
 
     def class_names(self) -> None:
-        """The files have none."""
+        """Returns None, since the files name no classes."""
 
     def listing(self, split: str, masks: bool) -> Listing:
-        pairs, notes = self.places[split].pairs()
+        pairs, notes = self.split_files[split].pairs()
         records = []
         for name, image, first, more in console.track(pairs, "Reading the masks", len(pairs)):
             if first is None:
                 continue
             try:
-                found = _read([first, *more])
+                instances = _read([first, *more])
             except UserError as error:
                 records.append(unreadable_objects(name, image, first, error))
                 continue
             entries = [
-                Entry(f"object {n}", each.box.tolist(), 0) for n, each in enumerate(found, 1)
+                Entry(f"object {n}", instance.box.tolist(), 0)
+                for n, instance in enumerate(instances, 1)
             ]
-            kept = [each.mask for each in found if each.mask]
+            kept = [instance.mask for instance in instances if instance.mask]
             size = (kept[0]["size"][0], kept[0]["size"][1]) if kept else None
             objects = Objects.of(first, entries, size, kept.copy if masks else None)
             records.append(Record(name, image, objects=objects, other_files=more))
-        label = (self.given_names or ["object"])[0]
+        label = (self.user_names or ["object"])[0]
         notes.append(
             "Each number in a mask, or each patch of a black and white one, is read as an object "
             f"of the class {label}. If the numbers are classes, use `zoo segmentation`."
@@ -65,10 +66,10 @@ class InstanceMasks:
 def _read(paths: Sequence[Path]) -> list[Instance]:
     maps = map(read_instances, paths)
     if len(paths) > 1:
-        return [Instance.of_mask(each > 0, 0) for each in maps if each.any()]
+        return [Instance.of_mask(mask > 0, 0) for mask in maps if mask.any()]
     numbers = next(maps)
-    found = np.setdiff1d(numbers, 0).tolist()
-    if found in ([_VOID], [2**16 - 1]):
+    used = np.setdiff1d(numbers, 0).tolist()
+    if used in ([_VOID], [2**16 - 1]):
         return list(regions(numbers > 0, 0))
     # 255 is void, unless the numbers count up to it.
-    return [Instance.of_mask(numbers == n, 0) for n in found if n != _VOID or _VOID - 1 in found]
+    return [Instance.of_mask(numbers == n, 0) for n in used if n != _VOID or _VOID - 1 in used]

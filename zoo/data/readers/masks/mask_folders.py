@@ -1,11 +1,17 @@
-"""A folder of images and one of masks, under any of their usual names."""
+"""Reads a folder of images and a folder of masks, under any of their usual names."""
 
 import dataclasses
 from pathlib import Path
 
 from zoo.data.readers.classes.class_lists import ClassList, find_class_list
 from zoo.data.readers.images.decoder import is_image
-from zoo.data.readers.layout.pairing import MASK_MARK, LabelKind, Place, find_places, parts_of
+from zoo.data.readers.layout.pairing import (
+    MASK_MARK,
+    LabelKind,
+    SplitFiles,
+    find_split_files,
+    parts_of,
+)
 from zoo.data.records import Listing, Record
 
 MASKS = LabelKind(
@@ -16,33 +22,35 @@ MASKS = LabelKind(
 @dataclasses.dataclass(frozen=True)
 class MaskFolders:
     root: Path
-    places: dict[str, Place]
+    split_files: dict[str, SplitFiles]
     name = "images and masks"
 
     @classmethod
     def recognise(cls, root: Path) -> "MaskFolders | None":
-        return cls(root, places) if (places := find_places(root, MASKS)) else None
+        return cls(root, split_files) if (split_files := find_split_files(root, MASKS)) else None
 
     @property
     def parts(self) -> list[str]:
-        return parts_of(self.root, self.places.values())
+        return parts_of(self.root, self.split_files.values())
 
-    def paired_places(self) -> list[Place]:
-        return list(self.places.values())[:1]
+    def files_to_pair(self) -> list[SplitFiles]:
+        return list(self.split_files.values())[:1]
 
     def splits(self) -> list[str]:
-        return list(self.places)
+        return list(self.split_files)
 
     def class_list(self) -> ClassList | None:
-        places = [each for each in self.places.values() if each.has_pairs()]
-        own = (path.parent for each in places for path in each.label_files)
-        return find_class_list(dict.fromkeys([self.root, *(each.labels for each in places), *own]))
+        split_files = [files for files in self.split_files.values() if files.has_pairs()]
+        own = (path.parent for files in split_files for path in files.label_files)
+        return find_class_list(
+            dict.fromkeys([self.root, *(files.labels for files in split_files), *own])
+        )
 
     def listing(self, split: str) -> Listing:
-        place = self.places[split]
-        pairs, notes = place.pairs()
+        files = self.split_files[split]
+        pairs, notes = files.pairs()
         records = [
-            Record(name, image, mask or place.labels / f"{name}.png", more_masks=more)
+            Record(name, image, mask or files.labels / f"{name}.png", more_masks=more)
             for name, image, mask, more in pairs
         ]
         return Listing(records, notes=notes)

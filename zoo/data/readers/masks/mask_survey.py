@@ -33,16 +33,16 @@ _log = logging.getLogger(__name__)
 _BLACK = (0, 0, 0)
 _CHANNELS = "red", "green", "blue"
 _VOC_CLASSES = 21
-_MOST_LISTED = 40
-_MOST_COLORS = 1024  # A mask with more is a photograph, or smoothed.
-_MOST_VOID = 3  # Times the pixels of the classes from 1. In Pascal VOC it is a quarter.
+_MAX_LISTED = 40
+_MAX_COLORS = 1024  # A mask with more is a photograph, or smoothed.
+_MAX_VOID = 3  # Times the pixels of the classes from 1. In Pascal VOC it is a quarter.
 _VOC_IDS = {tuple(color): label for label, color in enumerate(PALETTE.tolist())}
 _VOC_VOID = (224, 224, 192)
 
 
 @dataclasses.dataclass(frozen=True)
 class Survey:
-    """What the readable masks hold.
+    """Summarises the values in all readable masks.
 
     Attributes:
         pixels: By the id that they have when read as "index".
@@ -57,26 +57,26 @@ class Survey:
 
     @classmethod
     def of(cls, paths: Sequence[Path]) -> "Survey":
-        rows = memo.remembered(["masks", memo.stamp(paths)], lambda: _scan(paths))
-        found = [(value, rgb and tuple(rgb), count) for value, rgb, count in rows]
+        rows = memo.cached_json(["masks", memo.stamp(paths)], lambda: _scan(paths))
+        entries = [(value, rgb and tuple(rgb), count) for value, rgb, count in rows]
         pixels: collections.Counter[int] = collections.Counter()
-        for value, rgb, count in found:
+        for value, rgb, count in entries:
             if value is not None or (rgb[1] == rgb[2] and rgb[1] in (0, rgb[0])):
                 pixels[rgb[0] if value is None else value] += count
         return cls(
             dict(pixels),
-            {value for value, rgb, _ in found if rgb is None},
-            {rgb for value, rgb, _ in found if value is None},
-            {(value, rgb) for value, rgb, _ in found if None not in (value, rgb)},
+            {value for value, rgb, _ in entries if rgb is None},
+            {rgb for value, rgb, _ in entries if value is None},
+            {(value, rgb) for value, rgb, _ in entries if None not in (value, rgb)},
         )
 
     def encoding(
         self, listed: Sequence[Color] | None, ignore_label: int, class_count: int = 0
     ) -> MaskEncoding:
-        """`listed` are the classes' colours and `class_count` their number, where known."""
+        """Infers the encoding. `listed` are the classes' colours, if a file gives them."""
         tinted = self.colors | {color for _, color in self.palette}
-        shown = tinted | {(each, each, each) for each in self.greys}
-        is_colored = any(len(set(each)) > 1 for each in self.colors)
+        shown = tinted | {(grey, grey, grey) for grey in self.greys}
+        is_colored = any(len(set(color)) > 1 for color in self.colors)
         if listed and (is_colored or shown <= {*listed, _VOC_VOID}):
             return by_colors(listed, ignore_label)
 
@@ -93,9 +93,9 @@ class Survey:
             return MaskEncoding("binary")
         # Nearly any colour of multiples of 64 is somewhere in VOC's palette, as CamVid's are.
         highest = max(class_count - 1, _VOC_CLASSES - 1, 2 * len(marks))
-        if marks and all(_VOC_IDS.get(each, 256) <= highest for each in marks - {_VOC_VOID}):
+        if marks and all(_VOC_IDS.get(color, 256) <= highest for color in marks - {_VOC_VOID}):
             _log.info("The masks are in Pascal VOC's colours.")
-            ids = {each: _VOC_IDS[each] for each in shown & _VOC_IDS.keys()}
+            ids = {color: _VOC_IDS[color] for color in shown & _VOC_IDS.keys()}
             return MaskEncoding("colors", tuple((ids | {_VOC_VOID: ignore_label}).items()))
         if palettes_differ:
             raise UserError(
@@ -104,7 +104,7 @@ class Survey:
                 "data.mask_format=index."
             )
         for channel in 1, 2:  # Red is read as an index.
-            ids = {each: each[channel] for each in shown if sum(each) == each[channel]}
+            ids = {color: color[channel] for color in shown if sum(color) == color[channel]}
             if is_colored and len(ids) == len(shown) and max({*ids.values()} - {255}) < 128:
                 _log.info("The masks' class ids are in their %s channel.", _CHANNELS[channel])
                 return MaskEncoding("colors", tuple(ids.items()))
@@ -112,7 +112,7 @@ class Survey:
         if not has_ids and any(c[1] != c[2] or c[1] not in (0, c[0]) for c in self.colors):
             raise _unknown_colors(sorted(shown))
         marked = sum(count for value, count in self.pixels.items() if value not in (0, 255))
-        if ignore_label == 255 and marked and self.pixels.get(255, 0) > _MOST_VOID * marked:
+        if ignore_label == 255 and marked and self.pixels.get(255, 0) > _MAX_VOID * marked:
             raise UserError(
                 "Apart from 0, the masks hold mostly 255, which would be ignored. If it marks your "
                 "objects, --set data.mask_format=binary; if it is void, data.mask_format=index."
@@ -120,14 +120,14 @@ class Survey:
         return INDEX
 
     def labels(self, encoding: MaskEncoding) -> set[int]:
-        """The class ids that the masks have when they are read so."""
+        """Returns the class ids that the masks have under `encoding`."""
         if encoding.kind == "index":
             return set(self.pixels)
         return {label for _, label in encoding.colors} or {0, 1}
 
 
 def by_colors(colors: Sequence[Color], ignore_label: int) -> MaskEncoding:
-    """The colours of the classes 0, 1 and so on. VOC's void is ignored, unless it is among them."""
+    """Gives `colors` the ids 0, 1 and so on. VOC's void is ignored, unless it is among them."""
     ids = {color: label for label, color in enumerate(colors)}
     if len(ids) < len(colors):
         raise UserError(f"Two classes have the same colour: {list(colors)}. Give each its own.")
@@ -136,16 +136,16 @@ def by_colors(colors: Sequence[Color], ignore_label: int) -> MaskEncoding:
 
 def _unknown_colors(colors: Sequence[Color]) -> UserError:
     head = f"The masks hold {len(colors)} colours, and nothing says which class each is."
-    if len(colors) > _MOST_LISTED:
+    if len(colors) > _MAX_LISTED:
         return UserError(f"{head} Export them without smoothing, or as class ids.")
     return UserError(
         f"{head} Give them in the order of the classes, as with "
-        f"--set 'data.colors={[list(each) for each in colors]}', or in labelmap.txt."
+        f"--set 'data.colors={[list(color) for color in colors]}', or in labelmap.txt."
     )
 
 
-def numbers_objects(paths: Sequence[Path]) -> bool:
-    """Whether the masks count objects: each from 1 without a gap, and each number in one piece."""
+def look_like_instances(paths: Sequence[Path]) -> bool:
+    """Tells whether the masks number objects: from 1 without a gap, each in one piece."""
     counts = set()
     for path in paths[:: len(paths) // 30 + 1]:
         try:
@@ -155,7 +155,9 @@ def numbers_objects(paths: Sequence[Path]) -> bool:
         numbers = np.setdiff1d(mask, (0, 255))
         if len(numbers) != numbers.max(initial=0):
             return False
-        pieces = sum(scipy.ndimage.label(mask == each, np.ones((3, 3)))[1] for each in numbers[:20])
+        pieces = sum(
+            scipy.ndimage.label(mask == number, np.ones((3, 3)))[1] for number in numbers[:20]
+        )
         if pieces > 1.5 * len(numbers[:20]) + 1:  # One object may hide the middle of another.
             return False
         counts.add(len(numbers))
@@ -163,25 +165,27 @@ def numbers_objects(paths: Sequence[Path]) -> bool:
 
 
 def _scan(paths: Sequence[Path]) -> list[list[Any]]:
-    """Rows of a stored value, a colour and their pixels. A mask may lack one of the two."""
-    found: collections.Counter[Any] = collections.Counter()
+    """Returns rows of a stored value, a colour (either may be None) and their pixel count."""
+    pixels: collections.Counter[Any] = collections.Counter()
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for each in console.track(pool.map(_contents, paths), "Reading the masks", len(paths)):
-            found.update(each)
-    return [[*key, count] for key, count in found.items()]
+        for contents in console.track(pool.map(_contents, paths), "Reading the masks", len(paths)):
+            pixels.update(contents)
+    return [[*key, count] for key, count in pixels.items()]
 
 
 def _contents(path: Path) -> dict[Any, int]:
-    """Nothing for a file that cannot be read, which the data check reports."""
+    """Counts pixels by value and colour. The data check reports a file that cannot be read."""
     with contextlib.suppress(UserError), open_mask(path) as picture:
         if picture.format == "JPEG" or picture.mode == "F":
             return {}
         if len(picture.getbands()) > 1:
-            counts = Image.fromarray(colors_of(picture)).getcolors(_MOST_COLORS) or []
+            counts = Image.fromarray(colors_of(picture)).getcolors(_MAX_COLORS) or []
             return {(None, color): count for count, color in counts}
         if is_deep(picture) or picture.mode == "1":
             values, sizes = np.unique(np.asarray(picture, np.int32), return_counts=True)
-            return {(int(each), None): int(size) for each, size in zip(values, sizes, strict=True)}
+            return {
+                (int(value), None): int(size) for value, size in zip(values, sizes, strict=True)
+            }
         table = picture.getpalette() or []
         used: list[Any] = picture.getcolors() or []
         return {(n, tuple(table[3 * n : 3 * n + 3]) or None): count for count, n in used}

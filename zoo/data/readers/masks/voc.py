@@ -1,4 +1,4 @@
-"""The folder layouts of Pascal VOC and SBD."""
+"""Reads the folder layouts of Pascal VOC and SBD."""
 
 import dataclasses
 import functools
@@ -21,7 +21,7 @@ VOC_CLASSES = (
 
 @dataclasses.dataclass(frozen=True)
 class Layout:
-    """Where, below its root, a data set keeps images, masks and the lists of its splits."""
+    """Says where, below its root, a data set keeps images, masks and the lists of its splits."""
 
     name: str
     images: str
@@ -42,8 +42,8 @@ SBD = Layout("SBD", "img", ("cls",), ".mat", ".")
 
 
 @dataclasses.dataclass(frozen=True)
-class Folder:
-    """A data set on disk."""
+class VocFolder:
+    """Reads a data set in one of these layouts."""
 
     root: Path
     layout: Layout
@@ -71,7 +71,7 @@ class Folder:
         )
 
     def listed(self, split: str) -> list[tuple[str, Path]]:
-        """The name and the image file of each entry of the split's list."""
+        """Returns the name and the image file of each entry in the split's list."""
         lines = read_lines(self.root / self.layout.lists / f"{split}.txt")
         names = (plain_name(line.strip('"')) for line in lines)  # CVAT quotes those with spaces.
         known = [name if name in self._images else without_suffix(name) for name in names]
@@ -92,13 +92,15 @@ class Folder:
         def is_mask(path: Path) -> bool:
             return path.suffix == ".mat" if self.layout is SBD else is_image(path)
 
-        folders = (files_by_name(self.root / each, is_mask) for each in self.layout.masks[::-1])
-        return {name: path for each in folders for name, path in each.items()}
+        folders = (
+            files_by_name(self.root / subfolder, is_mask) for subfolder in self.layout.masks[::-1]
+        )
+        return {name: path for paths in folders for name, path in paths.items()}
 
 
-def recognise(root: Path) -> Folder | None:
+def recognise(root: Path) -> VocFolder | None:
     for layout in VOC, SBD:
-        has_masks = any((root / each).is_dir() for each in layout.masks)
-        if has_masks and (root / layout.images).is_dir() and Folder(root, layout).splits():
-            return Folder(root, layout)
+        has_masks = any((root / folder).is_dir() for folder in layout.masks)
+        if has_masks and (root / layout.images).is_dir() and VocFolder(root, layout).splits():
+            return VocFolder(root, layout)
     return None

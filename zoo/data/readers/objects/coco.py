@@ -1,4 +1,4 @@
-"""COCO's layout: a JSON file for each split, and a folder of images beside it."""
+"""Reads COCO's layout: a JSON file for each split, and a folder of images beside it."""
 
 import collections
 import dataclasses
@@ -19,14 +19,14 @@ from zoo.data.readers.objects.coco_json import (
 from zoo.data.readers.objects.coco_table import CocoTable
 from zoo.data.records import Listing, Record
 
-_MOST_FILES = 20
+_MAX_FILES = 20
 _GENERAL = "images?|imgs?|data|jpegimages"
 _OTHER_TASKS = ("captions", "person_keypoints", "panoptic", "stuff", "image_info")
 
 
 @dataclasses.dataclass(frozen=True)
 class CocoObjects:
-    """`files` are the JSON files by split: `instances_val2017.json` is that of "val2017"."""
+    """Reads the JSON `files`, by split. `instances_val2017.json` is the split "val2017"."""
 
     root: Path
     files: dict[str, Path]
@@ -46,13 +46,13 @@ class CocoObjects:
 
     @property
     def parts(self) -> list[str]:
-        return ["annotations", "images", *self.files, *(f"images/{each}" for each in self.files)]
+        return ["annotations", "images", *self.files, *(f"images/{split}" for split in self.files)]
 
     def splits(self) -> list[str]:
         return list(self.files)
 
     def class_names(self) -> None:
-        """Each JSON file lists its own."""
+        """Returns None, since each JSON file lists its own classes."""
 
     def listing(self, split: str, masks: bool) -> Listing:
         path = self.files[split]
@@ -69,7 +69,7 @@ class CocoObjects:
                     "remove the entry and its annotations."
                 )
             records.append(Record(name, file, objects=objects, id=image_id, errors=tuple(errors)))
-        return Listing(records, dict(table.categories), shapes.rotation_notes(table.turned, path))
+        return Listing(records, dict(table.categories), shapes.rotation_notes(table.rotated, path))
 
 
 def _split_of(path: Path) -> str:
@@ -77,12 +77,12 @@ def _split_of(path: Path) -> str:
 
 
 def _image_folders(root: Path, split: str) -> list[Path]:
-    """The split's own first, since splits may number their images alike."""
-    general = [each for each in subfolders(root) if re.fullmatch(_GENERAL, each.name, re.I)]
-    near = [each for folder in (root, *general) for each in subfolders(folder)]
-    bare = {each: re.sub(rf"[-_]?({_GENERAL})[-_]?", "", each.name, flags=re.I) for each in near}
-    own = [each for each in near if spellings(split, [bare[each]]) or bare[each] == split]
-    return [*own, *(inner for each in own for inner in subfolders(each)[:5]), *general, root]
+    """Lists where the images may be. The split's own folder is first: names may recur."""
+    general = [path for path in subfolders(root) if re.fullmatch(_GENERAL, path.name, re.I)]
+    near = [child for folder in (root, *general) for child in subfolders(folder)]
+    bare = {path: re.sub(rf"[-_]?({_GENERAL})[-_]?", "", path.name, flags=re.I) for path in near}
+    own = [path for path in near if spellings(split, [bare[path]]) or bare[path] == split]
+    return [*own, *(inner for folder in own for inner in subfolders(folder)[:5]), *general, root]
 
 
 def _json_files(folder: Path) -> list[Path]:
@@ -91,10 +91,10 @@ def _json_files(folder: Path) -> list[Path]:
 
 
 def _beside_images(root: Path) -> dict[str, Path]:
-    """Roboflow has a file in each split's folder, and other tools have theirs at the top."""
+    """Finds JSON files in each split's folder, as Roboflow has them, or else in the root."""
 
     def documents(folder: Path) -> list[Path]:
-        paths = _json_files(folder)[:_MOST_FILES]
+        paths = _json_files(folder)[:_MAX_FILES]
         return [
             path
             for path in paths
@@ -102,25 +102,25 @@ def _beside_images(root: Path) -> dict[str, Path]:
             or (mentions(path, "categories") and mentions(path, "images"))
         ]
 
-    folders = [each.name for each in subfolders(root)]
-    splits = [name for each in ("train", "val", "test") for name in spellings(each, folders)]
-    by_folder = {name: found[0] for name in splits if len(found := documents(root / name)) == 1}
+    folders = [child.name for child in subfolders(root)]
+    splits = [name for usual in ("train", "val", "test") for name in spellings(usual, folders)]
+    by_folder = {name: own[0] for name in splits if len(own := documents(root / name)) == 1}
     return by_folder or {_split_of(path): path for path in documents(root)}
 
 
 def _files(folder: Path, names: list[str]) -> list[tuple[Path, bool]]:
-    """Each one's path, and whether it is there.
+    """Returns each image's path, and whether it exists.
 
     Tools may drop a name's suffix, or write the path that it had on their machine.
     """
     on_disk = functools.cache(lambda: files_by_name(folder, is_image))
-    uses = collections.Counter(each.rpartition("/")[2] for each in names)
+    uses = collections.Counter(name.rpartition("/")[2] for name in names)
 
     def file_of(name: str) -> tuple[Path, bool]:
         if os.path.isfile(exact := folder / name):  # noqa: PTH113
             return exact, True
         spelt = [name, *[exact.name] * (uses[exact.name] == 1)]
-        found = (on_disk().get(without_suffix(plain_name(each))) for each in spelt)
-        return next(((each, True) for each in found if each), (exact, False))
+        candidates = (on_disk().get(without_suffix(plain_name(spelling))) for spelling in spelt)
+        return next(((path, True) for path in candidates if path), (exact, False))
 
     return list(map(file_of, names))

@@ -1,4 +1,4 @@
-"""The contents of COCO's instances and panoptic files, validated."""
+"""Validates the contents of COCO's instances and panoptic files."""
 
 import collections
 import contextlib
@@ -68,7 +68,7 @@ class Annotation:
 
     @property
     def rotation(self) -> float:
-        """Of the box about its centre, in degrees clockwise."""
+        """The box's rotation about its centre, in degrees clockwise."""
         angle = self.attributes.get("rotation") if isinstance(self.attributes, dict) else None
         return angle if isinstance(angle, int | float) else 0
 
@@ -84,7 +84,7 @@ def compacted(entry: dict[str, Any], *, with_masks: bool) -> Any:
         if entry.get("bbox") and not with_masks:
             entry["segmentation"] = None
         elif isinstance(entry["segmentation"], list):
-            entry["segmentation"] = tuple(array("d", each) for each in entry["segmentation"])
+            entry["segmentation"] = tuple(array("d", outline) for outline in entry["segmentation"])
     with contextlib.suppress(pydantic.ValidationError):
         return Annotation(**entry)
     return entry
@@ -119,16 +119,18 @@ class Panoptic(Document):
 
 
 def refuse_repeats(ids: Iterable[int | str], kind: str, source: object) -> None:
-    if repeated := [each for each, uses in collections.Counter(map(str, ids)).items() if uses > 1]:
+    if repeated := [
+        value for value, uses in collections.Counter(map(str, ids)).items() if uses > 1
+    ]:
         raise UserError(f"{source} uses the {kind} id {first_few(repeated)} twice. Renumber them.")
 
 
 def image_folder(candidates: Sequence[Path], images: Iterable[PurePosixPath]) -> Path:
-    """The first of those that hold the most of the first few images."""
+    """Returns the first candidate that holds the most of the first few images."""
     first = list(itertools.islice(images, 20))
 
     def found_in(folder: Path) -> tuple[int, int]:
-        whole = [os.path.isfile(folder / each) for each in first]  # noqa: PTH113
+        whole = [os.path.isfile(folder / name) for name in first]  # noqa: PTH113
         if all(whole):
             return len(whole), len(whole)
         present = {plain_name(path.stem) for path in entries(folder) if is_image(path)}
@@ -138,7 +140,7 @@ def image_folder(candidates: Sequence[Path], images: Iterable[PurePosixPath]) ->
 
 
 def mask_of(segmentation: Any, size: tuple[int, int] | None) -> rle.Rle:
-    """Polygons or either kind of RLE, as ours. Raises a `ValueError` that words what is wrong."""
+    """Converts polygons or either kind of RLE to our RLE, or raises a `ValueError`."""
     if not segmentation:
         raise ValueError("it is absent; add it, or for boxes alone use a model such as FasterRCNN")
     try:

@@ -1,4 +1,4 @@
-"""A COCO instances file as a few arrays, which are small and quick to store and to load."""
+"""Converts a COCO instances file to a few arrays, which are small and quick to load."""
 
 import collections
 import functools
@@ -32,30 +32,30 @@ _COLUMNS = ("boxes", "classes", "is_crowd", "is_difficult", "areas")
 
 
 class CocoTable:
-    """That of a large file is cached until the file changes.
+    """Holds a COCO file as arrays. A large file's table is cached until the file changes.
 
     Attributes:
         categories: Ids by name, in the order of the ids.
         images: Each one's id, name, file, stated size and errors.
-        turned: How many boxes are rotated.
+        rotated: How many boxes are rotated.
     """
 
     def __init__(self, path: Path, with_masks: bool) -> None:
         self._source, self._with_masks = str(path), with_masks
         if path.is_file() and path.stat().st_size > _LARGE_BYTES:
-            self._arrays = memo.remembered_arrays(
+            self._arrays = memo.cached_arrays(
                 (str(path), with_masks), path, lambda: _tabulated(path, with_masks, is_large=True)
             )
         else:
             self._arrays = _tabulated(path, with_masks)
-        facts = json.loads(self._arrays.pop("facts").tobytes())
-        self.categories: dict[str, int] = facts["categories"]
-        self.images: list[list[Any]] = facts["images"]
-        self.turned: int = facts["turned"]
-        self._names: list[str] = facts["names"]
+        metadata = json.loads(self._arrays.pop("facts").tobytes())
+        self.categories: dict[str, int] = metadata["categories"]
+        self.images: list[list[Any]] = metadata["images"]
+        self.rotated: int = metadata["turned"]
+        self._names: list[str] = metadata["names"]
 
     def objects(self) -> Iterator[Objects]:
-        """Those of each image."""
+        """Yields the objects of each image."""
         ends, start = self._arrays["ends"].tolist(), 0
         for (_, _, _, size, _), end in zip(self.images, ends, strict=True):
             masks = functools.partial(_masks, self._arrays, start, end)
@@ -85,7 +85,7 @@ def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arr
         raise UserError(f"{path} lists no images. Check the export.")
     categories, by_image = _categories(content, path), _by_image(content, path)
     labels = {category_id: label for label, category_id in enumerate(categories.values())}
-    turned = sum(each.rotation % 180 != 0 for each in content.annotations)
+    rotated = sum(entry.rotation % 180 != 0 for entry in content.annotations)
     rows = np.zeros((len(content.annotations), 12))
     content.annotations.clear()  # So that each goes once it is in the table.
 
@@ -93,23 +93,34 @@ def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arr
     images, ends, text = [], [], bytearray()
     for image in console.track(content.images, "Listing the images", len(content.images)):
         errors = []
-        for name, each in by_image.pop(str(image.id)):
+        for name, annotation in by_image.pop(str(image.id)):
             try:
-                box, mask = _box_and_mask(each, image, labels, with_masks)
+                box, mask = _box_and_mask(annotation, image, labels, with_masks)
             except ValueError as error:
                 errors.append(f"{path}, {name} {error}")
                 continue
             first = len(text)
             text += mask["counts"].encode()
-            marks = labels[each.category_id], bool(each.iscrowd), bool(each.is_difficult)
-            rows[len(names)] = *box, *marks, each.area or np.nan, *mask["size"], first, len(text)
+            marks = (
+                labels[annotation.category_id],
+                bool(annotation.iscrowd),
+                bool(annotation.is_difficult),
+            )
+            rows[len(names)] = (
+                *box,
+                *marks,
+                annotation.area or np.nan,
+                *mask["size"],
+                first,
+                len(text),
+            )
             names.append(name)
         ends.append(len(names))
         images.append([image.id, image.name, str(image.path), image.size, errors])
 
-    facts = {"categories": categories, "images": images, "turned": turned, "names": names}
+    metadata = {"categories": categories, "images": images, "turned": rotated, "names": names}
     return {
-        "facts": np.frombuffer(json.dumps(facts).encode(), np.uint8),
+        "facts": np.frombuffer(json.dumps(metadata).encode(), np.uint8),
         "ends": np.array(ends),
         "boxes": rows[:, :4].copy(),
         "classes": rows[:, 4].astype(np.int32),
@@ -124,7 +135,7 @@ def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arr
 def _box_and_mask(
     entry: Annotation, image: ImageEntry, labels: dict[int, int], with_masks: bool
 ) -> tuple[Sequence[float], rle.Rle]:
-    """Raises a `ValueError` that words what is wrong with it."""
+    """Returns an annotation's box and mask, or raises a `ValueError` that says what is wrong."""
     if entry.category_id not in labels:
         raise ValueError(
             f"has the unknown category_id {entry.category_id}. The file's categories are "
@@ -142,32 +153,35 @@ def _box_and_mask(
 
 
 def _categories(content: Instances, path: Path) -> dict[str, int]:
-    """Ids by name, in the order of the ids."""
-    refuse_repeats([each.id for each in content.categories], "category", path)
+    """Returns the category ids by name, in the order of the ids."""
+    refuse_repeats([category.id for category in content.categories], "category", path)
     used = {annotation.category_id for annotation in content.annotations}
     kept = []
-    for category in sorted(content.categories, key=lambda each: each.id):
-        others = [each.supercategory for each in content.categories if each is not category]
+    for category in sorted(content.categories, key=lambda category: category.id):
+        others = [other.supercategory for other in content.categories if other is not category]
         is_no_class = set(others) == {category.name} or category.name.lower() in BACKGROUND_NAMES
         if category.id not in used and is_no_class:
             _log.info("%s: leaving out %r, which is no object's class.", path.name, category.name)
         else:
             kept.append(category)
-    uses = collections.Counter(each.name for each in kept)
-    return {each.name + f" ({each.id})" * (uses[each.name] > 1): each.id for each in kept}
+    uses = collections.Counter(category.name for category in kept)
+    return {
+        category.name + f" ({category.id})" * (uses[category.name] > 1): category.id
+        for category in kept
+    }
 
 
 def _by_image(content: Instances, path: Path) -> dict[str, list[tuple[str, Annotation]]]:
-    """Each image's annotations, with their names for messages."""
+    """Returns each image's annotations, with their names for messages."""
     refuse_repeats([image.id for image in content.images], "image", path)
     by_image: dict[str, list[tuple[str, Annotation]]] = {str(i.id): [] for i in content.images}
     orphans = []
-    for index, each in enumerate(content.annotations):
-        name = f"annotations[{index}]" if each.id is None else f"annotation {each.id}"
-        if str(each.image_id) in by_image:
-            by_image[str(each.image_id)].append((name, each))
+    for index, annotation in enumerate(content.annotations):
+        name = f"annotations[{index}]" if annotation.id is None else f"annotation {annotation.id}"
+        if str(annotation.image_id) in by_image:
+            by_image[str(annotation.image_id)].append((name, annotation))
         else:
-            orphans.append(f"{name} (image_id {each.image_id})")
+            orphans.append(f"{name} (image_id {annotation.image_id})")
     if orphans:
         raise UserError(
             f"{path} has annotations for images that it does not list: {first_few(orphans)}. "
@@ -183,7 +197,7 @@ def _corners(bbox: Sequence[float], rotation: float) -> Sequence[float]:
 
 
 def _stand_in(annotation: Annotation) -> list[list[float]] | None:
-    """The outline of what needs no mask of its own: a crowd's box, or none for a bad box."""
+    """Returns polygons for an entry that needs no mask: a crowd's box, or none for a bad box."""
     x, y, width, height = annotation.bbox or (0, 0, 0, 0)
     if not (width > 0 and height > 0):
         return [[]]

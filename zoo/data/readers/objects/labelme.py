@@ -1,4 +1,4 @@
-"""LabelMe's JSON files, one for each image."""
+"""Reads LabelMe's JSON files, one for each image."""
 
 import base64
 import dataclasses
@@ -13,16 +13,17 @@ import pydantic
 from zoo import limits
 from zoo.data import rle
 from zoo.data.objects import BACKGROUND_NAMES, Entry, Objects
+from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_lists import find_class_list
 from zoo.data.readers.images.decoder import HeldPicture, upright_size
 from zoo.data.readers.json_files import Document, mentions, read_document
 from zoo.data.readers.layout.finding import files_below
-from zoo.data.readers.layout.pairing import LabelKind, Place, find_places, parts_of
+from zoo.data.readers.layout.pairing import LabelKind, SplitFiles, find_split_files, parts_of
 from zoo.data.readers.masks.decoder import read_mask
 from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError, first_few
 
-_LEAST_POINTS = {
+_MIN_POINTS = {
     "polygon": 3,
     "rectangle": 2,
     "circle": 2,
@@ -76,14 +77,14 @@ class _Shape(Document):
 
     @property
     def has_area(self) -> bool:
-        return len(self.points) >= _LEAST_POINTS.get(self.kind, np.inf)
+        return len(self.points) >= _MIN_POINTS.get(self.kind, np.inf)
 
     @property
     def is_object(self) -> bool:
         return self.has_area and self.label not in _NO_OBJECTS
 
     def outline(self) -> np.ndarray:
-        """`[N, 2]` as x, y."""
+        """Returns the shape as a polygon, `[N, 2]` as x, y."""
         points = np.array(self.points)
         if self.kind == "circle":
             ring = np.linalg.norm(points[1] - points[0]) * _CIRCLE
@@ -101,42 +102,42 @@ class _File(Document):
     width: pydantic.NonNegativeInt | None = pydantic.Field(None, alias="imageWidth")
 
     def objects(self) -> dict[str, list[_Shape]]:
-        """By a name for messages. Shapes of one label and group are one object."""
+        """Groups shapes of one label and group into objects, keyed by a name for messages."""
         groups: dict[object, list[tuple[int, _Shape]]] = {}
         for number, shape in enumerate(self.shapes, 1):
             if shape.is_object:
                 key = number if shape.group_id is None else (shape.label, shape.group_id)
                 groups.setdefault(key, []).append((number, shape))
-        return {f"shape {each[0][0]}": [shape for _, shape in each] for each in groups.values()}
+        return {f"shape {group[0][0]}": [shape for _, shape in group] for group in groups.values()}
 
 
 @dataclasses.dataclass(frozen=True)
 class LabelMeObjects:
     root: Path
-    places: dict[str, Place]
+    split_files: dict[str, SplitFiles]
     name = "LabelMe"
 
     @classmethod
     def recognise(cls, root: Path) -> "LabelMeObjects | None":
-        places = find_places(root, JSON_FILES)
-        paths = (path for each in places.values() for path in files_below(each.labels))
-        return cls(root, places) if any(map(is_labelme, filter(_is_json, paths))) else None
+        split_files = find_split_files(root, JSON_FILES)
+        paths = (path for files in split_files.values() for path in files_below(files.labels))
+        return cls(root, split_files) if any(map(is_labelme, filter(_is_json, paths))) else None
 
     @property
     def parts(self) -> list[str]:
-        return parts_of(self.root, self.places.values())
+        return parts_of(self.root, self.split_files.values())
 
-    def paired_places(self) -> list[Place]:
-        return list(self.places.values())[:1]
+    def files_to_pair(self) -> list[SplitFiles]:
+        return list(self.split_files.values())[:1]
 
     def splits(self) -> list[str]:
-        return list(self.places)
+        return list(self.split_files)
 
     def class_names(self) -> list[str] | None:
         return listed.without_background if (listed := find_class_list([self.root])) else None
 
     def listing(self, split: str, masks: bool) -> Listing:
-        pairs, notes = self.places[split].labelled_pairs()
+        pairs, notes = self.split_files[split].labelled_pairs()
         labels: dict[str, int] = {}
         records, left_out, marked = [], [], []
         for name, image, path in pairs:
@@ -147,28 +148,28 @@ class LabelMeObjects:
             except UserError as error:
                 records.append(unreadable_objects(name, image, path, error))
                 continue
-            found = []
+            entries = []
             for entry, shapes in content.objects().items():
                 points = np.concatenate([shape.outline() for shape in shapes])
                 label = labels.setdefault(shapes[0].label, len(labels))
-                found.append(Entry(entry, [*points.min(0), *points.max(0)], label))
+                entries.append(Entry(entry, [*points.min(0), *points.max(0)], label))
             left_out += [f"{path} ({s.kind} {s.label})" for s in content.shapes if not s.has_area]
             marked += [f"{path} ({s.label})" for s in content.shapes if s.label == _VOID]
             read = functools.partial(_read_masks, path, size) if masks else None
-            objects = Objects.of(path, found, size, read)
-            if any(each.has_area and each.label == _VOID for each in content.shapes):
+            objects = Objects.of(path, entries, size, read)
+            if any(shape.has_area and shape.label == _VOID for shape in content.shapes):
                 objects = dataclasses.replace(
                     objects, void=functools.partial(_read_void, path, size)
                 )
             records.append(Record(name, image, objects=objects))
         if marked:
             notes.append(
-                f"{len(marked)} shapes are no object. Where each pixel gets a class, theirs count "
-                f"for nothing: {first_few(marked)}."
+                f"{counted(len(marked), 'shape is', 'shapes are')} labelled {_VOID}. Detection "
+                f"skips such shapes, and segmentation ignores their pixels: {first_few(marked)}."
             )
         if left_out:
             notes.append(
-                f"Leaving out {len(left_out)} shapes that are points or lines: "
+                f"Leaving out {counted(len(left_out), 'point or line', 'points or lines')}: "
                 f"{first_few(left_out)}."
             )
         return Listing(records, dict.fromkeys(labels), notes)
@@ -183,31 +184,35 @@ def _read_masks(path: Path, size: tuple[int, int]) -> list[rle.Rle]:
         raise limits.too_many_pixels(path)
     content = _read(path)
 
-    def visible(shape: _Shape, place: str) -> rle.Rle:
-        """A later shape of the background cuts a hole, as when LabelMe paints them in turn."""
-        mask = _mask(shape, size, place)
-        later = itertools.dropwhile(lambda each: each is not shape, content.shapes)
-        for hole in (each for each in later if each.has_area and each.label in BACKGROUND_NAMES):
-            mask = rle.encode(rle.decode(mask) & ~rle.decode(_mask(hole, size, place)))
+    def visible(shape: _Shape, where: str) -> rle.Rle:
+        """Returns a shape's mask, less the holes that later background shapes cut into it."""
+        mask = _mask(shape, size, where)
+        later = itertools.dropwhile(lambda other: other is not shape, content.shapes)
+        for hole in (
+            other for other in later if other.has_area and other.label in BACKGROUND_NAMES
+        ):
+            mask = rle.encode(rle.decode(mask) & ~rle.decode(_mask(hole, size, where)))
         return mask
 
     objects = content.objects().items()
-    return [rle.union([visible(each, f"{path}, {name}") for each in own]) for name, own in objects]
+    return [
+        rle.union([visible(shape, f"{path}, {name}") for shape in own]) for name, own in objects
+    ]
 
 
 def _read_void(path: Path, size: tuple[int, int]) -> rle.Rle:
-    shapes = (each for each in _read(path).shapes if each.has_area and each.label == _VOID)
-    return rle.union([_mask(each, size, str(path)) for each in shapes])
+    shapes = (shape for shape in _read(path).shapes if shape.has_area and shape.label == _VOID)
+    return rle.union([_mask(shape, size, str(path)) for shape in shapes])
 
 
-def _mask(shape: _Shape, size: tuple[int, int], place: str) -> rle.Rle:
+def _mask(shape: _Shape, size: tuple[int, int], where: str) -> rle.Rle:
     outline = shape.outline()
     if shape.kind != "mask":
         return rle.from_polygons([outline.ravel().tolist()], size)
     try:
-        patch = read_mask(HeldPicture(base64.b64decode(shape.mask or ""), place))
+        patch = read_mask(HeldPicture(base64.b64decode(shape.mask or ""), where))
     except ValueError as error:
-        raise UserError(f"{place} has a damaged mask. Draw it again.") from error
+        raise UserError(f"{where} has a damaged mask. Draw it again.") from error
     pixels = np.argwhere(patch) + outline[0, ::-1].astype(int)
     whole = np.zeros(size, bool)
     whole[tuple(pixels[((pixels >= 0) & (pixels < size)).all(axis=1)].T)] = True

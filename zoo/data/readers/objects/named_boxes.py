@@ -1,4 +1,4 @@
-"""Text files whose lines name a class beside pixels: KITTI's, the Open Images toolkit's, DOTA's."""
+"""Reads text files of class names and pixels: KITTI's, the Open Images toolkit's and DOTA's."""
 
 import dataclasses
 import re
@@ -6,8 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
+from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_lists import find_class_list
-from zoo.data.readers.layout.pairing import Place, parts_of
+from zoo.data.readers.layout.pairing import SplitFiles, parts_of
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape
 from zoo.data.records import Listing, unreadable_objects
@@ -26,7 +27,7 @@ _UNLABELLED = "DontCare"  # KITTI's regions in which nothing counts.
 
 def has_named_boxes(path: Path, *, with_outlines: bool = False) -> bool:
     try:
-        return any(each.outlines or not with_outlines for each in _read(path))
+        return any(shape.outlines or not with_outlines for shape in _read(path))
     except UserError:
         return False
 
@@ -34,47 +35,47 @@ def has_named_boxes(path: Path, *, with_outlines: bool = False) -> bool:
 @dataclasses.dataclass(frozen=True)
 class NamedBoxes:
     root: Path
-    places: dict[str, Place]
+    split_files: dict[str, SplitFiles]
     name = "KITTI, Open Images or DOTA text"
 
     @property
     def parts(self) -> list[str]:
-        return parts_of(self.root, self.places.values())
+        return parts_of(self.root, self.split_files.values())
 
     def splits(self) -> list[str]:
-        return list(self.places)
+        return list(self.split_files)
 
     def class_names(self) -> list[str] | None:
         return listed.without_background if (listed := find_class_list([self.root])) else None
 
     def listing(self, split: str, masks: bool) -> Listing:
-        pairs, notes = self.places[split].labelled_pairs()
+        pairs, notes = self.split_files[split].labelled_pairs()
         labels: dict[str, int] = {}
-        records, turned, unlabelled = [], 0, 0
+        records, rotated, skipped = [], 0, 0
         for name, image, path in pairs:
             try:
                 every = _read(path)
             except UserError as error:
                 records.append(unreadable_objects(name, image, path, error))
                 continue
-            found = [each for each in every if each.label != _UNLABELLED]
-            turned += sum(each.is_turned for each in found)
-            unlabelled += len(every) - len(found)
-            records.append(shapes.record_of(name, image, path, found, labels, masks))
-        notes += shapes.rotation_notes(turned, pairs[0][2].parent)
-        notes += [f"Leaving out {unlabelled} regions called {_UNLABELLED}."] * bool(unlabelled)
+            kept = [shape for shape in every if shape.label != _UNLABELLED]
+            rotated += sum(shape.is_rotated for shape in kept)
+            skipped += len(every) - len(kept)
+            records.append(shapes.record_of(name, image, path, kept, labels, masks))
+        notes += shapes.rotation_notes(rotated, pairs[0][2].parent)
+        notes += [f"Leaving out {counted(skipped, 'region')} called {_UNLABELLED}."] * bool(skipped)
         return Listing(records, dict.fromkeys(labels), notes)
 
 
 def _read(path: Path) -> list[Shape]:
-    found = []
+    boxes = []
     for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
         if not line or line.startswith(_DOTA_HEAD):
             continue
         try:
             if not (match := _DOTA.fullmatch(line) or _NAME_FIRST.fullmatch(line)):
                 raise ValueError
-            numbers = [float(each) for each in match["numbers"].split()]
+            numbers = [float(number) for number in match["numbers"].split()]
         except ValueError:
             raise UserError(
                 f"{path}, line {number}: expected a class and its left, top, right and bottom, or "
@@ -82,7 +83,9 @@ def _read(path: Path) -> list[Shape]:
             ) from None
         entry, name = f"line {number}", match["name"]
         if len(numbers) == 8:
-            found.append(Shape(entry, name, outlines=[np.reshape(numbers, (4, 2))], is_turned=True))
+            boxes.append(
+                Shape(entry, name, outlines=[np.reshape(numbers, (4, 2))], is_rotated=True)
+            )
         else:
-            found.append(Shape(entry, name, numbers if len(numbers) == 4 else numbers[3:7]))
-    return found
+            boxes.append(Shape(entry, name, numbers if len(numbers) == 4 else numbers[3:7]))
+    return boxes

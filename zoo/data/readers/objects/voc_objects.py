@@ -1,4 +1,4 @@
-"""Pascal VOC's XML boxes, and its `SegmentationObject` masks."""
+"""Reads Pascal VOC's XML boxes, and its `SegmentationObject` masks."""
 
 import dataclasses
 import functools
@@ -12,18 +12,19 @@ from defusedxml import ElementTree
 from zoo import limits
 from zoo.data import rle
 from zoo.data.objects import Entry, Objects
+from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_lists import find_class_list
 from zoo.data.readers.images.decoder import missing_file
 from zoo.data.readers.layout.pairing import (
     WHOLE,
     LabelKind,
-    Place,
+    SplitFiles,
     files_by_name,
-    find_places,
+    find_split_files,
     parts_of,
 )
 from zoo.data.readers.masks.decoder import read_instances
-from zoo.data.readers.masks.voc import VOC, Folder
+from zoo.data.readers.masks.voc import VOC, VocFolder
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError
 
@@ -42,31 +43,35 @@ XML_FILES = LabelKind(_is_xml, _is_xml)
 
 @dataclasses.dataclass(frozen=True)
 class VocObjects:
-    """With VOC's lists, or without them as labelImg and Roboflow leave the files."""
+    """Reads XML files with VOC's lists, or without them, as labelImg and Roboflow write them."""
 
     root: Path
-    places: dict[str, Place]
+    split_files: dict[str, SplitFiles]
     name = "Pascal VOC"
 
     @classmethod
     def recognise(cls, root: Path) -> "VocObjects | None":
-        places = find_places(root, XML_FILES)
-        return cls(root, places) if places else None
+        split_files = find_split_files(root, XML_FILES)
+        return cls(root, split_files) if split_files else None
 
     @property
     def parts(self) -> list[str]:
-        return [_INSTANCES, "ImageSets", *_LISTS, *parts_of(self.root, self.places.values())]
+        return [_INSTANCES, "ImageSets", *_LISTS, *parts_of(self.root, self.split_files.values())]
 
     @property
     def has_masks(self) -> bool:
         return (self.root / _INSTANCES).is_dir()
 
-    def paired_places(self) -> list[Place]:
-        return [] if any(each.splits() for each in self._folders()) else [*self.places.values()][:1]
+    def files_to_pair(self) -> list[SplitFiles]:
+        return (
+            []
+            if any(folder.splits() for folder in self._folders())
+            else [*self.split_files.values()][:1]
+        )
 
     def splits(self) -> list[str]:
-        listed = {name: None for each in self._folders() for name in each.splits()}
-        return list(listed or self.places)
+        listed = {name: None for folder in self._folders() for name in folder.splits()}
+        return list(listed or self.split_files)
 
     def class_names(self) -> list[str] | None:
         return listed.without_background if (listed := find_class_list([self.root])) else None
@@ -82,70 +87,70 @@ class VocObjects:
         for name, image, path in pairs:
             errors = ()
             try:
-                found, size = _read_xml(path, labels)
+                entries, size = _read_xml(path, labels)
             except UserError as error:
-                found, size, errors = [], None, (str(error),)  # type: ignore[assignment]
+                entries, size, errors = [], None, (str(error),)  # type: ignore[assignment]
             picture = self.root / _INSTANCES / f"{name}.png"
-            read = functools.partial(_read_masks, picture, len(found))
-            objects = Objects.of(path, found, size, read if masks else None)
+            read = functools.partial(_read_masks, picture, len(entries))
+            objects = Objects.of(path, entries, size, read if masks else None)
             records.append(
                 Record(name, image, objects=objects, errors=errors, other_files=(picture,) * masks)
             )
         return Listing(records, dict.fromkeys(labels), notes)
 
-    def _folders(self) -> list[Folder]:
-        """One for each of VOC's places for lists."""
-        if (whole := self.places.get(WHOLE)) is None:
+    def _folders(self) -> list[VocFolder]:
+        """Returns a reader for each folder in which VOC keeps lists."""
+        if (whole := self.split_files.get(WHOLE)) is None:
             return []
         images = str(whole.images.relative_to(self.root))
         return [
-            Folder(self.root, dataclasses.replace(VOC, images=images, lists=each))
-            for each in _LISTS
+            VocFolder(self.root, dataclasses.replace(VOC, images=images, lists=lists))
+            for lists in _LISTS
         ]
 
     def _pairs(self, split: str, masks: bool) -> tuple[list[tuple[str, Path, Path]], list[str]]:
         # Only some of VOC's images have masks, and those have lists of their own.
         for folder in self._folders()[:: -1 if masks else 1]:
             if split in folder.splits():
-                place = self.places[WHOLE].labels
-                paths = files_by_name(place, _is_xml)
+                xml_dir = self.split_files[WHOLE].labels
+                paths = files_by_name(xml_dir, _is_xml)
                 listed = folder.listed(split)
-                return [(n, image, paths.get(n) or place / f"{n}.xml") for n, image in listed], []
-        return self.places[split].labelled_pairs()
+                return [(n, image, paths.get(n) or xml_dir / f"{n}.xml") for n, image in listed], []
+        return self.split_files[split].labelled_pairs()
 
 
 def _read_xml(path: Path, labels: dict[str, int]) -> tuple[list[Entry], tuple[int, int] | None]:
-    """Adds the names that it meets to `labels`."""
+    """Returns a file's objects and stated image size, and adds new class names to `labels`."""
     root = parse_xml(path)
     if root.tag != "annotation":
         raise UserError(f"{path} is <{root.tag}>, and not VOC's <annotation>. Export it as VOC.")
 
-    found = []
+    entries = []
     for number, element in enumerate(root.iter("object"), 1):  # Some tools wrap them in <objects>.
-        place = f"{path}, object {number}"
+        where = f"{path}, object {number}"
         if not (name := _text(element, "name")):
-            raise UserError(f"{place} has no <name>. Give it its class.")
+            raise UserError(f"{where} has no <name>. Give it its class.")
         xmin, ymin, xmax, ymax = (
-            _number(element, f"bndbox/{tag}", place) for tag in ("xmin", "ymin", "xmax", "ymax")
+            _number(element, f"bndbox/{tag}", where) for tag in ("xmin", "ymin", "xmax", "ymax")
         )
         # VOC counts pixels from 1, both ends included. Equal ends are a stray click, not a pixel.
         box = max(xmin - (xmax > xmin), 0), max(ymin - (ymax > ymin), 0), xmax, ymax
         if (difficult := _FLAGS.get(_text(element, "difficult").lower())) is None:
-            raise UserError(f"{place} has a <difficult> that is neither 0 nor 1. Correct it.")
+            raise UserError(f"{where} has a <difficult> that is neither 0 nor 1. Correct it.")
         label = labels.setdefault(name, len(labels))
-        found.append(Entry(f"object {number}", box, label, is_difficult=difficult))
+        entries.append(Entry(f"object {number}", box, label, is_difficult=difficult))
 
     if not (_text(root, "size/height") and _text(root, "size/width")):
-        return found, None
+        return entries, None
     height, width = (int(_number(root, f"size/{tag}", path)) for tag in ("height", "width"))
-    return found, (height, width) if height and width else None  # labelImg may write zeros.
+    return entries, (height, width) if height and width else None  # labelImg may write zeros.
 
 
-def parse_xml(path: Path, most_bytes: int = limits.XML_BYTES) -> Element:
-    """Without namespaces. Entities are refused. XML names its own encoding, so it takes bytes."""
+def parse_xml(path: Path, max_bytes: int = limits.XML_BYTES) -> Element:
+    """Parses an XML file in its declared encoding, drops namespaces, and refuses entities."""
     depth = 0
     try:
-        limits.require_size(path, most_bytes)
+        limits.require_size(path, max_bytes)
         source = io.BytesIO(path.read_bytes().lstrip())
         for event, element in ElementTree.iterparse(source, ("start", "end")):
             if (depth := depth + (1 if event == "start" else -1)) > limits.NESTING:
@@ -161,26 +166,26 @@ def parse_xml(path: Path, most_bytes: int = limits.XML_BYTES) -> Element:
 
 
 def _text(element: Element, tag: str) -> str:
-    found = element.find(tag)
-    return "" if found is None else " ".join("".join(found.itertext()).split())
+    child = element.find(tag)
+    return "" if child is None else " ".join("".join(child.itertext()).split())
 
 
-def _number(element: Element, tag: str, place: object) -> float:
+def _number(element: Element, tag: str, where: object) -> float:
     text = _text(element, tag)
     try:
         if np.isfinite(number := float(text)):
             return number
     except ValueError:
         pass
-    raise UserError(f"{place} has {text!r} for <{tag}>, which must be a number. Correct it.")
+    raise UserError(f"{where} has {text!r} for <{tag}>, which must be a number. Correct it.")
 
 
 def _read_masks(path: Path, count: int) -> list[rle.Rle]:
-    """Instance i of the picture is the XML's object i. Void belongs to none."""
+    """Returns a mask for each object. Instance i of the picture is the XML's object i."""
     instances = read_instances(path)
     if (highest := instances[instances != _VOID].max(initial=0)) > count:
         raise UserError(
-            f"{path} has an instance {highest}, but its XML lists only {count} objects. Number "
-            "the instances from 1, in the order of the XML."
+            f"{path} has an instance {highest}, but its XML lists only {counted(count, 'object')}. "
+            "Number the instances from 1, in the order of the XML."
         )
     return [rle.encode(instances == number) for number in range(1, count + 1)]

@@ -1,4 +1,4 @@
-"""The layouts in which panoptic labels come."""
+"""Reads the layouts in which panoptic labels come."""
 
 from zoo.data.readers.panoptic.cityscapes import Cityscapes
 from zoo.data.readers.panoptic.coco import CocoPanoptic

@@ -1,4 +1,4 @@
-"""Cityscapes, as it is downloaded or with the labels that its scripts generate."""
+"""Reads Cityscapes, as it is downloaded or with the labels that its scripts generate."""
 
 import dataclasses
 import functools
@@ -34,19 +34,19 @@ class Cityscapes(Layout):
 
     def splits(self) -> list[str]:
         has_labels = (self.root / _LABELS).is_dir()
-        return [each.name for each in subfolders(self.root / _IMAGES) if has_labels]
+        return [folder.name for folder in subfolders(self.root / _IMAGES) if has_labels]
 
-    def usual_description(self) -> Mapping[str, Any]:
+    def default_description(self) -> Mapping[str, Any]:
         return KNOWN["cityscapes"]
 
     def documents(self) -> list[Path]:
-        return [self._panoptic_file(each) for each in self.splits()]
+        return [self._panoptic_file(split) for split in self.splits()]
 
     def category_ids(self) -> list[int] | None:
-        is_generated = any(self._panoptic_file(each).is_file() for each in self.splits())
+        is_generated = any(self._panoptic_file(split).is_file() for split in self.splits())
         return None if is_generated else list(_SCORED_LABEL_IDS)
 
-    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
         images = self.images(split)
         if (path := self._panoptic_file(split)).is_file():
 
@@ -55,21 +55,21 @@ class Cityscapes(Layout):
                 return images.get(str(entry.id), self.root / _IMAGES / split / entry.path)
 
             content = read_document(path, Panoptic)
-            labels = {each.id: each.id for each in content.categories}
-            records = segment_records(content, path, labels, meaning, file_of)
-            return [dataclasses.replace(each, name=str(each.id)) for each in records]
+            labels = {category.id: category.id for category in content.categories}
+            records = segment_records(content, path, labels, description, file_of)
+            return [dataclasses.replace(record, name=str(record.id)) for record in records]
 
         records = []
         for name, image in images.items():
             file = self.labels_of(name, image, "instanceIds")
-            read = functools.partial(_read_instance_ids, file, meaning.ignore_label)
+            read = functools.partial(_read_instance_ids, file, description.ignore_label)
             records.append(Record(name, image, maps=(Maps(file, SEGMENT_KEYS, read),)))
         return records
 
     def images(self, split: str) -> dict[str, Path]:
         cities = subfolders(self.root / _IMAGES / split)
-        found = by_stem(path for city in cities for path in entries(city))
-        return {stem.removesuffix(f"_{_IMAGES}"): path for stem, path in found.items()}
+        paths = by_stem(path for city in cities for path in entries(city))
+        return {stem.removesuffix(f"_{_IMAGES}"): path for stem, path in paths.items()}
 
     def labels_of(self, name: str, image: Path, kind: str) -> Path:
         city = image.parent.relative_to(self.root / _IMAGES)
@@ -81,7 +81,7 @@ class Cityscapes(Layout):
 
 @dataclasses.dataclass(frozen=True)
 class CityscapesMasks:
-    """For semantic segmentation: reads `labelTrainIds` if they are there, or else `labelIds`."""
+    """Reads class masks: `labelTrainIds` if they are there, or else `labelIds`."""
 
     root: Path
     ignore_label: int
@@ -115,7 +115,7 @@ def _read_label_ids(path: Path, ignore_label: int) -> list[np.ndarray]:
 
 
 def _read_instance_ids(path: Path, ignore_label: int) -> Segments:
-    """A value under 1000 is a label id alone. Above that, instances count from 0."""
+    """Reads `instanceIds`: a label id, or else 1000 times that plus an instance from 0."""
     stored = read_mask(path)
     is_instance = stored >= _RAW_DIVISOR
     labels = _train_ids(np.where(is_instance, stored // _RAW_DIVISOR, stored), ignore_label, path)

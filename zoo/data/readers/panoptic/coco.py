@@ -1,4 +1,4 @@
-"""COCO's panoptic format: a PNG of segment ids for each image, and a JSON file about them."""
+"""Reads COCO's panoptic format: a PNG of segment ids for each image, and one JSON file."""
 
 import functools
 import itertools
@@ -27,7 +27,7 @@ _PREFIX = "panoptic_"
 
 
 class CocoPanoptic(Layout):
-    """`annotations/panoptic_<split>.json`, a folder of that name, and the images in `<split>`."""
+    """Reads `annotations/panoptic_<split>.json`, its folder of PNGs, and the split's images."""
 
     name = "COCO panoptic"
     parts = ("annotations", "images", "train2017", "val2017")
@@ -35,10 +35,12 @@ class CocoPanoptic(Layout):
     def splits(self) -> list[str]:
         return list(self._files)
 
-    def usual_description(self) -> Mapping[str, Any]:
+    def default_description(self) -> Mapping[str, Any]:
         return {
-            "class_names": [each.name for each in self._categories],
-            "things": [label for label, each in enumerate(self._categories) if each.isthing],
+            "class_names": [category.name for category in self._categories],
+            "things": [
+                label for label, category in enumerate(self._categories) if category.isthing
+            ],
             "ignore_label": max(255, len(self._categories)),
         }
 
@@ -46,20 +48,21 @@ class CocoPanoptic(Layout):
         return list(self._files.values())
 
     def category_ids(self) -> list[int]:
-        return [each.id for each in self._categories]
+        return [category.id for category in self._categories]
 
-    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
         path = self._files[split]
         content = read_document(path, Panoptic)
-        listed = [(each.id, each.name) for each in _in_order(content, path)]
-        if listed != [(each.id, each.name) for each in self._categories]:
+        listed = [(category.id, category.name) for category in _in_order(content, path)]
+        if listed != [(category.id, category.name) for category in self._categories]:
             raise UserError(
                 f"The splits in {self.root} differ in categories. Export them together."
             )
-        if len(meaning.class_names) != len(listed):
+        if len(description.class_names) != len(listed):
             raise UserError(
-                f"{path} has {len(listed)} categories, and there are {len(meaning.class_names)} "
-                "class names. Name them all in the order of their ids, or none."
+                f"{path} has {len(listed)} categories, and there are "
+                f"{len(description.class_names)} class names. Name them all in the order of their "
+                "ids, or none."
             )
         likely = [
             self.root / split,
@@ -68,11 +71,13 @@ class CocoPanoptic(Layout):
             self.root,
         ]
         folder = image_folder(
-            [each for each in likely if each != path.with_suffix("")],
-            (each.path for each in content.images),
+            [candidate for candidate in likely if candidate != path.with_suffix("")],
+            (image.path for image in content.images),
         )
         labels = {category_id: label for label, category_id in enumerate(self.category_ids())}
-        return segment_records(content, path, labels, meaning, lambda image: folder / image.path)
+        return segment_records(
+            content, path, labels, description, lambda image: folder / image.path
+        )
 
     @functools.cached_property
     def _files(self) -> dict[str, Path]:
@@ -95,14 +100,14 @@ def segment_records(
     content: Panoptic,
     path: Path,
     labels: Mapping[int, int],
-    meaning: LabelDescription,
+    description: LabelDescription,
     file_of: Callable[[ImageEntry], Path],
 ) -> list[Record]:
-    """The records of the file `path`. `labels` gives the class of each category id."""
-    refuse_repeats([each.id for each in content.images], "image", path)
-    refuse_repeats([each.image_id for each in content.annotations], "annotated image", path)
-    annotations = {str(each.image_id): each for each in content.annotations}
-    if odd := annotations.keys() ^ {str(each.id) for each in content.images}:
+    """Returns the records of the file `path`. `labels` gives the class of each category id."""
+    refuse_repeats([entry.id for entry in content.images], "image", path)
+    refuse_repeats([entry.image_id for entry in content.annotations], "annotated image", path)
+    annotations = {str(entry.image_id): entry for entry in content.annotations}
+    if odd := annotations.keys() ^ {str(entry.id) for entry in content.images}:
         raise UserError(
             f"In {path}, the image ids {first_few(sorted(odd))} lack either their image "
             "or their annotation. Add what is missing, or remove them."
@@ -112,21 +117,21 @@ def segment_records(
 
     records = []
     for image in content.images:
-        annotation, place = annotations[str(image.id)], f"{path}, image {image.id}"
-        refuse_repeats([each.id for each in annotation.segments_info], "segment", place)
-        segments, errors = {0: (meaning.ignore_label, 0)}, []
+        annotation, where = annotations[str(image.id)], f"{path}, image {image.id}"
+        refuse_repeats([info.id for info in annotation.segments_info], "segment", where)
+        segments, errors = {0: (description.ignore_label, 0)}, []
         numbers = itertools.count(1)
-        for each in annotation.segments_info:
-            if (label := labels.get(each.category_id)) is None:
+        for segment in annotation.segments_info:
+            if (label := labels.get(segment.category_id)) is None:
                 errors.append(
-                    f"{place}, segment {each.id} has the unknown category_id {each.category_id}. "
-                    "Add the category, or correct the entry."
+                    f"{where}, segment {segment.id} has the unknown category_id "
+                    f"{segment.category_id}. Add the category, or correct the entry."
                 )
                 continue
-            is_instance = label in meaning.things and not each.iscrowd
-            segments[each.id] = label, next(numbers) if is_instance else 0
+            is_instance = label in description.things and not segment.iscrowd
+            segments[segment.id] = label, next(numbers) if is_instance else 0
         file = folder / annotation.file_name.replace("\\", "/")
-        maps = Maps(file, SEGMENT_KEYS, functools.partial(_read, file, segments, place))
+        maps = Maps(file, SEGMENT_KEYS, functools.partial(_read, file, segments, where))
         records.append(
             Record(image.name, file_of(image), id=image.id, errors=tuple(errors), maps=(maps,))
         )
@@ -134,11 +139,11 @@ def segment_records(
 
 
 def _in_order(content: Panoptic, path: Path) -> list[PanopticCategory]:
-    refuse_repeats([each.id for each in content.categories], "category", path)
-    return sorted(content.categories, key=lambda each: each.id)
+    refuse_repeats([category.id for category in content.categories], "category", path)
+    return sorted(content.categories, key=lambda category: category.id)
 
 
-def _read(path: Path, segments: Mapping[int, Sequence[int]], place: str) -> Segments:
+def _read(path: Path, segments: Mapping[int, Sequence[int]], where: str) -> Segments:
     pixels = (colors := read_colors(path)).ravel()
     starts = np.concatenate([[0], np.flatnonzero(pixels[1:] != pixels[:-1]) + 1])  # Of runs.
     ids, known = pixels[starts], np.array(sorted(segments))
@@ -146,9 +151,9 @@ def _read(path: Path, segments: Mapping[int, Sequence[int]], place: str) -> Segm
     if (strays := np.unique(ids[known[rows] != ids])).size:
         raise UserError(
             f"{path} has the segment id {first_few(map(str, strays))}, which is absent from "
-            f"{place}. Add it to segments_info, or paint it black."
+            f"{where}. Add it to segments_info, or paint it black."
         )
-    by_run = np.array([segments[each] for each in known], np.int32)[rows].T
+    by_run = np.array([segments[key] for key in known], np.int32)[rows].T
     lengths = np.diff(starts, append=pixels.size)
-    labels, instances = (np.repeat(each, lengths).reshape(colors.shape) for each in by_run)
+    labels, instances = (np.repeat(values, lengths).reshape(colors.shape) for values in by_run)
     return labels, instances

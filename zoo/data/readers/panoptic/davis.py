@@ -1,4 +1,4 @@
-"""DAVIS: clips in which objects are numbered, and have no class."""
+"""Reads DAVIS: clips in which objects are numbered, and have no class."""
 
 import functools
 from collections.abc import Mapping
@@ -23,7 +23,7 @@ _VOID = 255
 
 
 class Davis(Layout):
-    """`JPEGImages/[480p/]<clip>/<frame>.jpg`, `Annotations` likewise, and optional `ImageSets`."""
+    """Reads `JPEGImages/[480p/]<clip>/<frame>.jpg`, `Annotations` alike, and any `ImageSets`."""
 
     name = "DAVIS"
     parts = ("JPEGImages", "Annotations", "ImageSets")
@@ -31,21 +31,21 @@ class Davis(Layout):
     def splits(self) -> list[str]:
         return (list(self._lists) or ["all"]) if all(map(subfolders, self._folders)) else []
 
-    def usual_description(self) -> Mapping[str, Any]:
+    def default_description(self) -> Mapping[str, Any]:
         return {"class_names": ["background", "object"]}
 
-    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
         images, labels = self._folders
-        clips = [each.name for each in subfolders(labels)]
+        clips = [folder.name for folder in subfolders(labels)]
         if split in self._lists:  # The lists of 2016 name each frame's two files, not clips.
             lines = read_lines(self._lists[split])
-            clips = list({PurePosixPath(each).parent.name or each: None for each in lines})
+            clips = list({PurePosixPath(line).parent.name or line: None for line in lines})
         records = []
         for clip in clips:
             frames = {}
             for frame, (image, file) in paired_files(images / clip, labels / clip).items():
                 maps = Maps(
-                    file, SEGMENT_KEYS, functools.partial(_read, file, meaning.ignore_label)
+                    file, SEGMENT_KEYS, functools.partial(_read, file, description.ignore_label)
                 )
                 frames[frame] = Record(f"{clip}_{frame}", image, maps=(maps,))
             if not frames:
@@ -56,7 +56,7 @@ class Davis(Layout):
     @property
     def _folders(self) -> list[Path]:
         images, labels = self.root / "JPEGImages", self.root / "Annotations"
-        level = next((each for each in _RESOLUTIONS if (labels / each).is_dir()), ".")
+        level = next((size for size in _RESOLUTIONS if (labels / size).is_dir()), ".")
         return [images / level, labels / level]
 
     @property
@@ -69,7 +69,7 @@ class Davis(Layout):
 
 
 def _read(path: Path, ignore_label: int) -> Segments:
-    """In black and white, white is the one object. Among numbered objects, 255 is void."""
+    """Reads a mask. In black and white, white is the one object. Otherwise 255 is void."""
     with open_picture(path) as picture:
         has_palette = picture.mode == "P"
         grey = np.asarray(picture.convert("L"), np.int32) if picture.mode == "LA" else None

@@ -1,4 +1,4 @@
-"""DeepLab2's TFRecords, of images or of frames."""
+"""Reads DeepLab2's TFRecords of images or of video frames."""
 
 import dataclasses
 import functools
@@ -22,36 +22,36 @@ _LABELS = "segmentation/class"
 
 
 class DeepLab2Records(Layout):
-    """Files such as `train-00000-of-00010.tfrecord`. They do not describe their labels."""
+    """Reads files such as `train-00000-of-00010.tfrecord`. They do not name their classes."""
 
     name = "DeepLab2 TFRecord"
 
     def splits(self) -> list[str]:
         return list(dict.fromkeys(map(_split_of, record_files(self.root))))
 
-    def usual_description(self) -> Mapping[str, Any]:
+    def default_description(self) -> Mapping[str, Any]:
         return {}
 
-    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
         stills: list[Record] = []
         clips: dict[str, dict[str, Record]] = {}
         followers: dict[tuple[str, str], Record] = {}
-        for path in (each for each in record_files(self.root) if _split_of(each) == split):
+        for path in (file for file in record_files(self.root) if _split_of(file) == split):
             for example, features in scan(path):
                 if not (clip := _text(features, "video/sequence_id")):
                     name = Path(
                         _text(features, "image/filename") or f"{path.name}_{example.number}."
                     )
-                    stills.append(_record(name.stem, example, features, "image", meaning))
+                    stills.append(_record(name.stem, example, features, "image", description))
                     continue
                 frame = _text(features, "video/frame_id") or _text(features, "image/filename")
                 if frame in (frames := clips.setdefault(clip, {})):
                     raise UserError(f"{example} repeats frame {frame!r} of {clip}. Write it once.")
                 name_in_full = f"{split}_{clip}_{frame}"
-                frames[frame] = _record(name_in_full, example, features, "image", meaning)
+                frames[frame] = _record(name_in_full, example, features, "image", description)
                 if f"next_image/{_LABELS}/encoded" in features:
                     follower = _record(
-                        f"{name_in_full}_next", example, features, "next_image", meaning
+                        f"{name_in_full}_next", example, features, "next_image", description
                     )
                     followers[clip, frame] = follower
 
@@ -75,9 +75,9 @@ def _text(features: Features, key: str) -> str:
 
 
 def _record(
-    name: str, example: Example, features: Features, which: str, meaning: LabelDescription
+    name: str, example: Example, features: Features, which: str, description: LabelDescription
 ) -> Record:
-    """`which` is "image" or "next_image"."""
+    """Makes the record of an example's "image" or "next_image", as `which` says."""
     image, labels = (ExampleImage(example, f"{which}/{k}encoded") for k in ("", f"{_LABELS}/"))
     needed = [image.key, labels.key, "image/height", "image/width"]
     if missing := [key for key in needed if not features.get(key)]:
@@ -86,15 +86,15 @@ def _record(
 
     size = int(features["image/height"][0]), int(features["image/width"][0])
     is_raw = _text(features, f"image/{_LABELS}/format") == "raw"
-    read = functools.partial(_read_segments, labels, size if is_raw else None, meaning.divisor)
+    read = functools.partial(_read_segments, labels, size if is_raw else None, description.divisor)
     maps = [Maps(labels, SEGMENT_KEYS, read)]
     if (depth := ExampleImage(example, "image/depth/encoded")).key in features:
         if which != "image":  # It has none of its own.
             maps.append(Maps(depth, ("depth",), lambda: [np.zeros(size, np.float32)]))
         elif _text(features, "image/depth/format") == "png":
-            maps.append(depth_maps(depth, meaning.depth_scale))
+            maps.append(depth_maps(depth, description.depth_scale))
         else:
-            scale = np.float32(meaning.depth_scale)
+            scale = np.float32(description.depth_scale)
             maps.append(Maps(depth, ("depth",), lambda: [_raw(depth, size).astype("f4") / scale]))
     return Record(name, image, maps=tuple(maps))
 
@@ -102,7 +102,7 @@ def _record(
 def _read_segments(
     labels: ExampleImage, raw_size: tuple[int, int] | None, divisor: int
 ) -> Segments:
-    """A PNG holds classes alone."""
+    """Decodes classes and instances. Raw labels hold both, and a PNG only classes."""
     if raw_size is None:
         mask = read_mask(labels)
         return mask, np.zeros_like(mask)

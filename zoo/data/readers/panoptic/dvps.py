@@ -1,4 +1,4 @@
-"""Cityscapes-DVPS and SemKITTI-DVPS: clips with depth."""
+"""Reads Cityscapes-DVPS and SemKITTI-DVPS: clips with depth."""
 
 import functools
 import re
@@ -22,19 +22,19 @@ FILE_STEM = re.compile(
 
 
 class Dvps(Layout):
-    """`<split>/<clip>_<frame>_<kind>.png`, with the labels in one file or in two."""
+    """Reads `<split>/<clip>_<frame>_<kind>.png`, with the labels in one file or in two."""
 
     name = "DVPS"
     parts = ("train", "val")
 
     def splits(self) -> list[str]:
-        return [each.name for each in subfolders(self.root) if self._label_kinds(each)]
+        return [folder.name for folder in subfolders(self.root) if self._label_kinds(folder)]
 
-    def usual_description(self) -> Mapping[str, Any]:
+    def default_description(self) -> Mapping[str, Any]:
         is_kitti = "gtFine_class" in self._label_kinds(self.root / self.splits()[0])
         return KNOWN["semkitti_dvps" if is_kitti else "cityscapes_dvps"]
 
-    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
         folder = self.root / split
         clips: dict[str, dict[str, dict[str, Path]]] = {}
         for stem, path in by_stem(entries(folder)).items():
@@ -46,7 +46,10 @@ class Dvps(Layout):
             for clip, frames in clips.items()
             for record in as_clip(
                 folder / clip,
-                {n: _record(folder / f"{clip}_{n}", each, meaning) for n, each in frames.items()},
+                {
+                    n: _record(folder / f"{clip}_{n}", files, description)
+                    for n, files in frames.items()
+                },
             )
         ]
 
@@ -55,7 +58,7 @@ class Dvps(Layout):
         return {name["kind"] for name in names if name["kind"].startswith("gtFine")}
 
 
-def _record(start: Path, files: dict[str, Path], meaning: LabelDescription) -> Record:
+def _record(start: Path, files: dict[str, Path], description: LabelDescription) -> Record:
     def file(kind: str) -> Path:
         return files.get(kind, Path(f"{start}_{kind}.png"))
 
@@ -64,16 +67,16 @@ def _record(start: Path, files: dict[str, Path], meaning: LabelDescription) -> R
         read = functools.partial(encodings.read_two_files, labels, file("gtFine_instance"))
     else:
         labels = file("gtFine_instanceTrainIds")
-        read = functools.partial(_read_cityscapes, labels, meaning)
+        read = functools.partial(_read_cityscapes, labels, description)
     maps = [Maps(labels, SEGMENT_KEYS, read)]
     if depth := files.get("depth"):
-        maps.append(encodings.depth_maps(depth, meaning.depth_scale))
+        maps.append(encodings.depth_maps(depth, description.depth_scale))
     name, others = f"{start.parent.name}_{start.name}", (file("gtFine_instance"),)
     return Record(name, file("leftImg8bit"), maps=tuple(maps), other_files=others)
 
 
-def _read_cityscapes(path: Path, meaning: LabelDescription) -> encodings.Segments:
-    """Cityscapes-DVPS counts objects from 0, and has no crowds: those are void."""
-    labels, instances = encodings.read_ids_or_step(path, meaning.divisor)
-    is_that_set = list(meaning.class_names) == list(KNOWN["cityscapes_dvps"]["class_names"])
-    return labels, instances + (np.isin(labels, meaning.things) & is_that_set)
+def _read_cityscapes(path: Path, description: LabelDescription) -> encodings.Segments:
+    """Reads a label file. Cityscapes-DVPS counts objects from 0, and its crowds are void."""
+    labels, instances = encodings.read_ids_or_step(path, description.divisor)
+    is_that_set = list(description.class_names) == list(KNOWN["cityscapes_dvps"]["class_names"])
+    return labels, instances + (np.isin(labels, description.things) & is_that_set)

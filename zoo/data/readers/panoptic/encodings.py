@@ -1,4 +1,4 @@
-"""Classes, instances and depth as PNG files."""
+"""Decodes classes, instances and depth from PNG files."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ HIGHEST = 2**16 - 1
 
 
 def read_colors(path: Path | PackedFile) -> np.ndarray:
-    """Labels that are spread over the channels: int32 `[H, W]` of red + 256 green + 256² blue."""
+    """Reads an RGB label file as int32 `[H, W]` of red + 256 green + 256² blue."""
     with open_picture(path) as picture:
         if picture.format == "JPEG" or picture.mode not in ("RGB", "RGBA", "P"):
             raise UserError(
@@ -30,7 +30,7 @@ def read_colors(path: Path | PackedFile) -> np.ndarray:
 
 
 def read_channels(path: Path | PackedFile) -> np.ndarray:
-    """The same, as int32 `[3, H, W]`."""
+    """Reads an RGB label file as int32 `[3, H, W]`."""
     return read_colors(path) >> np.array([0, 8, 16], np.int32)[:, None, None] & 0xFF
 
 
@@ -40,7 +40,7 @@ def read_step(path: Path) -> Segments:
 
 
 def read_ids_or_step(path: Path, divisor: int) -> Segments:
-    """One channel holds class times `divisor` plus instance; three are in STEP's format."""
+    """Reads one channel as class times `divisor` plus instance, and three in STEP's format."""
     with open_picture(path) as picture:
         is_step = picture.mode.startswith("RGB")
     return read_step(path) if is_step else np.divmod(read_mask(path), divisor)
@@ -58,7 +58,7 @@ def depth_maps(path: Path | PackedFile, scale: float) -> Maps:
 
 
 def read_depth(path: Path | PackedFile, scale: float) -> np.ndarray:
-    """Metres, float32 `[H, W]`. Sensors mark the unknown with 0 or 65535, and we with 0."""
+    """Reads metres, float32 `[H, W]`. Unknown depth, stored as 0 or 65535, becomes 0."""
     with open_picture(path) as picture:
         if not picture.mode.startswith("I"):
             raise UserError(f"{path} is in mode {picture.mode}. Save depth as a 16-bit grey PNG.")

@@ -1,4 +1,4 @@
-"""What each panoptic reader provides."""
+"""Defines what each panoptic reader provides."""
 
 import abc
 import dataclasses
@@ -15,7 +15,7 @@ from zoo.errors import UserError
 
 @dataclasses.dataclass(frozen=True)
 class Layout(abc.ABC):
-    """A data set on disk. `parts` are the subfolders from which it is found, too."""
+    """Reads a data set in `root`. `parts` are the subfolders from which it is found too."""
 
     root: Path
     name: ClassVar[str]
@@ -27,41 +27,41 @@ class Layout(abc.ABC):
 
     @abc.abstractmethod
     def splits(self) -> list[str]:
-        """Those with labels: ["all"] if it is undivided, and none if this is not its layout."""
+        """Returns the labelled splits: ["all"] if undivided, and none for another layout."""
 
     @abc.abstractmethod
-    def usual_description(self) -> Mapping[str, Any]:
-        """What the files say of their labels, or what the layout's public data set has."""
+    def default_description(self) -> Mapping[str, Any]:
+        """Returns what the files say of their labels, or else what the public data set has."""
 
     @abc.abstractmethod
-    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
-        """The frames of a clip follow one another in order."""
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
+        """Returns a split's records, with the frames of each clip in order."""
 
     def documents(self) -> list[Path]:
-        """The files that say something of many images."""
+        """Returns the label files that describe many images."""
         return []
 
     def category_ids(self) -> list[int] | None:
-        """The files' own numbers for the classes, if they have any."""
+        """Returns the files' own numbers for the classes, if they have any."""
         return None
 
 
 def paired_files(images: Path, labels: Path) -> dict[str, tuple[Path, Path]]:
-    """Each stem in either folder, with the paths that its image and labels have or should have."""
-    found = [by_stem(entries(folder)) for folder in (images, labels)]
-    suffix = next((path.suffix for path in found[0].values()), ".png")
+    """Returns the image and label paths for each stem in either folder, even if one is missing."""
+    stems = [by_stem(entries(folder)) for folder in (images, labels)]
+    suffix = next((path.suffix for path in stems[0].values()), ".png")
     return {
         stem: (
-            found[0].get(stem, images / (stem + suffix)),
-            found[1].get(stem, labels / f"{stem}.png"),
+            stems[0].get(stem, images / (stem + suffix)),
+            stems[1].get(stem, labels / f"{stem}.png"),
         )
-        for stem in found[0] | found[1]
+        for stem in stems[0] | stems[1]
     }
 
 
 def by_stem(paths: Iterable[Path]) -> dict[str, Path]:
-    found: dict[str, Path] = {}
+    files: dict[str, Path] = {}
     for path in filter(is_image, paths):
-        if found.setdefault(path.stem, path) != path:
-            raise UserError(f"{found[path.stem]} and {path} are the same frame. Keep one.")
-    return found
+        if files.setdefault(path.stem, path) != path:
+            raise UserError(f"{files[path.stem]} and {path} are the same frame. Keep one.")
+    return files

@@ -1,4 +1,4 @@
-"""Frames from a depth camera, without labels, as in 7-Scenes."""
+"""Reads unlabelled frames from a depth camera, as in 7-Scenes."""
 
 import functools
 from collections.abc import Mapping
@@ -19,18 +19,18 @@ _COLOR, _DEPTH = ".color", ".depth"
 
 
 class Rgbd(Layout):
-    """`<frame>.color.jpg` and `<frame>.depth.png` in millimetres: one clip, or folders of them."""
+    """Reads `<frame>.color.jpg` and `<frame>.depth.png` in millimetres, a folder for each clip."""
 
     name = "RGB-D frames"
 
     def splits(self) -> list[str]:
-        named = [each for each in ("train", "val", "test") if _clips(self.root / each)]
+        named = [split for split in ("train", "val", "test") if _clips(self.root / split)]
         return named or ["all"] * bool(_clips(self.root))
 
-    def usual_description(self) -> Mapping[str, Any]:
+    def default_description(self) -> Mapping[str, Any]:
         return {"class_names": ["scene"], "depth_scale": 1000, "max_depth": 10}
 
-    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
         records = []
         for clip in _clips(self.root if split == "all" else self.root / split):
             files, frames = by_stem(entries(clip)), {}
@@ -39,9 +39,9 @@ class Rgbd(Layout):
                     files.get(name + k, clip / f"{name}{k}.png") for k in (_COLOR, _DEPTH)
                 )
                 void = Maps(
-                    image, SEGMENT_KEYS, functools.partial(_void, depth, meaning.ignore_label)
+                    image, SEGMENT_KEYS, functools.partial(_void, depth, description.ignore_label)
                 )
-                maps = void, depth_maps(depth, meaning.depth_scale)
+                maps = void, depth_maps(depth, description.depth_scale)
                 frames[name] = Record(f"{clip.name}_{name}", image, maps=maps)
             records += as_clip(clip, frames)
         return records
@@ -49,7 +49,7 @@ class Rgbd(Layout):
 
 def _clips(folder: Path) -> list[Path]:
     def is_clip(path: Path) -> bool:
-        return any(each.stem.endswith(_DEPTH) for each in entries(path)[:20])
+        return any(file.stem.endswith(_DEPTH) for file in entries(path)[:20])
 
     if is_clip(folder):
         return [folder]

@@ -1,4 +1,4 @@
-"""KITTI-STEP and MOTChallenge-STEP."""
+"""Reads KITTI-STEP and MOTChallenge-STEP."""
 
 import functools
 from collections.abc import Mapping
@@ -15,17 +15,17 @@ _MOT_VAL = "0002"
 
 
 class Step(Layout):
-    """`images/<split>/<clip>/<frame>.png`, and `panoptic_maps` likewise."""
+    """Reads `images/<split>/<clip>/<frame>.png`, and `panoptic_maps` alike."""
 
     name = "STEP"
     parts = ("images", "panoptic_maps")
 
     def splits(self) -> list[str]:
         images, labels = (self.root / part for part in self.parts)
-        names = [each.name for each in subfolders(labels) if images.is_dir()]
+        names = [folder.name for folder in subfolders(labels) if images.is_dir()]
         return names + ["val"] * self._holds_val_in_train
 
-    def usual_description(self) -> Mapping[str, Any]:
+    def default_description(self) -> Mapping[str, Any]:
         return KNOWN["motchallenge_step" if self._is_motchallenge else "kitti_step"]
 
     @property
@@ -34,16 +34,16 @@ class Step(Layout):
 
     @property
     def _holds_val_in_train(self) -> bool:
-        """MOTChallenge-STEP comes so. DeepLab2 trains on its 0009, and scores its 0002."""
+        """Whether the validation clip lies in `train`, as MOTChallenge-STEP's 0002 does."""
         labels = self.root / self.parts[1]
-        clips = [each.name for each in subfolders(labels / "train")]
+        clips = [folder.name for folder in subfolders(labels / "train")]
         has_both = _MOT_VAL in clips and len(clips) > 1
         return self._is_motchallenge and has_both and not (labels / "val").is_dir()
 
-    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
         is_shared = self._holds_val_in_train and split in ("train", "val")
         images, labels = (self.root / p / ("train" if is_shared else split) for p in self.parts)
-        clips = sorted({each.name for each in subfolders(images) + subfolders(labels)})
+        clips = sorted({folder.name for folder in subfolders(images) + subfolders(labels)})
         records = []
         for clip in (c for c in clips if not is_shared or (c == _MOT_VAL) == (split == "val")):
             frames = {}

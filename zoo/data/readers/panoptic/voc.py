@@ -1,4 +1,4 @@
-"""Pascal VOC's class masks and instance masks, read together."""
+"""Reads Pascal VOC's class masks and instance masks together."""
 
 import functools
 from collections.abc import Mapping
@@ -12,7 +12,7 @@ from zoo.data.readers.layout.finding import entries
 from zoo.data.readers.layout.pairing import WHOLE, files_by_name
 from zoo.data.readers.masks.decoder import INDEX, MaskEncoding
 from zoo.data.readers.masks.mask_survey import Survey
-from zoo.data.readers.masks.voc import VOC, VOC_CLASSES, Folder
+from zoo.data.readers.masks.voc import VOC, VOC_CLASSES, VocFolder
 from zoo.data.readers.panoptic.encodings import Segments, read_two_files
 from zoo.data.readers.panoptic.layout import Layout
 from zoo.data.records import SEGMENT_KEYS, Maps, Record
@@ -24,7 +24,7 @@ _BORDER = 255
 
 
 class VocPanoptic(Layout):
-    """The background is the one class of stuff."""
+    """Reads VOC as panoptic labels, in which the background is the one class of stuff."""
 
     name = f"Pascal VOC with {_INSTANCES}"
     parts = (VOC.images, VOC.masks[0], _INSTANCES, VOC.lists, "ImageSets")
@@ -36,12 +36,12 @@ class VocPanoptic(Layout):
             WHOLE
         ]
 
-    def usual_description(self) -> Mapping[str, Any]:
-        listed = Folder(self.root, VOC).class_list()
+    def default_description(self) -> Mapping[str, Any]:
+        listed = VocFolder(self.root, VOC).class_list()
         return {"class_names": listed.names if listed else VOC_CLASSES}
 
-    def records(self, split: str, meaning: LabelDescription) -> list[Record]:
-        folder, records = Folder(self.root, VOC), []
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
+        folder, records = VocFolder(self.root, VOC), []
         if split == WHOLE:
             labelled = files_by_name(self.root / VOC.masks[0], is_image)
             every = files_by_name(self.root / VOC.images, is_image)
@@ -56,7 +56,9 @@ class VocPanoptic(Layout):
         if survey.colors:
             colors = listed.colors if listed else None
             try:
-                encoding = survey.encoding(colors, meaning.ignore_label, len(meaning.class_names))
+                encoding = survey.encoding(
+                    colors, description.ignore_label, len(description.class_names)
+                )
             except UserError:  # Its advice is of settings that only semantic segmentation has.
                 raise UserError(
                     f"Nothing says which class each colour in {self.root / VOC.masks[0]} is. List "
@@ -64,14 +66,18 @@ class VocPanoptic(Layout):
                 ) from None
         for name, image in images:
             files = folder.mask_of(name), self.root / _INSTANCES / f"{name}.png"
-            maps = Maps(files[0], SEGMENT_KEYS, functools.partial(_read, *files, encoding, meaning))
+            maps = Maps(
+                files[0], SEGMENT_KEYS, functools.partial(_read, *files, encoding, description)
+            )
             records.append(Record(name, image, maps=(maps,), other_files=files[1:]))
         return records
 
 
 def _read(
-    classes: Path, objects: Path, encoding: MaskEncoding, meaning: LabelDescription
+    classes: Path, objects: Path, encoding: MaskEncoding, description: LabelDescription
 ) -> Segments:
-    """VOC numbers the objects of every class, so the numbers of what is declared stuff go."""
+    """Reads classes and instances, and drops the instance numbers of stuff."""
     labels, instances = read_two_files(classes, objects, encoding)
-    return labels, np.where(np.isin(labels, meaning.things) & (instances != _BORDER), instances, 0)
+    return labels, np.where(
+        np.isin(labels, description.things) & (instances != _BORDER), instances, 0
+    )

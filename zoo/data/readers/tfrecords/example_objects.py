@@ -1,4 +1,4 @@
-"""From a `tf.train.Example` with lists of boxes to a `Record`, whatever the lists are called."""
+"""Makes a `Record` from a `tf.train.Example` with lists of boxes, whatever they are called."""
 
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from zoo.data.objects import Entry, Objects
+from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import HeldPicture, open_picture
 from zoo.data.readers.tfrecords.index import Example, ExampleImage, Features
 from zoo.data.records import Record
@@ -13,25 +14,25 @@ from zoo.data.rle import Rle
 from zoo.errors import UserError
 
 _TEXTS = ("text", "mask")
-_FARTHEST = 2  # A coordinate past this is in pixels, and not a fraction that overshoots.
+_MAX_FRACTION = 2  # A coordinate past this is in pixels, and not a fraction that overshoots.
 
 
 def columns(
     example: Example, features: Features, keys: Mapping[str, str], required: Sequence[str]
 ) -> Features:
-    """The lists that `keys` name, with one value per object. Others than `required` may lack."""
-    found = {name: features.get(key, ()) for name, key in keys.items()}
-    count = max(map(len, found.values()))
-    found = {name: values for name, values in found.items() if values or name in required}
-    for name, values in found.items():
+    """Returns the lists that `keys` name, a value per object. Only the `required` must exist."""
+    lists = {name: features.get(key, ()) for name, key in keys.items()}
+    count = max(map(len, lists.values()))
+    lists = {name: values for name, values in lists.items() if values or name in required}
+    for name, values in lists.items():
         is_typed = all(isinstance(value, bytes) == (name in _TEXTS) for value in values)
         if len(values) != count or not is_typed:
             advice = "Use a model without masks." if name == "mask" else "Write the file again."
             raise UserError(
-                f"{example} has {count} objects, but not as many fitting values in {keys[name]}. "
-                + advice
+                f"{example} has {counted(count, 'object')}, but {keys[name]} does not have one "
+                f"value of the right type for each. {advice}"
             )
-    return found
+    return lists
 
 
 def record(
@@ -42,14 +43,17 @@ def record(
     labels: Sequence[int],
     masks: Callable[[], Sequence[Rle]] | None = None,
 ) -> Record:
-    """`objects` has "xmin" to "ymax" in 0..1, and may have "is_crowd", "difficult" and "area"."""
+    """Makes the record of one example.
+
+    `objects` has "xmin" to "ymax" in 0..1, and may have "is_crowd", "difficult" and "area".
+    """
     if not isinstance(content := _first(features, image_key), bytes):
         raise UserError(f"{example} has no {image_key}. Write the file again.")
     image = ExampleImage(example, image_key)
     with open_picture(HeldPicture(content, str(image))) as picture:
         width, height = picture.size
     fractions = np.transpose([list(objects[side]) for side in ("xmin", "ymin", "xmax", "ymax")])
-    if (fractions > _FARTHEST).any():
+    if (fractions > _MAX_FRACTION).any():
         raise UserError(f"{example} has boxes in pixels. Divide them by the image's size.")
 
     def optional(name: str, index: int) -> Any:

@@ -1,4 +1,4 @@
-"""TFRecord files, indexed once so that any example can be read on its own.
+"""Indexes TFRecord files once, so that any example can be read on its own.
 
 Exact resuming and sharding need that, and a stream of records cannot give it.
 """
@@ -26,7 +26,7 @@ _latest = threading.local()  # One thread reads a sample's image, labels and dep
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class Example:
-    """Where a `tf.train.Example` lies."""
+    """Says where in its file a `tf.train.Example` lies."""
 
     path: Path
     number: int
@@ -44,7 +44,7 @@ class Example:
 
 @dataclasses.dataclass(frozen=True, slots=True)
 class ExampleImage:
-    """A `PackedFile`: the encoded picture under `key`."""
+    """Points to the encoded picture under `key`, as a `PackedFile`."""
 
     example: Example
     key: str
@@ -63,7 +63,7 @@ def record_files(folder: Path) -> list[Path]:
 
 
 def scan(path: Path) -> Iterator[tuple[Example, Features]]:
-    """Each example of a file, whose checksums TensorFlow verifies."""
+    """Yields each example of a file. TensorFlow verifies their checksums."""
     number = offset = 0
     try:
         for number, raw in enumerate(tf.data.TFRecordDataset(str(path)).as_numpy_iterator(), 1):
@@ -81,6 +81,6 @@ def _parse(raw: bytes, example: Example) -> Features:
     try:
         features = tf.train.Example.FromString(raw).features.feature
     except DecodeError as error:
-        raise UserError(f"{example} is no tf.train.Example. Write the file again.") from error
+        raise UserError(f"{example} is not a tf.train.Example. Write the file again.") from error
     kinds = {key: feature.WhichOneof("kind") for key, feature in features.items()}
     return {key: getattr(features[key], kind).value for key, kind in kinds.items() if kind}

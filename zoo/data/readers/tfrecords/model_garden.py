@@ -1,4 +1,4 @@
-"""The TFRecords of TensorFlow's Model Garden and Object Detection API."""
+"""Reads the TFRecords of TensorFlow's Model Garden and Object Detection API."""
 
 import dataclasses
 import functools
@@ -23,28 +23,28 @@ _MASKS = f"{_OBJECT}mask"
 
 @dataclasses.dataclass(frozen=True)
 class ModelGardenObjects:
-    """Files such as `train-00000-of-00032.tfrecord` or `pets_val.record`."""
+    """Reads files such as `train-00000-of-00032.tfrecord` or `pets_val.record`."""
 
     root: Path
     files: list[Path]
-    given_names: Sequence[str] | None = None
+    user_names: Sequence[str] | None = None
     name = "Model Garden TFRecord"
     parts = ()
 
     @classmethod
     def recognise(cls, root: Path, names: Sequence[str] | None) -> "ModelGardenObjects | None":
-        """`names` are those of the labels from 1, for objects that have no text."""
-        folders = [each for each in subfolders(root) if re.fullmatch(SPLIT, each.name, re.I)]
-        files = record_files(root) or [path for each in folders for path in record_files(each)]
+        """Finds TFRecords. `names` name the labels from 1, for objects that have no text."""
+        folders = [folder for folder in subfolders(root) if re.fullmatch(SPLIT, folder.name, re.I)]
+        files = record_files(root) or [path for folder in folders for path in record_files(folder)]
         return cls(root, files, names) if files else None
 
     def splits(self) -> list[str]:
-        """Any word of a file's name may be one."""
+        """Returns every word of the files' names, since any of them may be a split."""
         names = " ".join(self._name(path).lower().rpartition(".")[0] for path in self.files)
         return list(dict.fromkeys(re.findall("[a-z]+", names) + re.findall("[a-z]+[0-9]+", names)))
 
     def class_names(self) -> None:
-        """Each object names its own."""
+        """Returns None, since each object names its own class."""
 
     def listing(self, split: str, masks: bool) -> Listing:
         names: dict[int, str] = {}
@@ -66,7 +66,7 @@ class ModelGardenObjects:
     def _record(
         self, example: Example, features: Features, names: dict[int, str], masks: bool
     ) -> Record:
-        """Adds the classes that it meets to `names`."""
+        """Makes the record of one example, and adds new classes to `names`."""
         keys = {
             **{side: f"{_OBJECT}bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax")},
             **{key: _OBJECT + key for key in ("area", "is_crowd", "difficult")},
@@ -92,19 +92,19 @@ class ModelGardenObjects:
         return example_objects.record(example, features, "image/encoded", columns, labels, read)
 
     def _name(self, path: Path) -> str:
-        """In a split's folder, that alone says which split it is."""
+        """Returns the name that tells a file's split. In a split's folder, it is the folder's."""
         return path.name if path.parent == self.root else f"{path.parent.name}.records"
 
     def _name_of(self, category_id: int) -> str:
-        names = self.given_names or ()
+        names = self.user_names or ()
         return names[category_id - 1] if 0 < category_id <= len(names) else f"class_{category_id}"
 
 
 def _split_of(name: str, wanted: str) -> str | None:
-    """The last word of the name that is `wanted` or a usual split, so that no file is in two."""
+    """Returns the last word of `name` that is `wanted` or a usual split: a file has one split."""
     words = rf"(?<![a-z])({re.escape(wanted)}|train|val|test)(?:id|idation|ing)?(?![a-z])"
-    found = re.findall(words, name, re.IGNORECASE)
-    return found[-1].lower() if found else None
+    matches = re.findall(words, name, re.IGNORECASE)
+    return matches[-1].lower() if matches else None
 
 
 def _read_masks(example: Example) -> list[rle.Rle]:

@@ -1,4 +1,4 @@
-"""TensorFlow Datasets of objects or of plain images. The one import of that library."""
+"""Reads TensorFlow Datasets of objects or of images. No other module imports that library."""
 
 import contextlib
 import dataclasses
@@ -27,7 +27,7 @@ _KEYS = {
 
 @dataclasses.dataclass(frozen=True)
 class TfdsObjects:
-    """A prepared data set: `root` holds its `dataset_info.json` and its TFRecords."""
+    """Reads objects from a prepared folder, which holds `dataset_info.json` and TFRecords."""
 
     root: Path
     name = "TFDS"
@@ -41,7 +41,7 @@ class TfdsObjects:
         return list(_info(self.root).splits)
 
     def class_names(self) -> None:
-        """Its features list them."""
+        """Returns None, since the listing has the names."""
 
     def listing(self, split: str, masks: bool) -> Listing:
         refuse_masks(masks)
@@ -62,7 +62,7 @@ class TfdsObjects:
 
 @dataclasses.dataclass(frozen=True)
 class TfdsImages:
-    """A prepared data set with an `image` in each example, and perhaps a `label`."""
+    """Reads a prepared data set with an `image` in each example, and perhaps a `label`."""
 
     root: Path
     name = "TFDS"
@@ -106,7 +106,7 @@ def image_classes(info: Any) -> list[str]:
 
 
 def prepared_folder(name: str, require_fit: Callable[[Any], object] | None = None) -> Path:
-    """Where TFDS keeps the data set `name`, downloading and preparing it if it is not there.
+    """Returns TFDS's folder of the data set `name`, and downloads and prepares it if needed.
 
     Args:
         require_fit: Sees its info before any download. By default it must have objects.
