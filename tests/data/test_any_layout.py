@@ -5,7 +5,6 @@ import json
 import numpy as np
 import pytest
 
-from tests.support import runs
 from tests.support.folders import (
     SPLITS,
     advice,
@@ -18,7 +17,10 @@ from tests.support.folders import (
     samples,
     save,
 )
+from zoo import data
+from zoo.data.check.usable import require_usable
 from zoo.data.readers.layout.patterns import Pattern
+from zoo_recipes import segmentation_voc
 
 
 def assert_masks(dataset, expected=mask):
@@ -60,7 +62,7 @@ def test_patterns(text, path, fields):
         ("S-9_{split}_Data/S_{n}.jpg", "S-9_{split}_Part_One_Of_The_Truth/S_{n}_outline.png"),
     ],
 )
-def test_one_reading_is_taken_and_its_flags_say_the_same(images, labels, tmp_path):
+def test_one_pairing_is_taken_and_its_flags_say_the_same(images, labels, tmp_path):
     root = lay_out(tmp_path, **{images: photo, labels: mask})
     guessed = check("segmentation", root)
     named = check("segmentation", root, *advice(guessed.notes))
@@ -70,7 +72,7 @@ def test_one_reading_is_taken_and_its_flags_say_the_same(images, labels, tmp_pat
         assert_masks(dataset)
 
 
-def test_two_readings_are_both_offered(tmp_path):
+def test_two_pairings_are_both_offered(tmp_path):
     flipped = {
         "raw/{word}.png": photo,
         "anna/{word}.png": mask,
@@ -146,7 +148,7 @@ def test_split_lists_are_honoured_wherever_they_lie(train, val, line, tmp_path):
     save(root / val, "\n".join(line.format(n=n) for n in (0, 2, 9)))
     dataset = check("segmentation", root)
     assert [[r.name for r in each] for each in (dataset.train, dataset.val)] == [[*"513"], [*"02"]]
-    assert "lists 1 images that have no labels" in dataset.notes and "images/4.png" in dataset.notes
+    assert "lists 1 image that is unlabelled" in dataset.notes and "images/4.png" in dataset.notes
 
 
 @pytest.mark.parametrize(
@@ -196,7 +198,7 @@ def test_pairs_in_two_folders_are_not_cut_in_half(source, target, is_named, tmp_
         np.testing.assert_array_equal(sample["source"][..., 0], mask(number))
 
 
-def test_each_file_is_used_or_counted_under_a_reason(tmp_path):
+def test_each_file_is_used_or_counted_under_a_reason(tmp_path, caplog):
     root = lay_out(
         tmp_path / "data", **{"{split}/images/{n}.png": photo, "{split}/masks/{n}.png": mask}
     )
@@ -204,10 +206,21 @@ def test_each_file_is_used_or_counted_under_a_reason(tmp_path):
     save(root / "rejected/7.png", photo(7))
     for name in "classes.txt", "README.md", ".git/a/b", "old/run/data_report.json", "boxes.json":
         save(root / name, "ground\nant\nbee")
-    runs.main(*runs.flags(root, tmp_path / "run"), "--mode=check_data")
-    counted = json.loads((tmp_path / "run/data_report.json").read_text())["files"]
-    others = {each["examples"][0]: each["count"] for each in counted["others"].values()}
-    assert counted["used"] == 12 and len(others) == 7
-    assert 12 + sum(others.values()) == sum(each.is_file() for each in root.rglob("*"))
+    caplog.set_level("INFO", "zoo")
+    config = segmentation_voc.command_line.parse([f"--data_dir={root}"])
+    require_usable(data.open_dataset(config.data), config, tmp_path / "report.json")
+    files = json.loads((tmp_path / "report.json").read_text())["files"]
+    assert {reason: entry["examples"] for reason, entry in files["others"].items()} == {
+        "files of unused splits": ["test/images/9.png"],
+        "unused pictures": ["rejected/7.png"],
+        "unused files that may hold labels": ["boxes.json"],
+        "class lists, split lists or settings files": ["classes.txt"],
+        "files of other types": ["README.md"],
+        "hidden or system files": [".git/a/b"],
+        "files of training runs": ["old/run/data_report.json"],
+    }
+    assert "12 files used; " in caplog.text and "; 1 unused picture; " in caplog.text
+    others = {reason: entry["count"] for reason, entry in files["others"].items()}
+    assert files["used"] + sum(others.values()) == sum(each.is_file() for each in root.rglob("*"))
     notes = check("segmentation", root).notes
     assert "rejected/7.png" in notes and "boxes.json" in notes and "9.png" not in notes

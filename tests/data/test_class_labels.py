@@ -69,7 +69,7 @@ def test_every_small_class_is_validated_and_may_be_called_valid(tmp_path, caplog
 
 def test_no_folder_is_dropped_in_silence(tmp_path):
     write_images(tmp_path, "train/steam/a.png", "train/diesel/b.png", "bus/c.png")
-    assert "no split, and are not used" in warnings_of(opened(tmp_path))
+    assert "no split are not used (1)" in warnings_of(opened(tmp_path))
     write_images(tmp_path, "car/d.png")
     with pytest.raises(UserError, match="may be a split, or a class like bus, car"):
         opened(tmp_path)
@@ -103,7 +103,7 @@ def test_a_trained_models_classes_go_by_name(tmp_path):
 def test_a_validation_image_that_is_trained_on_is_found(tmp_path):
     write_images(tmp_path, "train/cat/a.png", "train/dog/b.png")
     write_images(tmp_path, "val/cat/copy.png")
-    assert "1 of the 1 validation images are in the training split" in warnings_of(opened(tmp_path))
+    assert "1 of the 1 validation images is in the training split" in warnings_of(opened(tmp_path))
 
 
 def test_another_tasks_data_is_refused(own_scenes):

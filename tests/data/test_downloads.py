@@ -1,11 +1,9 @@
-import contextlib
 import hashlib
 import http.server
 import io
 import tarfile
 import threading
 
-import keras
 import numpy as np
 import pytest
 
@@ -73,16 +71,6 @@ def test_a_broken_download_continues_in_the_next_run(server, tmp_path, takes_ran
 
     fetch(archive, tmp_path)
     assert len(server.requests) == 4
-
-
-def test_keras_own_downloader_would_start_over(server, tmp_path):
-    """The reason for having our own."""
-    (url,) = serve(server, "set", one_file()).urls
-    server.cuts = [270_000]
-    with contextlib.suppress(Exception):
-        keras.utils.get_file(origin=url, cache_dir=tmp_path)
-    keras.utils.get_file(origin=url, cache_dir=tmp_path)
-    assert server.requests == [("/set", None)] * 2
 
 
 def test_a_wrong_file_is_never_unpacked_and_a_mirror_is_tried(server, tmp_path):

@@ -218,7 +218,7 @@ def test_a_format(format, tmp_path):
         (csv_runs, "masks.csv", "_ant,", "_ant,9999 1 ", "line 2 has a damaged mask"),
         (cvat, "annotations.xml", 'width="14"', 'width="15"', "mask 3 has a damaged mask"),
         (cvat, "annotations.xml", "<image", "<track/><image", "CVAT for video"),
-        (label_studio, "project-3.json", '"points"', '"dots"', "not whole"),
+        (label_studio, "project-3.json", '"points"', '"dots"', "is incomplete"),
         (via, "project.json", '"insect"', '"age": 3, "insect"', "Rename the one"),
     ],
 )

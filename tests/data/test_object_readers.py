@@ -125,7 +125,7 @@ def test_mistakes_in_coco(change, message, tmp_path):
     [
         ({"segmentation": [[]]}, "error", "masks are empty"),
         ({"bbox": [0.1, 0.1, 0.5, 0.5]}, "error", "Give them in pixels"),
-        ({"bbox": [15, 10, 35, 19]}, "warning", "3 train boxes reach well past"),
+        ({"bbox": [15, 10, 35, 19]}, "warning", "as if a corner were read as a size (3)"),
     ],
 )
 def test_a_converters_mistake_in_every_annotation(fields, severity, message, tmp_path):
@@ -204,8 +204,8 @@ def test_bad_boxes_are_named_and_dropped_and_crowds_are_not_trained_on(tmp_path)
     named = check_dataset(dataset)["splits"]["train"]["bad_boxes"]
     assert [each.rpartition(" ")[2] for each in named] == ["7", "8", "9", "10"]
     warnings = problems(tmp_path, "warning", max_objects=1)
-    assert "Dropping 4 train boxes" in warnings
-    assert "1 train images have over 1 objects (a)" in warnings and "max_objects=2" in warnings
+    assert "empty, inverted or outside their image (4)" in warnings
+    assert "1 train image has over 1 object (a)" in warnings and "max_objects=2" in warnings
 
 
 def test_classes_go_by_name_across_sets(tmp_path):

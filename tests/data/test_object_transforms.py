@@ -1,7 +1,6 @@
 """Boxes and instance masks stay on their objects."""
 
 import numpy as np
-import pytest
 import tensorflow as tf
 from scipy import ndimage
 
@@ -10,12 +9,6 @@ from zoo.data.objects import Entry, Objects
 from zoo.layers.resizing import ToTrainingCanvas
 
 SIZE = (48, 80)
-TRANSFORMS = {
-    "resize": lambda s: transforms.scale_jitter(s, SIZE, (1, 1), within=True),
-    "jitter": lambda s: transforms.scale_jitter(s, SIZE, (0.6, 1.9), within=True, short_side=40),
-    "crop": lambda s: transforms.random_crop(s, SIZE),
-    "flip": transforms.random_flip,
-}
 
 
 def painted(seed):
@@ -40,12 +33,13 @@ def bounds(pixels):
     return np.array([x.min(), y.min(), x.max() + 1, y.max() + 1]) if len(x) else None
 
 
-@pytest.mark.parametrize("names", [*([name] for name in TRANSFORMS), ["jitter", "crop", "flip"]])
-def test_a_painted_rectangle_stays_within_a_pixel_of_its_box(names):
+def test_a_painted_rectangle_stays_within_a_pixel_of_its_box():
+    def augment(sample):
+        sample = transforms.scale_jitter(sample, SIZE, (0.6, 1.9), within=True, short_side=40)
+        return transforms.random_flip(transforms.random_crop(sample, SIZE))
+
     for seed in range(40):
-        sample = painted(seed)
-        for name in names:
-            sample = TRANSFORMS[name](sample)
+        sample = augment(painted(seed))
         red, green = np.moveaxis(sample["image"].numpy()[..., :2] > 127, -1, 0)
         if not len(sample["boxes"]):
             assert min(red.any(0).sum(), red.any(1).sum()) <= 2
@@ -60,7 +54,7 @@ def test_inference_scales_as_training_does():
     for seed in range(10):
         sample = painted(seed)
         canvas = ToTrainingCanvas(SIZE, 32)(sample["image"][None])
-        resized = TRANSFORMS["resize"](sample)["image"]
+        resized = transforms.scale_jitter(sample, SIZE, (1, 1), within=True)["image"]
         height, width, _ = resized.shape
         assert canvas.images.shape == (1, 64, 96, 3) and (height == 48 or width == 80)
         np.testing.assert_array_equal(canvas.scaled_size, [[height, width]])

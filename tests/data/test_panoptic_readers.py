@@ -252,7 +252,7 @@ def test_a_description_of_ones_own(tmp_path):
             lambda root: save(
                 root / "panoptic_maps/val/0002/000001.png", in_step_format(INSTANCES * 500)
             ),
-            "instance 1000, and the divisor 1000 allows 999",
+            "instance 1000, but instance numbers must stay below",
         ),
         (
             lambda root: save(

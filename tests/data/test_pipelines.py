@@ -104,12 +104,14 @@ def test_the_draws_cover_their_ranges():
 )
 def test_colour_changes_leave_geometry_alone(make):
     sample = {**painted(3), "image": tf.cast(tf.random.uniform((30, 40, 3), 50, 200), tf.uint8)}
-    outputs = list(tf.data.Dataset.from_tensors(sample).repeat(4).map(make()).as_numpy_iterator())
+    seeds = tf.data.Dataset.range(4).map(lambda n: sample | {"seed": tf.stack([n, n])})
+    outputs = list(seeds.map(make()).as_numpy_iterator())
     for output in outputs:
         np.testing.assert_array_equal(output["mask"], sample["mask"])
         assert output["image"].shape == (30, 40, 3)
         assert 0 <= output["image"].min() <= output["image"].max() <= 255
     assert any(np.abs(output["image"] - sample["image"].numpy()).max() > 1 for output in outputs)
+    assert len({output["image"].tobytes() for output in outputs}) > 2
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -89,7 +89,7 @@ def test_the_quick_check_of_a_large_set_finds_the_same_problems(coco, monkeypatc
     said = " ".join(each["message"] for each in in_full["problems"])
     assert all(each in said for each in ("truncated", "training split too", "EXIF"))
     assert "nearly black" not in said
-    monkeypatch.setattr(report, "_MOST_IN_FULL", 0)
+    monkeypatch.setattr(report, "_MAX_FULLY_DECODED", 0)
     assert check_dataset(opened(coco)) == in_full
 
 

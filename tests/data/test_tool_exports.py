@@ -108,7 +108,7 @@ def test_yolo_as_people_leave_it(tmp_path):
     dataset = opened(tmp_path)
     assert_true_objects(dataset, [*dataset.train, *dataset.val])
     warnings = problems(tmp_path, "warning")
-    assert "count as background: c" in warnings and "have no image" in warnings
+    assert "count as background: c" in warnings and "no image for 1 label file" in warnings
     assert "masks need polygons" in problems(tmp_path, masks=True)
     assert opened(tmp_path, class_names="x,y").class_names == ["x", "y"]
     assert opened(tmp_path, class_names="dog,cat").category_ids == [1, 0]
@@ -138,7 +138,7 @@ def test_labelmes_shapes(tmp_path):
     areas = [rle.area(each) for each in objects.masks()]
     np.testing.assert_allclose(areas, [40, np.pi * 100, 32, 3], rtol=0.02)
     warnings = problems(tmp_path, "warning")
-    assert "Leaving out 2 shapes" in warnings and "no label file: new" in warnings
+    assert "Leaving out 2 points or lines" in warnings and "no label file: new" in warnings
 
 
 def test_an_export_of_crowds_alone_stops_and_has_an_override(tmp_path):
