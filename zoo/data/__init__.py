@@ -1,4 +1,4 @@
-"""Finding, checking, reading and augmenting labelled images."""
+"""Finds, checks, reads and augments labelled images."""
 
 from zoo.data import transforms
 from zoo.data.buckets import aspect_buckets

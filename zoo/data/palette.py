@@ -1,4 +1,4 @@
-"""Pascal VOC's colours for the labels 0 to 255."""
+"""Computes Pascal VOC's colours for the labels 0 to 255."""
 
 import numpy as np
 

@@ -1,4 +1,4 @@
-"""The things in a demo scene, as polygons in a box from (-1, -1) to (1, 1), with y downwards.
+"""Defines a demo scene's things, as polygons from (-1, -1) to (1, 1), with y downwards.
 
 A part names a paint, and each thing gets its paints at random: colour never tells the class.
 """

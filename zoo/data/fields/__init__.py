@@ -1,4 +1,4 @@
-"""The fields that a sample may have, and the kind of each.
+"""Registers the built-in fields of a sample, each with its kind.
 
 A field's kind gives its dtype and shape, and says how it is moved, filtered and padded.
 """

@@ -1,4 +1,4 @@
-"""Affine maps from one image to another, and how each moves pixels and coordinates.
+"""Moves pixels and coordinates by an affine map from one image to another.
 
 `Affine` takes any matrix. Its subclasses are the axis-aligned maps, which move pixels much faster.
 A transform picks the class, so that the choice costs nothing in the graph.

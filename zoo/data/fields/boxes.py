@@ -1,4 +1,4 @@
-"""Upright boxes as a kind of field."""
+"""Defines upright boxes as a kind of field."""
 
 import dataclasses
 

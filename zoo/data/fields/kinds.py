@@ -1,4 +1,4 @@
-"""The base of all kinds of field, and the two kinds that have no position in the image."""
+"""Defines the base of all kinds of field, and the two kinds without a position in the image."""
 
 import abc
 import dataclasses

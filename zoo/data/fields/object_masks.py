@@ -1,4 +1,4 @@
-"""Instance masks as a kind of field."""
+"""Defines instance masks as a kind of field."""
 
 import dataclasses
 

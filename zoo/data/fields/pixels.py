@@ -1,4 +1,4 @@
-"""The kinds of field that have a value at each pixel."""
+"""Defines the kinds of field that have a value at each pixel."""
 
 import dataclasses
 

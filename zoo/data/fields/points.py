@@ -1,4 +1,4 @@
-"""Points on objects as a kind of field."""
+"""Defines points on objects as a kind of field."""
 
 import dataclasses
 

@@ -1,4 +1,4 @@
-"""One file per task, which opens its data in any layout."""
+"""Opens a task's data in any layout. Each task has a file here."""
 
 from collections.abc import Mapping
 

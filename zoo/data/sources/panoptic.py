@@ -16,6 +16,8 @@ from zoo.data.sources.locating import Format, layout_error, locate
 from zoo.data.sources.splitting import Splits, stored_name
 from zoo.errors import UserError
 
+_Reader = Layout | object_sources.Source
+
 
 def _read_images(config: PanopticData, root: Path, request: Request) -> Dataset:
     return open_segments(config, root, request.depth, train=request.train, val=request.val)
@@ -85,15 +87,14 @@ def open_segments(
     )
 
 
-def _find(directory: Path, config: PanopticData) -> Layout | object_sources.Source:
-    def recognise(root: Path) -> Layout | object_sources.Source | None:
+def _find(directory: Path, config: PanopticData) -> _Reader:
+    def recognise(root: Path) -> _Reader | None:
         panoptic = next(filter(None, (layout.recognise(root) for layout in LAYOUTS)), None)
         return panoptic or object_sources.recognise(root, needs_masks=True)
 
     expected = f"the layout of {', '.join(layout.name for layout in LAYOUTS)}"
     if not isinstance(config, VideoData):
-        formats: Sequence[Format[Layout | object_sources.Source]]
-        formats = object_sources.label_formats(None, needs_masks=True)
+        formats: Sequence[Format[_Reader]] = object_sources.label_formats(None, needs_masks=True)
         return locate(
             directory, config, recognise, formats, f"{expected}, polygons or instance masks"
         )

@@ -1,4 +1,4 @@
-"""Augmentations of one sample from `training_samples`, for use in `Dataset.map`.
+"""Augments one sample from `training_samples`, for use in `Dataset.map`.
 
 Each draws from the sample's "seed" and passes a new one on. Images come out as float32 in 0..255,
 until `as_uint8`. Every other field moves with them as its kind says, and a field that has not been

@@ -1,4 +1,4 @@
-"""Colour jitter and RandAugment."""
+"""Changes colours at random, by colour jitter and RandAugment."""
 
 from collections.abc import Callable
 

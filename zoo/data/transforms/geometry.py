@@ -1,4 +1,4 @@
-"""The geometric transforms. Each draws the parameters of an affine map, and calls `warp`."""
+"""Flips, crops and resizes samples. Each transform draws an affine map, and calls `warp`."""
 
 import math
 from collections.abc import Sequence

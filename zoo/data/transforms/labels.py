@@ -1,4 +1,4 @@
-"""Class labels as probabilities, and the transforms that mix two images with theirs."""
+"""Turns class labels into probabilities, and mixes pairs of images with their labels."""
 
 from collections.abc import Callable
 
