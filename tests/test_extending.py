@@ -3,6 +3,7 @@
 import json
 import shlex
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tests.support.processes import RECIPE, ROOT, run
 from tests.test_docs import blocks
 from zoo import data, tasks
 from zoo.config.sections.data import DetectionData, SegmentationData
+from zoo.data.fields import schema
 from zoo.errors import UserError
 from zoo.evaluation.protocol import better_is
 
@@ -20,7 +22,7 @@ PAGE = ROOT / "docs/extending.md"
 
 
 def test_the_page_trains_and_exports(tmp_path):
-    (source,), (commands,) = blocks(PAGE, "python"), blocks(PAGE, "sh")
+    (source, _), (commands,) = blocks(PAGE, "python"), blocks(PAGE, "sh")
     assert len(source.splitlines()) < 60
     (tmp_path / "my_parts.py").write_text(source)
     rows = ["split,image,mask"]
@@ -94,6 +96,12 @@ def test_mistakes_in_own_records_are_named(train, val, message):
 
     with pytest.raises(UserError, match=message):
         data.open_dataset(DetectionData(dataset="own:faulty"))
+
+
+def test_the_pages_field_turns_with_the_image():
+    with mock.patch.dict(schema.FIELDS):
+        exec(blocks(PAGE, "python")[1], names := {"__name__": "example"})
+    assert names["mirrored"]["heading"].numpy().tolist() == [[-1, 0]]
 
 
 def test_the_pages_task_chooses_by_its_own_score():

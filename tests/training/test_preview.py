@@ -19,14 +19,14 @@ def test_anchor_coverage(anchor_scale, is_covered, scenes, tmp_path):
         "--image_size=96x128",
         f"--set=model.kwargs.anchor_scale={anchor_scale}",
     ]
-    before = memo.stamp(sorted(scenes.rglob("*")))
+    before = memo.fingerprint(sorted(scenes.rglob("*")))
     detection_coco.main(detection_coco.command_line.parse(flags))
 
     report = json.loads((tmp_path / "data_report.json").read_text())
     assert report["anchor_coverage"] > 0.8 if is_covered else report["anchor_coverage"] < 0.1
     assert any("Anchors cover" in each["message"] for each in report["problems"]) != is_covered
     assert np.std(Image.open(tmp_path / "data_samples.jpg")) > 20
-    assert memo.stamp(sorted(scenes.rglob("*"))) == before
+    assert memo.fingerprint(sorted(scenes.rglob("*"))) == before
 
 
 def test_the_anchors_that_are_measured_are_those_that_are_trained():

@@ -1,7 +1,7 @@
-"""The objects of one image, in the one form that every reader gives them."""
+"""Holds the objects of one image, in the form that all readers share."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ BACKGROUND_NAMES = ("background", "_background_", "__background__")
 
 
 class Entry(NamedTuple):
-    """One object, as a reader finds it. The fields are those of `Objects`."""
+    """Describes one object as a reader finds it. `Objects` explains the attributes."""
 
     name: str
     box: Sequence[float]
@@ -27,7 +27,7 @@ class Entry(NamedTuple):
 
 @dataclasses.dataclass(frozen=True, slots=True, eq=False)
 class Objects:
-    """N labelled objects, bad boxes included.
+    """Holds the N labelled objects of one image, invalid boxes included.
 
     Attributes:
         source: The file that lists them, and `names` their entries in it, for messages.
@@ -39,6 +39,7 @@ class Objects:
         size: The image's (height, width), if the source states it.
         masks: Returns each object's mask. None for boxes alone.
         void: Returns the pixels that count for nothing once the masks are painted.
+        fields: More labels, each `[N, ...]`, by the names given to `transforms.register_field`.
     """
 
     source: str
@@ -51,6 +52,7 @@ class Objects:
     size: tuple[int, int] | None = None
     masks: Callable[[], Sequence[rle.Rle]] | None = None
     void: Callable[[], rle.Rle] | None = None
+    fields: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def of(
@@ -60,7 +62,7 @@ class Objects:
         size: tuple[int, int] | None = None,
         masks: Callable[[], Sequence[rle.Rle]] | None = None,
     ) -> "Objects":
-        """From one `Entry` for each object. The other arguments are the attributes."""
+        """Makes the objects from one `Entry` each. The other arguments become attributes."""
 
         def column(field: str, dtype: type) -> np.ndarray:
             return np.array([getattr(entry, field) for entry in entries], dtype)
@@ -77,13 +79,13 @@ class Objects:
             masks,
         )
 
-    def is_sound(self, size: Sequence[int]) -> np.ndarray:
-        """`[N]`: False where a box is inverted, empty, not finite or wholly outside the image."""
+    def is_valid_box(self, size: Sequence[int]) -> np.ndarray:
+        """Returns bool `[N]`, False for boxes that are empty, not finite or outside the image."""
         boxes = self._clipped(size)
         return (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & np.isfinite(self.boxes).all(axis=1)
 
     def masks_at(self, size: Sequence[int]) -> Sequence[rle.Rle]:
-        """The masks, which must be of the image's `size`."""
+        """Returns the N masks, and raises an error if one is not of the image's `size`."""
         assert self.masks is not None
         masks = self.masks()
         for name, (height, width) in zip(self.names, (m["size"] for m in masks), strict=True):
@@ -94,11 +96,17 @@ class Objects:
                 )
         return masks
 
+    @property
+    def keys(self) -> list[str]:
+        """The names of the fields that `sample` returns."""
+        return ["boxes", "classes", *self.fields, *["instance_masks"] * (self.masks is not None)]
+
     def sample(self, size: Sequence[int]) -> dict[str, np.ndarray]:
-        """What there is to train on in an image of `size`."""
-        kept = np.flatnonzero(self.is_sound(size) & ~self.is_crowd).tolist()
+        """Returns the fields to train on in an image of `size`, without crowds and bad boxes."""
+        kept = np.flatnonzero(self.is_valid_box(size) & ~self.is_crowd).tolist()
         boxes = self._clipped(size)[kept]
         sample = {"boxes": boxes, "classes": self.classes[kept]}
+        sample |= {name: values[kept] for name, values in self.fields.items()}
         if self.masks is not None:
             masks = self.masks_at(size)
             sample["instance_masks"] = crop_masks([masks[i] for i in kept], boxes, MASK_SIZE)

@@ -111,10 +111,10 @@ def _annotations(
     """Makes an image's COCO annotations. A crowd's mask is its box, and bad boxes are left out."""
     objects, size = record.objects, image.shape[:2]
     assert objects is not None and dataset.category_ids is not None
-    boxes, is_sound = objects.boxes.clip(0, [size[1], size[0]] * 2), objects.is_sound(size)
-    masks = iter(outliner(image, boxes[is_sound & ~objects.is_crowd]))
+    boxes, is_valid_box = objects.boxes.clip(0, [size[1], size[0]] * 2), objects.is_valid_box(size)
+    masks = iter(outliner(image, boxes[is_valid_box & ~objects.is_crowd]))
     annotations = []
-    for index in np.flatnonzero(is_sound):
+    for index in np.flatnonzero(is_valid_box):
         (left, top, right, bottom), is_crowd = boxes[index].tolist(), objects.is_crowd[index]
         mask = (
             {"segmentation": rle.encode(_filled(boxes[index], size))} if is_crowd else next(masks)

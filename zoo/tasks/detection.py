@@ -12,7 +12,7 @@ from zoo import evaluation, models, serving
 from zoo.config import DetectionConfig
 from zoo.config.tasks.detection import DetectionInferenceConfig
 from zoo.data import Dataset
-from zoo.data.instances import found_objects
+from zoo.data.instances import to_instances
 from zoo.data.sources.detection import SOURCE
 from zoo.data.writers.base import Categories
 from zoo.data.writers.formats import WRITERS, MakeWriter
@@ -110,7 +110,7 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
 
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
         image, count = as_bytes(sample["image"]), np.array(np.sum(sample["classes"] >= 0))
-        objects = found_objects({**sample, "count": count}, image.shape[:2])
+        objects = to_instances({**sample, "count": count}, image.shape[:2])
         return [draw_objects(image, objects, dataset.class_names, drawing_step(image))]
 
     def check_samples(

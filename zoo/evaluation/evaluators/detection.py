@@ -9,7 +9,7 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo.data import Record, rle
-from zoo.data.instances import Instance, found_objects
+from zoo.data.instances import Instance, to_instances
 from zoo.evaluation import mistakes
 from zoo.evaluation.metrics.average_precision import CocoAccumulator, Document, coco_scores, key_of
 from zoo.evaluation.metrics.matching import f1_score
@@ -54,7 +54,7 @@ class DetectionEvaluator:
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
     ) -> float | None:
         size = sample["image"].shape[:2]
-        found, truth = found_objects(measured, size), self._truth(record, size)
+        found, truth = to_instances(measured, size), self._truth(record, size)
         self._coco.add(record, size, truth, [self._entry(each) for each in found])
         return None  # An image's F1 depends on the thresholds, and so waits for `review`.
 
@@ -100,7 +100,7 @@ class DetectionEvaluator:
     def draw(
         self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
     ) -> Image.Image:
-        detections = found_objects(measured, sample["image"].shape[:2])
+        detections = to_instances(measured, sample["image"].shape[:2])
         return self._draw(record, list(filter(self._is_kept, map(self._entry, detections))))
 
     def review(self, records: Sequence[Record]) -> Iterator[Reviewed]:
@@ -172,5 +172,5 @@ def _true_objects(record: Record, size: tuple[int, int]) -> dict[int, Instance]:
     masks = objects.masks_at(size) if objects.masks else [None] * len(objects.names)
     return {
         index: Instance(objects.boxes[index], int(objects.classes[index]), None, masks[index])
-        for index in np.flatnonzero(objects.is_sound(size)).tolist()
+        for index in np.flatnonzero(objects.is_valid_box(size)).tolist()
     }

@@ -13,7 +13,7 @@ from zoo.config import InferenceConfig
 from zoo.config.sections.data import DataConfig
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, Picture, read_image
 from zoo.data.readers.images.decoding import Decoding
-from zoo.data.sources.registered import is_own
+from zoo.data.sources.registered import is_registered
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
 from zoo.runs.commands.predict import TAKES_NO_INPUT, log_threshold
@@ -68,7 +68,7 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
 
 def _is_at_hand(data: DataConfig) -> bool:
     """Returns whether the data can be read without a download."""
-    return bool(data.dir and data.dir.exists()) or data.dataset == "demo" or is_own(data)
+    return bool(data.dir and data.dir.exists()) or data.dataset == "demo" or is_registered(data)
 
 
 def _example_images(task: Task, config: InferenceConfig, output_dir: Path) -> list[np.ndarray]:

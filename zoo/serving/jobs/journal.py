@@ -66,7 +66,9 @@ class Journal:
 
 
 def key_of(model: keras.Model, settings: str, inputs: Iterable[Path]) -> str:
-    digest = hashlib.sha256(f"{settings} {memo.stamp(inputs)}".encode(errors="backslashreplace"))
+    digest = hashlib.sha256(
+        f"{settings} {memo.fingerprint(inputs)}".encode(errors="backslashreplace")
+    )
     for weight in model.weights:
         digest.update(keras.ops.convert_to_numpy(weight).tobytes())
     return digest.hexdigest()

@@ -11,7 +11,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.config.tasks.base import BEST_F1, Threshold
-from zoo.data.instances import found_objects
+from zoo.data.instances import to_instances
 from zoo.data.spool import write_document
 from zoo.errors import UserError
 from zoo.layers.resizing import Canvas
@@ -128,7 +128,7 @@ class DetectionPredictor(ImagePredictor):
         return DetectionResult(prediction, item, self.model.class_names)
 
     def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
-        for each in found_objects(prediction, image.shape[:2]):
+        for each in to_instances(prediction, image.shape[:2]):
             entry = {
                 "file_name": name,
                 **({"frame": int(prediction["frame"]), "track_id": each.id} if each.id else {}),

@@ -5,7 +5,7 @@ from typing import Any, Self
 import numpy as np
 
 from zoo.data import rle
-from zoo.data.instances import Instance, found_objects
+from zoo.data.instances import Instance, to_instances
 from zoo.reporting.drawing.detections import draw_objects
 from zoo.serving.results.base import Result
 
@@ -24,7 +24,7 @@ class DetectionResult(Result):
         return self._with({key: array[self["scores"] > threshold] for key, array in self.items()})
 
     def instances(self) -> list[Instance]:
-        return found_objects(self, self.size)
+        return to_instances(self, self.size)
 
     def to_dict(self) -> dict[str, Any]:
         has_masks = "instance_masks" in self

@@ -197,11 +197,11 @@ def _proportions(sample: Sequence[Record]) -> _Proportions:
     for record in sample:
         size, objects = np.array(upright_size(record.image)), record.objects
         assert objects is not None
-        is_sound = objects.is_sound(size.tolist())
-        boxes = objects.boxes[is_sound]
+        is_valid_box = objects.is_valid_box(size.tolist())
+        boxes = objects.boxes[is_valid_box]
         shapes.append(size / size.min())
         sides += (np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)) / size.min()).tolist()
-        classes += objects.classes[is_sound].tolist()
+        classes += objects.classes[is_valid_box].tolist()
     medians = [np.median(np.compress(np.equal(classes, each), sides)) for each in set(classes)]
     height, width = np.median(shapes, axis=0).tolist()
     # Among many classes, the smallest is often one image's crowd of specks.
