@@ -49,9 +49,10 @@ def read_through(model, folder, images=IMAGES, gigabytes=1):
             lambda: {"image": IMAGES[:, :30], "mask": MASKS[:, :30]},
         ),
         (lambda: detectors.detector("RetinaNet"), detectors.images_with_objects),
-        (
+        pytest.param(
             lambda: panoptic.model("PanopticDeepLab"),
             lambda: panoptic.batch_with_targets("PanopticDeepLab"),
+            marks=pytest.mark.slow,
         ),
     ],
     ids=["DINOv2", "RetinaNet", "PanopticDeepLab"],

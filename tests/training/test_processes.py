@@ -46,7 +46,7 @@ def test_a_killed_run_ends_as_an_unbroken_one(scenes, tmp_path):
         settings = ("--epochs=6", "checkpoints.every_steps=3", witness(steps, pause=0.1))
         return *COMMAND, *runs.flags(scenes, model_dir, *settings)
 
-    processes.run(*command(tmp_path / "unbroken", tmp_path / "all steps"))
+    runs.main(*command(tmp_path / "unbroken", tmp_path / "all steps")[len(COMMAND) :])
     kill_and_resume(command, tmp_path, kill_points=2, seed=0)
     runs.assert_same_run(tmp_path / "run", tmp_path / "unbroken")
 

@@ -166,12 +166,14 @@ class Run(Generic[Config]):
         """
         config, dataset = self.config, self.dataset
         batches = functools.partial(make_batches, dataset, model, config)
-        whole = tf.distribute.InputContext()
-        self.on_chief(lambda: preview(self.task, batches(0, whole), model, dataset, self.directory))
+        from_the_start = functools.cache(lambda: batches(0, tf.distribute.InputContext()))
+        self.on_chief(lambda: preview(self.task, from_the_start(), model, dataset, self.directory))
         cache = self._feature_cache(model)
 
         def of_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
-            own = batches(self.start.step, context)
+            # A new run on one device reuses the preview's pipeline, which is slow to trace.
+            is_same = self.start.step == 0 and context.num_replicas_in_sync == 1
+            own = from_the_start() if is_same else batches(self.start.step, context)
             return cache.attach(own) if cache else own
 
         return self.strategy.distribute_datasets_from_function(of_worker)
