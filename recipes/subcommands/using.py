@@ -60,6 +60,7 @@ def _run(model: str, arguments: flags.Arguments) -> None:
     from zoo.runs.locating import locate
 
     task, config = locate(model, arguments)
+    task.check_mode(config.mode)
     command_line.check_paths(config)
     console.show_log(config.logging.level)
     run_command(task, config, task.evaluator)

@@ -48,7 +48,7 @@ def test_a_run_is_whole_once_it_is_made(scenes, tmp_path):
     runs.train(scenes, tmp_path, "--epochs=1")
     with training.Run(segmentation_voc.command_line.parse(runs.flags(scenes, tmp_path))) as run:
         assert (run.start.step, run.steps_per_epoch, len(run.class_counts)) == (4, 4, 5)
-        assert run.open_dataset() is run.dataset
+        assert (len(run.dataset.train), len(run.dataset.val)) == (16, 7)
 
 
 def test_a_runs_detector_file_holds_its_selection(scenes, tmp_path):

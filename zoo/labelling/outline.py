@@ -89,8 +89,8 @@ class _Outliner:
             return []
         digest = hashlib.sha256(f"{image.shape}{boxes.tolist()}".encode() + image.tobytes())
         if not (path := self._folder / f"{digest.hexdigest()}.json").is_file():
-            answers = zip(boxes, self._predictor.outline(image, boxes), strict=True)
-            masks = [_within(box, mask[0], score[0]) for box, (mask, score) in answers]
+            outlines = zip(boxes, self._predictor.with_options(boxes).outline(image), strict=True)
+            masks = [_within(box, mask[0], score[0]) for box, (mask, score) in outlines]
             files.write_json(path, {"masks": masks})
         return _read(path)["masks"]
 

@@ -11,7 +11,7 @@ from PIL import Image
 from zoo import files, serving
 from zoo.config import InferenceConfig, flags
 from zoo.config.command_line import check_paths
-from zoo.config.tasks.base import BEST_F1, Threshold, checked_threshold
+from zoo.config.tasks.base import BEST_F1, Threshold
 from zoo.config.tasks.gan import GanPrediction
 from zoo.config.validation import validate
 from zoo.errors import UserError
@@ -64,7 +64,7 @@ class TrainedModel:
     @property
     def threshold(self) -> float | None:
         """The threshold of the classes that have none of their own. None if the model has none."""
-        return self._at(None).threshold
+        return self._current().threshold
 
     @property
     def class_thresholds(self) -> dict[str, float]:
@@ -75,9 +75,7 @@ class TrainedModel:
         pairs = zip(self.class_names, stored.per_class, strict=False)
         return {name: threshold for name, threshold in pairs if threshold is not None}
 
-    def predict(
-        self, images: AnyImage | Iterable[AnyImage], threshold: Threshold = None, **prompts: Any
-    ) -> Any:
+    def predict(self, images: AnyImage | Iterable[AnyImage], *args: Any, **options: Any) -> Any:
         """Returns a `Result` for an image, and a list of them for a list.
 
         A folder gives a sequence and a video an iterator, both lazy. In a video, a detector's
@@ -85,12 +83,12 @@ class TrainedModel:
 
         Args:
             images: Paths, PIL images, or uint8 arrays `[H, W]` or `[H, W, 3 or 4]` in RGB order.
-            threshold: Replaces the model's own, for all classes.
-            prompts: For SAM: `boxes`, `points`, `point_labels` and `multimask`.
+            options: A `threshold`, which replaces the model's own for all classes. SAM takes
+                `boxes`, `points`, `point_labels` and `multimask` instead.
         """
         if not self.takes_images:
             raise UserError("This model samples from noise, and takes no images. Call `sample`.")
-        predictor, path = self._at(threshold).with_prompts(**prompts), as_path(images)
+        predictor, path = self._current().with_options(*args, **options), as_path(images)
 
         def results(inputs: Iterable[Input], is_clip: bool = False) -> Iterator[Result]:
             pairs = predictor.predict_stream(inputs, is_clip=is_clip)
@@ -137,7 +135,7 @@ class TrainedModel:
             threshold=threshold,
             label_format=label_format,
         )
-        return write_predictions(self._task, self._at(threshold), config)
+        return write_predictions(self._task, self._current().with_options(threshold), config)
 
     def evaluate(
         self,
@@ -179,15 +177,16 @@ class TrainedModel:
         return folder if format == "saved_model" else folder / FORMATS[format].MARKER
 
     def _command(self, mode: str, settings: Settings = None, **keywords: Any) -> InferenceConfig:
+        self._task.check_mode(mode)
         config = with_arguments(
             self.config, flags.of_keywords({"mode": mode, **keywords}, settings)
         )
         check_paths(config)
         return config
 
-    def _at(self, threshold: Threshold) -> serving.Predictor:
-        chosen = self.config.threshold if threshold is None else checked_threshold(threshold)
-        return self._predictor.at_threshold(chosen)
+    def _current(self) -> serving.Predictor:
+        """Returns the predictor at the model's thresholds, which `evaluate` may have added."""
+        return self._predictor.at_threshold(self.config.threshold)
 
     def __repr__(self) -> str:
         classes = f", {len(self.class_names)} classes" if self.class_names else ""

@@ -92,6 +92,9 @@ class Task(Generic[Config, Model]):
                 "model.kwargs.norm=group."
             )
 
+    def check_mode(self, mode: str) -> None:
+        """Refuses "predict", "eval" or "export" if that command cannot run the task's models."""
+
     def settings_of(self, model_config: Mapping[str, Any]) -> Settings:
         """Returns the dotted settings that describe a model with that `get_config()`."""
         size = model_config.get("image_size")

@@ -29,11 +29,6 @@ def create_predictor(task: Task, config: InferenceConfig, model: keras.Model) ->
 
 def write_predictions(task: Task, predictor: Predictor, config: InferenceConfig) -> Path:
     """Predicts `config.input`, and returns the folder that it has written."""
-    if predictor.takes_prompts:
-        raise UserError(
-            "This model needs prompts. To outline boxes, use `zoo label`, or a detector with --set "
-            "inference.masks=sam_vit_base. In Python, give `predict` boxes or points."
-        )
     if predictor.takes_images and config.input is None:
         raise UserError("Predicting needs --input: an image, a video or a folder.")
     if not predictor.takes_images and config.input is not None:

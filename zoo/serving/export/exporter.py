@@ -103,8 +103,6 @@ def export_model(
 
 def require_support(predictor: Predictor, format: str, precision: str, for_cpu: bool) -> None:
     """Refuses an export that cannot be made, before any work."""
-    if not predictor.formats:
-        raise UserError(f"A {type(predictor.model).__name__} cannot be exported.")
     if format not in predictor.formats:
         raise UserError(
             f"This model, with these settings, exports to {' and '.join(predictor.formats)}, and "

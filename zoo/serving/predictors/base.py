@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from zoo import files
-from zoo.config.tasks.base import Threshold
+from zoo.config.tasks.base import Threshold, checked_threshold
 from zoo.data.readers.images.decoding import PLAIN, Decoding
 from zoo.data.spool import Spool
 from zoo.errors import UserError
@@ -82,11 +82,9 @@ class Predictor:
             raise UserError(NO_THRESHOLD)
         return self
 
-    def with_prompts(self, **prompts: Any) -> Self:
-        """Returns a predictor that is given those prompts with each image."""
-        for name in prompts:
-            raise UserError(f"This model's predict takes no {name}. Leave it out.")
-        return self
+    def with_options(self, threshold: Threshold = None) -> Self:
+        """Returns a predictor that applies the further arguments of one call of `predict`."""
+        return self if threshold is None else self.at_threshold(checked_threshold(threshold))
 
     def signatures(self) -> dict[str, Signature]:
         """Returns the functions to export by name, with "serving_default" among them."""

@@ -19,7 +19,6 @@ from zoo.serving.predictors.base import (
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.prompts import PromptResult
 
-_KEYWORDS = ("boxes", "points", "point_labels", "multimask")
 _IMAGE = tf.TensorSpec([None, None, 3], tf.uint8)
 
 
@@ -34,13 +33,26 @@ class PromptPredictor(Predictor):
         self._encode = traced(model.encode, [_IMAGE])
         self._decode = traced(self._masks, None)
         self._latest: list[tuple[np.ndarray, ImageEmbedding]] = []  # Copies share the list.
-        self._prompts: dict[str, Any] = {}
+        self._prompts: list[Arrays] = []
+        self._multimask = False
 
-    def with_prompts(self, **prompts: Any) -> Self:
-        """Takes the keywords of `outline`."""
-        super().with_prompts(**{key: None for key in prompts if key not in _KEYWORDS})
+    def with_options(
+        self,
+        boxes: ArrayLike | None = None,
+        points: ArrayLike | None = None,
+        point_labels: ArrayLike | None = None,
+        multimask: bool = False,
+    ) -> Self:
+        """Returns a predictor that outlines P objects in each image.
+
+        Args:
+            boxes: `[4]` or `[P, 4]` as left, top, right, bottom, in pixels.
+            points: x and y: `[2]` or `[K, 2]` for one object, or `[P, K, 2]`.
+            point_labels: For each point: 1 on the object (the default), 0 off it, -1 to skip it.
+            multimask: Gives three readings of each prompt, on a further axis after P.
+        """
         other = copy.copy(self)
-        other._prompts = prompts
+        other._prompts, other._multimask = _prompts(boxes, points, point_labels), multimask
         return other
 
     def predict_stream(
@@ -48,8 +60,8 @@ class PromptPredictor(Predictor):
     ) -> Iterator[tuple[Input, Arrays]]:
         """Yields boolean "masks", `[P, H, W]`, and the IoU that SAM expects as "scores", `[P]`."""
         for item in inputs:
-            outlines = list(self.outline(item.image, **self._prompts))
-            shape = (len(outlines), 3) if self._prompts.get("multimask") else (len(outlines),)
+            outlines = list(self.outline(item.image))
+            shape = (len(outlines), 3) if self._multimask else (len(outlines),)
             masks = np.array([mask for mask, _ in outlines], bool)
             scores = np.array([score for _, score in outlines], np.float32).reshape(shape)
             yield item, {"masks": masks.reshape(*shape, *item.image.shape[:2]), "scores": scores}
@@ -57,27 +69,12 @@ class PromptPredictor(Predictor):
     def result(self, item: Input, prediction: Arrays) -> Result:
         return PromptResult(prediction, item)
 
-    def outline(
-        self,
-        image: np.ndarray,
-        boxes: ArrayLike | None = None,
-        points: ArrayLike | None = None,
-        point_labels: ArrayLike | None = None,
-        multimask: bool = False,
-    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Yields boolean masks, `[M, H, W]`, and their scores, `[M]`, for each of P objects.
-
-        Args:
-            image: uint8 RGB `[H, W, 3]`.
-            boxes: `[4]` or `[P, 4]` as left, top, right, bottom, in pixels.
-            points: x and y: `[2]` or `[K, 2]` for one object, or `[P, K, 2]`.
-            point_labels: For each point: 1 on the object (the default), 0 off it, -1 to skip it.
-            multimask: Makes M three, for three readings of each prompt. Otherwise M is one.
-        """
-        for prompt in _prompts(boxes, points, point_labels):
+    def outline(self, image: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Yields each prompt's boolean masks, `[M, H, W]`, and scores, `[M]`, for `[H, W, 3]`."""
+        for prompt in self._prompts:
             if not (self._latest and np.array_equal(self._latest[0][0], image)):
                 self._latest[:] = [(image.copy(), self._encode(image))]
-            found = self._decode(self._latest[0][1], prompt, multimask)
+            found = self._decode(self._latest[0][1], prompt, self._multimask)
             masks, scores = (keras.ops.convert_to_numpy(each[0]) for each in found)
             yield masks, scores
 
