@@ -32,6 +32,9 @@ def predictor_of(name):
     if name in [*detectors.NAMES, *detectors.QUERY_BASED, "CascadeMaskRCNN"]:
         model = liven(detectors.detector(name, image_size=(60, 80)))
         selection = models.Selection(0.01 if "RFDETR" in name else 0.05, max_detections=12)
+        if name in ("RetinaNet", "MaskRCNN"):  # These also carry thresholds into each format.
+            scores = model.detect(IMAGES[0][None], selection)["scores"][0].numpy()
+            model.thresholds = models.Thresholds(float(scores[6:8].mean()), [None, None, 0.999])
         return serving.DetectionPredictor(model, selection)
     if name == "PanopticEoMT":
         return serving.PanopticPredictor(
@@ -218,3 +221,16 @@ def test_transformers_take_any_size_and_batch(name, kind, tmp_path):
     predictor = predictor_of(name)
     serving.export_model(predictor, tmp_path, kind.__name__.rpartition(".")[2])
     check(predictor, kind.load(tmp_path), (83, 41), 2)
+
+
+def test_only_a_detection_at_its_threshold_may_be_missing_from_an_export():
+    def detections(*scores):
+        boxes = np.array([[[0, 0, 9, 9], [20, 20, 29, 29]]], np.float32)
+        classes, scores = np.ones((1, 2), int), np.array([scores], np.float32)
+        return {"original_boxes": boxes, "detection_scores": scores, "detection_classes": classes}
+
+    exported = detections(0.9, 0)
+    assert agreement.of_detections(detections(0.9, 0.505), exported, 1, {1: 0.5}) == 1
+    assert agreement.of_detections(detections(0.9, 0.6), exported, 1, {1: 0.5}) == pytest.approx(
+        0.75
+    )

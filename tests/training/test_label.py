@@ -38,8 +38,8 @@ def prompts(monkeypatch):
     """In place of SAM's work: answers each box with its left half, and notes the boxes."""
     seen = []
 
-    def halves(self, image, boxes):
-        seen.append(boxes)
+    def halves(self, image):
+        seen.append(boxes := np.concatenate([prompt["boxes"] for prompt in self._prompts]))
         for box in boxes.astype(int):
             yield layouts.left_half(image.shape[:2], box)[None] > 0, box[2:3] / 100
 
