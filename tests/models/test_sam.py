@@ -10,6 +10,7 @@ from tests.support.tensors import liven
 from zoo import models
 from zoo.data import rle
 from zoo.errors import UserError
+from zoo.models.adapters import DetectorWithSAM
 
 IMAGE, BOXES = pixels()[::10, ::10], np.array([[5, 5, 30, 40], [20, 10, 50, 58]], np.float32)
 
