@@ -3,10 +3,11 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
-from tests.support.processes import ROOT
+from tests.support.installs import copy_tracked_files
 
 NEWEST, OLDEST = 14, 12  # TensorFlow 2.22 has no build for 3.15.
 TESTS = (
@@ -24,14 +25,19 @@ def test_unconstrained_dependencies(tmp_path):
     )
     if not (python := os.environ.get("ZOO_TEST_PYTHON") or next(working, None)):
         pytest.skip(f"No Python 3.{OLDEST} or later; set ZOO_TEST_PYTHON")
-    ignored = shutil.ignore_patterns(".*", "runs", "__pycache__", "*.egg-info", "zoo_recipes")
-    source = shutil.copytree(ROOT, tmp_path / "source", ignore=ignored)
+    source = copy_tracked_files(tmp_path / "source")
     own = tmp_path / "environment" / "bin" / "python"
     environment = {key: each for key, each in os.environ.items() if key != "PYTHONPATH"}
-    for command in (
-        [python, "-m", "venv", own.parents[1]],
-        [own, "-m", "pip", "install", "--quiet", ".", "pytest"],
-        [own, "-m", "pytest", "-q", "-m", "not slow", *TESTS],
-    ):
+
+    def run(*command):
         done = subprocess.run(command, cwd=source, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stdout[-9000:] + done.stderr[-3000:]
+        return done.stdout
+
+    run(python, "-m", "venv", own.parents[1])
+    run(own, "-m", "pip", "install", "--quiet", ".", "pytest")
+    shutil.rmtree(source / "zoo")  # Or the tests would import it, and not the install.
+    for package in "zoo", "zoo_recipes":
+        found = run(own, "-c", f"import {package}; print({package}.__file__)")
+        assert Path(found.strip()).is_relative_to(own.parents[1])
+    run(own, "-m", "pytest", "-q", "-m", "not slow", *TESTS)
