@@ -1,7 +1,15 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: setup demo test test-slow test-peers lint benchmark
+# The parts of the slow tests, as in tests/support/parts.py. Tracing uses one core, so the parts
+# that mostly trace get two workers.
+TRACING := contracts models recipes releases serving
+ALONE := training manual install
+LEARNING := $(addprefix learn-,classification segmentation detection panoptic video gan)
+SLOW := $(addprefix test-slow-,$(TRACING) $(ALONE) $(LEARNING))
+WORKERS := -n 2 --dist loadgroup --no-loadscope-reorder
+
+.PHONY: setup bytecode demo test test-slow $(SLOW) test-peers lint benchmark
 
 setup: .venv/.installed
 
@@ -17,11 +25,18 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/python recipes/segmentation_voc.py --model_name=DeepLabV3
 
-test: setup
-	$(BIN)/pytest -n 2 --dist loadscope -m "not slow and not peers"
+# Many tests start a process, which would compile these anew where Python writes no bytecode.
+bytecode: setup
+	@$(BIN)/python -m compileall -q zoo recipes tests/support
 
-test-slow: setup
-	$(BIN)/pytest -m slow
+test: bytecode
+	$(BIN)/pytest $(WORKERS) -m "not slow and not peers"
+
+test-slow:
+	$(MAKE) --keep-going --jobs=1 $(SLOW)
+
+$(SLOW): test-slow-%: bytecode
+	$(BIN)/pytest $(if $(filter $*,$(TRACING)),$(WORKERS)) -m "slow(part='$*')"
 
 test-peers: .venv/.peers-installed
 	$(BIN)/pytest -m peers

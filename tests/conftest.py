@@ -1,15 +1,21 @@
+import gc
 import os
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 os.environ.setdefault("NO_GCE_CHECK", "true")
+# The tests run a compiled step a few times, so optimising its machine code does not pay.
+os.environ.setdefault("XLA_FLAGS", "--xla_backend_optimization_level=0")
 for name in "TF_CONFIG", "TPU_NAME":
     os.environ.pop(name, None)
+
+gc.disable()
 
 import keras  # noqa: E402
 import pytest  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
+from tests.support import parts  # noqa: E402
 from zoo.data.demo.voc_folder import write_scenes  # noqa: E402
 from zoo.ops import accelerators  # noqa: E402
 
@@ -17,6 +23,27 @@ tf.config.set_visible_devices([], "GPU")
 tf.config.set_logical_device_configuration(
     tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 4
 )
+
+# Imports and traces make millions of lasting objects, which each collection would visit again.
+gc.freeze()
+gc.set_threshold(20_000)
+gc.enable()
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(config, items):
+    """Gives each slow test its part, and says which tests must share a worker."""
+    for item in items:
+        if slow := item.get_closest_marker("slow"):
+            item.add_marker(pytest.mark.slow(part=parts.part_of(item.path, **slow.kwargs)))
+    if config.pluginmanager.hasplugin("xdist"):
+        # Whole files go first, and the many small groups then even out the workers' loads.
+        items.sort(key=lambda item: item.get_closest_marker("xdist_group") is not None)
+        for item in items:
+            if not item.get_closest_marker("xdist_group"):
+                item.add_marker(
+                    pytest.mark.xdist_group(f"{item.path.parent.name}.{item.path.stem}")
+                )
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -85,7 +85,7 @@ def test_several_labels_an_image_are_learnt_from_cached_features(tmp_path):
     assert np.mean([found[name] == set(on) for name, on in rows.items()]) > 0.8
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-classification")
 def test_the_demo_and_its_exports(tmp_path):
     processes.run(SCRIPT, cwd=tmp_path)
     run = tmp_path / "runs" / "classification-Classifier-demo"
@@ -95,7 +95,7 @@ def test_the_demo_and_its_exports(tmp_path):
         assert "agrees with predict on 100.00%" in output
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-classification")
 def test_few_labels_on_cifar(real_data, tmp_path, monkeypatch):
     """Of each class, the first 50 files train and the next 50 validate."""
     with tarfile.open(real_data(".") / "cifar10_test.tar.gz") as archive:

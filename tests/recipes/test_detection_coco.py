@@ -98,7 +98,7 @@ def test_presets_suit_each_model(preset):
             assert config.optimizer.learning_rate == (0.01 if name == "RetinaNet" else 0.02)
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-detection")
 @pytest.mark.parametrize("name", detectors.NAMES)
 def test_the_demo(name, tmp_path, monkeypatch):
     assert (
@@ -106,7 +106,7 @@ def test_the_demo(name, tmp_path, monkeypatch):
     )
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-detection")
 @pytest.mark.parametrize(("name", "least"), [("RetinaNet", 0.37), ("FasterRCNN", 0.53)])
 def test_bccd(name, least, real_data, tmp_path, monkeypatch):
     scores = command(
@@ -119,7 +119,7 @@ def test_bccd(name, least, real_data, tmp_path, monkeypatch):
     assert scores["ap"] >= least
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-detection")
 def test_mask_rcnn_overfits_eight_real_images(voc2007, tmp_path, monkeypatch):
     (source,), root = (voc2007 / "VOCdevkit").iterdir(), tmp_path / "eight"
     (root / "ImageSets" / "Segmentation").mkdir(parents=True)
@@ -139,7 +139,7 @@ def test_mask_rcnn_overfits_eight_real_images(voc2007, tmp_path, monkeypatch):
     assert scores["mask_ap50"] >= 0.9
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-detection")
 def test_mask_rcnn_trains_on_real_coco(real_data, tmp_path, monkeypatch):
     scores = command(
         *("--model_name=MaskRCNN", f"--data_dir={real_data('coco_tiny')}", "--backbone=ResNet18"),

@@ -182,7 +182,7 @@ def test_presets_build(path):
         assert config.loss.weights.keys() <= model.default_loss_weights.keys()
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-gan")
 @pytest.mark.parametrize(
     ("name", "flags"),
     [
@@ -223,7 +223,7 @@ def test_cifar(name, flags, real_data, tmp_path, monkeypatch):
     assert kid["trained"] < min(kid["untrained"] / 3, kid["gaussian"])
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-gan")
 def test_pix2pix_follows_its_input(real_data, tmp_path, monkeypatch):
     model = command(
         *("--model_name=Pix2Pix", f"--data_dir={real_data('facades')}", "--set=data.reverse=true"),
@@ -243,7 +243,7 @@ def test_pix2pix_follows_its_input(real_data, tmp_path, monkeypatch):
     assert right < 0.9 * shuffled
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-gan")
 def test_cyclegan_learns_a_known_mapping(tmp_path, monkeypatch):
     model = command("--model_name=CycleGAN", model_dir=tmp_path, monkeypatch=monkeypatch)
     day = np.stack([Image.open(path) for path in (demo_folder("domains") / "valA").iterdir()])

@@ -171,10 +171,13 @@ def test_presets_suit_their_models(path):
     assert config.loss.weights.keys() <= {"center", "depth", *getattr(model, "offset_heads", ())}
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "score", "least"),
-    [("PanopticDeepLab", "pq", 0.6), ("MotionDeepLab", "stq", 0.6), ("ViPDeepLab", "vpq", 0.5)],
+    [
+        pytest.param("PanopticDeepLab", "pq", 0.6, marks=pytest.mark.slow(part="learn-panoptic")),
+        pytest.param("MotionDeepLab", "stq", 0.6, marks=pytest.mark.slow(part="learn-video")),
+        pytest.param("ViPDeepLab", "vpq", 0.5, marks=pytest.mark.slow(part="learn-video")),
+    ],
 )
 def test_the_demo(name, score, least, tmp_path, monkeypatch):
     scores = command(name, model_dir=tmp_path, monkeypatch=monkeypatch)
@@ -182,7 +185,7 @@ def test_the_demo(name, score, least, tmp_path, monkeypatch):
     assert name != "ViPDeepLab" or scores["abs_rel"] < 0.15
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-panoptic")
 def test_overfitting_real_coco(real_data, tmp_path, monkeypatch):
     scores = command(
         *("PanopticDeepLab", f"--data_dir={real_data('coco_panoptic')}", "--backbone=ResNet18"),
@@ -199,7 +202,7 @@ def test_overfitting_real_coco(real_data, tmp_path, monkeypatch):
     assert scores["pq"] >= 0.6
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-video")
 def test_following_real_objects_through_frames_that_were_held_out(real_data, tmp_path, monkeypatch):
     source, root = real_data("davis"), tmp_path / "davis"
     for path in source.glob("*/480p/*/*"):
@@ -226,7 +229,7 @@ def test_following_real_objects_through_frames_that_were_held_out(real_data, tmp
     assert scores["stq"] >= 0.5
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-video")
 def test_fitting_real_depth(real_data, tmp_path, monkeypatch):
     scores = command(
         *("ViPDeepLab", f"--data_dir={real_data('rgbd')}", "--backbone=ResNet18"),

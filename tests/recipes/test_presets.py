@@ -17,14 +17,24 @@ LISTED = [
     for name in models.list_models(tasks.find(task).model)
     if name in models.__all__
 ]
+# Each of these trains on its whole demo, and must learn it, in its recipe's tests.
+LEARN_THEIR_DEMO = [
+    *("Classifier", "DeepLabV3", "RetinaNet", "FasterRCNN", "MaskRCNN", "CascadeRCNN"),
+    *("PanopticDeepLab", "MotionDeepLab", "ViPDeepLab", "CycleGAN"),
+]
 PRESETS = sorted((ROOT / "recipes" / "configs").glob("*.yaml"))
 
 
 @pytest.mark.parametrize(
     ("task", "name"),
     [
-        pytest.param(*each, marks=[pytest.mark.slow] * (each[1] != "LightSegmenter"))
-        for each in LISTED
+        pytest.param(
+            task,
+            name,
+            marks=[pytest.mark.xdist_group(name), *[pytest.mark.slow] * (name != "LightSegmenter")],
+        )
+        for task, name in LISTED
+        if name not in LEARN_THEIR_DEMO
     ],
 )
 def test_a_listed_model_trains_on_its_demo(task, name, tmp_path):

@@ -1,8 +1,6 @@
 """The recipe as people run it."""
 
 import json
-import shutil
-import sys
 
 import numpy as np
 import pytest
@@ -114,29 +112,7 @@ print(list({"keras_cv", "tensorflow_datasets"} & set(sys.modules)))
     assert processes.run("-c", script).splitlines()[-1] == "[]"
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("source", ["folder", "git"])
-def test_the_installed_command_runs_the_same_recipe(source, scenes, tmp_path):
-    checkout, site = tmp_path / "checkout", tmp_path / "site"
-    if source == "git":
-        requirement = f"git+{processes.ROOT.as_uri()}"
-    else:  # pip builds a wheel, and leaves its scraps in this copy.
-        scraps = shutil.ignore_patterns(".*", "__pycache__", "runs", "build", "*.egg-info")
-        requirement = shutil.copytree(processes.ROOT, checkout, ignore=scraps)
-    processes.run("-m", "pip", "install", "--no-deps", "--target", site, requirement)
-
-    def zoo(*arguments):
-        # -S leaves out the hook by which the editable checkout would stand in for missing files.
-        packages = [site, *(path for path in sys.path if path.endswith("site-packages"))]
-        env = {"PYTHONPATH": ":".join(map(str, packages))}
-        return processes.run("-S", site / "bin" / "zoo", *arguments, env=env, cwd=tmp_path)
-
-    assert {"DeepLabV3Plus", "ResNet50V2", "voc_trainaug"} < set(zoo("models").split())
-    zoo("segmentation", "--config=demo", f"--data_dir={scenes}", "--epochs=1", "--image_size=32")
-    assert runs.scores(tmp_path / "runs" / "segmentation-DeepLabV3-scenes")["images"] == 7
-
-
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-segmentation")
 def test_voc2007_reaches_42(voc2007, tmp_path, monkeypatch):
     monkeypatch.setattr(processes, "PATIENCE", 3600)
     flags = (
@@ -152,7 +128,7 @@ def test_voc2007_reaches_42(voc2007, tmp_path, monkeypatch):
     assert runs.scores(tmp_path)["mean_iou"] >= 0.42
 
 
-@pytest.mark.slow
+@pytest.mark.slow(part="learn-segmentation")
 def test_few_labels_reaches_68(voc2007, tmp_path):
     flags = ["--config=few_labels", f"--data_dir={voc2007}", f"--model_dir={tmp_path}"]
     _, scores = segmentation_voc.train(segmentation_voc.command_line.parse(flags))
