@@ -1,6 +1,7 @@
 """The models that must keep the zoo's promises. A new task adds its own to `TASK_MODELS`."""
 
 import dataclasses
+import functools
 from collections.abc import Callable
 
 import keras
@@ -10,13 +11,22 @@ import tensorflow as tf
 
 from tests.support import detectors, gans, panoptic
 from tests.support.dinov2 import Seedling
-from tests.support.tensors import labelled_images, liven
+from tests.support.tensors import dtype_policy, labelled_images, liven
 from tests.support.toys import PixelClassifier, ToyGAN
 from zoo import losses, models
+from zoo.engine.loop.batches import untuned
 
 BATCH_SIZE = 4
 # Of an update, beside full precision. bfloat16 has three bits fewer than float16.
 HALF_TOLERANCES = {"float16": 0.03, "bfloat16": 0.15}
+
+# DETR, RFDETR and EoMT have two decoder layers, so the models that extend them need only one.
+SHALLOW = {
+    "MaskDETR": {"depth": 1},
+    "RFDETRSeg": {"depth": 1},
+    "InstanceEoMT": {"query_blocks": 1},
+    "PanopticEoMT": {"query_blocks": 1},
+}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,7 +95,12 @@ def points():
 
 def detector(name):
     def build(**options):
-        model = detectors.detector(name)
+        model = detectors.detector(name, **SHALLOW.get(name, {}))
+        if isinstance(model, models.DETR):
+            # With biases of 0 its decoder's first norm gets only zeros, and has a huge gradient.
+            random = np.random.default_rng(0)
+            for bias in (each for each in model.transformer.weights if each.name == "bias"):
+                bias.assign(random.normal(0, 0.3, bias.shape))
         model.compile(keras.optimizers.SGD(0.005, momentum=0.9), seed=7, **options)
         return model
 
@@ -94,7 +109,7 @@ def detector(name):
 
 def panoptic_model(name):
     def build(**options):
-        model = panoptic.model(name)
+        model = panoptic.model(name, **SHALLOW.get(name, {}))
         # With the paper's 200, one step of a livened network would throw it far off.
         optimizer = keras.optimizers.SGD(0.005, momentum=0.9)
         weights = {"center": 1} if "DeepLab" in name else {}
@@ -119,7 +134,10 @@ TASK_MODELS = {
     "DeepLabV3Plus": Case(deeplab_v3_plus),
     "LightSegmenter": Case(light_segmenter),
     "EoMT": Case(eomt),
-    **{name: detector(name) for name in (*detectors.NAMES, *detectors.QUERY_BASED)},
+    **{
+        name: detector(name)
+        for name in (*detectors.NAMES, "CascadeMaskRCNN", *detectors.QUERY_BASED)
+    },
     **{name: panoptic_model(name) for name in panoptic.WITH_EOMT},
     **{name: gan(name) for name in gans.NAMES},
 }
@@ -152,44 +170,60 @@ ENGINE_FEATURES = {
 }
 
 ALL = ENGINE_FEATURES | TASK_MODELS
-# Tracing is most of these tests' time, and these models share nearly all their code with another.
-SLOW = [
-    "DeepLabV3",
-    "LightSegmenter",
-    "FasterRCNN",
-    "CascadeRCNN",
-    "MaskDETR",
-    "RFDETR",
-    "RFDETRSeg",
-    "EoMT",
-    "InstanceEoMT",
-    "PanopticEoMT",
-    "PanopticDeepLab",
-    "ViPDeepLab",
-    "WGANGP",
-    "SNGAN",
-    "Pix2Pix",
-    "CycleGAN",
+PICKED_BY_AUTO = [
+    *("Classifier", "EoMT", "PanopticEoMT", "MotionDeepLab"),
+    *("DETR", "MaskDETR", "CascadeRCNN", "CascadeMaskRCNN"),
 ]
-SLOW_ON_WORKERS = [name for name in TASK_MODELS if name != "Classifier"]
+# Without the detectors whose whole step is part of another's, as DETR's is of MaskDETR's.
+DISTINCT = [
+    name
+    for name in TASK_MODELS
+    if name not in ("FasterRCNN", "MaskRCNN", "CascadeRCNN", "DETR", "RFDETR")
+]
+ON_WORKERS_IN_CI = [*ENGINE_FEATURES, "Classifier"]
 
 
-def marked(names, *more, slow=SLOW):
-    """Parameters for a test, of which those of `slow` run in `make test-slow`."""
-    return [pytest.param(name, *more, marks=[pytest.mark.slow] * (name in slow)) for name in names]
+def marked(names, *more, quick=ALL):
+    """Parameters for a test, of which those that are not `quick` run in `make test-slow`.
+
+    A model's tests all run on one worker, which then computes the model's reference once.
+    """
+
+    def marks(name):
+        group = pytest.mark.xdist_group(name if name in TASK_MODELS else "engine")
+        return [group] if name in quick else [group, pytest.mark.slow]
+
+    return [pytest.param(name, *more, marks=marks(name)) for name in names]
+
+
+def built(case, strategy=None, **options):
+    keras.utils.set_random_seed(0)
+    with (strategy or tf.distribute.get_strategy()).scope():
+        return case.build(**options)
 
 
 def outcome(case, strategy=None, **options):
+    return one_epoch(built(case, strategy, **options), case)
+
+
+def one_epoch(model, case):
     """What one epoch does: the change in trained weights, in the other weights, and the logs."""
-    keras.utils.set_random_seed(0)
-    with (strategy or tf.distribute.get_strategy()).scope():
-        model = case.build(**options)
     groups = {"update": model.trainable_weights, "statistics": model.non_trainable_weights}
     before = {name: _flat(weights) for name, weights in groups.items()}
-    batches = tf.data.Dataset.from_tensor_slices(case.data()).batch(BATCH_SIZE)
-    logs = model.fit(batches, verbose=0).history
+    logs = model.fit(untuned(samples(case).batch(BATCH_SIZE)), verbose=0).history
     changes = {name: _flat(weights) - before[name] for name, weights in groups.items() if weights}
     return changes | {name: np.asarray(values) for name, values in logs.items()}
+
+
+@functools.cache
+def reference(name, policy="float32"):
+    """The outcome on one device. For a task's model it is eager, at a third of a trace's cost."""
+    with dtype_policy(policy):
+        return outcome(ALL[name], run_eagerly=name in TASK_MODELS)
+
+
+def samples(case):
+    return tf.data.Dataset.from_tensor_slices(case.data())
 
 
 def _flat(weights):

@@ -13,7 +13,7 @@ from tests.support.tensors import liven
 from zoo import models
 
 QUICK = ["Classifier", "LightSegmenter", "RetinaNet", "SNGAN"]
-REST = [name for name in (*cases.TASK_MODELS, "CascadeMaskRCNN", "soft-NMS") if name not in QUICK]
+REST = [name for name in (*cases.TASK_MODELS, "soft-NMS") if name not in QUICK]
 BACKBONES = ["ResNet50V2", "MobileNetV3Small", "EfficientNetV2B0", "CSPDarkNetTiny", "DenseNet121"]
 REST += [*BACKBONES, "keras.applications"]
 WITHOUT_TENSORFLOW = """
@@ -73,7 +73,7 @@ def outcomes(tmp_path_factory):
         script = ("-c", WITHOUT_TENSORFLOW) if names == tuple(QUICK) else ("-m", answers.__name__)
         # JAX compiles each op by itself here, which is most of the time.
         env = {"KERAS_BACKEND": backend, "JAX_DISABLE_MOST_OPTIMIZATIONS": "1"}
-        processes.run(*script, folder, env=env)
+        processes.run(*script, folder, env=env, patience=1800)
         return {n: (dict(np.load(folder / f"{n}.out.npz")), expected[n]) for n in names}
 
     return lambda backend, name: of_group(backend, tuple(QUICK if name in QUICK else REST))[name]

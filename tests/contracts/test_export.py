@@ -1,6 +1,7 @@
 """An exported model needs TensorFlow alone, and answers as `predict` does."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -14,9 +15,37 @@ from zoo import models, serving
 from zoo.data import rle
 from zoo.data.readers.panoptic import encodings
 
+RUN_SCRIPTS = """
+import json, sys
+sys.modules["zoo"] = None  # Importing it is now an error.
+for line in sys.stdin:
+    script, sys.argv[1:] = json.loads(line)
+    exec(script, {})
+    print("Script finished", flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def without_zoo(tmp_path_factory):
+    """Runs a script on a folder. The scripts share one process, which imports TensorFlow once."""
+    process = processes.start(
+        "-c", RUN_SCRIPTS, cwd=tmp_path_factory.mktemp("away"), stdin=subprocess.PIPE
+    )
+
+    def run(script, folder):
+        print(json.dumps([script, [str(folder)]]), file=process.stdin, flush=True)
+        output = ""
+        while not output.endswith("Script finished\n"):
+            line = process.stdout.readline()
+            assert line, output
+            output += line
+
+    yield run
+    processes.finish(process, expect=None)
+
+
 SERVE = """
 import sys
-sys.modules["zoo"] = None  # Importing it is now an error.
 import numpy as np, tensorflow as tf
 
 folder = sys.argv[1]
@@ -31,7 +60,7 @@ for name, images in np.load(f"{folder}/images.npz").items():
     ("name", "views"),
     [("LightSegmenter", {}), ("DeepLabV3Plus", {"scales": (1, 1.5), "flip": True})],
 )
-def test_export_equals_predict(name, views, tmp_path):
+def test_export_equals_predict(name, views, without_zoo, tmp_path):
     model = cases.TASK_MODELS[name].build()
     model.to_training_scale.image_size = (64, 64)
     random = np.random.default_rng(0)
@@ -51,7 +80,7 @@ def test_export_equals_predict(name, views, tmp_path):
     predictor = serving.SegmentationPredictor(model, **views)
     serving.predict_files(predictor, tmp_path / "in", tmp_path / "out")
     serving.export_model(predictor, tmp_path / "saved_model")
-    processes.run("-c", SERVE, tmp_path, cwd=tmp_path)
+    without_zoo(SERVE, tmp_path)
 
     for size in batches:
         predicted = np.asarray(Image.open(tmp_path / "out" / f"{size}.png"))
@@ -62,7 +91,6 @@ def test_export_equals_predict(name, views, tmp_path):
 
 SERVE_DETECTORS = """
 import pathlib, sys
-sys.modules["zoo"] = None
 import numpy as np, tensorflow as tf
 
 for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
@@ -81,7 +109,7 @@ DETECTOR_INPUTS = {
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def served(without_zoo, tmp_path_factory):
     """For each detector, a folder with `predict`'s files and the exported model's answer."""
     root = tmp_path_factory.mktemp("detectors")
     for name, (input_type, batch_size) in DETECTOR_INPUTS.items():
@@ -107,7 +135,7 @@ def served(tmp_path_factory):
         predictor = serving.DetectionPredictor(model, selection, input_type, batch_size)
         serving.predict_files(predictor, folder, root / name / "out")
         serving.export_model(predictor, root / name / "saved_model")
-    processes.run("-c", SERVE_DETECTORS, root, cwd=root)
+    without_zoo(SERVE_DETECTORS, root)
     return root
 
 
@@ -139,7 +167,6 @@ def test_an_exported_detector_equals_predict_in_model_gardens_terms(name, served
 
 SERVE_PANOPTIC = """
 import pathlib, sys
-sys.modules["zoo"] = None
 import numpy as np, tensorflow as tf
 
 root = pathlib.Path(sys.argv[1])
@@ -157,7 +184,7 @@ for folder in root.glob("*/saved_model"):
 
 
 @pytest.fixture(scope="module")
-def served_segments(tmp_path_factory):
+def served_segments(without_zoo, tmp_path_factory):
     root, images = (
         tmp_path_factory.mktemp("panoptic"),
         panoptic.clip(frames=3)["image"][:, :51, :77],
@@ -174,7 +201,7 @@ def served_segments(tmp_path_factory):
             predictor, predict = serving.PanopticPredictor(model), serving.predict_files
         predict(predictor, root / "clip", root / name / "out")
         serving.export_model(predictor, root / name / "saved_model")
-    processes.run("-c", SERVE_PANOPTIC, root, cwd=root)
+    without_zoo(SERVE_PANOPTIC, root)
     return root
 
 
@@ -207,7 +234,6 @@ def test_an_exported_tracker_equals_predict_whole_and_frame_by_frame(name, serve
 
 SERVE_GENERATORS = """
 import pathlib, sys
-sys.modules["zoo"] = None
 import numpy as np, tensorflow as tf
 
 for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
@@ -218,7 +244,7 @@ for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
 """
 
 
-def test_a_generator_answers_alike_alone_in_a_batch_and_exported(tmp_path):
+def test_a_generator_answers_alike_alone_in_a_batch_and_exported(without_zoo, tmp_path):
     built = {name: liven(gans.model(name)) for name in ("DCGAN", "SNGAN", "Pix2Pix", "CycleGAN")}
     for name, model in built.items():
         (folder := tmp_path / name).mkdir()
@@ -234,7 +260,7 @@ def test_a_generator_answers_alike_alone_in_a_batch_and_exported(tmp_path):
             np.savez(folder / "inputs.npz", images=inputs[0])
         serving.export_model(predictor, folder / "saved_model")
 
-    processes.run("-c", SERVE_GENERATORS, tmp_path, cwd=tmp_path)
+    without_zoo(SERVE_GENERATORS, tmp_path)
 
     for name, model in built.items():
         (path,), images = (

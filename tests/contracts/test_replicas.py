@@ -1,6 +1,7 @@
 """The same batch and seed give the same update and logs, however the batch is shared out."""
 
 import functools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -8,14 +9,22 @@ import tensorflow as tf
 
 from tests.contracts import cases, real
 from tests.support import processes
-from tests.support.tensors import dtype_policy, mirrored, relative_gap
+from tests.support.tensors import dtype_policy, mirrored, relative_gap, unoptimised_graphs
 from zoo import losses
 
+# The others step eagerly on replicas, and are traced in the slow test on workers.
+TRACED = [*cases.PICKED_BY_AUTO, "DeepLabV3Plus", "RetinaNet", "DCGAN"]
+# One of each family. On four replicas, one replica has no object or only void pixels.
+ON_FOUR = [
+    *("DeepLabV3Plus", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "RFDETRSeg"),
+    *("PanopticEoMT", "ViPDeepLab", "WGANGP", "CycleGAN"),
+]
 
-@functools.cache
+ON_WORKERS_SLOWLY = [name for name in cases.ALL if name not in cases.ON_WORKERS_IN_CI]
+
+
 def on_one_device(name):
-    with dtype_policy("float64"):
-        return cases.outcome(cases.ALL[name])
+    return cases.reference(name, "float64")
 
 
 def largest_gap(outcome, reference):
@@ -26,25 +35,24 @@ def largest_gap(outcome, reference):
 
 
 def on_two_workers(folder, *arguments):
-    with processes.workers("-m", "tests.contracts.worker", folder, *arguments) as workers:
-        for worker in workers:
-            processes.finish(worker)
+    with (
+        processes.workers("-m", "tests.contracts.worker", folder, *arguments) as workers,
+        ThreadPoolExecutor() as pool,
+    ):
+        # Both are read at once, because a worker whose pipe is full would hold up the other.
+        list(pool.map(functools.partial(processes.finish, patience=1800), workers))
     return lambda name: [dict(np.load(folder / f"{name}-{index}.npz")) for index in range(2)]
 
 
 @pytest.fixture(scope="module")
 def workers_outcomes(tmp_path_factory):
     group = functools.cache(lambda kind: on_two_workers(tmp_path_factory.mktemp(kind), kind))
-    return lambda name: group("slow" if name in cases.SLOW_ON_WORKERS else "quick")(name)
+    return lambda name: group("slow" if name in ON_WORKERS_SLOWLY else "quick")(name)
 
 
 @pytest.mark.parametrize(
     ("name", "replicas"),
-    [
-        *cases.marked(cases.ALL, 2),
-        *((name, 4) for name in cases.ENGINE_FEATURES),
-        *(pytest.param(name, 4, marks=pytest.mark.slow) for name in cases.TASK_MODELS),
-    ],
+    [*cases.marked(cases.ENGINE_FEATURES, 2), *cases.marked(cases.ENGINE_FEATURES, 4)],
 )
 def test_replicas_equal_one_device(name, replicas):
     with dtype_policy("float64"):
@@ -52,7 +60,34 @@ def test_replicas_equal_one_device(name, replicas):
     assert largest_gap(outcome, on_one_device(name)) < 1e-6
 
 
-@pytest.mark.parametrize("name", cases.marked(cases.ALL, slow=cases.SLOW_ON_WORKERS))
+@pytest.mark.parametrize(
+    ("name", "replicas"), [*cases.marked(cases.TASK_MODELS, 2), *cases.marked(ON_FOUR, 4, quick=())]
+)
+def test_a_task_model_on_replicas_equals_one_device(name, replicas):
+    case = cases.ALL[name]
+    with dtype_policy("float64"), unoptimised_graphs():
+        model = cases.built(
+            case, mirrored(replicas), run_eagerly=name not in TRACED or replicas > 2
+        )
+        start = model.trainer.state()
+        outcome = cases.one_epoch(model, case)
+        if (
+            not model.run_eagerly
+        ):  # A graph runs its ops in any order, and must still repeat itself.
+            end = model.trainer.state()
+            model.trainer.restore(start)
+            cases.one_epoch(model, case)
+            np.testing.assert_equal(model.trainer.state(), end)
+    assert largest_gap(outcome, on_one_device(name)) < 1e-6
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        *cases.ON_WORKERS_IN_CI,
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ON_WORKERS_SLOWLY),
+    ],
+)
 def test_workers_equal_one_device(name, workers_outcomes):
     for outcome in workers_outcomes(name):
         assert largest_gap(outcome, on_one_device(name)) < 1e-6
@@ -80,14 +115,9 @@ def test_a_normaliser_per_replica_fails():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("replicas", [2, 4])
-def test_a_real_model_on_replicas_in_float32(voc2007, replicas):
+def test_a_real_model_in_float32_on_replicas_and_on_workers(voc2007, tmp_path):
     case = real.case(voc2007)
-    assert largest_gap(cases.outcome(case, mirrored(replicas)), cases.outcome(case)) < 2e-2
-
-
-@pytest.mark.slow
-def test_a_real_model_on_workers_in_float32(voc2007, tmp_path):
-    reference = cases.outcome(real.case(voc2007))
-    for outcome in on_two_workers(tmp_path, "real", voc2007)("real"):
+    reference = cases.outcome(case)
+    on_replicas = [cases.outcome(case, mirrored(replicas)) for replicas in (2, 4)]
+    for outcome in *on_replicas, *on_two_workers(tmp_path, "real", voc2007)("real"):
         assert largest_gap(outcome, reference) < 2e-2

@@ -15,13 +15,10 @@ if __name__ == "__main__":
     if kind == "real":
         jobs = [("real", real.case(*real_data), "float32")]
     elif kind == "slow":
-        jobs = [(name, cases.ALL[name], "float64") for name in cases.SLOW_ON_WORKERS]
+        names = [name for name in cases.ALL if name not in cases.ON_WORKERS_IN_CI]
+        jobs = [(name, cases.ALL[name], "float64") for name in names]
     else:
-        jobs = [
-            (name, case, "float64")
-            for name, case in cases.ALL.items()
-            if name not in cases.SLOW_ON_WORKERS
-        ]
+        jobs = [(name, cases.ALL[name], "float64") for name in cases.ON_WORKERS_IN_CI]
         accumulating = cases.ALL["accumulation and steps per call"]
         jobs += [(dtype, accumulating, f"mixed_{dtype}") for dtype in cases.HALF_TOLERANCES]
     for name, case, policy in jobs:

@@ -1,5 +1,7 @@
 """Panoptic models small enough to trace in a moment, and clips for them."""
 
+import functools
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -62,5 +64,12 @@ def batch():
 
 
 def batch_with_targets(name):
-    samples = tf.data.Dataset.from_tensor_slices(batch()).map(model(name).with_targets)
-    return next(samples.batch(4).as_numpy_iterator())
+    """`batch`, with the targets of that model. Tests share the arrays, and must not change them."""
+    return dict(_batch_with_targets(name, keras.config.floatx()))
+
+
+@functools.cache
+def _batch_with_targets(name, floatx):
+    with_targets, pairs = model(name).with_targets, batch()
+    samples = [with_targets({k: tf.constant(v[i]) for k, v in pairs.items()}) for i in range(4)]
+    return {key: np.stack([each[key] for each in samples]) for key in samples[0]}

@@ -24,18 +24,18 @@ def start(*arguments, env=None, cwd=ROOT, **options):
     )
 
 
-def finish(process, expect=0):
+def finish(process, expect=0, patience=None):
     """Returns the output, once the exit status has been checked (unless `expect` is None)."""
     try:
-        output, _ = process.communicate(timeout=PATIENCE)
+        output, _ = process.communicate(timeout=patience or PATIENCE)
     finally:
         process.kill()
     assert expect in (None, process.returncode), output
     return output
 
 
-def run(*arguments, expect=0, **options):
-    return finish(start(*arguments, **options), expect)
+def run(*arguments, expect=0, patience=None, **options):
+    return finish(start(*arguments, **options), expect, patience)
 
 
 def wait_until(condition, process):

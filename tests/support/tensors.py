@@ -33,6 +33,16 @@ def dtype_policy(name):
         keras.config.set_dtype_policy("float32")
 
 
+@contextlib.contextmanager
+def unoptimised_graphs():
+    """Runs graphs as they were traced. Optimising one takes longer than a test's few steps."""
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
 def liven(model, seed=0):
     """Gives every weight a say. Fresh, blocks are the identity and each conv shrinks its input."""
     random = np.random.default_rng(seed)
