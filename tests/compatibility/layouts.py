@@ -18,7 +18,7 @@ from keras.src.saving import saving_lib
 from zoo import models
 from zoo.engine.names import named_variables
 
-_SHORT = "--batch_size=2", "--epochs=1", "--steps_per_epoch=2", "--set=evaluation.max_images=3"
+SHORT = "--batch_size=2", "--epochs=1", "--steps_per_epoch=2", "--set=evaluation.max_images=3"
 _RUNS = {
     "segmentation_voc": ("--image_size=32", "--set=optimizer.ema=0.9"),
     "detection_coco": ("--image_size=64", "--model_name=MaskRCNN"),
@@ -26,7 +26,7 @@ _RUNS = {
     "video_step": ("--image_size=64",),
     "gan": ("--image_size=16",),
 }
-TINY_RUNS = {recipe: [*_SHORT, *flags] for recipe, flags in _RUNS.items()}
+TINY_RUNS = {recipe: [*SHORT, *flags] for recipe, flags in _RUNS.items()}
 
 
 def build(name):

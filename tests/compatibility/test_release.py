@@ -1,5 +1,6 @@
-"""What the release of format 1 built and stored, recorded from its commit or made by it now."""
+"""What the releases of format 1 built and stored, recorded from a commit or made by it now."""
 
+import functools
 import importlib
 import io
 import json
@@ -20,24 +21,29 @@ from zoo import models
 from zoo.data.demo.scenes import Scene
 from zoo.runs import load
 
-RELEASE = "21c1c00"
+FIRST, LATEST = "21c1c00", "0883546"
+RECIPES = {
+    **layouts.TINY_RUNS,
+    "classification_imagenet": [*layouts.SHORT, "--image_size=32"],
+}
 MODELS = sorted(path.stem for path in (STORED / "models").glob("*.json"))
-TRAIN = """
-import importlib, pathlib, shutil, sys
+# Trains a run and stores its predictions. Then it resumes a copy of each run that it is given.
+IN_A_RELEASE = """
+import importlib, json, pathlib, shutil, sys
 import numpy as np
-import layouts, zoo.runs
-folder = pathlib.Path(sys.argv[1])
-assert pathlib.Path(zoo.__file__).is_relative_to(folder)
-for recipe, flags in layouts.TINY_RUNS.items():
-    layouts.train_tiny(recipe, run := folder / "runs" / recipe)
-    trained = zoo.runs.load(run)
-    if recipe == "gan":
-        answer = {"images": trained.model.generate(trained.model.noise(2))}
-    else:
-        answer = trained.predict(folder / "photo.png")
-    np.savez(run.with_suffix(".npz"), **answer)
-    module = importlib.import_module(f"zoo_recipes.{recipe}")
-    longer = shutil.copytree(run, f"{run}-resumed")
+import zoo.runs
+
+recipe, flags, run, photo, to_resume = json.loads(sys.argv[1])
+module = importlib.import_module(f"zoo_recipes.{recipe}")
+assert all(pathlib.Path(m.__file__).is_relative_to(pathlib.Path.cwd()) for m in (zoo, module))
+module.train(module.command_line.parse([*flags, f"--model_dir={run}"]))
+trained = zoo.runs.load(run)
+if recipe == "gan":
+    np.savez(f"{run}.npz", images=trained.model.generate(trained.model.noise(2)))
+else:
+    np.savez(f"{run}.npz", **trained.predict(photo))
+for each in to_resume:
+    longer = shutil.copytree(each, f"{each}-resumed")
     module.train(module.command_line.parse([*flags, "--epochs=2", f"--model_dir={longer}"]))
 """
 
@@ -67,52 +73,102 @@ def test_a_model_has_its_released_weights_and_config(name):
 
 
 @pytest.fixture(scope="module")
-def release(tmp_path_factory):
-    """The release's files, with its tiny runs, their answers, and their second epochs."""
-    folder = tmp_path_factory.mktemp("release")
-    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=processes.ROOT)
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    shutil.copytree(folder / "recipes", folder / "zoo_recipes")
-    shutil.copy(layouts.__file__, folder)
+def folder(tmp_path_factory):
+    """The files of each release, in a folder of its name, and a photo."""
+    folder = tmp_path_factory.mktemp("releases")
+    for release in FIRST, LATEST:
+        archive = subprocess.check_output(["git", "archive", release], cwd=processes.ROOT)
+        with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+            files.extractall(folder / release, filter="data")
+        shutil.copytree(folder / release / "recipes", folder / release / "zoo_recipes")
     Image.fromarray(Scene(1, 70, 90).frame().image).save(folder / "photo.png")
-    processes.run("-c", TRAIN, folder, cwd=folder)
     return folder
 
 
-@pytest.mark.slow
-@pytest.mark.parametrize("recipe", layouts.TINY_RUNS)
-class TestARunOfTheRelease:
-    def test_opens_and_answers_the_same(self, recipe, release):
-        run = release / "runs" / recipe
+def releases_with(recipe):
+    return [FIRST, LATEST] if recipe in layouts.TINY_RUNS else [LATEST]
+
+
+@functools.cache
+def released_runs(folder, recipe):
+    """Each release's run, by release. `<run>-resumed` is what the latest release makes of it."""
+    made = {release: folder / f"{recipe}-{release}" for release in releases_with(recipe)}
+    for release, run in made.items():
+        to_resume = list(made.values()) if release == LATEST else []
+        job = [recipe, RECIPES[recipe], run, folder / "photo.png", to_resume]
+        processes.run("-c", IN_A_RELEASE, json.dumps(job, default=str), cwd=folder / release)
+    return made
+
+
+def of_recipe(recipe, *more):
+    return pytest.param(recipe, *more, marks=[pytest.mark.slow, pytest.mark.xdist_group(recipe)])
+
+
+def main(recipe, *flags):
+    module = importlib.import_module(f"zoo_recipes.{recipe}")
+    module.main(module.command_line.parse(list(flags)))
+
+
+@pytest.mark.parametrize(
+    ("recipe", "release"),
+    [of_recipe(recipe, release) for recipe in RECIPES for release in releases_with(recipe)],
+)
+class TestARunOfARelease:
+    def test_opens_and_predicts_the_same(self, recipe, release, folder):
+        run = released_runs(folder, recipe)[release]
         trained = load(run)
         if recipe == "gan":
-            answer = {"images": trained.model.generate(trained.model.noise(2))}
+            found = {"images": trained.model.generate(trained.model.noise(2))}
         else:
-            answer = trained.predict(release / "photo.png")
-        expected = np.load(run.with_suffix(".npz"))
-        assert answer.keys() == expected.keys()
+            # The releases' `zoo.runs.load` kept detections from a score of 0.05.
+            options = {"threshold": 0.05} if recipe == "detection_coco" else {}
+            found = trained.predict(folder / "photo.png", **options)
+        expected = np.load(f"{run}.npz")
+        assert found.keys() == expected.keys()
+        assert recipe != "detection_coco" or len(expected["boxes"]) > 0
         for key, values in expected.items():
-            np.testing.assert_allclose(answer[key], values, atol=1e-4)
+            np.testing.assert_allclose(found[key], values, atol=1e-4, err_msg=key)
         last = keras.saving.load_model(run / "last.keras")
         assert last.class_names == trained.class_names
 
-    def test_resumes_to_the_same_weights(self, recipe, release, tmp_path, monkeypatch):
-        # The release trains on pixels that are not rounded.
-        monkeypatch.setattr("zoo.data.transforms.as_uint8", lambda sample: sample)
-        run = shutil.copytree(release / "runs" / recipe, tmp_path / "run")
-        module = importlib.import_module(f"zoo_recipes.{recipe}")
-        flags = [*layouts.TINY_RUNS[recipe], "--epochs=2", f"--model_dir={run}"]
-        module.train(module.command_line.parse(flags))
-        ours, theirs = (runs.newest(each) for each in (run, release / "runs" / f"{recipe}-resumed"))
+    def test_gives_the_same_scores(self, recipe, release, folder, tmp_path):
+        run = shutil.copytree(released_runs(folder, recipe)[release], tmp_path / "run")
+        expected = {k: v for k, v in runs.scores(run).items() if isinstance(v, float)}
+        (run / "metrics.json").unlink()
+        main(recipe, "--mode=eval", f"--model_dir={run}")
+        (written,) = run.rglob("metrics.json")
+        found = {key: runs.scores(written.parent)[key] for key in expected}
+        assert expected and found == pytest.approx(expected, rel=1e-4, abs=1e-4)
+
+    def test_resumes_as_the_latest_release_does(self, recipe, release, folder, tmp_path):
+        """The first release cannot be the reference: it trained on pixels that were not rounded."""
+        made = released_runs(folder, recipe)[release]
+        run = shutil.copytree(made, tmp_path / "run")
+        main(recipe, *RECIPES[recipe], "--epochs=2", f"--model_dir={run}")
+        resumed = made.with_name(f"{made.name}-resumed")
+        start, ours, theirs = map(runs.newest, (made, run, resumed))
+        assert "Resuming from step 2" in (run / "run.log").read_text()
         assert ours.position == theirs.position
         assert relative_gap(ours.weights(), theirs.weights()) < 1e-4
-        assert layouts.checkpoint_layout(run) == recorded("checkpoints", recipe)
+        changes = [
+            [
+                each.arrays[f"weights/{name}"] - start.arrays[f"weights/{name}"]
+                for name in start.trained
+            ]
+            for each in (ours, theirs)
+        ]
+        assert relative_gap(*changes) < 1e-3
+        assert layouts.checkpoint_layout(run) == layouts.checkpoint_layout(made)
+        if release == FIRST:
+            assert layouts.checkpoint_layout(run) == recorded("checkpoints", recipe)
 
-    def test_its_recipe_still_runs_when_copied(self, recipe, release, tmp_path):
-        script = shutil.copy(release / "recipes" / f"{recipe}.py", tmp_path)
-        processes.run(script, *layouts.TINY_RUNS[recipe], "--model_dir=run", cwd=tmp_path)
-        assert layouts.checkpoint_layout(tmp_path / "run") == recorded("checkpoints", recipe)
-        photo = [] if recipe == "gan" else [f"--input={release / 'photo.png'}"]
-        output = processes.run(script, "--model_dir=run", "--mode=predict", *photo, cwd=tmp_path)
-        assert "Predicted " in output
+
+@pytest.mark.parametrize("recipe", [*map(of_recipe, RECIPES)])
+def test_a_copy_of_the_latest_releases_recipe_still_runs(recipe, folder, tmp_path):
+    script = shutil.copy(folder / LATEST / "recipes" / f"{recipe}.py", tmp_path)
+    processes.run(script, *RECIPES[recipe], "--model_dir=run", cwd=tmp_path)
+    released = released_runs(folder, recipe)[LATEST]
+    assert layouts.checkpoint_layout(tmp_path / "run") == layouts.checkpoint_layout(released)
+    photo = [] if recipe == "gan" else [f"--input={folder / 'photo.png'}"]
+    output = processes.run(script, "--model_dir=run", "--mode=predict", *photo, cwd=tmp_path)
+    assert "Predicted " in output
