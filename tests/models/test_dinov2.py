@@ -113,10 +113,11 @@ def test_guided_upsampling_moves_a_boundary_to_the_guides_edge():
 @pytest.mark.parametrize("size", [(32, 32), (33, 34), (35, 47)])
 def test_the_light_head_takes_any_size(size):
     model = models.LightSegmenter(3, detectors.Twig())
-    model.compile("sgd")
+    model.compile("sgd", run_eagerly=True)
     images, masks = labelled_images(2, size)
     assert model(images).shape == (2, *size, 3)
-    assert np.isfinite(model.test_on_batch(images, masks, np.ones(masks.shape, "f4")))
+    weighted = model.test_on_batch(images, masks, np.ones(masks.shape, "f4"))
+    assert 0 < weighted == pytest.approx(model.test_on_batch(images, masks))
 
 
 def test_mistakes():

@@ -123,7 +123,11 @@ def test_a_detector_takes_keras_bounding_boxes():
     assert model.test_on_batch(from_keras) == pytest.approx(expected)
     assert model.test_on_batch(batch["image"], boxes) == pytest.approx(expected)
     samples = tf.data.Dataset.from_tensors({"images": batch["image"], "bounding_boxes": ragged})
-    assert model.fit(samples, verbose=0).history["loss"][0] > 0
+    dense = detectors.detector("RetinaNet")
+    dense.set_weights(model.get_weights())
+    dense.compile("sgd", run_eagerly=True)
+    loss = model.fit(samples, verbose=0).history["loss"][0]
+    assert loss == pytest.approx(dense.train_on_batch(batch), rel=1e-4)
     assert model.evaluate(samples, verbose=0) == pytest.approx(model.test_on_batch(batch))
 
 
@@ -144,7 +148,7 @@ def test_a_file_holds_its_inference_settings(tmp_path):
     "name",
     [
         pytest.param(name, marks=[pytest.mark.slow] * (name not in ("RetinaNet", "SNGAN")))
-        for name in cases.TASK_MODELS
+        for name in cases.DISTINCT
     ],
 )
 def test_export_needs_no_signature(name, tmp_path):

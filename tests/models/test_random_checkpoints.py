@@ -149,4 +149,17 @@ def test_a_mismatch_is_refused(written):
 def test_the_documented_check_at_a_published_size(name, written):
     written(name, "full")
     assert f"{name} agrees" in str(processes.run("-m", parity.__name__, name))
-    assert zoo.load(name).predict(peer.photo((90, 120))).names is not None
+
+    # That check was of `from_pretrained`, so `zoo.load` must give that model and its predictions.
+    loaded, checked, photo = zoo.load(name), models.from_pretrained(name), peer.photo((90, 120))
+    np.testing.assert_equal(loaded.model.get_weights(), checked.get_weights())
+    class_names = [each.name for each in catalogue.PRETRAINED[name].classes()]
+    assert loaded.class_names == class_names
+    if "rfdetr" in name:
+        found = loaded.predict(photo, threshold=0)
+        expected = checked.detect(photo[None], models.Selection(0))
+        np.testing.assert_allclose(found["scores"][:5], expected["scores"][0, :5], atol=1e-4)
+        assert found.names[0] == class_names[int(expected["classes"][0, 0])]
+    else:
+        expected = checked.segment(photo[None])["labels"][0]
+        assert np.mean(loaded.predict(photo)["labels"] != expected) < 2e-3
