@@ -1,3 +1,4 @@
+import contextlib
 import gc
 import os
 from pathlib import Path
@@ -16,6 +17,7 @@ import pytest  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
 from tests.support import parts  # noqa: E402
+from tests.support.tensors import unoptimised_graphs  # noqa: E402
 from zoo.data.demo.voc_folder import write_scenes  # noqa: E402
 from zoo.ops import accelerators  # noqa: E402
 
@@ -54,6 +56,15 @@ def _own_cache(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _seeded():
     keras.utils.set_random_seed(0)
+
+
+@pytest.fixture(autouse=True)
+def _graphs_as_traced(request):
+    """Spares the quick tests of models the graph optimiser. Those of recipes and layers keep it."""
+    is_quick = not request.node.get_closest_marker("slow")
+    spared = is_quick and request.path.parent.name in ("contracts", "engine", "models")
+    with unoptimised_graphs() if spared else contextlib.nullcontext():
+        yield
 
 
 @pytest.fixture

@@ -13,8 +13,8 @@ from zoo.ops import random
 
 TOYS = ["void, dropout, norm and regulariser", "accumulation and steps per call", "toy GAN"]
 UNDER_XLA_IN_CI = [
-    *(name for name in cases.PICKED_BY_AUTO if name in cases.DISTINCT),
-    *("DeepLabV3Plus", "RetinaNet", "DCGAN", *TOYS),
+    *("Classifier", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "PanopticEoMT", "MotionDeepLab"),
+    *("DCGAN", *TOYS),
 ]
 BFLOAT16_IN_CI = [*cases.PICKED_BY_AUTO[1:], "DeepLabV3Plus", "RetinaNet", "MaskRCNN", "DCGAN"]
 # Rounding switches some of their ReLUs, hard pixels or proposals, which adds noise to an update.

@@ -10,6 +10,7 @@ from PIL import Image
 
 from tests.contracts import cases
 from tests.support import detectors, gans, panoptic, processes
+from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.data import rle
@@ -54,14 +55,19 @@ for name, images in np.load(f"{folder}/images.npz").items():
     answer = model.signatures["serving_default"](images=tf.constant(images))
     np.save(f"{folder}/{name}.npy", answer["labels"])
 """
+VIEWS = {"scales": (1, 1.5), "flip": True}
 
 
 @pytest.mark.parametrize(
     ("name", "views"),
-    [("LightSegmenter", {}), ("DeepLabV3Plus", {"scales": (1, 1.5), "flip": True})],
+    [
+        ("LightSegmenter", {}),
+        ("Sprout", VIEWS),
+        pytest.param("DeepLabV3Plus", VIEWS, marks=pytest.mark.slow),
+    ],
 )
 def test_export_equals_predict(name, views, without_zoo, tmp_path):
-    model = cases.TASK_MODELS[name].build()
+    model = liven(Sprout(3, Stump())) if name == "Sprout" else cases.TASK_MODELS[name].build()
     model.to_training_scale.image_size = (64, 64)
     random = np.random.default_rng(0)
     batches = {
@@ -183,30 +189,26 @@ for folder in root.glob("*/saved_model"):
 """
 
 
-@pytest.fixture(scope="module")
-def served_segments(without_zoo, tmp_path_factory):
-    root, images = (
-        tmp_path_factory.mktemp("panoptic"),
-        panoptic.clip(frames=3)["image"][:, :51, :77],
-    )
+def served_segments(name, without_zoo, root):
+    """A folder with `predict`'s files for a clip, and the exported model's answers."""
+    images = panoptic.clip(frames=3)["image"][:, :51, :77]
     np.save(root / "images.npy", images)
     (root / "clip").mkdir()
     for index, image in enumerate(images):
         Image.fromarray(image).save(root / "clip" / f"{index}.png")
-    for name in panoptic.NAMES:
-        model = panoptic.make_eager_to_find_things(panoptic.model(name, image_size=64))
-        if isinstance(model, models.Tracker):
-            predictor, predict = serving.VideoPredictor(model), serving.predict_clips
-        else:
-            predictor, predict = serving.PanopticPredictor(model), serving.predict_files
-        predict(predictor, root / "clip", root / name / "out")
-        serving.export_model(predictor, root / name / "saved_model")
+    model = panoptic.make_eager_to_find_things(panoptic.model(name, image_size=64))
+    if isinstance(model, models.Tracker):
+        predictor, predict = serving.VideoPredictor(model), serving.predict_clips
+    else:
+        predictor, predict = serving.PanopticPredictor(model), serving.predict_files
+    predict(predictor, root / "clip", root / name / "out")
+    serving.export_model(predictor, root / name / "saved_model")
     without_zoo(SERVE_PANOPTIC, root)
-    return root
+    return root / name
 
 
-def test_exported_panoptic_deeplab_equals_predict(served_segments):
-    folder = served_segments / "PanopticDeepLab"
+def test_exported_panoptic_deeplab_equals_predict(without_zoo, tmp_path):
+    folder = served_segments("PanopticDeepLab", without_zoo, tmp_path)
     answer = np.load(folder / "whole.npz")
     document = json.loads((folder / "out" / "panoptic.json").read_text())
     for index, entry in enumerate(document["annotations"]):
@@ -217,10 +219,13 @@ def test_exported_panoptic_deeplab_equals_predict(served_segments):
             assert exported // 1000 == segment["category_id"]
 
 
-@pytest.mark.parametrize("name", ["MotionDeepLab", "ViPDeepLab"])
-def test_an_exported_tracker_equals_predict_whole_and_frame_by_frame(name, served_segments):
-    whole, last = (np.load(served_segments / name / f"{each}.npz") for each in ("whole", "last"))
-    out = served_segments / name / "out"
+@pytest.mark.parametrize(
+    "name", ["MotionDeepLab", pytest.param("ViPDeepLab", marks=pytest.mark.slow)]
+)
+def test_an_exported_tracker_equals_predict_whole_and_frame_by_frame(name, without_zoo, tmp_path):
+    folder = served_segments(name, without_zoo, tmp_path)
+    whole, last = (np.load(folder / f"{each}.npz") for each in ("whole", "last"))
+    out = folder / "out"
     for index in range(3):
         labels, tracks = encodings.read_step(out / "panoptic_maps" / "clip" / f"{index}.png")
         np.testing.assert_array_equal(whole["panoptic"][index], labels * 1000 + tracks)

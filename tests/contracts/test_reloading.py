@@ -48,13 +48,11 @@ ARGUMENTS = {
 }
 ON_A_RESNET = ["RetinaNet", "MaskDETR", "MotionDeepLab"]
 BUILT_IN = [name for name in models.list_models(models.Backbone) if name in models.__all__]
-EVERY_MODEL = [
-    (name, backbone) for name in cases.TASK_MODELS for backbone in SEGMENTERS.get(name, ["small"])
-]
+EVERY_MODEL = [(name, next(iter(SEGMENTERS.get(name, ["small"])))) for name in cases.TASK_MODELS]
 OTHER_BACKBONES = [
-    ("DeepLabV3Plus", name)
+    ("DeepLabV3" if name in SEGMENTERS["DeepLabV3"] else "DeepLabV3Plus", name)
     for name in BUILT_IN
-    if not any(name in each for each in SEGMENTERS.values())
+    if name not in dict(EVERY_MODEL).values()
 ]
 
 

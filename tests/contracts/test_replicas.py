@@ -9,11 +9,11 @@ import tensorflow as tf
 
 from tests.contracts import cases, real
 from tests.support import processes
-from tests.support.tensors import dtype_policy, mirrored, relative_gap, unoptimised_graphs
+from tests.support.tensors import dtype_policy, mirrored, relative_gap
 from zoo import losses
 
 # The others step eagerly on replicas, and are traced in the slow test on workers.
-TRACED = [*cases.PICKED_BY_AUTO, "DeepLabV3Plus", "RetinaNet", "DCGAN"]
+TRACED = ["Classifier", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "PanopticEoMT", "DCGAN"]
 # One of each family. On four replicas, one replica has no object or only void pixels.
 ON_FOUR = [
     *("DeepLabV3Plus", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "RFDETRSeg"),
@@ -65,7 +65,7 @@ def test_replicas_equal_one_device(name, replicas):
 )
 def test_a_task_model_on_replicas_equals_one_device(name, replicas):
     case = cases.ALL[name]
-    with dtype_policy("float64"), unoptimised_graphs():
+    with dtype_policy("float64"):
         model = cases.built(
             case, mirrored(replicas), run_eagerly=name not in TRACED or replicas > 2
         )

@@ -151,11 +151,11 @@ def test_a_model_that_is_built_by_its_first_batch_with_named_outputs():
         def call(self, x):
             return {"up": self.up(x), "down": self.down(x)}
 
-    x = np.linspace(-1, 1, 32, dtype="float32")[:, None]
+    x = np.tile(np.linspace(-1, 1, 32, dtype="float32"), 60)[:, None]
     with mirrored(2).scope():
         model = TwoHeads()
     model.compile("sgd", {"up": "mse", "down": keras.losses.Huber()}, {"down": 3})
-    logs = model.fit(x, {"up": x[:, 0], "down": -x}, epochs=60, batch_size=8, verbose=0).history
+    logs = model.fit(x, {"up": x[:, 0], "down": -x}, batch_size=8, verbose=0).history
     assert logs["loss"][0] == pytest.approx(logs["up_loss"][0] + 3 * logs["down_loss"][0])
     assert model.up.kernel.numpy().item() > 0.5 > -0.5 > model.down.kernel.numpy().item()
 

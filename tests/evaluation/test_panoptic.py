@@ -117,6 +117,7 @@ def test_depth_errors_and_dvpq():
     assert by_tolerance == pytest.approx([1, (4 / 5 + 1) / 2, (3 / 5 + 1) / 2])
 
 
+@pytest.mark.slow
 def test_clips_shared_over_devices_score_as_on_one(tmp_path):
     write_clips(tmp_path, train=0, val=3, size=(32, 48))
     records = data.open_dataset(VideoData(dir=tmp_path), train=False, depth=True).val[:24]

@@ -1,3 +1,5 @@
+import itertools
+
 import keras
 import numpy as np
 import pytest
@@ -26,6 +28,7 @@ def test_it_has_as_many_parameters_as_torchvisions():
         assert sum(np.prod(weight.shape) for weight in model.trainable_weights) == published
 
 
+@pytest.mark.slow
 def test_old_kerascv_code_runs_as_it_stands():
     backbone = models.ResNet50V2(
         include_rescaling=True,
@@ -54,8 +57,11 @@ def test_old_kerascv_code_runs_as_it_stands():
 @pytest.mark.parametrize("name", ["DeepLabV3", "DeepLabV3Plus"])
 def test_any_size_gives_probabilities(name):
     model = small(name, auxiliary_head=True)
-    for size in (1, 1), (33, 47), (64, 32):
-        probabilities = model.predict(np.zeros((2, *size, 3), np.uint8), verbose=0)
+    one_trace = tf.function(
+        lambda images: model(images), [tf.TensorSpec((2, None, None, 3), tf.uint8)], autograph=False
+    )
+    for size, run in itertools.product([(1, 1), (33, 47), (64, 32)], [model, one_trace]):
+        probabilities = run(np.zeros((2, *size, 3), np.uint8)).numpy()
         assert probabilities.shape == (2, *size, 3)
         np.testing.assert_allclose(probabilities.sum(-1), 1, rtol=1e-5)
 
@@ -71,7 +77,7 @@ def test_every_form_of_batch_and_loss_gives_the_same_value():
         (stock(ignore_class=255), {"images": images, "segmentation_masks": masks}),
         (stock(from_logits=True, ignore_class=255), (images, masks[..., None])),
     ]:
-        model.compile("sgd", loss)
+        model.compile("sgd", loss, run_eagerly=True)
         value = model.evaluate(tf.data.Dataset.from_tensors(batch), verbose=0)
         assert value == pytest.approx(expected, rel=1e-4)
 
@@ -79,7 +85,7 @@ def test_every_form_of_batch_and_loss_gives_the_same_value():
 def test_the_auxiliary_loss_is_named_and_weighted():
     model = small(auxiliary_head=True)
     for weights, factor in (None, 0.4), ({"auxiliary": 2}, 2):
-        model.compile("sgd", loss_weights=weights)
+        model.compile("sgd", loss_weights=weights, run_eagerly=True)
         logs = model.test_on_batch(*labelled_images(3), return_dict=True)
         assert logs["loss"] == pytest.approx(
             logs["cross_entropy_loss"] + factor * logs["auxiliary_loss"]
@@ -110,6 +116,7 @@ def test_scales_and_flips_average_probabilities():
     )
 
 
+@pytest.mark.slow
 def test_with_group_norm_a_batch_of_one_learns_and_predicts_alike():
     model = models.DeepLabV3(2, models.ResNetMini(norm="group", output_stride=8), filters=16)
     model.compile(keras.optimizers.Adam(3e-3))

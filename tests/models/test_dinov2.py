@@ -77,9 +77,11 @@ def test_the_levels_have_a_resnets_sizes(output_stride, last):
 @pytest.mark.parametrize(
     "name",
     [
-        "DeepLabV3Plus",
         "RetinaNet",
-        *(pytest.param(n, marks=pytest.mark.slow) for n in ("MaskRCNN", "PanopticDeepLab")),
+        *(
+            pytest.param(n, marks=pytest.mark.slow)
+            for n in ("DeepLabV3Plus", "MaskRCNN", "PanopticDeepLab")
+        ),
     ],
 )
 def test_other_heads_learn_on_it(name):

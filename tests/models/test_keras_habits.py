@@ -50,7 +50,7 @@ def by_hand():
 @pytest.mark.parametrize("make", [small_network, lambda: small_network(sequential=True), by_hand])
 def test_a_keras_model_is_a_backbone_that_trains_and_reloads(make, tmp_path):
     model = liven(models.DeepLabV3Plus(3, make(), filters=4, atrous_rates=[1]))
-    model.compile("sgd")
+    model.compile("sgd", run_eagerly=make is not small_network)  # One trace serves for all three.
     before = [each.numpy() for each in model.backbone.trainable_weights if each.ndim > 1]
     model.fit(IMAGES, IMAGES[..., 0] % 3, verbose=0)
     after = [each.numpy() for each in model.backbone.trainable_weights if each.ndim > 1]

@@ -1,3 +1,5 @@
+import functools
+
 import keras
 import numpy as np
 import pytest
@@ -9,9 +11,9 @@ from zoo.engine.names import named_variables
 from zoo.errors import UserError
 from zoo.models.backbones.kerascv_adapter import import_kerascv
 
-FAMILIES = ["MobileNetV3Small", "EfficientNetV2B0", "CSPDarkNetTiny", "DenseNet121"]
+FAMILIES = ["MobileNetV3Small", "EfficientNetV2B0", "CSPDarkNetTiny"]
 LARGER = ["MobileNetV3Large", *(f"EfficientNetV2{size}" for size in ("B1", "B2", "S"))]
-LARGER += [f"CSPDarkNet{size}" for size in "SML"] + ["DenseNet169", "DenseNet201"]
+LARGER += [f"CSPDarkNet{size}" for size in "SML"] + ["DenseNet121", "DenseNet169", "DenseNet201"]
 # Those of keras.applications. For the other families, the sizes come from KerasCV's presets.
 SIZES = {
     "MobileNetV3Small": 939_120,
@@ -20,13 +22,14 @@ SIZES = {
     "DenseNet169": 12_642_880,
     "DenseNet201": 18_321_984,
 }
+built = functools.cache(models.create)
 
 
 @pytest.mark.parametrize(
     "name", [*FAMILIES, *(pytest.param(n, marks=pytest.mark.slow) for n in LARGER)]
 )
 def test_levels_layers_and_size(name):
-    backbone = models.create(name)
+    backbone = built(name) if name in FAMILIES else models.create(name)
     features = backbone.features(np.zeros((1, 64, 96, 3), "float32"))
     assert {level: each.shape[1:] for level, each in features.items()} == {
         f"P{level}": (64 >> level, 96 >> level, backbone.channels[f"P{level}"])
@@ -40,9 +43,9 @@ def test_levels_layers_and_size(name):
     assert backbone.count_params() == SIZES.get(name, preset["metadata"].get("params"))
 
 
-@pytest.mark.parametrize("name", FAMILIES[:3])
+@pytest.mark.parametrize("name", FAMILIES)
 def test_weight_names_do_not_depend_on_what_was_built_before(name):
-    assert list(named_variables(models.create(name))) == list(named_variables(models.create(name)))
+    assert list(named_variables(built(name))) == list(named_variables(models.create(name)))
 
 
 def test_it_computes_what_kerascv_does_and_trains_with_frozen_norm():

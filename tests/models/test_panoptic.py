@@ -42,7 +42,9 @@ def test_true_targets_give_back_the_true_segments(voc2007):
     assert evaluator.result()["pq"] >= 0.99
 
 
-@pytest.mark.parametrize("name", ["MotionDeepLab", "ViPDeepLab"])
+@pytest.mark.parametrize(
+    "name", ["MotionDeepLab", pytest.param("ViPDeepLab", marks=pytest.mark.slow)]
+)
 def test_true_targets_give_back_the_true_tracks(name, tmp_path):
     write_clips(tmp_path, train=0, val=12, size=(128, 192))
     records = data.open_dataset(VideoData(dir=tmp_path), train=False).val
@@ -155,7 +157,14 @@ def test_fit_takes_plain_arrays_and_names_missing_labels():
         model.fit(batch["image"], {"mask": batch["mask"]}, batch_size=4, verbose=0)
 
 
-@pytest.mark.parametrize("name", ["ResNet18", "ResNet50V2", "MobileNetV3Small", "CSPDarkNetTiny"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "ResNet18",
+        "MobileNetV3Small",
+        *(pytest.param(n, marks=pytest.mark.slow) for n in ("ResNet50V2", "CSPDarkNetTiny")),
+    ],
+)
 def test_a_widened_backbone_starts_as_it_was_and_then_sees_the_new_channels(name):
     backbone = liven(models.create(name))
     widened = WidenedFirstConv(backbone, 4)

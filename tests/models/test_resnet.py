@@ -19,10 +19,10 @@ IMAGES = np.random.default_rng(0).uniform(0, 255, (1, 64, 96, 3)).astype("float3
         ("ResNet18", 11_689_512),
         ("ResNet34", 21_797_672),
         ("ResNet50", 25_557_032),
-        ("ResNet101", 44_549_160),
-        ("ResNet152", 60_192_808),
+        pytest.param("ResNet101", 44_549_160, marks=pytest.mark.slow),
+        pytest.param("ResNet152", 60_192_808, marks=pytest.mark.slow),
         ("ResNet50V2", 25_549_352),
-        ("ResNet101V2", 44_541_480),
+        pytest.param("ResNet101V2", 44_541_480, marks=pytest.mark.slow),
     ],
 )
 def test_parameter_counts_are_timms(name, published):

@@ -81,9 +81,8 @@ def test_predictions_are_coco_panoptic_data(tmp_path):
         main(*flags, "--mode=eval", "--set=data.things=[car]")
 
 
-@pytest.mark.parametrize(
-    "name", ["MotionDeepLab", pytest.param("ViPDeepLab", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["MotionDeepLab", "ViPDeepLab"])
 def test_a_tracker_starts_from_a_still_model(name, clips, still_run, tmp_path):
     train_small(name, clips, tmp_path, f"--initial_checkpoint={still_run}")
     log = (tmp_path / "run.log").read_text()

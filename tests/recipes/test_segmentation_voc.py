@@ -28,6 +28,7 @@ def recipe(*flags, **options):
     return processes.run("-c", OFFLINE, processes.RECIPE, *flags, **options)
 
 
+@pytest.mark.slow(part="learn-segmentation")
 def test_the_demo_from_training_to_export(tmp_path):
     output = recipe("--model_name=DeepLabV3", cwd=tmp_path)
     run = tmp_path / "runs" / "segmentation-DeepLabV3-demo"
@@ -85,7 +86,9 @@ def test_an_unknown_model_is_one_line(tmp_path):
     assert len(output.splitlines()) == 1
 
 
-@pytest.mark.parametrize("mode", ["train_and_eval", "check_data"])
+@pytest.mark.parametrize(
+    "mode", ["train_and_eval", pytest.param("check_data", marks=pytest.mark.slow)]
+)
 def test_bad_data_stops_the_run_before_any_download_or_step(own_scenes, tmp_path, mode):
     (own_scenes / "JPEGImages" / "scene_0000.jpg").unlink()
     (own_scenes / "JPEGImages" / "scene_0001.jpg").write_text("corrupt")
