@@ -1,6 +1,7 @@
 """An exported model needs TensorFlow alone, and answers as `predict` does."""
 
 import json
+import subprocess
 
 import numpy as np
 import pytest
@@ -9,14 +10,43 @@ from PIL import Image
 
 from tests.contracts import cases
 from tests.support import detectors, gans, panoptic, processes
+from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.data import rle
 from zoo.data.readers.panoptic import encodings
 
+RUN_SCRIPTS = """
+import json, sys
+sys.modules["zoo"] = None  # Importing it is now an error.
+for line in sys.stdin:
+    script, sys.argv[1:] = json.loads(line)
+    exec(script, {})
+    print("Script finished", flush=True)
+"""
+
+
+@pytest.fixture(scope="module")
+def without_zoo(tmp_path_factory):
+    """Runs a script on a folder. The scripts share one process, which imports TensorFlow once."""
+    process = processes.start(
+        "-c", RUN_SCRIPTS, cwd=tmp_path_factory.mktemp("away"), stdin=subprocess.PIPE
+    )
+
+    def run(script, folder):
+        print(json.dumps([script, [str(folder)]]), file=process.stdin, flush=True)
+        output = ""
+        while not output.endswith("Script finished\n"):
+            line = process.stdout.readline()
+            assert line, output
+            output += line
+
+    yield run
+    processes.finish(process, expect=None)
+
+
 SERVE = """
 import sys
-sys.modules["zoo"] = None  # Importing it is now an error.
 import numpy as np, tensorflow as tf
 
 folder = sys.argv[1]
@@ -25,14 +55,19 @@ for name, images in np.load(f"{folder}/images.npz").items():
     answer = model.signatures["serving_default"](images=tf.constant(images))
     np.save(f"{folder}/{name}.npy", answer["labels"])
 """
+VIEWS = {"scales": (1, 1.5), "flip": True}
 
 
 @pytest.mark.parametrize(
     ("name", "views"),
-    [("LightSegmenter", {}), ("DeepLabV3Plus", {"scales": (1, 1.5), "flip": True})],
+    [
+        ("LightSegmenter", {}),
+        ("Sprout", VIEWS),
+        pytest.param("DeepLabV3Plus", VIEWS, marks=pytest.mark.slow),
+    ],
 )
-def test_export_equals_predict(name, views, tmp_path):
-    model = cases.TASK_MODELS[name].build()
+def test_export_equals_predict(name, views, without_zoo, tmp_path):
+    model = liven(Sprout(3, Stump())) if name == "Sprout" else cases.TASK_MODELS[name].build()
     model.to_training_scale.image_size = (64, 64)
     random = np.random.default_rng(0)
     batches = {
@@ -51,7 +86,7 @@ def test_export_equals_predict(name, views, tmp_path):
     predictor = serving.SegmentationPredictor(model, **views)
     serving.predict_files(predictor, tmp_path / "in", tmp_path / "out")
     serving.export_model(predictor, tmp_path / "saved_model")
-    processes.run("-c", SERVE, tmp_path, cwd=tmp_path)
+    without_zoo(SERVE, tmp_path)
 
     for size in batches:
         predicted = np.asarray(Image.open(tmp_path / "out" / f"{size}.png"))
@@ -62,7 +97,6 @@ def test_export_equals_predict(name, views, tmp_path):
 
 SERVE_DETECTORS = """
 import pathlib, sys
-sys.modules["zoo"] = None
 import numpy as np, tensorflow as tf
 
 for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
@@ -81,7 +115,7 @@ DETECTOR_INPUTS = {
 
 
 @pytest.fixture(scope="module")
-def served(tmp_path_factory):
+def served(without_zoo, tmp_path_factory):
     """For each detector, a folder with `predict`'s files and the exported model's answer."""
     root = tmp_path_factory.mktemp("detectors")
     for name, (input_type, batch_size) in DETECTOR_INPUTS.items():
@@ -107,7 +141,7 @@ def served(tmp_path_factory):
         predictor = serving.DetectionPredictor(model, selection, input_type, batch_size)
         serving.predict_files(predictor, folder, root / name / "out")
         serving.export_model(predictor, root / name / "saved_model")
-    processes.run("-c", SERVE_DETECTORS, root, cwd=root)
+    without_zoo(SERVE_DETECTORS, root)
     return root
 
 
@@ -139,7 +173,6 @@ def test_an_exported_detector_equals_predict_in_model_gardens_terms(name, served
 
 SERVE_PANOPTIC = """
 import pathlib, sys
-sys.modules["zoo"] = None
 import numpy as np, tensorflow as tf
 
 root = pathlib.Path(sys.argv[1])
@@ -156,30 +189,26 @@ for folder in root.glob("*/saved_model"):
 """
 
 
-@pytest.fixture(scope="module")
-def served_segments(tmp_path_factory):
-    root, images = (
-        tmp_path_factory.mktemp("panoptic"),
-        panoptic.clip(frames=3)["image"][:, :51, :77],
-    )
+def served_segments(name, without_zoo, root):
+    """A folder with `predict`'s files for a clip, and the exported model's answers."""
+    images = panoptic.clip(frames=3)["image"][:, :51, :77]
     np.save(root / "images.npy", images)
     (root / "clip").mkdir()
     for index, image in enumerate(images):
         Image.fromarray(image).save(root / "clip" / f"{index}.png")
-    for name in panoptic.NAMES:
-        model = panoptic.make_eager_to_find_things(panoptic.model(name, image_size=64))
-        if isinstance(model, models.Tracker):
-            predictor, predict = serving.VideoPredictor(model), serving.predict_clips
-        else:
-            predictor, predict = serving.PanopticPredictor(model), serving.predict_files
-        predict(predictor, root / "clip", root / name / "out")
-        serving.export_model(predictor, root / name / "saved_model")
-    processes.run("-c", SERVE_PANOPTIC, root, cwd=root)
-    return root
+    model = panoptic.make_eager_to_find_things(panoptic.model(name, image_size=64))
+    if isinstance(model, models.Tracker):
+        predictor, predict = serving.VideoPredictor(model), serving.predict_clips
+    else:
+        predictor, predict = serving.PanopticPredictor(model), serving.predict_files
+    predict(predictor, root / "clip", root / name / "out")
+    serving.export_model(predictor, root / name / "saved_model")
+    without_zoo(SERVE_PANOPTIC, root)
+    return root / name
 
 
-def test_exported_panoptic_deeplab_equals_predict(served_segments):
-    folder = served_segments / "PanopticDeepLab"
+def test_exported_panoptic_deeplab_equals_predict(without_zoo, tmp_path):
+    folder = served_segments("PanopticDeepLab", without_zoo, tmp_path)
     answer = np.load(folder / "whole.npz")
     document = json.loads((folder / "out" / "panoptic.json").read_text())
     for index, entry in enumerate(document["annotations"]):
@@ -190,10 +219,13 @@ def test_exported_panoptic_deeplab_equals_predict(served_segments):
             assert exported // 1000 == segment["category_id"]
 
 
-@pytest.mark.parametrize("name", ["MotionDeepLab", "ViPDeepLab"])
-def test_an_exported_tracker_equals_predict_whole_and_frame_by_frame(name, served_segments):
-    whole, last = (np.load(served_segments / name / f"{each}.npz") for each in ("whole", "last"))
-    out = served_segments / name / "out"
+@pytest.mark.parametrize(
+    "name", ["MotionDeepLab", pytest.param("ViPDeepLab", marks=pytest.mark.slow)]
+)
+def test_an_exported_tracker_equals_predict_whole_and_frame_by_frame(name, without_zoo, tmp_path):
+    folder = served_segments(name, without_zoo, tmp_path)
+    whole, last = (np.load(folder / f"{each}.npz") for each in ("whole", "last"))
+    out = folder / "out"
     for index in range(3):
         labels, tracks = encodings.read_step(out / "panoptic_maps" / "clip" / f"{index}.png")
         np.testing.assert_array_equal(whole["panoptic"][index], labels * 1000 + tracks)
@@ -207,7 +239,6 @@ def test_an_exported_tracker_equals_predict_whole_and_frame_by_frame(name, serve
 
 SERVE_GENERATORS = """
 import pathlib, sys
-sys.modules["zoo"] = None
 import numpy as np, tensorflow as tf
 
 for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
@@ -218,7 +249,7 @@ for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
 """
 
 
-def test_a_generator_answers_alike_alone_in_a_batch_and_exported(tmp_path):
+def test_a_generator_answers_alike_alone_in_a_batch_and_exported(without_zoo, tmp_path):
     built = {name: liven(gans.model(name)) for name in ("DCGAN", "SNGAN", "Pix2Pix", "CycleGAN")}
     for name, model in built.items():
         (folder := tmp_path / name).mkdir()
@@ -234,7 +265,7 @@ def test_a_generator_answers_alike_alone_in_a_batch_and_exported(tmp_path):
             np.savez(folder / "inputs.npz", images=inputs[0])
         serving.export_model(predictor, folder / "saved_model")
 
-    processes.run("-c", SERVE_GENERATORS, tmp_path, cwd=tmp_path)
+    without_zoo(SERVE_GENERATORS, tmp_path)
 
     for name, model in built.items():
         (path,), images = (

@@ -50,7 +50,7 @@ def by_hand():
 @pytest.mark.parametrize("make", [small_network, lambda: small_network(sequential=True), by_hand])
 def test_a_keras_model_is_a_backbone_that_trains_and_reloads(make, tmp_path):
     model = liven(models.DeepLabV3Plus(3, make(), filters=4, atrous_rates=[1]))
-    model.compile("sgd")
+    model.compile("sgd", run_eagerly=make is not small_network)  # One trace serves for all three.
     before = [each.numpy() for each in model.backbone.trainable_weights if each.ndim > 1]
     model.fit(IMAGES, IMAGES[..., 0] % 3, verbose=0)
     after = [each.numpy() for each in model.backbone.trainable_weights if each.ndim > 1]
@@ -123,7 +123,11 @@ def test_a_detector_takes_keras_bounding_boxes():
     assert model.test_on_batch(from_keras) == pytest.approx(expected)
     assert model.test_on_batch(batch["image"], boxes) == pytest.approx(expected)
     samples = tf.data.Dataset.from_tensors({"images": batch["image"], "bounding_boxes": ragged})
-    assert model.fit(samples, verbose=0).history["loss"][0] > 0
+    dense = detectors.detector("RetinaNet")
+    dense.set_weights(model.get_weights())
+    dense.compile("sgd", run_eagerly=True)
+    loss = model.fit(samples, verbose=0).history["loss"][0]
+    assert loss == pytest.approx(dense.train_on_batch(batch), rel=1e-4)
     assert model.evaluate(samples, verbose=0) == pytest.approx(model.test_on_batch(batch))
 
 
@@ -144,7 +148,7 @@ def test_a_file_holds_its_inference_settings(tmp_path):
     "name",
     [
         pytest.param(name, marks=[pytest.mark.slow] * (name not in ("RetinaNet", "SNGAN")))
-        for name in cases.TASK_MODELS
+        for name in cases.DISTINCT
     ],
 )
 def test_export_needs_no_signature(name, tmp_path):
