@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from zoo import console
 from zoo.config import command_line, flags
 from zoo.errors import UserError
-from zoo.hub.catalogue import PRETRAINED
 
 SUMMARIES = {
     "predict": "Write a model's predictions for an image, a video or a folder.",
@@ -40,8 +39,6 @@ def main(mode: str, argv: Sequence[str]) -> None:
     with command_line.one_message_on_failure():
         arguments = flags.parse_arguments(argv, [each for g in groups.values() for each in g])
         model = take_model(arguments, mode)
-        if mode == "predict" and model in PRETRAINED and "input" not in arguments.flags:
-            raise UserError("zoo predict needs --input: an image, a video or a folder.")
         _run(model, dataclasses.replace(arguments, flags={"mode": mode} | arguments.flags))
 
 

@@ -168,3 +168,9 @@ def test_another_backbone_drops_the_presets_arguments_for_its_own():
 
     assert arguments("--backbone=DINOv2Small").backbone_kwargs == {"dropout": 0.1}
     assert arguments("--backbone=ResNet18").backbone_kwargs == {}
+
+
+def test_a_mode_checks_its_settings_against_the_run_and_not_the_preset():
+    store(parse("--model_dir=run", "--set=prediction.tile_size=64"))
+    config = parse("--model_dir=run", "--mode=predict", "--set=prediction.tile_overlap=0.5")
+    assert (config.prediction.tile_size, config.prediction.tile_overlap) == ((64, 64), 0.5)

@@ -13,6 +13,8 @@ from tests.test_docs import RECIPES
 from zoo.data.demo.voc_folder import write_scenes
 from zoo.data.sources.base import DataSource
 from zoo.errors import UserError
+from zoo.hub.catalogue import Pretrained
+from zoo.hub.published_sizes import Sizes
 from zoo.runs.devices import Devices
 from zoo.training.auto import apply_auto, class_recall, detection
 
@@ -163,6 +165,12 @@ def test_a_named_model_gets_queries_for_crowded_images(choose, tmp_path):
     assert config.model.kwargs["queries"] > config.data.max_objects == 150
 
 
+def test_a_checkpoint_with_queries_keeps_its_own_model(choose, tmp_path, monkeypatch):
+    monkeypatch.setattr(Pretrained, "sizes", lambda self: Sizes({}, {}))  # That would download.
+    config = choose(layouts.write_coco(tmp_path / "pets"), [], "--pretrained=rfdetr_nano_coco")
+    assert (config.model.name, config.initial.pretrained) == ("RFDETR", "rfdetr_nano_coco")
+
+
 def test_a_class_may_be_several_of_the_detectors_or_part_of_one():
     """Vehicles are cars and buses, two breeds are dogs, and a few cells look like buses."""
     counts = [5, 1, 3, 1, 5, 4, 1, 1, 49]
@@ -187,18 +195,17 @@ def test_auto_trains_a_detector_with_nothing_replaced(tmp_path):
     assert runs.kept_steps(tmp_path / "run") == [0, 2] and runs.scores(tmp_path / "run")["images"]
 
 
-def test_a_run_opens_its_data_once_and_keeps_its_choice(tmp_path, caplog, monkeypatch):
+def test_a_run_opens_its_data_once_and_keeps_its_choice(tmp_path, monkeypatch):
     opened, open_data = [], DataSource.open
     monkeypatch.setattr(DataSource, "open", lambda *args: opened.append(args) or open_data(*args))
     write_scenes(root := tmp_path / "scenes", train=4, val=2, size=(40, 56))
     flags = [*runs.flags(root, tmp_path / "run", "--epochs=1"), "--config=auto"]
     parse = segmentation_voc.command_line.parse
-    with caplog.at_level("INFO", "zoo"):
-        segmentation_voc.train(parse(flags))
+    segmentation_voc.train(parse(flags))
     (reason,) = yaml.safe_load((tmp_path / "run/config.yaml").read_text())["initial"][
         "chosen_because"
     ]
-    assert reason in caplog.text and len(opened) == 1
+    assert reason in (tmp_path / "run/run.log").read_text() and len(opened) == 1
     again = parse(["--config=auto", f"--model_dir={tmp_path / 'run'}"])
     assert again.auto is None and again.model.name == "Sprout"
 

@@ -16,6 +16,9 @@ from zoo.config.flags import Arguments
 from zoo.config.folders import default_folder
 from zoo.config.presets import base_settings
 from zoo.config.relocation import at_its_own_place
+from zoo.config.sections.runtime import EvaluationConfig
+from zoo.config.sections.training import OutputConfig
+from zoo.config.sections.types import Section
 from zoo.config.tasks.base import RecipeConfig
 from zoo.config.validation import validate
 from zoo.errors import UserError
@@ -24,6 +27,7 @@ _log = logging.getLogger(__name__)
 
 Config = TypeVar("Config", bound=RecipeConfig)
 
+_MODES_ON_A_RUN = ("eval", "continuous_eval", "predict", "export")
 _NOT_READ_IN_TRAINING = (
     *("input", "output_dir", "export_format", "evaluation.class_map"),
     *("threshold", "label_format"),
@@ -39,16 +43,15 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
         path = remote.local(str(arguments.config))
         from_file = at_its_own_place(from_file, path, arguments.given)
     base = base_settings(schema, presets, arguments.config, from_file, arguments.layers)
-    config = validate(schema, _with_model_dir(schema, merge_all([base, *arguments.layers])))
+    settings = _with_model_dir(schema, merge_all([base, *arguments.layers]))
+    if settings.get("mode") in _MODES_ON_A_RUN:  # The run's settings replace the preset's.
+        stored = read_run_config(_await_run(settings), schema.recipe, arguments)
+        return resolve_command(schema, stored, from_file, arguments)
 
+    config = validate(schema, settings)
     if config.mode == "check_data":
         base = merge(base, nest({"output.model_dir": config.run_dir}))
         return resolve_command(schema, base, {}, arguments)
-    if config.mode not in ("train", "train_and_eval"):
-        _await_run(config)
-        stored = read_run_config(config.run_dir, schema.recipe, arguments)
-        return resolve_command(schema, stored, from_file, arguments)
-
     if flatten(base).get("data.dataset") == "voc_trainaug" and config.data.dir:
         _log.warning(
             "--data_dir replaces trainaug: this run reads that folder's list %r. "
@@ -98,16 +101,25 @@ def _has_steps(run: Path) -> bool:
     return any(re.search("[1-9]", name) for name in names)
 
 
-def _await_run(config: RecipeConfig) -> None:
-    path = config.run_dir / "config.yaml"
-    if config.mode == "continuous_eval":
-        files.wait_for(lambda: remote.pull(path).exists(), config.evaluation.timeout_seconds)
-    remote.pull(config.run_dir)
+class _RunToOpen(Section):
+    output: OutputConfig
+    evaluation: EvaluationConfig = EvaluationConfig()
+
+
+def _await_run(settings: Settings) -> Path:
+    """Returns the run's folder. For `continuous_eval`, it first waits for the run to begin."""
+    keys = "output.model_dir", "evaluation.timeout_seconds"
+    wanted = validate(_RunToOpen, nest({k: v for k, v in flatten(settings).items() if k in keys}))
+    path = wanted.output.model_dir / "config.yaml"
+    if settings["mode"] == "continuous_eval":
+        files.wait_for(lambda: remote.pull(path).exists(), wanted.evaluation.timeout_seconds)
+    remote.pull(path.parent)
     if not path.is_file():
         raise UserError(
-            f"--mode={config.mode} needs a run, and there is no {path}. "
+            f"--mode={settings['mode']} needs a run, and there is no {path}. "
             "Train first, or point --model_dir at a run."
         )
+    return path.parent
 
 
 def _with_model_dir(schema: type[RecipeConfig], settings: Settings) -> Settings:

@@ -42,8 +42,8 @@ def _resolve(
 ) -> InferenceConfig:
     from_file = read_config_flag(getattr(schema, "recipe", None), (), arguments)
     given, name = flatten(merge_all([from_file, *arguments.layers])), str(stored.get("checkpoint"))
-    is_scoring = given["mode"] == "eval" or given.get("export.apply_thresholds") is False
-    if is_scoring and (pretrained := PRETRAINED.get(name)):
+    is_unfiltered = given["mode"] == "export" and given.get("export.apply_thresholds") is False
+    if (given["mode"] == "eval" or is_unfiltered) and (pretrained := PRETRAINED.get(name)):
         stored = merge(stored, nest(pretrained.scoring))
     if given["mode"] == "eval" and "output" not in stored:  # It has no run to keep its scores in.
         folder = default_folder("eval", short_name(name), given)

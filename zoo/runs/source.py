@@ -78,6 +78,8 @@ def load_model(task: Task, config: InferenceConfig) -> keras.Model:
 def configured(task: Task, model: keras.Model, config: InferenceConfig) -> keras.Model:
     """Gives the model the image size and the `inference` settings of a command, and returns it."""
     if "image_size" in config.data.model_fields_set:  # A model made in Python may have none.
+        if not hasattr(model, "infer_at"):
+            raise UserError(f"A {type(model).__name__} has one size. Leave --image_size out.")
         model.infer_at(config.data.image_size)
     task.configure(model, config)
     return model

@@ -81,19 +81,9 @@ class Run(Generic[Config]):
         find_optimizer(config.optimizer.name)
 
         self.devices = Devices(config.devices)
-        dataset = None
-        if config.auto:
-            config, dataset = apply_auto(config, self.devices)
-        self.config = config
         self.strategy, self.scope = self.devices.strategy, self.devices.scope
         self.cluster = self.devices.cluster
-        if config.devices.jit_compile:
-            check_xla(self.strategy, config.train.steps_per_call)
-        if config.train.batch_size % (replicas := self.strategy.num_replicas_in_sync):
-            raise UserError(
-                f"{replicas} replicas cannot share a batch of {config.train.batch_size}. "
-                f"Make --batch_size a multiple of {replicas}."
-            )
+        self.config = config
 
         self.directory = RunDirectory(config.output.model_dir)
         self.signals = Signals()
@@ -106,6 +96,11 @@ class Run(Generic[Config]):
             self.exits.enter_context(failures.explained(self.cluster.size))
             _log.info("Devices: %s", self.devices.description)
 
+            dataset = None
+            if config.auto:
+                config, dataset = apply_auto(config, self.devices)
+                self.config = config
+            self._check_devices()
             self.resumed = self._checkpoint_to_resume()
             if self.resumed is not None:
                 self.config = config = with_original_start(config, self.resumed)
@@ -207,6 +202,16 @@ class Run(Generic[Config]):
                 views,
             )
         return FeatureCache(model, folder, config.cache.gigabytes)
+
+    def _check_devices(self) -> None:
+        settings = self.config.train
+        if self.config.devices.jit_compile:
+            check_xla(self.strategy, settings.steps_per_call)
+        if settings.batch_size % (replicas := self.strategy.num_replicas_in_sync):
+            raise UserError(
+                f"{replicas} replicas cannot share a batch of {settings.batch_size}. "
+                f"Make --batch_size a multiple of {replicas}."
+            )
 
     def _take_directory(self) -> None:
         self.exits.enter_context(self.directory.locked("trainer"))

@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from zoo import models
+from zoo import models, tasks
 from zoo.config import DetectionConfig
 from zoo.config.dotted import Settings
 from zoo.config.presets import STARTS
-from zoo.data import Dataset, Record, open_dataset
+from zoo.data import Dataset, Record
 from zoo.data.readers.images.decoder import upright_size
+from zoo.data.sources.registered import is_registered
 from zoo.errors import UserError, first_few
 from zoo.hub.catalogue import PRETRAINED
 from zoo.models.pretrained import takes_whole_checkpoint
@@ -44,23 +45,27 @@ class _Proportions(NamedTuple):
 
 @choose.register
 def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
-    dataset, named = problem.dataset, problem.given.get("model.name")
+    dataset = problem.dataset
     sample = covering_sample(dataset.train, dataset.num_classes)
     if not any(record.objects and len(record.objects.names) for record in sample):
         return Choice("finetune", {}, ["The training images have no usable objects to go by."])
     counts = [len(record.objects.names) for record in dataset.train if record.objects]
-    with_masks, reasons = (None, []) if named else _open_masks(config, len(dataset.train))
-
-    if named and has_queries(problem, named):
+    with_masks, reasons = None, list[str]()
+    if has_queries(problem, config.model.name):  # The user has named it, or its checkpoint.
         is_tuned_whole = problem.accelerated or problem.has_own_start
-        choice = FINETUNE if is_tuned_whole else query_model(problem, named, max(counts))
+        choice = (
+            FINETUNE if is_tuned_whole else query_model(problem, config.model.name, max(counts))
+        )
     else:
+        if "model.name" not in problem.given:
+            with_masks, reasons = _open_masks(config, len(dataset.train))
         is_crowded = bool(np.quantile(counts, 0.9) > _DETR_QUERIES)
         choice = _detr_or_rcnn(problem, sample, is_crowded, masks=with_masks is not None)
 
     settings, dataset = dict(choice.settings), with_masks or dataset
-    is_limit_open = "data.max_objects" not in problem.given and "initial.pretrained" not in settings
-    if is_limit_open and max(counts) > config.data.max_objects:
+    is_detr = "initial.pretrained" in settings  # Its queries are its limit.
+    is_limit_fixed = is_detr or "data.max_objects" in problem.given or is_registered(config.data)
+    if not is_limit_fixed and max(counts) > config.data.max_objects:
         settings["data.max_objects"] = max(counts)
         dataset = dataclasses.replace(dataset, max_objects=max(counts))
     return Choice(choice.preset, settings, choice.reasons + reasons, dataset)
@@ -174,8 +179,10 @@ def _describe(recall: ClassRecall, names: Sequence[str], images: int) -> str:
 
 def _open_masks(config: DetectionConfig, images: int) -> tuple[Dataset | None, list[str]]:
     """Returns the data with its masks if those are worth learning, and the reason."""
+    model = config.model.model_copy(update={"name": "CascadeMaskRCNN"})
+    needing_masks = config.model_copy(update={"model": model})
     try:
-        dataset = open_dataset(config.data, val=config.mode != "train", instance_masks=True)
+        dataset = tasks.of(config).open_dataset(needing_masks, val=config.mode != "train")
         sample = covering_sample(dataset.train, dataset.num_classes)
         masks = (mask for record in sample for mask in record.read().get("instance_masks", ()))
         filled = [mask.mean() for mask in masks]
