@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import zoo
-from tests.support import layouts
+from tests.support import layouts, processes
 from tests.support.processes import PATIENCE
 from tests.support.published import PORTRAIT
 from tests.test_docs import PAGES, ROOT, blocks
@@ -98,6 +98,8 @@ def test_a_pages_commands(page, folders, tmp_path):
         )
         output = done.stdout + done.stderr
         assert done.returncode == 0 and RESULTS[mode] in output, f"{line}\n{output}"
+    if page.stem == "getting_started":  # Its last step runs the exported file.
+        processes.run("-c", *blocks(page, "py"), cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/predict.md"])
