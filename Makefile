@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Python compiles only the modules that are used, once. pip would compile all, which takes a minute.
+unexport PYTHONDONTWRITEBYTECODE
 
 # The parts of the slow tests, as in tests/support/parts.py. Tracing uses one core, so the parts
 # that mostly trace get two workers.
@@ -9,13 +11,13 @@ LEARNING := $(addprefix learn-,classification segmentation detection panoptic vi
 SLOW := $(addprefix test-slow-,$(TRACING) $(ALONE) $(LEARNING))
 WORKERS := -n 2 --dist loadgroup --no-loadscope-reorder
 
-.PHONY: setup bytecode demo test test-slow $(SLOW) test-peers lint benchmark
+.PHONY: setup demo test test-slow $(SLOW) test-peers lint benchmark
 
 setup: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[dev,onnx,litert,serve,s3]"
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev,onnx,litert,serve,s3]"
 	touch $@
 
 .venv/.peers-installed: .venv/.installed
@@ -25,17 +27,13 @@ setup: .venv/.installed
 demo: setup
 	$(BIN)/python recipes/segmentation_voc.py --model_name=DeepLabV3
 
-# Many tests start a process, which would compile these anew where Python writes no bytecode.
-bytecode: setup
-	@$(BIN)/python -m compileall -q zoo recipes tests/support
-
-test: bytecode
+test: setup
 	$(BIN)/pytest $(WORKERS) -m "not slow and not peers"
 
 test-slow:
 	$(MAKE) --keep-going --jobs=1 $(SLOW)
 
-$(SLOW): test-slow-%: bytecode
+$(SLOW): test-slow-%: setup
 	$(BIN)/pytest $(if $(filter $*,$(TRACING)),$(WORKERS)) -m "slow(part='$*')"
 
 test-peers: .venv/.peers-installed

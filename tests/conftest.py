@@ -1,5 +1,6 @@
 import contextlib
 import gc
+import logging
 import os
 from pathlib import Path
 
@@ -51,6 +52,16 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True, scope="session")
 def _own_cache(tmp_path_factory):
     os.environ["ZOO_CACHE_DIR"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def _own_logging():
+    """A command sets up the log for its whole process, which here goes on to other tests."""
+    logger = logging.getLogger("zoo")
+    handlers, level, propagates = list(logger.handlers), logger.level, logger.propagate
+    yield
+    logger.handlers, logger.propagate = handlers, propagates
+    logger.setLevel(level)
 
 
 @pytest.fixture(autouse=True)

@@ -208,7 +208,7 @@ def test_each_file_is_used_or_counted_under_a_reason(tmp_path, caplog):
         save(root / name, "ground\nant\nbee")
     caplog.set_level("INFO", "zoo")
     config = segmentation_voc.command_line.parse([f"--data_dir={root}"])
-    require_usable(data.open_dataset(config.data), config, tmp_path / "report.json")
+    require_usable(data.open_dataset(config.data), config.data, tmp_path / "report.json")
     files = json.loads((tmp_path / "report.json").read_text())["files"]
     assert {reason: entry["examples"] for reason, entry in files["others"].items()} == {
         "files of unused splits": ["test/images/9.png"],

@@ -47,9 +47,10 @@ def test_from_coco_files_to_predictions_and_an_export(tmp_path, caplog):
         assert {each["category_id"] for each in results.anns.values()} == {3, 90}
 
     main("--mode=eval", f"--model_dir={run}", "--checkpoint=last")
-    assert runs.scores(run)["ar100"] == scores["ar100"]
+    assert runs.trial_scores(run)["ar100"] == scores["ar100"]
 
     flags = f"--model_dir={run}", "--set=data.max_objects=7", "--set=inference.soft_nms_sigma=0.5"
+    flags += ("--threshold=0.05",)
     main("--mode=predict", f"--input={root / 'val2017'}", *flags)
     entries = json.loads((run / "predictions" / "detections.json").read_text())
     assert [each["file_name"] for each in entries] == sorted(["a.png", "b.png", "c.png"] * 7)

@@ -11,7 +11,7 @@ from PIL import Image
 from zoo_recipes import gan
 
 from tests.support import processes, runs
-from zoo import data, evaluation, models
+from zoo import data, evaluation, models, tasks
 from zoo.config.sections.data import GanData
 from zoo.data.demo import demo_folder, picture_folders
 from zoo.errors import UserError
@@ -66,10 +66,10 @@ def test_a_yaml_file_with_parts_of_ones_own_trains_resumes_and_samples(tmp_path)
     Image.new("L", (31, 17)).save(tmp_path / "figures" / "car" / "grey.jpg")
     (tmp_path / "my_networks.py").write_text(OWN_MODULE)
     (config := tmp_path / "my.yml").write_text(OWN_CONFIG.format(folder=tmp_path))
-    main(f"--config_file={config}", f"--model_dir={tmp_path / 'whole'}")
+    main(f"--config_file={config}", "--trust_code", f"--model_dir={tmp_path / 'whole'}")
     shutil.copytree(tmp_path / "whole", run := tmp_path / "cut")
     (run / "checkpoints" / "step_00000006.npz").unlink()
-    model, scores = gan.train(gan.command_line.parse([f"--config={config}", f"--model_dir={run}"]))
+    model, scores = gan.train(gan.command_line.parse([f"--config={run / 'config.yaml'}"]))
 
     runs.assert_same_run(run, tmp_path / "whole")
     assert "13 real" in scores["method"] and "random" in scores["method"]
@@ -98,7 +98,7 @@ def test_a_yaml_file_with_parts_of_ones_own_trains_resumes_and_samples(tmp_path)
         "--epochs=1",
         "--mode=train",
     )
-    main(f"--config={config}", f"--model_dir={tmp_path / 'again'}", *flags)
+    main(f"--config={config}", "--trust_code", f"--model_dir={tmp_path / 'again'}", *flags)
     log = (tmp_path / "again" / "run.log").read_text()
     assert "loaded: generator/" in log and "as asked: adaptive, discriminator/" in log
 
@@ -111,7 +111,9 @@ def test_an_export_is_tried_on_the_domain_that_it_reads(reverse, level, tmp_path
             Image.new("RGB", (16, 16), color).save(tmp_path / name / f"{index}.png")
     flags = f"--data_dir={tmp_path}", f"--set=prediction.reverse={reverse}"
     config = gan.command_line.parse(["--model_name=CycleGAN", *flags])
-    assert np.unique(export._example_images(config, tmp_path / "out")).tolist() == [level]
+    assert np.unique(
+        export._example_images(tasks.of(config), config, tmp_path / "out")
+    ).tolist() == [level]
 
 
 def test_translating_a_folder(tmp_path):

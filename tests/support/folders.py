@@ -61,7 +61,7 @@ def check(recipe, root, *flags):
     handler.emit = lambda record: warnings.append(record.getMessage())
     logger.addHandler(handler)
     try:
-        require_usable(dataset := tasks.of(config).open_dataset(config), config, None)
+        require_usable(dataset := tasks.of(config).open_dataset(config), config.data, None)
     except UserError as error:
         warnings.append(str(error))
         raise

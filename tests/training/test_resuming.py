@@ -67,7 +67,7 @@ def test_an_earlier_checkpoint_can_be_named_and_later_ones_are_kept(
     runs.assert_same_run(copy, unbroken)
     assert steps_seen(tmp_path / "steps") == list(range(6, 13))
     assert len(list((copy / "checkpoints" / "set_aside_1").iterdir())) == 7
-    with pytest.raises(UserError, match=r"no kept step.*12, 11"):
+    with pytest.raises(UserError, match=r"or a kept step.*12, 11"):
         train("--checkpoint=99")
 
 

@@ -19,7 +19,7 @@ Operation = Callable[[Image.Image, float], Image.Image]
 _OPERATIONS_PER_IMAGE = 2
 
 
-def _enhancing(enhancer: Callable[[Image.Image], ImageEnhance._Enhance]) -> Operation:
+def _enhancing(enhancer: type) -> Operation:
     return lambda picture, level: enhancer(picture).enhance(1 + 0.9 * level)
 
 

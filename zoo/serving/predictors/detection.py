@@ -102,10 +102,10 @@ class DetectionPredictor(ImagePredictor):
         self, inputs: Iterable[Input], *, is_clip: bool = False
     ) -> Iterator[tuple[Input, Arrays]]:
         """Applies the thresholds. In a clip, the objects get "ids" too."""
-        network, tracker = copy.copy(self), tracking.ByteTracker()
-        if is_clip:
-            network._detect_down_to(tracking.MIN_SCORE)
-        for item, prediction in ImagePredictor.predict_stream(network, inputs):
+        other, tracker = copy.copy(self), tracking.ByteTracker()
+        if is_clip:  # Weak boxes keep tracks alive.
+            other._detect_down_to(tracking.MIN_SCORE)
+        for item, prediction in ImagePredictor.predict_stream(other, inputs):
             objects = trimmed(prediction)
             is_kept = objects["scores"] > self._limits[objects["classes"]]
             if is_clip:
