@@ -4,7 +4,7 @@ import importlib
 import os
 from typing import Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["Result", "TrainedModel", "__version__", "load", "train"]
 
 # Keeps large buffers between steps. Plain malloc returns them to the system and faults them in.

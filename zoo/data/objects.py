@@ -10,7 +10,7 @@ from zoo.data import rle
 from zoo.data.mask_crops import crop_masks
 from zoo.errors import UserError
 
-MASK_SIZE = 56  # Twice a mask head's answer: a region may cover only half of its object.
+MASK_SIZE = 56  # Twice a mask head's output: a region may cover only half of its object.
 BACKGROUND_NAMES = ("background", "_background_", "__background__")
 
 

@@ -64,7 +64,9 @@ class Classification(Task[ClassificationInferenceConfig, models.Classifier]):
             reason = "It is for data with several labels an image."
             warn_of_unused({"inference.threshold": selection.threshold}, reason)
 
-    def relabel(self, model: models.Classifier, dataset: Dataset, labels: Sequence[int]) -> Any:
+    def relabel(
+        self, model: models.Classifier, dataset: Dataset, labels: Sequence[int]
+    ) -> Relabelled:
         if -1 in labels:
             _log.info("It chooses among the data's classes alone, which is easier than among all.")
         return Relabelled(model, dataset.class_names, labels)

@@ -75,7 +75,9 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
             unused = {f"inference.{key}": given.get(key) for key in keys}
             warn_of_unused(unused, f"{type(model).__name__} has no NMS.")
 
-    def relabel(self, model: models.Detector, dataset: Dataset, labels: Sequence[int]) -> Any:
+    def relabel(
+        self, model: models.Detector, dataset: Dataset, labels: Sequence[int]
+    ) -> Relabelled:
         return Relabelled(model, dataset.class_names, labels)
 
     def evaluator(

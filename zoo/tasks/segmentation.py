@@ -2,7 +2,6 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -34,7 +33,9 @@ class Segmentation(Task[SegmentationInferenceConfig, models.Segmenter]):
         views = config.inference
         model.test_time_augmentation = TestTimeAugmentation(tuple(views.scales), views.flip)
 
-    def relabel(self, model: models.Segmenter, dataset: Dataset, labels: Sequence[int]) -> Any:
+    def relabel(
+        self, model: models.Segmenter, dataset: Dataset, labels: Sequence[int]
+    ) -> Relabelled:
         return Relabelled(model, dataset.class_names, labels)
 
     def evaluator(

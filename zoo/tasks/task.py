@@ -21,6 +21,7 @@ from zoo.errors import UserError
 from zoo.evaluation import Evaluator
 from zoo.evaluation.protocol import Scores
 from zoo.models import registry
+from zoo.models.adapters import Relabelled
 from zoo.registry import Registry
 from zoo.reporting.drawing.samples import Sample, subsampled
 
@@ -106,7 +107,7 @@ class Task(Generic[Config, Model]):
     def configure(self, model: Model, config: Config) -> None:
         """Stores the `inference` settings in the model, so that its file predicts as the run."""
 
-    def relabel(self, model: Model, dataset: Dataset, labels: Sequence[int]) -> Any:
+    def relabel(self, model: Model, dataset: Dataset, labels: Sequence[int]) -> Model | Relabelled:
         """Returns a model that predicts the data's classes.
 
         Args:

@@ -22,13 +22,17 @@ class Video(Panoptic):
     source = VIDEO_SOURCE
     script = "zoo_recipes.video_step"
 
-    def data_needs(self, config: PanopticInferenceConfig, model: Any) -> dict[str, Any]:
+    def data_needs(
+        self, config: PanopticInferenceConfig, model: models.Tracker | None
+    ) -> dict[str, Any]:
         return {"depth": getattr(model_class(config, model), "predicts_depth", False)}
 
-    def evaluator(self, config: PanopticInferenceConfig, model: Any) -> evaluation.Evaluator:
+    def evaluator(
+        self, config: PanopticInferenceConfig, model: models.Tracker
+    ) -> evaluation.Evaluator:
         return evaluation.VideoEvaluator(model, grouping(config), config.data.vpq_windows)
 
-    def predictor(self, config: Any, model: Any) -> serving.VideoPredictor:
+    def predictor(self, config: Any, model: models.Tracker) -> serving.VideoPredictor:
         return serving.VideoPredictor(
             model, grouping(config), config.data.divisor, config.prediction.format
         )

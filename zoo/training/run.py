@@ -69,7 +69,7 @@ class Run(Generic[Config]):
         steps_per_epoch: As set, or else one pass over the data.
         class_counts: How many training pixels, objects or images each class has.
         start: The `epoch`, `batch` and `step` at which training goes on.
-        knows_classes: Whether `restore` gave a new run's model a head that answers already.
+        knows_classes: Whether `restore` gave a new run's model a head that knows some classes.
     """
 
     def __init__(self, config: Config) -> None:
@@ -154,7 +154,9 @@ class Run(Generic[Config]):
             self.on_chief(lambda: self.directory.write_config(self.config))
         return self.start
 
-    def distribute(self, model: models.Model, make_batches: MakeBatches) -> Any:
+    def distribute(
+        self, model: models.Model, make_batches: MakeBatches
+    ) -> tf.distribute.DistributedDataset:
         """Shares the recipe's batches out over the replicas, from the step that the run is at.
 
         It first draws a sheet of them. With `cache.views`, it adds the backbone's features.

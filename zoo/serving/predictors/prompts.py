@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from typing import Any, Self
+from typing import Self
 
 import keras
 import numpy as np
@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from zoo.errors import UserError
 from zoo.models import SAM
 from zoo.models.sam.model import ImageEmbedding
+from zoo.ops.backend import Tensor
 from zoo.serving.predictors.base import (
     Predictor,
     traced,
@@ -78,7 +79,9 @@ class PromptPredictor(Predictor):
             masks, scores = (keras.ops.convert_to_numpy(each[0]) for each in found)
             yield masks, scores
 
-    def _masks(self, embedding: ImageEmbedding, prompt: Any, multimask: bool) -> tuple[Any, Any]:
+    def _masks(
+        self, embedding: ImageEmbedding, prompt: Arrays, multimask: bool
+    ) -> tuple[Tensor, Tensor]:
         found = self.model.decode(embedding, **prompt, multimask=multimask)
         return self.model.masks(embedding, found["logits"]), found["scores"]
 
@@ -110,7 +113,7 @@ def _prompts(
     return [{k: v[row : row + 1] for k, v in prompts.items()} for row in range(counts.pop())]
 
 
-def _array(values: Any, name: str, forms: str, rank: int, width: int) -> np.ndarray:
+def _array(values: ArrayLike, name: str, forms: str, rank: int, width: int) -> np.ndarray:
     try:
         array = np.array(values, np.float32, ndmin=rank)
     except (TypeError, ValueError):

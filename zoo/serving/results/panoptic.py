@@ -10,6 +10,7 @@ from zoo.data import rle
 from zoo.data.instances import Instance, regions
 from zoo.data.writers.panoptic import write_depth
 from zoo.errors import first_few
+from zoo.models.panoptic.base import PanopticTaskModel
 from zoo.reporting.drawing.segments import overlay_segments, with_depth
 from zoo.serving.results.base import (
     Input,
@@ -20,10 +21,15 @@ from zoo.serving.results.base import (
 class PanopticResult(Result):
     _ignore_label, _max_depth = 255, 1.0
 
-    def __init__(self, prediction: Any = (), item: Input | None = None, model: Any = None) -> None:
+    def __init__(
+        self,
+        prediction: Any = (),
+        item: Input | None = None,
+        model: PanopticTaskModel | None = None,
+    ) -> None:
         super().__init__(prediction, item, model.class_names if model else ())
         if model:
-            self._ignore_label, self._max_depth = model.ignore_label, model.max_depth
+            self._ignore_label, self._max_depth = model.ignore_label, model.max_depth or 1.0
 
     @property
     def masks(self) -> np.ndarray:

@@ -37,7 +37,7 @@ def create_backbone(
     return _create(config.backbone, arguments, config.backbone_kwargs, "model.backbone_kwargs")
 
 
-def create_model(config: ModelConfig, **arguments: Any) -> Any:
+def create_model(config: ModelConfig, **arguments: Any) -> keras.Model:
     """Builds the task model from `arguments` and `--model_kwargs`, and freezes what is listed."""
     model = _create(config.name, arguments, config.kwargs, "--model_kwargs")
     for pattern in config.freeze:

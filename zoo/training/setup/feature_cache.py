@@ -161,9 +161,9 @@ def _identity(model: TaskModel) -> str:
     """Hashes everything that decides the features, apart from the pixels."""
     backbone = model.backbone
     settings = backbone.get_config() | {"name": None}  # A default name counts the models built.
-    facts = [files.FORMAT_VERSION, zoo.__version__, type(backbone).__name__, settings]
-    facts += [backbone.compute_dtype, model.levels, keras.__version__, tf.__version__]
-    digest = hashlib.sha256(json.dumps(facts, default=str, sort_keys=True).encode())
+    inputs = [files.FORMAT_VERSION, zoo.__version__, type(backbone).__name__, settings]
+    inputs += [backbone.compute_dtype, model.levels, keras.__version__, tf.__version__]
+    digest = hashlib.sha256(json.dumps(inputs, default=str, sort_keys=True).encode())
     for weight in model.encoder_weights:
         digest.update(weight.numpy().tobytes())
     return digest.hexdigest()

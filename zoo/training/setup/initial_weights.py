@@ -1,7 +1,6 @@
 """Starts a new run from the weights of another, or from a published checkpoint."""
 
 import logging
-from typing import Any
 
 from zoo import models, remote
 from zoo.config.sections.model import InitialConfig
@@ -10,13 +9,14 @@ from zoo.errors import UserError, first_few, suggestion
 from zoo.hub.catalogue import PRETRAINED
 from zoo.hub.class_matching import log_matches, match_classes
 from zoo.models.pretrained import NEW_CLASSES, load_pretrained, takes_whole_checkpoint
+from zoo.models.task import TaskModel
 from zoo.runs.directory import RunDirectory
 from zoo.runs.model_files import stored_weights
 
 _log = logging.getLogger(__name__)
 
 
-def start_from_pretrained(model: Any, config: InitialConfig) -> bool:
+def start_from_pretrained(model: TaskModel, config: InitialConfig) -> bool:
     """Fills a model of the checkpoint's own kind. Returns whether it knows any of its classes."""
     record, setting = PRETRAINED[str(config.pretrained)], "initial.class_map"
     if not takes_whole_checkpoint(type(model), record):

@@ -75,7 +75,7 @@ def optimization_options(config: RecipeConfig) -> dict[str, Any]:
     }
 
 
-def find_optimizer(name: str) -> Any:
+def find_optimizer(name: str) -> type[keras.optimizers.Optimizer]:
     classes = {
         key.lower(): value
         for key, value in inspect.getmembers(keras.optimizers, inspect.isclass)

@@ -1,19 +1,24 @@
 """Learning rate schedules, counted in updates."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import keras
 from keras import ops
 from keras.optimizers import schedules
 
 from zoo.config.sections.training import ScheduleConfig
+from zoo.ops.backend import Tensor
+
+Schedule: TypeAlias = schedules.LearningRateSchedule | float
 
 
-class _Begun(schedules.LearningRateSchedule):
-    """A schedule, or a constant, with another beginning of so many `steps`."""
+class _WithOtherStart(schedules.LearningRateSchedule):
+    """A schedule, or a constant rate, whose first `steps` updates are changed."""
 
-    def __init__(self, schedule: Any, steps: int) -> None:
-        self.schedule = schedules.deserialize(schedule) if isinstance(schedule, dict) else schedule
+    def __init__(self, schedule: Schedule, steps: int) -> None:
+        self.schedule: Any = (
+            schedules.deserialize(schedule) if isinstance(schedule, dict) else schedule
+        )
         self.steps = steps
 
     def get_config(self) -> dict[str, Any]:
@@ -22,25 +27,25 @@ class _Begun(schedules.LearningRateSchedule):
 
 
 @keras.saving.register_keras_serializable("zoo")
-class WarmUp(_Begun):
+class WarmUp(_WithOtherStart):
     """Scales a schedule by a ramp that reaches 1 at the last of the first `steps` updates."""
 
-    def __call__(self, step: Any) -> Any:
+    def __call__(self, step: Tensor) -> Tensor:
         ramp = ops.minimum((ops.cast(step, "float32") + 1) / self.steps, 1.0)
         return ramp * (self.schedule(step) if callable(self.schedule) else self.schedule)
 
 
 @keras.saving.register_keras_serializable("zoo")
-class Delayed(_Begun):
+class Delayed(_WithOtherStart):
     """Holds a schedule at its first value for `steps` updates."""
 
-    def __call__(self, step: Any) -> Any:
+    def __call__(self, step: Tensor) -> Tensor:
         return self.schedule(ops.maximum(ops.cast(step, "float32") - self.steps, 0))
 
 
 def create_schedule(
     config: ScheduleConfig, rate: float, updates: int, batch_ratio: float = 1.0
-) -> Any:
+) -> Schedule:
     """Returns a Keras schedule, or for a constant rate a number, which callbacks can change.
 
     Args:
@@ -50,7 +55,7 @@ def create_schedule(
     rate *= batch_ratio
     held = round(config.decay_from * updates)
     updates = max(updates - held, 1)
-    schedule: Any = rate
+    schedule: Schedule = rate
     if config.name == "poly":
         schedule = schedules.PolynomialDecay(
             rate, updates, rate * config.final_fraction, config.power
