@@ -98,6 +98,15 @@ def test_a_run_keeps_its_own_scores(run, scenes, tmp_path):
         (["export", "--model=detr"], DETR),
         (["export", "--model=sam_vit_base"], "zoo label"),
         (["export", f"--model={DETR}", "--checkpoint=last"], "no checkpoints"),
+        (
+            [
+                "export",
+                "--model=resnet18_imagenet",
+                "--export_format=litert",
+                "--set=export.precision=int8",
+            ],
+            "--input",
+        ),
         (["label", "--data_dir=."], "--output_dir"),
     ],
 )

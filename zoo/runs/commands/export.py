@@ -51,7 +51,10 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
     if getattr(settings, "apply_thresholds", False):
         log_threshold(predictor, config)
     _log.info("Exported to %s", path)
-    tried = ("your images" if images else "generated scenes") if takes_images else "noise"
+    own = (
+        "a sample photo" if config.checkpoint in PRETRAINED and not config.input else "your images"
+    )
+    tried = (own if images else "generated scenes") if takes_images else "noise"
     if metadata["agreement"] is None:
         _log.warning(
             "It runs, but finds nothing in %s to compare. Name others with --input.", tried
@@ -76,7 +79,8 @@ def _example_images(task: Task, config: InferenceConfig, output_dir: Path) -> li
     pictures: Sequence[Picture] = []
     if config.input is not None:
         pictures = input_files(config.input, output_dir, IMAGE_SUFFIXES)[1]
-    elif config.checkpoint in PRETRAINED:  # It would find nothing in generated scenes.
+    elif config.checkpoint in PRETRAINED and config.export.precision != "int8":
+        # It would find nothing in generated scenes. One photo is too few to calibrate on.
         pictures = [Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")]
     elif config.run_dir and _is_at_hand(config.data):
         with contextlib.suppress(UserError, OSError):
