@@ -287,9 +287,12 @@ def ranked(boxes: Tensor, scores: Tensor, classes: Tensor, length: int) -> Tenso
         boxes: `[B, D, 4]`, with their `classes`, `[B, D]`.
         scores: `[B, D]`, falling. A score of 0 marks padding.
     """
-    if missing := length - (scores.shape[1] or length):
-        boxes = ops.pad(boxes, [(0, 0), (0, missing), (0, 0)])
-        scores, classes = (ops.pad(each, [(0, 0), (0, missing)]) for each in (scores, classes))
+    if scores.shape[1] != length:  # A small image may have fewer candidates.
+        margins = [(0, 0), (0, length - ops.shape(scores)[1])]
+        boxes = ensure_shape(ops.pad(boxes, [*margins, (0, 0)]), (None, length, 4))
+        scores, classes = (
+            ensure_shape(ops.pad(values, margins), (None, length)) for values in (scores, classes)
+        )
     is_found = scores > 0
     return {
         "boxes": ops.where(is_found[..., None], boxes, 0),

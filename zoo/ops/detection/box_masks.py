@@ -10,7 +10,7 @@ def reframe(masks: Tensor, boxes: Tensor, new_boxes: Tensor, size: int) -> Tenso
     """Resamples masks bilinearly from their boxes to other boxes. Outside its box, a mask is 0.
 
     Args:
-        masks: Float `[..., M, M]`, each spanning its box in `boxes`, `[..., 4]`.
+        masks: Float `[..., h, w]`, each spanning its box in `boxes`, `[..., 4]`.
         new_boxes: `[..., 4]`, which the results, `[..., size, size]`, span.
     """
     dtype = masks.dtype
@@ -19,9 +19,10 @@ def reframe(masks: Tensor, boxes: Tensor, new_boxes: Tensor, size: int) -> Tenso
     points = start[..., None] + sides(new_boxes)[..., None] * fractions
     x, y = ops.unstack(ops.divide_no_nan(points, sides(boxes)[..., None]), axis=-2)
 
-    def weights(points: Tensor, length: int) -> Tensor:
+    def weights(points: Tensor, length: int | Tensor) -> Tensor:
         cell_centres = ops.arange(length, dtype=dtype) + 0.5
-        return ops.relu(1 - ops.abs(points[..., None] * length - cell_centres))
+        return ops.relu(1 - ops.abs(points[..., None] * ops.cast(length, dtype) - cell_centres))
 
-    rows, columns = weights(y, masks.shape[-2]), weights(x, masks.shape[-1])
+    *_, height, width = ops.shape(masks)  # These are tensors for images of any size.
+    rows, columns = weights(y, height), weights(x, width)
     return rows @ masks @ ops.swapaxes(columns, -1, -2)
