@@ -39,7 +39,7 @@ def test_the_demo_from_training_to_export(tmp_path):
     assert {path.name for path in run.iterdir() if path.name[0] != "."} == {
         *("config.yaml", "checkpoints", "best.keras", "best.json", "last.keras", "run.log"),
         *("metrics.json", "training.csv", "tensorboard", "data_report.json", "overlays"),
-        *("report.html", "details.json", "per_class.csv", "data_samples.jpg"),
+        *("report.html", "details.json", "per_class.csv", "data_samples.jpg", "timing.json"),
     }
     assert f"{scores['per_class']['balloon']:.3f}" in recipe("--model_name=DeepLabV3", cwd=tmp_path)
 
