@@ -1,15 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Python compiles only the modules that are used, once. pip would compile all, which takes a minute.
+# uv compiles no modules as it installs, so Python must keep those that it compiles.
 unexport PYTHONDONTWRITEBYTECODE
 
 # The parts of the slow tests, as in tests/support/parts.py. Tracing uses one core, so the parts
-# that mostly trace get two workers.
+# that mostly trace get several workers.
 TRACING := contracts models recipes releases serving
 ALONE := training manual install
 LEARNING := $(addprefix learn-,classification segmentation detection panoptic video gan)
 SLOW := $(addprefix test-slow-,$(TRACING) $(ALONE) $(LEARNING))
-WORKERS := -n 2 --dist loadgroup --no-loadscope-reorder
+# On two cores, the third worker runs while another waits for a download or a process.
+WORKERS := -n 3 --dist loadgroup --no-loadscope-reorder
 
 .PHONY: setup demo test test-slow $(SLOW) test-peers lint benchmark
 
@@ -17,7 +18,8 @@ setup: .venv/.installed
 
 .venv/.installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev,onnx,litert,serve,s3]"
+	$(BIN)/pip install --quiet --constraint constraints.txt uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt --editable ".[dev,onnx,litert,serve,s3]"
 	touch $@
 
 .venv/.peers-installed: .venv/.installed

@@ -12,7 +12,7 @@ from tests.support.published import pixels, small_sam
 from tests.support.tensors import liven
 from zoo import models
 
-QUICK = ["Classifier", "LightSegmenter", "RetinaNet", "SNGAN"]
+QUICK = ["Classifier", "RetinaNet"]
 REST = [name for name in (*cases.TASK_MODELS, "soft-NMS") if name not in QUICK]
 BACKBONES = ["ResNet50V2", "MobileNetV3Small", "EfficientNetV2B0", "CSPDarkNetTiny", "DenseNet121"]
 REST += [*BACKBONES, "keras.applications"]

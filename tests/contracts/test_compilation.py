@@ -16,7 +16,9 @@ UNDER_XLA_IN_CI = [
     *("Classifier", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "PanopticEoMT", "MotionDeepLab"),
     *("DCGAN", *TOYS),
 ]
-BFLOAT16_IN_CI = [*cases.PICKED_BY_AUTO[1:], "DeepLabV3Plus", "RetinaNet", "MaskRCNN", "DCGAN"]
+BFLOAT16 = [*cases.PICKED_BY_AUTO[1:], "DeepLabV3Plus", "RetinaNet", "MaskRCNN", "DCGAN"]
+# One of each family. float16 takes the same casts, and runs on every model.
+BFLOAT16_IN_CI = ["MaskDETR", "CascadeMaskRCNN", "PanopticEoMT", "DeepLabV3Plus", "DCGAN"]
 # Rounding switches some of their ReLUs, hard pixels or proposals, which adds noise to an update.
 NOISY = [name for name in cases.TASK_MODELS if "DeepLab" in name or "RFDETR" in name]
 
@@ -82,7 +84,7 @@ def assert_differs_by_rounding(update, name, dtype, weights):
     ("name", "dtype", "mode"),
     [
         *cases.marked(cases.TASK_MODELS, "float16", "eager"),
-        *cases.marked(BFLOAT16_IN_CI, "bfloat16", "eager"),
+        *cases.marked(BFLOAT16, "bfloat16", "eager", quick=BFLOAT16_IN_CI),
         *cases.marked(cases.DISTINCT, "bfloat16", "traced", quick=["Classifier"]),
     ],
 )

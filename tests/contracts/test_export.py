@@ -249,8 +249,11 @@ for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
 """
 
 
-def test_a_generator_answers_alike_alone_in_a_batch_and_exported(without_zoo, tmp_path):
-    built = {name: liven(gans.model(name)) for name in ("DCGAN", "SNGAN", "Pix2Pix", "CycleGAN")}
+@pytest.mark.parametrize(
+    "names", [("SNGAN", "Pix2Pix"), pytest.param(("DCGAN", "CycleGAN"), marks=pytest.mark.slow)]
+)
+def test_a_generator_answers_alike_alone_in_a_batch_and_exported(names, without_zoo, tmp_path):
+    built = {name: liven(gans.model(name)) for name in names}
     for name, model in built.items():
         (folder := tmp_path / name).mkdir()
         inputs = gans.inputs(model)

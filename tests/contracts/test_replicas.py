@@ -13,7 +13,8 @@ from tests.support.tensors import dtype_policy, mirrored, relative_gap
 from zoo import losses
 
 # The others step eagerly on replicas, and are traced in the slow test on workers.
-TRACED = ["Classifier", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "PanopticEoMT", "DCGAN"]
+TRACED_IN_CI = ["Classifier", "RetinaNet", "MaskDETR", "DCGAN"]
+TRACED_SLOWLY = ["CascadeMaskRCNN", "PanopticEoMT"]
 # One of each family. On four replicas, one replica has no object or only void pixels.
 ON_FOUR = [
     *("DeepLabV3Plus", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "RFDETRSeg"),
@@ -52,7 +53,8 @@ def workers_outcomes(tmp_path_factory):
 
 @pytest.mark.parametrize(
     ("name", "replicas"),
-    [*cases.marked(cases.ENGINE_FEATURES, 2), *cases.marked(cases.ENGINE_FEATURES, 4)],
+    # The quick test on workers already shares these batches out in two.
+    [*cases.marked(cases.ENGINE_FEATURES, 2, quick=()), *cases.marked(cases.ENGINE_FEATURES, 4)],
 )
 def test_replicas_equal_one_device(name, replicas):
     with dtype_policy("float64"):
@@ -61,19 +63,21 @@ def test_replicas_equal_one_device(name, replicas):
 
 
 @pytest.mark.parametrize(
-    ("name", "replicas"), [*cases.marked(cases.TASK_MODELS, 2), *cases.marked(ON_FOUR, 4, quick=())]
+    ("name", "replicas", "mode"),
+    [
+        *cases.marked([name for name in cases.TASK_MODELS if name not in TRACED_IN_CI], 2, "eager"),
+        *cases.marked([*TRACED_IN_CI, *TRACED_SLOWLY], 2, "traced", quick=TRACED_IN_CI),
+        *cases.marked(ON_FOUR, 4, "eager", quick=()),
+    ],
 )
-def test_a_task_model_on_replicas_equals_one_device(name, replicas):
+def test_a_task_model_on_replicas_equals_one_device(name, replicas, mode):
     case = cases.ALL[name]
     with dtype_policy("float64"):
-        model = cases.built(
-            case, mirrored(replicas), run_eagerly=name not in TRACED or replicas > 2
-        )
+        model = cases.built(case, mirrored(replicas), run_eagerly=mode == "eager")
         start = model.trainer.state()
         outcome = cases.one_epoch(model, case)
-        if (
-            not model.run_eagerly
-        ):  # A graph runs its ops in any order, and must still repeat itself.
+        # A graph runs its ops in any order, and must still repeat itself.
+        if not model.run_eagerly:
             end = model.trainer.state()
             model.trainer.restore(start)
             cases.one_epoch(model, case)
