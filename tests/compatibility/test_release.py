@@ -19,6 +19,7 @@ from tests.support import processes, runs
 from tests.support.tensors import relative_gap
 from zoo import models
 from zoo.data.demo.scenes import Scene
+from zoo.reporting import run_files
 from zoo.runs import load
 
 FIRST, LATEST = "21c1c00", "0883546"
@@ -139,6 +140,11 @@ class TestARunOfARelease:
         (written,) = run.rglob("metrics.json")
         found = {key: runs.scores(written.parent)[key] for key in expected}
         assert expected and found == pytest.approx(expected, rel=1e-4, abs=1e-4)
+
+    def test_keeps_its_training_time(self, recipe, release, folder):
+        run = released_runs(folder, recipe)[release]
+        (line,) = (each for each in (run / "run.log").read_text().splitlines() if " s)" in each)
+        assert f"({run_files.summary(run, 'old').seconds} s)" in line
 
     def test_resumes_as_the_latest_release_does(self, recipe, release, folder, tmp_path):
         """The first release cannot be the reference: it trained on pixels that were not rounded."""

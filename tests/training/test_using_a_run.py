@@ -20,6 +20,7 @@ from zoo import console, files
 from zoo import runs as stored_runs
 from zoo.config.flags import of_keywords
 from zoo.errors import UserError
+from zoo.reporting import run_files
 from zoo.runs.locating import locate
 from zoo.runs.model_files import save_model
 
@@ -202,6 +203,14 @@ def test_comparing(segmenters, detector, tmp_path):
     with pytest.raises(SystemExit, match="folder of a run"):
         zoo_command("compare", segmenters[0], tmp_path / "absent")
     assert zoo_command("--version") == f"zoo {zoo.__version__}\n"
+
+
+def test_a_run_begun_by_the_first_release_keeps_its_training_time(segmenters, tmp_path):
+    run = shutil.copytree(segmenters[0], tmp_path / "run")
+    (run / "training.csv").write_text("epoch,step,loss\n1,4,0.9\n2,8,0.5\n")
+    (run / "run.log").write_text("Epoch 1/1  loss 0.9000  (20 s)\nEpoch 2/2  loss 0.5000  (7 s)\n")
+    (run / "timing.json").write_text('{"seconds_by_epoch": {"2": 6.5}}')
+    assert run_files.summary(run, "run").seconds == 26.5
 
 
 def marking_module(folder, name):

@@ -4,6 +4,7 @@ import contextlib
 import csv
 import io
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from zoo.errors import UserError
 from zoo.reporting.comparison import RunSummary
 
 _NOT_COMPARED = ("format_version", SIGNATURE, "output.model_dir", "initial.chosen_because")
+_LOGGED_EPOCH = re.compile(r"Epoch (\d+)/\d+ .*\((\d+) s\)")
 
 
 def history(folder: Path) -> list[dict[str, float]]:
@@ -81,5 +83,10 @@ def _with_defaults(stored: dict[str, Any]) -> dict[str, Any]:
 def _seconds(folder: Path, rows: list[dict[str, float]]) -> float | None:
     """Returns the time of all epochs with their evaluations, or None if one was not timed."""
     by_epoch = contents(folder / "timing.json").get("seconds_by_epoch", {})
-    times = [by_epoch.get(str(epoch)) for epoch in {int(row["epoch"]) for row in rows}]
+    epochs = {str(int(row["epoch"])) for row in rows}
+    if not epochs <= by_epoch.keys() and (log := folder / "run.log").is_file():
+        # Release 0.1.0 stored the times in its log alone.
+        logged = _LOGGED_EPOCH.findall(files.read_text(log, errors="replace"))
+        by_epoch = {epoch: int(seconds) for epoch, seconds in logged} | by_epoch
+    times = [by_epoch.get(epoch) for epoch in epochs]
     return sum(times) if times and None not in times else None
