@@ -33,8 +33,9 @@ def changed_settings(config: InferenceConfig) -> Settings:
     """Returns the dotted settings in which an evaluation differs from its run's own."""
     if not isinstance(config, RecipeConfig) or config.mode not in ("eval", "continuous_eval"):
         return {}
-    unimported = Arguments(None, {"model.imports": []}, [])
-    stored = read_run_config(config.run_dir, config.recipe, unimported)
+    # These settings are only compared. None of their imports is run, so they need no trust.
+    arguments = Arguments(None, {}, [], trust_code=True)
+    stored = read_run_config(config.run_dir, config.recipe, arguments)
     own = _settings(type(config).model_validate(stored))
     changed = {key: value for key, value in _settings(config).items() if value != own.get(key)}
     is_best = config.checkpoint in (None, "best")

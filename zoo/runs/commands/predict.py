@@ -8,6 +8,7 @@ import keras
 from zoo import remote
 from zoo.config import InferenceConfig
 from zoo.config.tasks.base import BEST_F1
+from zoo.data.plurals import counted
 from zoo.data.readers.images.decoding import Decoding
 from zoo.data.writers.formats import FOLDER
 from zoo.errors import UserError
@@ -42,7 +43,7 @@ def write_predictions(task: Task, predictor: Predictor, config: InferenceConfig)
     settings = f"{config.model_dump_json(exclude={'logging'})} {getattr(model, 'thresholds', '')}"
     count = task.write_predictions(predictor, config.input, output_dir, labels, settings)
     remote.push(output_dir)
-    _log.info("Predicted %d images into %s", count, output_dir)
+    _log.info("Predicted %s into %s", counted(count, "image"), output_dir)
     if labels:
         _log.info("Model-labelled data set, to correct and train on: %s", output_dir / FOLDER)
     return output_dir
