@@ -16,7 +16,7 @@ from zoo.data.readers.layout.finding import (
     find_dataset,
 )
 from zoo.data.readers.layout.guessing import FileIndex, Fits, Pairing
-from zoo.data.readers.layout.pairing import LabelKind, SplitFiles, match_split_files
+from zoo.data.readers.layout.pairing import LabelKind, PairedReader, SplitFiles, match_split_files
 from zoo.errors import UserError
 
 _log = logging.getLogger(__name__)
@@ -63,18 +63,15 @@ def locate(
             raise layout_error(head, directory, formats)
     try:
         source = find_dataset(directory, recognise, expected)
-        for files in getattr(source, "files_to_pair", list)():
-            files.pairs()
+        if isinstance(source, PairedReader):
+            source.require_pairs()
         return source
     except (NoDataError, AmbiguousDataError) as error:
         folder = FileIndex(directory)
         pairings = _pairings(folder, formats)
         if isinstance(error, SeveralDatasetsError) or len(pairings) != 1:
             raise _error(str(error), folder, pairings) from None
-    return _open_pairing(directory, pairings[0], formats)
-
-
-def _open_pairing(directory: Path, pairing: Pairing, formats: Sequence[Format[Reader]]) -> Reader:
+    (pairing,) = pairings
     _log.warning(
         "This layout is not a known one. Its files pair up in one way only, so it is read as %s",
         pairing.flags,

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from zoo.data.plurals import counted
+from zoo.data.readers.classes.class_lists import find_class_list
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, is_image
 from zoo.data.readers.layout.finding import (
     AmbiguousDataError,
@@ -146,6 +147,33 @@ class SplitFiles:
         return not images.isdisjoint(map(_matcher(images), (path.stem for path in labels)))
 
 
+@dataclasses.dataclass(frozen=True)
+class PairedReader:
+    """Serves as the base of the readers whose formats have a label file for each image."""
+
+    root: Path
+    split_files: dict[str, SplitFiles]
+
+    @property
+    def parts(self) -> list[str]:
+        """The subfolders of `root` from which the data set is found too."""
+        folders = (f for files in self.split_files.values() for f in (files.images, files.labels))
+        inner = [folder.relative_to(self.root) for folder in folders if self.root in folder.parents]
+        return [part.as_posix() for path in inner for part in (path, path.parent)]
+
+    def splits(self) -> list[str]:
+        return list(self.split_files)
+
+    def class_names(self) -> list[str] | None:
+        """Returns the object classes that a file in `root` lists, if there is such a file."""
+        return listed.without_background if (listed := find_class_list([self.root])) else None
+
+    def require_pairs(self) -> None:
+        """Raises an error if the first split's labels do not pair up with its images."""
+        for files in list(self.split_files.values())[:1]:
+            files.pairs()
+
+
 def find_split_files(root: Path, kind: LabelKind) -> dict[str, SplitFiles]:
     """Finds each split's files by the usual folder names. An undivided set is `WHOLE`."""
     by_split = {}
@@ -185,13 +213,6 @@ def match_split_files(
             splits = list(dict.fromkeys(fields["split"] for fields in matches if fields))
     split_files = {s or WHOLE: SplitFiles(folders[0], folders[1], kind, within, s) for s in splits}
     return {name: files for name, files in split_files.items() if files.has_pairs()}
-
-
-def parts_of(root: Path, split_files: Iterable[SplitFiles]) -> list[str]:
-    """Returns the subfolders of `root` from which the data set is found too."""
-    folders = (folder for files in split_files for folder in (files.images, files.labels))
-    inner = [folder.relative_to(root) for folder in folders if root in folder.parents]
-    return [part.as_posix() for path in inner for part in (path, path.parent)]
 
 
 def files_by_name(folder: Path, is_wanted: Callable[[Path], bool]) -> dict[str, Path]:

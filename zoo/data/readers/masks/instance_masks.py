@@ -9,7 +9,7 @@ import numpy as np
 from zoo import console
 from zoo.data.instances import Instance, regions
 from zoo.data.objects import Entry, Objects
-from zoo.data.readers.layout.pairing import SplitFiles, parts_of
+from zoo.data.readers.layout.pairing import PairedReader
 from zoo.data.readers.masks.decoder import read_instances
 from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError
@@ -18,20 +18,11 @@ _VOID = 255
 
 
 @dataclasses.dataclass(frozen=True)
-class InstanceMasks:
+class InstanceMasks(PairedReader):
     """Reads instance masks as objects of one class, which `user_names` may name."""
 
-    root: Path
-    split_files: dict[str, SplitFiles]
     user_names: Sequence[str] | None = None
     name = "instance masks"
-
-    @property
-    def parts(self) -> list[str]:
-        return parts_of(self.root, self.split_files.values())
-
-    def splits(self) -> list[str]:
-        return list(self.split_files)
 
     def class_names(self) -> None:
         """Returns None, since the files name no classes."""

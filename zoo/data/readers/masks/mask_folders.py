@@ -1,17 +1,10 @@
 """Reads a folder of images and a folder of masks, under any of their usual names."""
 
-import dataclasses
 from pathlib import Path
 
 from zoo.data.readers.classes.class_lists import ClassList, find_class_list
 from zoo.data.readers.images.decoder import is_image
-from zoo.data.readers.layout.pairing import (
-    MASK_MARK,
-    LabelKind,
-    SplitFiles,
-    find_split_files,
-    parts_of,
-)
+from zoo.data.readers.layout.pairing import MASK_MARK, LabelKind, PairedReader, find_split_files
 from zoo.data.records import Listing, Record
 
 MASKS = LabelKind(
@@ -19,25 +12,12 @@ MASKS = LabelKind(
 )
 
 
-@dataclasses.dataclass(frozen=True)
-class MaskFolders:
-    root: Path
-    split_files: dict[str, SplitFiles]
+class MaskFolders(PairedReader):
     name = "images and masks"
 
     @classmethod
     def recognise(cls, root: Path) -> "MaskFolders | None":
         return cls(root, split_files) if (split_files := find_split_files(root, MASKS)) else None
-
-    @property
-    def parts(self) -> list[str]:
-        return parts_of(self.root, self.split_files.values())
-
-    def files_to_pair(self) -> list[SplitFiles]:
-        return list(self.split_files.values())[:1]
-
-    def splits(self) -> list[str]:
-        return list(self.split_files)
 
     def class_list(self) -> ClassList | None:
         split_files = [files for files in self.split_files.values() if files.has_pairs()]

@@ -14,11 +14,10 @@ from zoo import limits
 from zoo.data import rle
 from zoo.data.objects import BACKGROUND_NAMES, Entry, Objects
 from zoo.data.plurals import counted
-from zoo.data.readers.classes.class_lists import find_class_list
 from zoo.data.readers.images.decoder import HeldPicture, upright_size
 from zoo.data.readers.json_files import Document, mentions, read_document
 from zoo.data.readers.layout.finding import files_below
-from zoo.data.readers.layout.pairing import LabelKind, SplitFiles, find_split_files, parts_of
+from zoo.data.readers.layout.pairing import LabelKind, PairedReader, find_split_files
 from zoo.data.readers.masks.decoder import read_mask
 from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError, first_few
@@ -111,10 +110,7 @@ class _File(Document):
         return {f"shape {group[0][0]}": [shape for _, shape in group] for group in groups.values()}
 
 
-@dataclasses.dataclass(frozen=True)
-class LabelMeObjects:
-    root: Path
-    split_files: dict[str, SplitFiles]
+class LabelMeObjects(PairedReader):
     name = "LabelMe"
 
     @classmethod
@@ -122,19 +118,6 @@ class LabelMeObjects:
         split_files = find_split_files(root, JSON_FILES)
         paths = (path for files in split_files.values() for path in files_below(files.labels))
         return cls(root, split_files) if any(map(is_labelme, filter(_is_json, paths))) else None
-
-    @property
-    def parts(self) -> list[str]:
-        return parts_of(self.root, self.split_files.values())
-
-    def files_to_pair(self) -> list[SplitFiles]:
-        return list(self.split_files.values())[:1]
-
-    def splits(self) -> list[str]:
-        return list(self.split_files)
-
-    def class_names(self) -> list[str] | None:
-        return listed.without_background if (listed := find_class_list([self.root])) else None
 
     def listing(self, split: str, masks: bool) -> Listing:
         pairs, notes = self.split_files[split].labelled_pairs()

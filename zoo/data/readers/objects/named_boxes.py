@@ -1,14 +1,12 @@
 """Reads text files of class names and pixels: KITTI's, the Open Images toolkit's and DOTA's."""
 
-import dataclasses
 import re
 from pathlib import Path
 
 import numpy as np
 
 from zoo.data.plurals import counted
-from zoo.data.readers.classes.class_lists import find_class_list
-from zoo.data.readers.layout.pairing import SplitFiles, parts_of
+from zoo.data.readers.layout.pairing import PairedReader
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape
 from zoo.data.records import Listing, unreadable_objects
@@ -32,21 +30,8 @@ def has_named_boxes(path: Path, *, with_outlines: bool = False) -> bool:
         return False
 
 
-@dataclasses.dataclass(frozen=True)
-class NamedBoxes:
-    root: Path
-    split_files: dict[str, SplitFiles]
+class NamedBoxes(PairedReader):
     name = "KITTI, Open Images or DOTA text"
-
-    @property
-    def parts(self) -> list[str]:
-        return parts_of(self.root, self.split_files.values())
-
-    def splits(self) -> list[str]:
-        return list(self.split_files)
-
-    def class_names(self) -> list[str] | None:
-        return listed.without_background if (listed := find_class_list([self.root])) else None
 
     def listing(self, split: str, masks: bool) -> Listing:
         pairs, notes = self.split_files[split].labelled_pairs()

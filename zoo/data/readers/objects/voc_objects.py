@@ -13,15 +13,13 @@ from zoo import limits
 from zoo.data import rle
 from zoo.data.objects import Entry, Objects
 from zoo.data.plurals import counted
-from zoo.data.readers.classes.class_lists import find_class_list
 from zoo.data.readers.images.decoder import missing_file
 from zoo.data.readers.layout.pairing import (
     WHOLE,
     LabelKind,
-    SplitFiles,
+    PairedReader,
     files_by_name,
     find_split_files,
-    parts_of,
 )
 from zoo.data.readers.masks.decoder import read_instances
 from zoo.data.readers.masks.voc import VOC, VocFolder
@@ -41,12 +39,9 @@ def _is_xml(path: Path) -> bool:
 XML_FILES = LabelKind(_is_xml, _is_xml)
 
 
-@dataclasses.dataclass(frozen=True)
-class VocObjects:
+class VocObjects(PairedReader):
     """Reads XML files with VOC's lists, or without them, as labelImg and Roboflow write them."""
 
-    root: Path
-    split_files: dict[str, SplitFiles]
     name = "Pascal VOC"
 
     @classmethod
@@ -56,25 +51,19 @@ class VocObjects:
 
     @property
     def parts(self) -> list[str]:
-        return [_INSTANCES, "ImageSets", *_LISTS, *parts_of(self.root, self.split_files.values())]
+        return [_INSTANCES, "ImageSets", *_LISTS, *super().parts]
 
     @property
     def has_masks(self) -> bool:
         return (self.root / _INSTANCES).is_dir()
 
-    def files_to_pair(self) -> list[SplitFiles]:
-        return (
-            []
-            if any(folder.splits() for folder in self._folders())
-            else [*self.split_files.values()][:1]
-        )
+    def require_pairs(self) -> None:
+        if not any(folder.splits() for folder in self._folders()):  # Else lists name the files.
+            super().require_pairs()
 
     def splits(self) -> list[str]:
         listed = {name: None for folder in self._folders() for name in folder.splits()}
         return list(listed or self.split_files)
-
-    def class_names(self) -> list[str] | None:
-        return listed.without_background if (listed := find_class_list([self.root])) else None
 
     def listing(self, split: str, masks: bool) -> Listing:
         if masks and not self.has_masks:

@@ -22,9 +22,9 @@ from zoo.data.readers.layout.finding import NoDataError, entries, files_below, s
 from zoo.data.readers.layout.pairing import (
     LabelKind,
     Pair,
+    PairedReader,
     SplitFiles,
     find_split_files,
-    parts_of,
     without_suffix,
 )
 from zoo.data.readers.layout.patterns import plain_name
@@ -65,11 +65,9 @@ def _is_other_text(split_files: dict[str, SplitFiles]) -> bool:
 
 
 @dataclasses.dataclass(frozen=True)
-class YoloObjects:
+class YoloObjects(PairedReader):
     """Reads YOLO labels. The splits come from the YAML `description`, or else from folders."""
 
-    root: Path
-    split_files: dict[str, SplitFiles]
     description: Path | None
     user_names: list[str] | None
     follows_description: bool = True
@@ -89,17 +87,11 @@ class YoloObjects:
         """Reads files that patterns have paired. A YAML file then gives only the class names."""
         return cls(root, split_files, _description_in(root), names, follows_description=False)
 
-    @property
-    def parts(self) -> list[str]:
-        return parts_of(self.root, self.split_files.values())
-
-    def files_to_pair(self) -> list[SplitFiles]:
-        """Returns the files to try pairing, or raises if the YAML leads to no label file."""
+    def require_pairs(self) -> None:
         if not self._listed:
-            return list(self.split_files.values())[:1]
-        if not any(pair.labels for split in self._listed for pair in self._pairs(split)[0]):
+            super().require_pairs()
+        elif not any(pair.labels for split in self._listed for pair in self._pairs(split)[0]):
             raise NoDataError(f"No image that {self.description} names has a file in labels/.")
-        return []
 
     def splits(self) -> list[str]:
         """Returns the splits that exist. One that only the YAML names is left out."""

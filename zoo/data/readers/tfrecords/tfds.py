@@ -6,7 +6,7 @@ import logging
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from zoo.data.readers.tfrecords import example_objects
 from zoo.data.readers.tfrecords.index import ExampleImage, scan
@@ -26,19 +26,23 @@ _KEYS = {
 
 
 @dataclasses.dataclass(frozen=True)
-class TfdsObjects:
-    """Reads objects from a prepared folder, which holds `dataset_info.json` and TFRecords."""
+class _PreparedFolder:
+    """Points to a folder that TFDS has prepared, which holds `dataset_info.json` and TFRecords."""
 
     root: Path
     name = "TFDS"
     parts = ()
 
     @classmethod
-    def recognise(cls, root: Path) -> "TfdsObjects | None":
+    def recognise(cls, root: Path) -> Self | None:
         return cls(root) if (root / "dataset_info.json").is_file() else None
 
     def splits(self) -> list[str]:
         return list(_info(self.root).splits)
+
+
+class TfdsObjects(_PreparedFolder):
+    """Reads a data set whose examples have `objects`, each with a `bbox` and a `label`."""
 
     def class_names(self) -> None:
         """Returns None, since the listing has the names."""
@@ -60,20 +64,8 @@ class TfdsObjects:
         return Listing(records, categories)
 
 
-@dataclasses.dataclass(frozen=True)
-class TfdsImages:
-    """Reads a prepared data set with an `image` in each example, and perhaps a `label`."""
-
-    root: Path
-    name = "TFDS"
-    parts = ()
-
-    @classmethod
-    def recognise(cls, root: Path) -> "TfdsImages | None":
-        return cls(root) if TfdsObjects.recognise(root) else None
-
-    def splits(self) -> list[str]:
-        return list(_info(self.root).splits)
+class TfdsImages(_PreparedFolder):
+    """Reads a data set with an `image` in each example, and perhaps a `label`."""
 
     def class_names(self) -> list[str]:
         if not (names := image_classes(_info(self.root))):
