@@ -56,36 +56,21 @@ _EXPECTED = (
 )
 
 
-def _read(config: DetectionData, location: Path | str, request: Request) -> Dataset:
-    masks, categories = request.instance_masks, request.categories
-    return open_objects(config, location, masks, categories, train=request.train, val=request.val)
-
-
-SOURCE = register_source(DataSource(DetectionData, _read, lambda _: "voc", keys=("boxes",)))
-
-
-def open_objects(
-    config: DetectionData,
-    location: Path | str | Source,
-    masks: bool,
-    categories: Mapping[str, int],
-    *,
-    train: bool,
-    val: bool,
-) -> Dataset:
+def open_objects(config: DetectionData, location: Path | str | Source, request: Request) -> Dataset:
     """Opens a folder, "tfds:NAME" or a recognised source. Classes are matched by name."""
+    masks, categories = request.instance_masks, request.categories
     if isinstance(location, str):
         tfds.refuse_masks(masks)  # Before a download of many gigabytes.
         location = tfds.prepared_folder(location.removeprefix("tfds:"))
     source = _find(location, config, masks)
     splits = Splits(source.splits(), config, source.root)
-    chosen = splits.stored_names(train=train, val=val)
+    chosen = splits.stored_names(train=request.train, val=request.val)
     listings = {name: source.listing(name, masks) for name in dict.fromkeys(chosen.values())}
     for name in [] if categories else splits.present():  # So that no mode has other classes.
         with contextlib.suppress(UserError):
             listings[name] = listings.get(name) or source.listing(name, masks)
     extras, roots = [], [source.root]
-    for extra in config.extra_train if train else []:
+    for extra in config.extra_train if request.train else []:
         other = _find(extra.dir, config, masks)
         name = stored_name(extra.split, other.splits(), other.root)
         extras.append((other.listing(name, masks), extra.repeat))
@@ -100,6 +85,7 @@ def open_objects(
     }
     for listing, repeat in extras:
         records["train"] += _renumbered(listing, names, config) * repeat
+    used = [listings[name] for name in chosen.values()] + [listing for listing, _ in extras]
     return Dataset(
         f"{source.name} layout in {source.root}",
         names,
@@ -108,10 +94,11 @@ def open_objects(
         category_ids=list(classes.values()),
         max_objects=config.max_objects,
         roots=roots,
-        notes=notes_of(
-            [*map(listings.__getitem__, chosen.values()), *(listing for listing, _ in extras)]
-        ),
+        notes=notes_of(used),
     )
+
+
+SOURCE = register_source(DataSource(DetectionData, open_objects, lambda _: "voc", keys=("boxes",)))
 
 
 def open_every_split(config: DetectionData) -> tuple[Dataset, dict[str, list[Record]]]:
@@ -186,7 +173,7 @@ def label_formats(
         ),
         Format(MASKS, is_mask_of, functools.partial(InstanceMasks, user_names=class_names)),
     ]
-    return formats[needs_masks:]
+    return formats[1:] if needs_masks else formats  # An XML file alone has only boxes.
 
 
 def _find(location: Path | Source, config: DetectionData, masks: bool = False) -> Source:

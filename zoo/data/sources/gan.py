@@ -1,6 +1,5 @@
 """Opens what a GAN learns from: "images", side-by-side "pairs", or two unpaired "domains"."""
 
-from collections.abc import Sequence
 from pathlib import Path
 
 from zoo.config.sections.data import GanData
@@ -18,20 +17,12 @@ _SPLITS = ("train", "val", "test")
 
 
 def _read(config: GanData, location: Path | str, request: Request) -> Dataset:
-    return open_pictures(config, location, request.pictures, train=request.train, val=request.val)
-
-
-SOURCE = register_source(DataSource(GanData, _read, lambda request: request.pictures))
-
-
-def open_pictures(
-    config: GanData, location: Path | str, kind: str, *, train: bool, val: bool
-) -> Dataset:
     """Opens a GAN's data set.
 
     Without a validation split, generators are scored against all images, and translators against
     images that are held out.
     """
+    kind = request.pictures
     if config.reverse and kind == "images":
         raise UserError("data.reverse is for Pix2Pix and CycleGAN. Leave it out.")
     if (config.images or config.side_by_side) and kind != "pairs":
@@ -42,34 +33,29 @@ def open_pictures(
         location = tfds.prepared_folder(location.removeprefix("tfds:"), tfds.image_classes)
     source = _Source(location, kind, config)
     training = source.sets(config.train_split, may_be_whole=config.train_split == "train")
-    names = [n for split in _stand_ins(config.val_split) for n in spellings(split, source.splits)]
+    wanted = ("val", "test") if config.val_split == "val" else (config.val_split,)
+    names = [name for split in wanted for name in spellings(split, source.splits)]
     if names or config.val_split != "val":
         validation = source.sets([*names, config.val_split][0])
     elif kind == "images":
         validation = training
     else:
-        training, validation = map(
-            list, zip(*(hold_out(s, location) for s in training), strict=True)
-        )
+        parts = [hold_out(records, location) for records in training]
+        training, validation = [kept for kept, _ in parts], [held for _, held in parts]
     for extra in config.extra_train:
         named = config.model_copy(update={"class_names": source.class_names})
         more = _Source(extra.dir, kind, named).sets(extra.split, extra.split == "train")
         training = [own + added * extra.repeat for own, added in zip(training, more, strict=True)]
-    validation = [
-        shuffled(records) for records in validation
-    ]  # The first so many are a fair sample.
+    validation = list(map(shuffled, validation))  # The first so many are then a fair sample.
     if kind == "domains":  # Training sees all of the larger set, and scoring no image twice.
         training = [folders.paired_up(training[0], training[1], max(map(len, training)))]
         validation = [folders.paired_up(validation[0], validation[1], min(map(len, validation)))]
-    description = f"{kind} in {location}"
+    train, val = training[0] if request.train else [], validation[0] if request.val else []
     roots = [location, *(extra.dir for extra in config.extra_train)]
-    return Dataset(
-        description, source.class_names, training[0] * train, validation[0] * val, roots=roots
-    )
+    return Dataset(f"{kind} in {location}", source.class_names, train, val, roots=roots)
 
 
-def _stand_ins(split: str) -> Sequence[str]:
-    return ("val", "test") if split == "val" else (split,)
+SOURCE = register_source(DataSource(GanData, _read, lambda request: request.pictures))
 
 
 class _Source:
@@ -78,20 +64,20 @@ class _Source:
         self._tfds = tfds.TfdsImages.recognise(root)
         if self._tfds and kind != "images":
             raise UserError("Pix2Pix and CycleGAN read folders, and not TFDS. Use --data_dir.")
-        folders = [folder.name for folder in subfolders(root)]
+        names = [folder.name for folder in subfolders(root)]
         self._split_files = picture_pairs.find_pairs(root, config) if kind == "pairs" else {}
         if self._tfds:
             self.splits = self._tfds.splits()
         elif self._split_files:
             self.splits = list(self._split_files)
         elif kind == "domains":
-            self.splits = [name[:-1] for name in folders if name.endswith("A")]
+            self.splits = [name[:-1] for name in names if name.endswith("A")]
         else:
             # Beside buses and cars, a train is a class.
-            known = {n for split in (*_SPLITS, config.val_split) for n in spellings(split, folders)}
-            others = {*folders} - known - {config.train_split, "runs"}
-            is_divided = spellings(config.train_split, folders) and (len(known) > 1 or not others)
-            self.splits = folders if is_divided or config.train_split != "train" else []
+            known = {n for split in (*_SPLITS, config.val_split) for n in spellings(split, names)}
+            others = {*names} - known - {config.train_split, "runs"}
+            is_divided = spellings(config.train_split, names) and (len(known) > 1 or not others)
+            self.splits = names if is_divided or config.train_split != "train" else []
         self.class_names = self._class_names(config) if config.conditional else []
 
     def sets(self, split: str, may_be_whole: bool = False) -> list[list[Record]]:

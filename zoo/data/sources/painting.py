@@ -11,6 +11,7 @@ from zoo.data.objects import BACKGROUND_NAMES
 from zoo.data.readers.images.decoder import upright_size
 from zoo.data.records import Dataset, Maps, Record
 from zoo.data.sources import detection as object_sources
+from zoo.data.sources.base import Request
 from zoo.data.sources.descriptions import named_classes
 from zoo.errors import UserError
 
@@ -19,9 +20,7 @@ def open_painted(
     config: SegmentationData | PanopticData,
     source: object_sources.Source,
     keys: tuple[str, ...],
-    *,
-    train: bool,
-    val: bool,
+    request: Request,
 ) -> Dataset:
     """Opens objects as maps on class 0. `keys` are "mask", and perhaps "instances"."""
     names = config.class_names or []
@@ -30,7 +29,7 @@ def open_painted(
     shared |= {"dir": source.root, "dataset": None, "class_names": names[len(background) :] or None}
     shared["crowds_as_objects"] = getattr(config, "crowds_as_objects", False)
     objects = object_sources.open_objects(
-        DetectionData(**shared), source, masks=True, categories={}, train=train, val=val
+        DetectionData(**shared), source, Request(request.train, request.val, instance_masks=True)
     )
     ours = "unlabelled" if "background" in objects.class_names else "background"
     ours = "class_0" if list(objects.class_names[:1]) == ["class_1"] else ours

@@ -20,13 +20,15 @@ _Reader = Layout | object_sources.Source
 
 
 def _read_images(config: PanopticData, root: Path, request: Request) -> Dataset:
-    return open_segments(config, root, request.depth, train=request.train, val=request.val)
+    if isinstance(source := _find(root, config), Layout):
+        return _open_layout(config, source, request)
+    return _open_painted(config, source, request)
 
 
 def _read_clips(config: VideoData, root: Path, request: Request) -> Dataset:
     if not isinstance(layout := _find(root, config), Layout):
         raise _no_clips(layout.root)
-    dataset = _read_images(config, root, request)
+    dataset = _open_layout(config, layout, request)
     if any(record.clip is None for record in (*dataset.train, *dataset.val)):
         raise _no_clips(layout.root)
     return dataset
@@ -36,21 +38,16 @@ SOURCE = register_source(DataSource(PanopticData, _read_images, lambda _: "panop
 VIDEO_SOURCE = register_source(DataSource(VideoData, _read_clips, lambda _: "video"))
 
 
-def open_segments(
-    config: PanopticData, root: Path, depth: bool, *, train: bool, val: bool
-) -> Dataset:
-    """Opens panoptic labels. With `depth`, it also reads depth maps if the data has them."""
-    layout = _find(root, config)
-    if not isinstance(layout, Layout):
-        return _open_painted(config, layout, train=train, val=val)
+def _open_layout(config: PanopticData, layout: Layout, request: Request) -> Dataset:
+    """Opens panoptic labels, and their depth maps if those exist and are asked for."""
     if config.crowds_as_objects:
         raise UserError(f"{layout.root} has panoptic labels. Leave data.crowds_as_objects out.")
     description = describe(config, layout.root, layout.default_description())
     roles, roots = Splits(layout.splits(), config, layout.root), [layout.root]
     splits: dict[str, list[Record]] = {"train": [], "val": []}
-    for role, name in roles.stored_names(train=train, val=val).items():
+    for role, name in roles.stored_names(train=request.train, val=request.val).items():
         splits[role] = roles.part(role, layout.records(name, description))
-    for extra in config.extra_train if train else []:
+    for extra in config.extra_train if request.train else []:
         if not isinstance(other := _find(extra.dir, config), Layout):
             raise UserError(
                 f"{other.root} has objects, and data.extra_train needs panoptic labels."
@@ -69,7 +66,7 @@ def open_segments(
         splits["train"] += other.records(name, own) * extra.repeat
 
     records = [record for split in splits.values() for record in split]
-    has_depth = depth and any("depth" in record.keys for record in records)
+    has_depth = request.depth and any("depth" in record.keys for record in records)
     splits = {name: [_with_depth(r, has_depth) for r in split] for name, split in splits.items()}
     return Dataset(
         f"{layout.name} layout in {layout.root}",
@@ -107,15 +104,13 @@ def _find(directory: Path, config: PanopticData) -> _Reader:
         raise layout_error(f"{error} {advice}", directory) from None
 
 
-def _open_painted(
-    config: PanopticData, source: object_sources.Source, *, train: bool, val: bool
-) -> Dataset:
+def _open_painted(config: PanopticData, source: object_sources.Source, request: Request) -> Dataset:
     """Opens objects as panoptic labels: each class is a thing, on a background of stuff."""
     if config.things is not None or config.description is not None:
         raise UserError(
             f"All classes of {source.root} are things. Leave data.things and description out."
         )
-    dataset = painting.open_painted(config, source, SEGMENT_KEYS, train=train, val=val)
+    dataset = painting.open_painted(config, source, SEGMENT_KEYS, request)
     things = range(1, dataset.num_classes)
     return dataclasses.replace(dataset, things=things, divisor=config.divisor or dataset.divisor)
 

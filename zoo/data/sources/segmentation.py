@@ -34,27 +34,26 @@ _EXPECTED = (
 )
 _MAX_UNNAMED_CLASSES = 160
 _JPEG = (".jpg", ".jpeg")
-_MASK_FILES = Format(MASKS, is_mask_of, MaskFolders)
 
 
 def _read(config: SegmentationData, root: Path, request: Request) -> Dataset:
-    dataset = open_masks(config, root, train=request.train, val=request.val)
+    dataset = _open_masks(config, root, request)
     return _with_sbd(dataset) if config.dataset == "voc_trainaug" and request.train else dataset
 
 
 SOURCE = register_source(DataSource(SegmentationData, _read, lambda _: "voc", keys=("mask",)))
 
 
-def open_masks(config: SegmentationData, root: Path, *, train: bool, val: bool) -> Dataset:
-    source = find_masks(root, config)
+def _open_masks(config: SegmentationData, root: Path, request: Request) -> Dataset:
+    source = _find(root, config)
     if not isinstance(source, Source):
         if config.colors or config.mask_format != "auto":
             raise UserError(f"{source.root} has no mask files for data.colors or data.mask_format.")
-        return painting.open_painted(config, source, ("mask",), train=train, val=val)
+        return painting.open_painted(config, source, ("mask",), request)
     divided = with_split_lists(source, config, lambda: source.listing(source.splits()[0]).records)
     listing = functools.cache(divided.listing)
     splits = Splits(divided.splits(), config, source.root)
-    chosen = splits.stored_names(train=train, val=val)
+    chosen = splits.stored_names(train=request.train, val=request.val)
     # Over both splits, used or not, so that the classes do not depend on the mode.
     surveyed = [r for name in splits.present() for r in listing(name).records]
     encoding, class_names, doubts = _encoding_and_names(config, source, surveyed)
@@ -62,8 +61,8 @@ def open_masks(config: SegmentationData, root: Path, *, train: bool, val: bool) 
         role: splits.part(role, _encoded(listing(name), encoding)) for role, name in chosen.items()
     }
     roots, notes = [source.root], [*notes_of(map(listing, chosen.values())), *doubts]
-    for extra in config.extra_train if train else []:
-        other = find_masks(extra.dir, config)
+    for extra in config.extra_train if request.train else []:
+        other = _find(extra.dir, config)
         if not isinstance(other, Source):
             raise UserError(f"{other.root} has objects, and data.extra_train needs masks here.")
         if (listed := other.class_list()) and listed.names != class_names:
@@ -92,7 +91,7 @@ def open_masks(config: SegmentationData, root: Path, *, train: bool, val: bool) 
     )
 
 
-def find_masks(directory: Path, config: SegmentationData) -> Source | object_sources.Source:
+def _find(directory: Path, config: SegmentationData) -> Source | object_sources.Source:
     def recognise(root: Path) -> Source | object_sources.Source | None:
         return (
             voc.recognise(root)
@@ -102,7 +101,7 @@ def find_masks(directory: Path, config: SegmentationData) -> Source | object_sou
         )
 
     formats: list[Format[Source | object_sources.Source]] = [
-        _MASK_FILES,
+        Format(MASKS, is_mask_of, MaskFolders),
         *object_sources.label_formats(None, needs_masks=True),
     ]
     source = locate(directory, config, recognise, formats, _EXPECTED)
