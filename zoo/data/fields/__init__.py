@@ -5,11 +5,9 @@ A field's kind gives its dtype and shape, and says how it is moved, filtered and
 
 import tensorflow as tf
 
-from zoo.data.fields.boxes import Boxes
 from zoo.data.fields.kinds import PerObject, PerSample
-from zoo.data.fields.object_masks import ObjectMasks
+from zoo.data.fields.objects import Boxes, ObjectMasks, Points
 from zoo.data.fields.pixels import ClassMap, DenseMap, Depth, Image
-from zoo.data.fields.points import Points
 from zoo.data.fields.schema import register_field
 
 register_field("image", Image())

@@ -6,11 +6,9 @@ given a kind by `register_field` is an error. The two frames of a pair are treat
 """
 
 from zoo.data.fields.affine import Affine
-from zoo.data.fields.boxes import Boxes
 from zoo.data.fields.kinds import Kind, PerObject, PerSample
-from zoo.data.fields.object_masks import ObjectMasks
+from zoo.data.fields.objects import Boxes, ObjectMasks, Points
 from zoo.data.fields.pixels import ClassMap, DenseMap, Depth, Image
-from zoo.data.fields.points import Points
 from zoo.data.fields.schema import register_field
 from zoo.data.transforms.color import as_uint8, color_jitter, rand_augment, recoloring
 from zoo.data.transforms.geometry import (

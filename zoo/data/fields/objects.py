@@ -1,4 +1,4 @@
-"""Defines instance masks as a kind of field."""
+"""Defines the kinds of field that locate each object in the image: boxes, masks and points."""
 
 import dataclasses
 
@@ -7,7 +7,46 @@ import tensorflow as tf
 from zoo.data.fields.affine import Affine, AxisAligned, resample
 from zoo.data.fields.kinds import PerObject, Sample
 from zoo.data.objects import MASK_SIZE
+from zoo.ops.detection import boxes as box_ops
 from zoo.ops.detection.box_masks import reframe
+
+_MIN_SIDE = 2.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Boxes(PerObject):
+    """A box for each object, `[N, 4]` as left, top, right, bottom in pixels.
+
+    A box is clipped to the image. If that leaves less than 2 pixels of a side, its object is
+    dropped. After a rotation or a shear, it is the upright box around its four corners.
+    """
+
+    shape: tuple[int | None, ...] = (4,)
+
+    def move(self, value: tf.Tensor, affine: Affine, sample: Sample) -> tf.Tensor:
+        return affine.clip_boxes(affine.move_boxes(value))
+
+    def survivors(self, value: tf.Tensor, affine: Affine) -> tf.Tensor:
+        whole = affine.move_boxes(value)
+        visible_sides = box_ops.sides(affine.clip_boxes(whole))
+        return tf.reduce_all(visible_sides >= tf.minimum(box_ops.sides(whole), _MIN_SIDE), axis=-1)
+
+
+@dataclasses.dataclass(frozen=True)
+class Points(PerObject):
+    """K points for each object, `[N, K, 3]` as x and y in pixels, and a visibility.
+
+    A visibility of 0 means that the point is not labelled. A point that leaves the image gets it.
+    """
+
+    shape: tuple[int | None, ...] = (None, 3)
+
+    def move(self, value: tf.Tensor, affine: Affine, sample: Sample) -> tf.Tensor:
+        points, visibility = affine.move_points(value[..., :2]), value[..., 2:]
+        if affine.crops:
+            inside = (points >= 0) & (points <= affine.far_corner)
+            visibility = tf.where(tf.reduce_all(inside, axis=-1, keepdims=True), visibility, 0.0)
+        return tf.concat([points, visibility], axis=-1)
 
 
 @dataclasses.dataclass(frozen=True)
