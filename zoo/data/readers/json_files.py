@@ -21,7 +21,7 @@ class Document(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(coerce_numbers_to_str=True)
 
 
-Kind = TypeVar("Kind", bound=Document)
+Content = TypeVar("Content")
 
 _SNIFFED_BYTES = 2**20
 _adapter: Any = functools.cache(pydantic.TypeAdapter)
@@ -38,16 +38,12 @@ def begins_with(path: Path, *patterns: str) -> bool:
     return all(re.search(pattern, start) for pattern in patterns)
 
 
-def read_document(path: Path, kind: type[Kind], max_bytes: int = limits.COCO_BYTES) -> Kind:
-    return read_as(path, kind, max_bytes)
-
-
 def read_as(
     path: Path,
-    kind: Any,
+    kind: type[Content],
     max_bytes: int = limits.COCO_BYTES,
     convert: Callable[[dict[str, Any]], Any] | None = None,
-) -> Any:
+) -> Content:
     """Reads a JSON file as any type that pydantic takes. `convert` sees each parsed object."""
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> Any:

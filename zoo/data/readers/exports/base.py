@@ -35,7 +35,7 @@ class AnnotatedImage(NamedTuple):
     left_out: Sequence[str] = ()
 
 
-class Document(NamedTuple):
+class ExportedFile(NamedTuple):
     """Holds one exported file. `class_names` are in its own order, if it lists them."""
 
     images: Sequence[AnnotatedImage]
@@ -44,25 +44,25 @@ class Document(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class Export:
-    """Describes a format. `fits` recognises a file by its content, and never raises."""
+class ExportFormat:
+    """Describes a tool's format. `fits` recognises a file by its content, and never raises."""
 
     name: str
     suffix: str
     fits: Callable[[Path], bool]
-    read: Callable[[Path], Document]
+    read: Callable[[Path], ExportedFile]
     has_masks: bool = True
 
 
 @dataclasses.dataclass(frozen=True)
 class ExportedObjects:
     root: Path
-    format: Export
+    format: ExportFormat
     paths: Sequence[Path]
     parts = ()
 
     @classmethod
-    def recognise(cls, root: Path, formats: Iterable[Export]) -> "ExportedObjects | None":
+    def recognise(cls, root: Path, formats: Iterable[ExportFormat]) -> "ExportedObjects | None":
         """Finds exports in the root, in a folder of annotations, or in each split's folder."""
         if re.fullmatch(LABEL_WORDS, root.name, re.I) and not any(map(is_image, files_below(root))):
             return None
@@ -126,7 +126,7 @@ class ExportedObjects:
         return Listing(records, dict.fromkeys(labels), notes)
 
     @functools.cached_property
-    def _documents(self) -> dict[Path, Document]:
+    def _documents(self) -> dict[Path, ExportedFile]:
         return {path: self.format.read(path) for path in self.paths}
 
     @functools.cached_property

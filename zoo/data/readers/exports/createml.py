@@ -5,7 +5,7 @@ from pathlib import Path
 import pydantic
 
 from zoo.data.readers import json_files
-from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
+from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile, ExportFormat
 from zoo.data.readers.objects.shapes import Shape
 
 
@@ -28,13 +28,13 @@ class _Image(json_files.Document):
     )
 
 
-def _read(path: Path) -> Document:
+def _read(path: Path) -> ExportedFile:
     def shape(image: str, number: int, item: _Object) -> Shape:
         x, y, width, height = dict(item.coordinates).values()
         box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
         return Shape(f"{image}, box {number}", item.label.strip(), box)
 
-    return Document(
+    return ExportedFile(
         [
             AnnotatedImage(
                 entry.image, [shape(entry.image, *o) for o in enumerate(entry.annotations, 1)]
@@ -48,4 +48,4 @@ def _fits(path: Path) -> bool:
     return json_files.begins_with(path, r"\A\s*\[", '"annotations?"', '"coordinates"')
 
 
-FORMAT = Export("CreateML", ".json", _fits, _read, has_masks=False)
+FORMAT = ExportFormat("CreateML", ".json", _fits, _read, has_masks=False)

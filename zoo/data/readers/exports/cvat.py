@@ -9,7 +9,7 @@ import numpy as np
 
 from zoo import limits
 from zoo.data import rle
-from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
+from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile, ExportFormat
 from zoo.data.readers.json_files import begins_with
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
@@ -19,7 +19,7 @@ from zoo.errors import UserError
 _SHAPES = ("box", "polygon", "ellipse", "mask")
 
 
-def _read(path: Path) -> Document:
+def _read(path: Path) -> ExportedFile:
     root = parse_xml(path, limits.TEXT_BYTES)
     if root.find("track") is not None:
         raise UserError(f"{path} is CVAT for video. Export it as CVAT for images, or as COCO.")
@@ -42,7 +42,7 @@ def _read(path: Path) -> Document:
         images.append(AnnotatedImage(name, drawn, size, image.get("subset"), others))
     used = {shape.label for image in images for shape in image.shapes}
     listed = ((tag.text or "").strip() for tag in root.findall("meta//labels/label/name"))
-    return Document(images, sorted(used, key=[*listed, *sorted(used)].index))
+    return ExportedFile(images, sorted(used, key=[*listed, *sorted(used)].index))
 
 
 def _shape(element: Element, entry: str) -> Shape:
@@ -73,4 +73,4 @@ def _mask(runs: list[int], box: list[int], size: Size) -> rle.Rle:
     return rle.place(window[: size[0] - top, : size[1] - left], top, left, size)
 
 
-FORMAT = Export("CVAT XML", ".xml", lambda path: begins_with(path, r"<annotations\b"), _read)
+FORMAT = ExportFormat("CVAT XML", ".xml", lambda path: begins_with(path, r"<annotations\b"), _read)

@@ -9,7 +9,7 @@ import numpy as np
 from zoo.data import rle
 from zoo.data.plurals import counted
 from zoo.data.readers import json_files
-from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
+from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile, ExportFormat
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.errors import UserError
@@ -39,7 +39,7 @@ class _Task(json_files.Document):
     annotations: list[_Annotation] = []
 
 
-def _read(path: Path) -> Document:
+def _read(path: Path) -> ExportedFile:
     images, repeated = [], 0
     for number, task in enumerate(json_files.read_as(path, list[_Task]), 1):
         if not (
@@ -56,7 +56,7 @@ def _read(path: Path) -> Document:
                 f"{path} has a region of {name} that is incomplete ({error!r}). Export it again."
             ) from None
     note = f"{path} has {counted(repeated, 'task')} annotated several times. The last one counts."
-    return Document(images, notes=[note] * bool(repeated))
+    return ExportedFile(images, notes=[note] * bool(repeated))
 
 
 def _labelled(name: str, results: list[_Result]) -> AnnotatedImage:
@@ -116,4 +116,4 @@ def _fits(path: Path) -> bool:
     return json_files.begins_with(path, r"\A\s*\[", '"annotations"', '"result"', '"value"')
 
 
-FORMAT = Export("Label Studio", ".json", _fits, _read)
+FORMAT = ExportFormat("Label Studio", ".json", _fits, _read)

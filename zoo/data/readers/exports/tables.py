@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.data import rle
-from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
+from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile, ExportFormat
 from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.data.readers.tables import read_rows
 from zoo.errors import UserError, first_few
@@ -96,7 +96,9 @@ def _label(row: Row, unnamed: str) -> str:
     return f"class_{int(match[1])}" if (match := re.fullmatch(r"(\d+)(\.0*)?", text)) else text
 
 
-def _read(path: Path, shape_of: Callable[[str, Row], Shape | None], note: str | None) -> Document:
+def _read(
+    path: Path, shape_of: Callable[[str, Row], Shape | None], note: str | None
+) -> ExportedFile:
     """Groups the rows' shapes by image. Classes that are numbers keep their order."""
     by_image: dict[tuple[str, str | None], list[Shape]] = collections.defaultdict(list)
     row: Row = {}
@@ -119,10 +121,10 @@ def _read(path: Path, shape_of: Callable[[str, Row], Shape | None], note: str | 
     is_numbered = ids and all(matches) and max(ids) < _MAX_CLASSES
     numbers = range(min(1, *ids), max(ids) + 1) if is_numbered else ()
     images = [AnnotatedImage(name, group, split=split) for (name, split), group in by_image.items()]
-    return Document(images, [f"class_{number}" for number in numbers], notes)
+    return ExportedFile(images, [f"class_{number}" for number in numbers], notes)
 
 
-def _read_boxes(path: Path) -> Document:
+def _read_boxes(path: Path) -> ExportedFile:
     columns = _box_columns(list(next(_rows(path))[1]))
 
     def shape(entry: str, row: Row) -> Shape | None:
@@ -139,7 +141,7 @@ def _read_boxes(path: Path) -> Document:
     return _read(path, shape, note if columns[0] in ("x", "bbox") else None)
 
 
-def _read_runs(path: Path) -> Document:
+def _read_runs(path: Path) -> ExportedFile:
     def shape(entry: str, row: Row) -> Shape | None:
         if row["runs"].lower() in ("", "-1", "nan"):
             return None
@@ -158,5 +160,7 @@ def _mask(text: str, size: Size) -> rle.Rle:
     return rle.from_runs(runs.tolist(), size)
 
 
-BOXES = Export("CSV boxes", ".csv", lambda path: _has(path, False), _read_boxes, has_masks=False)
-RUNS = Export("run-length CSV", ".csv", lambda path: _has(path, True), _read_runs)
+BOXES = ExportFormat(
+    "CSV boxes", ".csv", lambda path: _has(path, False), _read_boxes, has_masks=False
+)
+RUNS = ExportFormat("run-length CSV", ".csv", lambda path: _has(path, True), _read_runs)

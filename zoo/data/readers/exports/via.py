@@ -7,7 +7,7 @@ import numpy as np
 import pydantic
 
 from zoo.data.readers import json_files
-from zoo.data.readers.exports.base import AnnotatedImage, Document, Export
+from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile, ExportFormat
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape
 from zoo.errors import UserError, first_few
@@ -36,8 +36,8 @@ _Images = Annotated[
 ]
 
 
-def _read(path: Path) -> Document:
-    images: list[_Image] = list(json_files.read_as(path, _Images).values())
+def _read(path: Path) -> ExportedFile:
+    images = list(json_files.read_as(path, _Images).values())
     attributes = (region.region_attributes for image in images for region in image.regions)
     keys = sorted({key for values in attributes for key, value in values.items() if value})
     key = _class_key(path, keys)
@@ -58,7 +58,7 @@ def _read(path: Path) -> Document:
                 ) from None
         annotated.append(AnnotatedImage(image.filename, own, left_out=others))
     note = f"Of the attributes {first_few(keys)} in {path}, {key} is taken for the class."
-    return Document(annotated, notes=[note] * (len(keys) > 1))
+    return ExportedFile(annotated, notes=[note] * (len(keys) > 1))
 
 
 def _class_key(path: Path, keys: list[str]) -> str | None:
@@ -99,4 +99,4 @@ def _fits(path: Path) -> bool:
     return json_files.begins_with(path, r"\A\s*\{", '"filename"', '"shape_attributes"')
 
 
-FORMAT = Export("VIA", ".json", _fits, _read)
+FORMAT = ExportFormat("VIA", ".json", _fits, _read)

@@ -15,7 +15,7 @@ from zoo.data import rle
 from zoo.data.objects import BACKGROUND_NAMES, Entry, Objects
 from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import HeldPicture, upright_size
-from zoo.data.readers.json_files import Document, mentions, read_document
+from zoo.data.readers.json_files import Document, mentions, read_as
 from zoo.data.readers.layout.finding import files_below
 from zoo.data.readers.layout.pairing import LabelKind, PairedReader, find_split_files
 from zoo.data.readers.masks.decoder import read_mask
@@ -159,7 +159,7 @@ class LabelMeObjects(PairedReader):
 
 
 def _read(path: Path) -> _File:
-    return read_document(path, _File, limits.TEXT_BYTES)
+    return read_as(path, _File, limits.TEXT_BYTES)
 
 
 def _read_masks(path: Path, size: tuple[int, int]) -> list[rle.Rle]:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from zoo.data.readers.classes.class_lists import ClassList
-from zoo.data.readers.json_files import read_document
+from zoo.data.readers.json_files import read_as
 from zoo.data.readers.layout.finding import entries, subfolders
 from zoo.data.readers.masks.decoder import read_mask
 from zoo.data.readers.objects.coco_json import ImageEntry, Panoptic
@@ -54,7 +54,7 @@ class Cityscapes(Layout):
                 # The official script lists each image under a name that its file does not have.
                 return images.get(str(entry.id), self.root / _IMAGES / split / entry.path)
 
-            content = read_document(path, Panoptic)
+            content = read_as(path, Panoptic)
             labels = {category.id: category.id for category in content.categories}
             records = segment_records(content, path, labels, description, file_of)
             return [dataclasses.replace(record, name=str(record.id)) for record in records]

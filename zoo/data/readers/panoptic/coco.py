@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data.readers.json_files import read_document
+from zoo.data.readers.json_files import read_as
 from zoo.data.readers.layout.finding import entries, spellings, subfolders
 from zoo.data.readers.objects.coco_json import (
     ImageEntry,
@@ -52,7 +52,7 @@ class CocoPanoptic(Layout):
 
     def records(self, split: str, description: LabelDescription) -> list[Record]:
         path = self._files[split]
-        content = read_document(path, Panoptic)
+        content = read_as(path, Panoptic)
         listed = [(category.id, category.name) for category in _in_order(content, path)]
         if listed != [(category.id, category.name) for category in self._categories]:
             raise UserError(
@@ -93,7 +93,7 @@ class CocoPanoptic(Layout):
     @functools.cached_property
     def _categories(self) -> list[PanopticCategory]:
         path = self._files[[*spellings("val", self._files), *self._files][0]]  # The smallest.
-        return _in_order(read_document(path, Panoptic), path)
+        return _in_order(read_as(path, Panoptic), path)
 
 
 def segment_records(
