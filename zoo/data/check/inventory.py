@@ -62,7 +62,7 @@ def inventory(dataset: Dataset, folder: Path | None) -> tuple[dict[str, Any], li
             by_reason[reason].append(str(path.relative_to(root)))
         for reason, path in _passed_over(root):
             by_reason[reason].append(str(path.relative_to(root)))
-    others = {k[1]: {"count": len(v), "examples": v[:5]} for k, v in by_reason.items()}
+    others = {plural: {"count": len(v), "examples": v[:5]} for (_, plural), v in by_reason.items()}
     problems = [
         Problem("warning", f"{reason[1].capitalize()} ({len(names)}): {_by_folder(names)}.")
         for reason in (_PICTURES, _LABELS)
@@ -76,9 +76,8 @@ def inventory(dataset: Dataset, folder: Path | None) -> tuple[dict[str, Any], li
 def _files_of(record: Record) -> Iterator[Path | str]:
     sources = [record.image, record.source, *(maps.source for maps in record.all_maps)]
     for source in (*sources, *record.more_masks, *record.other_files):
-        source = getattr(
-            getattr(source, "example", source), "path", source
-        )  # What is packed in a file.
+        # A picture may be a part of a file: a TFRecord's example, or half of a pair.
+        source = getattr(getattr(source, "example", source), "path", source)
         if isinstance(source, Path | str):
             yield source
     if record.objects is not None:

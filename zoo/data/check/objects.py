@@ -16,7 +16,7 @@ _OVERSHOOT = 0.05  # Of the image's side.
 _WARNINGS = {
     "bad": "Dropping {} boxes that are empty, inverted or outside their image",
     "overshooting": "Some {} boxes reach well past their image, as if a corner were read as a size",
-    "hollow": "Some {} objects have an empty mask",
+    "empty mask": "Some {} objects have an empty mask",
 }
 _USUAL_CROWDS = 0.03  # In COCO, one object in a hundred.
 
@@ -37,13 +37,13 @@ def inspect(objects: Objects, image: object, findings: Findings) -> None:
     findings.counts.update(objects.classes[is_used].tolist())
     findings.totals["crowds"] = int(objects.is_crowd.sum())
     findings.totals["fractions"] = int((is_used & (objects.boxes <= 2).all(axis=1)).sum())
-    odd = {
+    flagged = {
         "bad": ~is_valid_box,
         "overshooting": is_used & (objects.boxes > (1 + _OVERSHOOT) * limits).any(axis=1),
     }
     if objects.masks is not None:
-        odd["hollow"] = is_used & (rle.areas(objects.masks_at(findings.size)) == 0)
-    for kind, flags in odd.items():
+        flagged["empty mask"] = is_used & (rle.areas(objects.masks_at(findings.size)) == 0)
+    for kind, flags in flagged.items():
         if names := list(compress(objects.names, flags.tolist())):
             findings.entries[kind] = [f"{objects.source}, {name}" for name in names]
 
@@ -58,7 +58,7 @@ def split_problems(split: str, whole: Findings, dataset: Dataset) -> list[Proble
         )
     elif whole.totals["fractions"] == count:
         message = f"All {split} boxes lie within their image's first pixels. Give them in pixels."
-    elif len(whole.entries.get("hollow", ())) == count:
+    elif len(whole.entries.get("empty mask", ())) == count:
         message = (
             f"All {split} masks are empty. Give polygons in pixels, or use a model without masks, "
             "such as FasterRCNN."
@@ -82,12 +82,9 @@ def object_warnings(split: str, findings: Mapping[Record, Findings], cap: int) -
         messages.append(
             f"{counted(crowds, f'{split} object is', f'{split} objects are')} marked as crowds, "
             "which are neither trained on nor scored. CVAT marks its brush and SAM masks as "
-            "crowds. To use them, --set "
-            "data.crowds_as_objects=true."
+            "crowds. To use them, --set data.crowds_as_objects=true."
         )
-    totals = {
-        record.name: image_findings.counts.total() for record, image_findings in findings.items()
-    }
+    totals = {record.name: image.counts.total() for record, image in findings.items()}
     if full := [name for name, total in totals.items() if total > cap]:
         effect = "are left out of each step" if split == "train" else "cannot be found"
         messages.append(

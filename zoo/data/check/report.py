@@ -62,9 +62,7 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
         tracked = console.track(results, "Checking the data", len(unique))
         findings = dict(zip(unique, tracked, strict=True))
 
-    problems = [
-        problem for image_findings in findings.values() for problem in image_findings.problems
-    ]
+    problems = [problem for image in findings.values() for problem in image.problems]
     problems += _changes_of_size(findings)
     splits = {}
     for split, records in ("train", dataset.train), ("val", dataset.val):
@@ -85,22 +83,18 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
             own = {record: findings[record] for record in records}
             splits[split]["bad_boxes"] = summed(own.values()).entries.get("bad", [])
             problems += objects.object_warnings(split, own, dataset.max_objects)
-    problems += (
-        _repeats(dataset.val) + _overlap(dataset, findings) + _darkness(findings) + _bands(findings)
-    )
+    problems += _repeats(dataset.val) + _overlap(dataset, findings)
+    problems += _darkness(findings) + _bands(findings)
     problems += [Problem("warning", note) for note in dataset.notes]
     return {"splits": splits, "problems": [dataclasses.asdict(problem) for problem in problems]}
 
 
 def _inspect(record: Record, dataset: Dataset, is_large: bool) -> Findings:
-    findings = Findings()
     if record.errors:
-        source = (
-            record.objects.source
-            if record.objects
-            else next((str(m.source) for m in record.maps), None)
-        )
+        map_source = next((str(maps.source) for maps in record.maps), None)
+        source = record.objects.source if record.objects else map_source
         return Findings([Problem("error", message, source) for message in record.errors])
+    findings = Findings()
     with findings.recording_errors(record.image):
         _inspect_image(record, findings, is_large)
     findings.counts.update(record.image_labels)

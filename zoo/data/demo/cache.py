@@ -25,7 +25,7 @@ _WRITERS: dict[str, Callable[[Path], None]] = {
 }
 
 
-def demo_folder(kind: str = "voc") -> Path:
+def demo_folder(kind: str) -> Path:
     """Returns the folder of the demo set of this `kind`, and writes it on first use."""
     folder = files.cache_directory() / "datasets" / f"demo-{kind}-{_VERSION}"
     try:

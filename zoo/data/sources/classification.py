@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 from zoo.config.tasks.classification import ClassificationData
@@ -109,9 +109,9 @@ def _labelled(layout: Layout, split: str) -> LabelledSplit:
 
 
 def _class_ids(
-    label_names: Sequence[str], names: list[str], listed: list[str] | None, root: Path
+    label_names: list[str], names: list[str], listed: list[str] | None, root: Path
 ) -> dict[str, int]:
-    """Labels are matched by name. Labels that are numbers, and TFDS', may be ids of other names."""
+    """Returns each label's class id, by name. Numbers and TFDS' labels may instead be ids."""
     folded = [name.casefold() for name in names]
     if twins := [name for name in names if folded.count(name.casefold()) > 1]:
         raise UserError(
@@ -120,9 +120,7 @@ def _class_ids(
     if not (unknown := [name for name in label_names if name.casefold() not in folded]):
         return {name: folded.index(name.casefold()) for name in label_names}
     numbers = listed or list(map(str, range(len(names))))
-    is_unambiguous = listed or unknown == list(
-        label_names
-    )  # The label 1 may be the class called 1.
+    is_unambiguous = listed or unknown == label_names  # The label 1 may be the class called 1.
     if len(numbers) == len(names) and set(label_names) <= set(numbers) and is_unambiguous:
         return {name: numbers.index(name) for name in label_names}
     raise UserError(

@@ -51,14 +51,10 @@ def find_pairs(root: Path, config: GanData) -> dict[str, SplitFiles]:
         f"The images in {root} pair up by name, and nothing says which of a pair is the source. "
         "Add the flags in which --images names the sources:"
     )
-    both_ways = [
-        r
-        for pairing in pairings[:3]
-        for r in (pairing, Pairing(pairing.labels, pairing.images, {}))
-    ]
-    raise UserError(
-        "\n  ".join([head, *dict.fromkeys(pairing.flags for pairing in both_ways)]) + _UNLESS
-    )
+    both_ways = []
+    for pairing in pairings[:3]:
+        both_ways += [pairing.flags, Pairing(pairing.labels, pairing.images, {}).flags]
+    raise UserError("\n  ".join([head, *dict.fromkeys(both_ways)]) + _UNLESS)
 
 
 def _refuse_two_domains(folder: FileIndex) -> None:

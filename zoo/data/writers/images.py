@@ -23,12 +23,7 @@ class ImageFolder:
 
         Tools disagree on EXIF orientation, so a file that has one is saved upright, as a PNG.
         """
-        is_copied = (
-            isinstance(image, Path)
-            and image.suffix.lower() in IMAGE_SUFFIXES
-            and not is_turned(image)
-        )
-        source = image if is_copied and isinstance(image, Path) else None
+        source = image if isinstance(image, Path) and _can_be_copied(image) else None
         copy = self.path / (self._unused_name(name) + (source.suffix if source else ".png"))
         if not copy.is_file():
             with files.atomic(copy, durable=False) as draft:
@@ -46,6 +41,10 @@ class ImageFolder:
             name = f"{wanted}_{self._uses[wanted.casefold()]}"
         self._uses[name.casefold()] += 1
         return name
+
+
+def _can_be_copied(image: Path) -> bool:
+    return image.suffix.lower() in IMAGE_SUFFIXES and not is_turned(image)
 
 
 def safe_parts(name: str) -> list[str]:

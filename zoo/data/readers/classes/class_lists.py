@@ -14,15 +14,9 @@ from zoo.files import read_text
 
 CLASS_NAMES_FILE = "class_names.txt"
 CLASS_FILES = (
-    *(
-        CLASS_NAMES_FILE,
-        "classes.txt",
-        "obj.names",
-        "classes.names",
-        "_darknet.labels",
-        "labels.txt",
-    ),
-    *("labelmap.txt", "class_dict.csv", "_classes.csv", "label_colors.txt", "label_names.txt"),
+    *(CLASS_NAMES_FILE, "classes.txt", "obj.names", "classes.names", "_darknet.labels"),
+    *("labels.txt", "labelmap.txt", "class_dict.csv", "_classes.csv", "label_colors.txt"),
+    "label_names.txt",
 )
 _COLUMNS = {"red": "r", "green": "g", "blue": "b", "pixel value": "id", "index": "id"}
 _COLUMNS |= dict.fromkeys(["class", "class_name", "class_names", "label"], "name")

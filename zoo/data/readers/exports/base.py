@@ -116,9 +116,8 @@ class ExportedObjects:
         notes += shapes.rotation_notes(
             rotated, first_few(map(str, dict.fromkeys(sources.values())))
         )
-        if left_out := [
-            f"{kind} of {item.file_name}" for _, item in images for kind in item.left_out
-        ]:
+        left_out = [f"{kind} of {item.file_name}" for _, item in images for kind in item.left_out]
+        if left_out:
             notes.append(
                 f"Leaving out {counted(len(left_out), 'label')} other than boxes, outlines and "
                 f"masks, such as keypoints and lines: {first_few(left_out)}."
@@ -167,8 +166,5 @@ class ExportedObjects:
             return len(tail), source.parent in path.parents, is_in_split
 
         best = max(map(similarity, candidates))
-        return (
-            closest[0]
-            if len(closest := [p for p in candidates if similarity(p) == best]) == 1
-            else None
-        )
+        closest = [path for path in candidates if similarity(path) == best]
+        return closest[0] if len(closest) == 1 else None

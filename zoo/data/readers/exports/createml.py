@@ -34,14 +34,11 @@ def _read(path: Path) -> ExportedFile:
         box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
         return Shape(f"{image}, box {number}", item.label.strip(), box)
 
-    return ExportedFile(
-        [
-            AnnotatedImage(
-                entry.image, [shape(entry.image, *o) for o in enumerate(entry.annotations, 1)]
-            )
-            for entry in json_files.read_as(path, list[_Image])
-        ]
-    )
+    images = []
+    for entry in json_files.read_as(path, list[_Image]):
+        boxes = [shape(entry.image, *numbered) for numbered in enumerate(entry.annotations, 1)]
+        images.append(AnnotatedImage(entry.image, boxes))
+    return ExportedFile(images)
 
 
 def _fits(path: Path) -> bool:

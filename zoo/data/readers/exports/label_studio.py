@@ -42,9 +42,8 @@ class _Task(json_files.Document):
 def _read(path: Path) -> ExportedFile:
     images, repeated = [], 0
     for number, task in enumerate(json_files.read_as(path, list[_Task]), 1):
-        if not (
-            done := [annotation for annotation in task.annotations if not annotation.was_cancelled]
-        ):
+        done = [annotation for annotation in task.annotations if not annotation.was_cancelled]
+        if not done:
             continue
         repeated += len(done) > 1
         texts = (value for value in task.data.values() if isinstance(value, str))

@@ -73,10 +73,8 @@ class FileIndex:
                 guesses += [guess for guess in own if guess and guess not in guesses]
         kept: list[Pairing] = []
         for candidate in sorted(guesses, key=lambda guess: (-guess.count, -len(guess.pairs))):
-            image, larger = (
-                next(iter(candidate.pairs.values())),
-                [o for o in guesses if o.count >= candidate.count],
-            )
+            image = next(iter(candidate.pairs.values()))
+            larger = [guess for guess in guesses if guess.count >= candidate.count]
             is_of_labels = not is_mutual and any(image in other.pairs for other in larger)
             is_part = any(
                 candidate.pairs.items() <= other.pairs.items()
@@ -194,9 +192,8 @@ def _patterns(image: str, labels: str) -> Iterator[tuple[str, str]]:
     for name, stems in _names(*paths, shared):
         for depth, (first, second) in itertools.product(range(len(shared) + 1), suffixes):
             varying = [folder for folder in shared[len(shared) - depth :] if folder != name]
-            fields = {folder: f"{{part{n or ''}}}" for n, folder in enumerate(varying)} | {
-                name: ANY_NAME
-            }
+            fields = {folder: f"{{part{n or ''}}}" for n, folder in enumerate(varying)}
+            fields[name] = ANY_NAME
             both = (
                 written(paths[0], fields, stems[0]) + first,
                 written(paths[1], fields, stems[1]) + second,

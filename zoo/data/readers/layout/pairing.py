@@ -99,18 +99,15 @@ class SplitFiles:
         images = self._matching(self.images, of_images, keys, is_image)
         labels = self._matching(self.labels, of_labels, keys, is_label)
         # What fits both patterns belongs to the one that says more.
-        if (
-            len(str(self.images)) + of_images.fixed_length
-            > len(str(self.labels)) + of_labels.fixed_length
-        ):
+        image_length = len(str(self.images)) + of_images.fixed_length
+        if image_length > len(str(self.labels)) + of_labels.fixed_length:
             labels = {path: name for path, name in labels.items() if path not in images}
         images = {path: name for path, name in images.items() if path not in labels}
         if is_known:
             image_name = _matcher(images.values())
             labels = {path: image_name(name) for path, name in labels.items()}
-        return _grouped(images), _grouped(
-            labels, of_labels.takes_several and self.kind.may_be_several
-        )
+        may_be_several = of_labels.takes_several and self.kind.may_be_several
+        return _grouped(images), _grouped(labels, may_be_several)
 
     def _matching(
         self, folder: Path, wanted: Pattern, keys: list[str], is_wanted: Callable[[Path], bool]
@@ -182,10 +179,8 @@ def find_split_files(root: Path, kind: LabelKind) -> dict[str, SplitFiles]:
         if not re.fullmatch(SPLIT, split, re.I):
             continue
         labels = _named(root, rf"{split}[-_]?({LABEL_WORDS})|({LABEL_WORDS})[-_]{split}")
-        candidates = [SplitFiles(folder, label_folder, kind) for label_folder in labels] + _within(
-            folder, kind
-        )
-        if files := _only_labelled(candidates):
+        apart = [SplitFiles(folder, label_folder, kind) for label_folder in labels]
+        if files := _only_labelled(apart + _within(folder, kind)):
             by_split[split] = files
     if by_split or not (whole := _only_labelled(_within(root, kind))):
         return by_split

@@ -37,10 +37,8 @@ def _evidence(path: Path, _: int) -> int:
             np.mean((levels < 32) | (levels > 223)) > 0.97 and np.ptp(levels, axis=2).max() < 8
         )
     is_flat = np.mean((levels[:, 1:] == levels[:, :-1]).all(axis=2)) >= _MIN_FLAT
-    if (
-        not is_flat
-        or len(np.unique(levels[::4, ::4].reshape(-1, levels.shape[2]), axis=0)) > _MAX_VALUES
-    ):
+    sampled = levels[::4, ::4].reshape(-1, levels.shape[2])
+    if not is_flat or len(np.unique(sampled, axis=0)) > _MAX_VALUES:
         return 0
     return 2 + 2 * (levels.shape[2] == 1) + 2 * bool(np.median(levels) < 32)
 

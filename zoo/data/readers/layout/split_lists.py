@@ -98,11 +98,8 @@ def with_split_lists(
     by_folder = _lists_by_folder(source.root, functools.cache(lambda: _Index(records())))
     lists = next(iter(by_folder.values()), {})
     if len(by_folder) > 1:  # Then each goes by its path, and the user chooses.
-        paths = (path.with_suffix("") for group in by_folder.values() for path in group.values())
-        names = (Path(os.path.relpath(stem, source.root)).as_posix() for stem in paths)
-        lists = dict(
-            zip(names, (p for group in by_folder.values() for p in group.values()), strict=True)
-        )
+        paths = [path for group in by_folder.values() for path in group.values()]
+        lists = {Path(os.path.relpath(p.with_suffix(""), source.root)).as_posix(): p for p in paths}
         if config.train_split not in lists:
             _warn_of_several(lists)
             return source
@@ -182,11 +179,8 @@ class _Index:
             if record := next((matches[0] for matches in candidates if len(matches) == 1), None):
                 exact = source.parent / written  # If that exists, it may be another data set's.
                 is_there = os.path.isfile(exact) and not Path(written).is_absolute()  # noqa: PTH113
-                return (
-                    None
-                    if is_there and exact.resolve() != Path(str(record.image)).resolve()
-                    else record
-                )
+                is_another = is_there and exact.resolve() != Path(str(record.image)).resolve()
+                return None if is_another else record
         return None
 
 

@@ -48,11 +48,8 @@ def read_mask(path: Path | PackedFile, encoding: MaskEncoding = INDEX) -> np.nda
         return (read_instances(path) > 0).astype(np.int32)
     with open_mask(path) as picture:
         if encoding.kind == "binary":
-            levels = (
-                np.asarray(picture)
-                if is_deep(picture) or picture.mode == "F"
-                else colors_of(picture).max(axis=-1)
-            )
+            is_numeric = is_deep(picture) or picture.mode == "F"
+            levels = np.asarray(picture) if is_numeric else colors_of(picture).max(axis=-1)
             if 1 < (brightest := levels.max()) < 128 and picture.format not in ("JPEG", "WEBP"):
                 raise UserError(
                     f"{path} reaches only {brightest}, so data.mask_format=binary would erase it. "
@@ -81,10 +78,9 @@ def read_mask(path: Path | PackedFile, encoding: MaskEncoding = INDEX) -> np.nda
 def read_masks(paths: Sequence[Path], encoding: MaskEncoding) -> np.ndarray:
     """Merges the mask files of one image into int32 `[H, W]`. The highest class id wins."""
     masks = [read_mask(path, encoding) for path in paths]
-    if odd := [
-        path for path, mask in zip(paths, masks, strict=True) if mask.shape != masks[0].shape
-    ]:
-        raise UserError(f"{odd[0]} and {paths[0]} differ in size. Export them again.")
+    for path, mask in zip(paths, masks, strict=True):
+        if mask.shape != masks[0].shape:
+            raise UserError(f"{path} and {paths[0]} differ in size. Export them again.")
     return functools.reduce(np.maximum, masks)
 
 
@@ -97,11 +93,8 @@ def read_instances(path: Path | PackedFile) -> np.ndarray:
         return read_mask(path)
     used_colors, ranks = np.unique(np.append(0, _packed(colors)), return_inverse=True)
     numbers = {color: number for number, color in enumerate(_packed(PALETTE).tolist())}
-    table = (
-        [numbers[color] for color in used_colors]
-        if numbers.keys() >= {*used_colors}
-        else range(len(used_colors))
-    )
+    is_voc = numbers.keys() >= {*used_colors}
+    table = [numbers[color] for color in used_colors] if is_voc else range(len(used_colors))
     return np.array(table, np.int32)[ranks[1:]].reshape(colors.shape[:2])
 
 

@@ -71,7 +71,7 @@ class Survey:
         )
 
     def encoding(
-        self, listed: Sequence[Color] | None, ignore_label: int, class_count: int = 0
+        self, listed: Sequence[Color] | None, ignore_label: int, class_count: int
     ) -> MaskEncoding:
         """Infers the encoding. `listed` are the classes' colours, if a file gives them."""
         tinted = self.colors | {color for _, color in self.palette}

@@ -13,9 +13,7 @@ from zoo.data.readers.layout.finding import entries, spellings, subfolders
 from zoo.data.readers.layout.pairing import files_by_name, without_suffix
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.readers.objects import shapes
-from zoo.data.readers.objects.coco_json import (
-    image_folder,
-)
+from zoo.data.readers.objects.coco_json import image_folder
 from zoo.data.readers.objects.coco_table import CocoTable
 from zoo.data.records import Listing, Record
 

@@ -119,9 +119,8 @@ class Panoptic(Document):
 
 
 def refuse_repeats(ids: Iterable[int | str], kind: str, source: object) -> None:
-    if repeated := [
-        value for value, uses in collections.Counter(map(str, ids)).items() if uses > 1
-    ]:
+    uses = collections.Counter(map(str, ids))
+    if repeated := [value for value, count in uses.items() if count > 1]:
         raise UserError(f"{source} uses the {kind} id {first_few(repeated)} twice. Renumber them.")
 
 

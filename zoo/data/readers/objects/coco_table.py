@@ -101,19 +101,9 @@ def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arr
                 continue
             first = len(text)
             text += mask["counts"].encode()
-            marks = (
-                labels[annotation.category_id],
-                bool(annotation.iscrowd),
-                bool(annotation.is_difficult),
-            )
-            rows[len(names)] = (
-                *box,
-                *marks,
-                annotation.area or np.nan,
-                *mask["size"],
-                first,
-                len(text),
-            )
+            label, area = labels[annotation.category_id], annotation.area or np.nan
+            flags = bool(annotation.iscrowd), bool(annotation.is_difficult)
+            rows[len(names)] = (*box, label, *flags, area, *mask["size"], first, len(text))
             names.append(name)
         ends.append(len(names))
         images.append([image.id, image.name, str(image.path), image.size, errors])

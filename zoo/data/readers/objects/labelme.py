@@ -19,6 +19,7 @@ from zoo.data.readers.json_files import Document, mentions, read_as
 from zoo.data.readers.layout.finding import files_below
 from zoo.data.readers.layout.pairing import LabelKind, PairedReader, find_split_files
 from zoo.data.readers.masks.decoder import read_mask
+from zoo.data.readers.objects.shapes import box_around
 from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError, first_few
 
@@ -133,9 +134,9 @@ class LabelMeObjects(PairedReader):
                 continue
             entries = []
             for entry, shapes in content.objects().items():
-                points = np.concatenate([shape.outline() for shape in shapes])
+                box = box_around(shape.outline() for shape in shapes)
                 label = labels.setdefault(shapes[0].label, len(labels))
-                entries.append(Entry(entry, [*points.min(0), *points.max(0)], label))
+                entries.append(Entry(entry, box, label))
             left_out += [f"{path} ({s.kind} {s.label})" for s in content.shapes if not s.has_area]
             marked += [f"{path} ({s.label})" for s in content.shapes if s.label == _VOID]
             read = functools.partial(_read_masks, path, size) if masks else None
@@ -171,9 +172,8 @@ def _read_masks(path: Path, size: tuple[int, int]) -> list[rle.Rle]:
         """Returns a shape's mask, less the holes that later background shapes cut into it."""
         mask = _mask(shape, size, where)
         later = itertools.dropwhile(lambda other: other is not shape, content.shapes)
-        for hole in (
-            other for other in later if other.has_area and other.label in BACKGROUND_NAMES
-        ):
+        holes = (other for other in later if other.has_area and other.label in BACKGROUND_NAMES)
+        for hole in holes:
             mask = rle.encode(rle.decode(mask) & ~rle.decode(_mask(hole, size, where)))
         return mask
 

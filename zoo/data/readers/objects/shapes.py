@@ -43,7 +43,7 @@ class Shape:
         entry: str,
         label: str,
         box: Sequence[float],
-        degrees: float = 0,
+        degrees: float,
         about: Sequence[float] | None = None,
     ) -> "Shape":
         if not degrees % 360:
@@ -57,7 +57,7 @@ class Shape:
 
 
 def rectangle(
-    box: Sequence[float], degrees: float = 0, about: Sequence[float] | None = None
+    box: Sequence[float], degrees: float, about: Sequence[float] | None = None
 ) -> np.ndarray:
     """Returns a box's `[4, 2]` corners, rotated clockwise, by default about its centre."""
     left, top, right, bottom = box
@@ -65,7 +65,7 @@ def rectangle(
     return _rotated(corners, degrees, corners.mean(axis=0) if about is None else np.array(about))
 
 
-def ellipse(centre: Sequence[float], radii: Sequence[float], degrees: float = 0) -> np.ndarray:
+def ellipse(centre: Sequence[float], radii: Sequence[float], degrees: float) -> np.ndarray:
     """Returns a rotated ellipse as a polygon, `[64, 2]` as x, y."""
     ring = np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1) * radii + centre
     return _rotated(ring, degrees, np.array(centre))

@@ -72,13 +72,14 @@ class VocObjects(PairedReader):
                 "detection recipe with a model without masks, such as FasterRCNN."
             )
         labels: dict[str, int] = {}
-        (pairs, notes), records = self._pairs(split, masks), []
+        pairs, notes = self._pairs(split, masks)
+        records = []
         for name, image, path in pairs:
-            errors = ()
+            errors: tuple[str, ...] = ()
             try:
                 entries, size = _read_xml(path, labels)
             except UserError as error:
-                entries, size, errors = [], None, (str(error),)  # type: ignore[assignment]
+                entries, size, errors = [], None, (str(error),)
             picture = self.root / _INSTANCES / f"{name}.png"
             read = functools.partial(_read_masks, picture, len(entries))
             objects = Objects.of(path, entries, size, read if masks else None)

@@ -28,6 +28,7 @@ from zoo.data.readers.layout.pairing import (
     without_suffix,
 )
 from zoo.data.readers.layout.patterns import plain_name
+from zoo.data.readers.objects.shapes import box_around
 from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError, first_few
 from zoo.files import read_lines, read_start, read_text
@@ -103,16 +104,16 @@ class YoloObjects(PairedReader):
     def listing(self, split: str, masks: bool) -> Listing:
         pairs, notes = self._pairs(split)
         names, records = self._names(), []
-        odd: collections.Counter[str] = collections.Counter()
+        extras: collections.Counter[str] = collections.Counter()
         for name, image, path, _ in pairs:
             try:
                 size = upright_size(image)
-                shapes = self._shapes(path, size, len(names), masks, odd) if path else {}
+                shapes = self._shapes(path, size, len(names), masks, extras) if path else {}
             except UserError as error:
                 records.append(unreadable_objects(name, image, path or image, error))
                 continue
             entries = [
-                Entry(f"line {number}", [*points.min(0), *points.max(0)], label)
+                Entry(f"line {number}", box_around([points]), label)
                 for number, (label, points) in shapes.items()
             ]
             read = functools.partial(self._masks, path, size) if masks else None
@@ -124,7 +125,9 @@ class YoloObjects(PairedReader):
                 f"The split {split} has no label file for {len(bare)} of {len(pairs)} images. Such "
                 f"images count as background: {first_few(bare)}."
             )
-        notes += [f"The split {split} has {counted(n, 'line')} {text}" for text, n in odd.items()]
+        notes += [
+            f"The split {split} has {counted(n, 'line')} {text}" for text, n in extras.items()
+        ]
         if self.description is None and (listed := self._class_list):
             notes += listed.notes
         names = names or _numbered_names(records)
@@ -244,11 +247,11 @@ class YoloObjects(PairedReader):
         size: tuple[int, int],
         classes: int,
         masks: bool,
-        odd: collections.Counter[str],
+        extras: collections.Counter[str],
     ) -> dict[int, tuple[int, np.ndarray]]:
         """Returns each line's class and corners, `[N, 2]` as x, y in pixels, by line number.
 
-        Counts in `odd` what it leaves out.
+        It counts the lines that have keypoints or a confidence in `extras`, by their warning.
         """
         shapes = {}
         for number, line in enumerate(read_text(path).split("\n"), 1):
@@ -258,7 +261,7 @@ class YoloObjects(PairedReader):
                 label, numbers = _numbers(line, classes)
                 kept, remark = _without_extras(numbers, "kpt_shape" in self._settings)
                 points = _points(kept, masks)
-                odd.update([remark] if remark else [])
+                extras.update([remark] if remark else [])
             except ValueError as error:
                 raise UserError(f"{path}, line {number}: {error}.") from None
             shapes[number] = label, points * size[::-1]

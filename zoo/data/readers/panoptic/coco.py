@@ -64,12 +64,8 @@ class CocoPanoptic(Layout):
                 f"{len(description.class_names)} class names. Name them all in the order of their "
                 "ids, or none."
             )
-        likely = [
-            self.root / split,
-            self.root / "images" / split,
-            *subfolders(self.root),
-            self.root,
-        ]
+        own = self.root / split, self.root / "images" / split
+        likely = [*own, *subfolders(self.root), self.root]
         folder = image_folder(
             [candidate for candidate in likely if candidate != path.with_suffix("")],
             (image.path for image in content.images),

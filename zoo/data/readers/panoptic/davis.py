@@ -44,9 +44,8 @@ class Davis(Layout):
         for clip in clips:
             frames = {}
             for frame, (image, file) in paired_files(images / clip, labels / clip).items():
-                maps = Maps(
-                    file, SEGMENT_KEYS, functools.partial(_read, file, description.ignore_label)
-                )
+                read = functools.partial(_read, file, description.ignore_label)
+                maps = Maps(file, SEGMENT_KEYS, read)
                 frames[frame] = Record(f"{clip}_{frame}", image, maps=(maps,))
             if not frames:
                 raise UserError(f"The clip {images / clip} has no frames. Restore or unlist it.")

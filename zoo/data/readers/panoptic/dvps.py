@@ -41,17 +41,11 @@ class Dvps(Layout):
             if name := FILE_STEM.fullmatch(stem):
                 frames = clips.setdefault(name["clip"], {})
                 frames.setdefault(name["frame"], {})[name["kind"]] = path
-        return [
-            record
-            for clip, frames in clips.items()
-            for record in as_clip(
-                folder / clip,
-                {
-                    n: _record(folder / f"{clip}_{n}", files, description)
-                    for n, files in frames.items()
-                },
-            )
-        ]
+        records = []
+        for clip, frames in clips.items():
+            own = {n: _record(folder / f"{clip}_{n}", f, description) for n, f in frames.items()}
+            records += as_clip(folder / clip, own)
+        return records
 
     def _label_kinds(self, folder: Path) -> set[str]:
         names = filter(None, (FILE_STEM.fullmatch(path.stem) for path in entries(folder)[:20]))

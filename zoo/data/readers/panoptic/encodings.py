@@ -29,13 +29,9 @@ def read_colors(path: Path | PackedFile) -> np.ndarray:
         return pixels.reshape(picture.height, picture.width) & 0xFFFFFF
 
 
-def read_channels(path: Path | PackedFile) -> np.ndarray:
-    """Reads an RGB label file as int32 `[3, H, W]`."""
-    return read_colors(path) >> np.array([0, 8, 16], np.int32)[:, None, None] & 0xFF
-
-
 def read_step(path: Path) -> Segments:
-    red, green, blue = read_channels(path)
+    """Reads STEP's format, in which red is the class and 256 x green + blue the instance."""
+    red, green, blue = read_colors(path) >> np.array([0, 8, 16], np.int32)[:, None, None] & 0xFF
     return red, 256 * green + blue
 
 

@@ -32,9 +32,8 @@ class VocPanoptic(Layout):
     def splits(self) -> list[str]:
         if not all((self.root / part).is_dir() for part in self.parts[:3]):
             return []
-        return [path.stem for path in entries(self.root / VOC.lists) if path.suffix == ".txt"] or [
-            WHOLE
-        ]
+        lists = [path.stem for path in entries(self.root / VOC.lists) if path.suffix == ".txt"]
+        return lists or [WHOLE]
 
     def default_description(self) -> Mapping[str, Any]:
         listed = VocFolder(self.root, VOC).class_list()
@@ -48,10 +47,8 @@ class VocPanoptic(Layout):
             images = [(name, image) for name, image in every.items() if name in labelled]
         else:
             images = folder.listed(split)
-        listed, survey = (
-            folder.class_list(),
-            Survey.of([folder.mask_of(name) for name, _ in images]),
-        )
+        listed = folder.class_list()
+        survey = Survey.of([folder.mask_of(name) for name, _ in images])
         encoding = INDEX
         if survey.colors:
             colors = listed.colors if listed else None
@@ -66,9 +63,8 @@ class VocPanoptic(Layout):
                 ) from None
         for name, image in images:
             files = folder.mask_of(name), self.root / _INSTANCES / f"{name}.png"
-            maps = Maps(
-                files[0], SEGMENT_KEYS, functools.partial(_read, *files, encoding, description)
-            )
+            read = functools.partial(_read, *files, encoding, description)
+            maps = Maps(files[0], SEGMENT_KEYS, read)
             records.append(Record(name, image, maps=(maps,), other_files=files[1:]))
         return records
 
@@ -78,6 +74,5 @@ def _read(
 ) -> Segments:
     """Reads classes and instances, and drops the instance numbers of stuff."""
     labels, instances = read_two_files(classes, objects, encoding)
-    return labels, np.where(
-        np.isin(labels, description.things) & (instances != _BORDER), instances, 0
-    )
+    is_instance = np.isin(labels, description.things) & (instances != _BORDER)
+    return labels, np.where(is_instance, instances, 0)
