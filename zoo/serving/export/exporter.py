@@ -17,10 +17,7 @@ from zoo.ops.accelerators import without_tf32
 from zoo.ops.backend import require_tensorflow
 from zoo.serving.export import litert, onnx, saved_model
 from zoo.serving.export.job import Job, import_extra
-from zoo.serving.predictors.base import (
-    Predictor,
-    Signature,
-)
+from zoo.serving.predictors.base import Predictor, Signature
 
 FORMATS: dict[str, Any] = {"saved_model": saved_model, "onnx": onnx, "litert": litert}
 # The agreement that each precision must reach, and the factor on what counts as agreeing.

@@ -11,9 +11,7 @@ import tensorflow as tf
 
 from zoo.errors import UserError
 from zoo.ops.kernels import portable_kernels
-from zoo.serving.predictors.base import (
-    Signature,
-)
+from zoo.serving.predictors.base import Signature
 from zoo.serving.results.base import Arrays
 
 Runner = Callable[[Arrays], Arrays]

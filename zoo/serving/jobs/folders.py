@@ -21,10 +21,7 @@ from zoo.data.writers.base import DatasetWriter
 from zoo.data.writers.tracks import mot_lines
 from zoo.errors import UserError, first_few
 from zoo.serving.jobs import journal
-from zoo.serving.predictors.base import (
-    VIDEO_OVERLAY,
-    ImagePredictor,
-)
+from zoo.serving.predictors.base import VIDEO_OVERLAY, ImagePredictor
 from zoo.serving.results.base import Arrays, Input
 from zoo.serving.video import video_files
 

@@ -12,13 +12,7 @@ from zoo.data.writers.panoptic import write_segments
 from zoo.errors import UserError
 from zoo.models import Grouping
 from zoo.models.panoptic.base import PanopticTaskModel
-from zoo.serving.predictors.base import (
-    IMAGES,
-    IMAGES_IN_WORDS,
-    OVERLAY,
-    ImagePredictor,
-    Signature,
-)
+from zoo.serving.predictors.base import IMAGES, IMAGES_IN_WORDS, OVERLAY, ImagePredictor, Signature
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.panoptic import PanopticResult
 

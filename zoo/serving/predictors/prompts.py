@@ -13,10 +13,7 @@ from zoo.errors import UserError
 from zoo.models import SAM
 from zoo.models.sam.model import ImageEmbedding
 from zoo.ops.backend import Tensor
-from zoo.serving.predictors.base import (
-    Predictor,
-    traced,
-)
+from zoo.serving.predictors.base import Predictor, traced
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.prompts import PromptResult
 

@@ -10,11 +10,7 @@ import tensorflow as tf
 from zoo.data.writers.masks import write_mask
 from zoo.models import Segmenter
 from zoo.models.segmentation.segmenter import OWN_FLIP, OWN_SCALES
-from zoo.serving.predictors.base import (
-    IMAGES_IN_WORDS,
-    OVERLAY,
-    ImagePredictor,
-)
+from zoo.serving.predictors.base import IMAGES_IN_WORDS, OVERLAY, ImagePredictor
 from zoo.serving.predictors.tiles import Tiling
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.segmentation import SegmentationResult

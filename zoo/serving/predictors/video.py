@@ -13,12 +13,7 @@ from zoo.data.writers.masks import write_mask
 from zoo.data.writers.panoptic import write_step
 from zoo.errors import UserError
 from zoo.models import Grouping, Tracker
-from zoo.serving.predictors.base import (
-    IMAGES,
-    Predictor,
-    Signature,
-    traced,
-)
+from zoo.serving.predictors.base import IMAGES, Predictor, Signature, traced
 from zoo.serving.predictors.panoptic import label_metadata, past_the_divisor, with_panoptic_ids
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.panoptic import PanopticResult

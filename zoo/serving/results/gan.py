@@ -5,10 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo.serving.results.base import (
-    Result,
-    png_bytes,
-)
+from zoo.serving.results.base import Result, png_bytes
 
 
 class GeneratedResult(Result):

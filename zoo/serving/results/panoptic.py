@@ -12,10 +12,7 @@ from zoo.data.writers.panoptic import write_depth
 from zoo.errors import first_few
 from zoo.models.panoptic.base import PanopticTaskModel
 from zoo.reporting.drawing.segments import overlay_segments, with_depth
-from zoo.serving.results.base import (
-    Input,
-    Result,
-)
+from zoo.serving.results.base import Input, Result
 
 
 class PanopticResult(Result):
