@@ -5,13 +5,15 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from tests.support import painted
 from zoo import data, models
 from zoo.config.sections.data import DetectionData
 from zoo.data.objects import Entry
-from zoo.evaluation import DetectionEvaluator
+from zoo.evaluation import DetectionEvaluator, Scorer
 from zoo.evaluation.metrics.average_precision import coco_scores
 
 FIGURES = ["ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"]
@@ -104,3 +106,24 @@ def test_no_detections_score_zero():
     scores = scores_on_a_row_of_objects(3, found=0)
     assert (scores["ap"], scores["ap_large"], scores["never_predicted"]) == (0, None, ["bead"])
     assert scores["per_class"] == {"bead": 0, "absent": None}
+
+
+class BoxFinder(painted.PatchFinder):
+    predicts_instance_masks = False
+
+
+def test_the_report_scores_and_draws_each_image_at_the_best_threshold(tmp_path):
+    objects = data.Objects.of("here", [Entry("square", np.float32([120, 52, 144, 76]), 1)])
+    records = []
+    for name, ring in ("clean", 0), ("weak alarm", 0.4), ("strong alarm", 0.9):
+        Image.fromarray(painted.scene(scores=(ring, 0.6, 0))).save(path := tmp_path / f"{name}.png")
+        records.append(data.Record(name, path, objects=objects))
+    scorer = Scorer(DetectionEvaluator(BoxFinder()), records)
+    assert scorer()["threshold"] == 0.5
+    shown = [
+        (each["name"], each["score"]) for end in ("worst", "best") for each in scorer.details[end]
+    ]
+    assert shown == [("strong alarm", 2 / 3), ("weak alarm", 1), ("clean", 1)]
+    assert list(scorer.pictures) == ["clean", "weak alarm", "strong alarm"]
+    (mistakes,) = scorer.details["mistakes"]
+    assert (mistakes["class"], mistakes["false_alarms"]["count"]) == (painted.NAMES[0], 1)

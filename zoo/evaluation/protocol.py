@@ -1,9 +1,10 @@
 """What a task supplies in order to be scored."""
 
+import abc
 import logging
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -13,6 +14,10 @@ from zoo.data import Record
 from zoo.errors import UserError
 
 Scores = dict[str, Any]
+Arrays = dict[str, np.ndarray]
+Draw = Callable[[], Image.Image | None]
+Offer = Callable[[Record, float | None, Draw], None]
+"""Offers the report an image, with its score and a function that draws it."""
 
 _ERROR_WORDS = (
     r"error|distance|entropy|perplexity|hausdorff|silog|"
@@ -44,7 +49,7 @@ def better_is(score: str, evaluator: object = None) -> str:
     return direction
 
 
-class Evaluator(Protocol):
+class Evaluator(abc.ABC):
     """Measures samples on a device, and adds the measurements up on the host.
 
     Attributes:
@@ -52,54 +57,65 @@ class Evaluator(Protocol):
         directions: "min" or "max", whichever is better, for the main score and any others.
         headlines: The keys that each epoch's line shows, and that `--weights_path` may use.
         image_score: What `update` returns, in words.
+        worst_shown: How many of the lowest-scoring images the report shows.
+        is_stateful: Whether it must be given each clip's frames in order, on one device. Then
+            `measure` finds a "memory" in its sample, and returns the next one under that key.
     """
 
     main_score: str
     directions: Mapping[str, str]
     headlines: Sequence[str]
     image_score: str
+    worst_shown: int = 4
+    is_stateful: bool = False
 
+    @abc.abstractmethod
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Runs the model on one sample, whose "image" is `[H, W, 3]`. Each device traces it."""
 
+    @abc.abstractmethod
     def reset(self) -> None:
         """Forgets what has been added up."""
 
-    def update(
-        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> float | None:
+    @abc.abstractmethod
+    def update(self, record: Record, sample: Arrays, measured: Arrays) -> float | None:
         """Adds one image, and returns its own score, higher for better, if it can have one."""
 
+    @abc.abstractmethod
     def state(self) -> Any:
         """Returns what has been added up so far, in a form that JSON can carry to other workers."""
 
+    @abc.abstractmethod
     def merge(self, state: Any) -> None:
         """Adds a `state`, which may be another worker's."""
 
+    @abc.abstractmethod
     def result(self) -> Scores:
         """Returns the scores by name, with one for each class name under "per_class"."""
 
     def details(self) -> dict[str, Any]:
         """Returns data for the report: a "confusion" matrix, or each class's "precision" curve."""
+        return {}
 
     def documents(self) -> dict[str, Any]:
         """Returns what to write as JSON beside the scores, by path within the run."""
+        return {}
 
-    def draw(
-        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> Image.Image:
-        """Draws the prediction beside the truth."""
+    def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image | None:
+        """Draws the prediction beside the truth, if that does not have to wait for `review`."""
+        return None
 
+    def review(self, records: Sequence[Record], offer: Offer) -> dict[str, Any]:
+        """Offers the images whose scores and pictures depend on `result`, and returns more details.
 
-@runtime_checkable
-class ClipEvaluator(Evaluator, Protocol):
-    """An evaluator that is given each clip's frames in order, on one device.
-
-    `measure` finds a "memory" in its sample, and returns one for the next frame under that key.
-    """
+        Only the chief calls it, with the `records` of all workers.
+        """
+        return {}
 
     def first_memory(self) -> dict[str, tf.Tensor]:
         """Returns the memory before a clip's first frame."""
+        return {}
 
     def memory_spec(self) -> dict[str, tf.TensorSpec]:
         """Returns the shapes and dtypes of the memory at any frame."""
+        return {}

@@ -18,15 +18,11 @@ from zoo.data import Record, validation_samples
 from zoo.engine.cluster import Cluster
 from zoo.errors import Interrupted
 from zoo.evaluation.extremes import BestAndWorst
-from zoo.evaluation.protocol import ClipEvaluator, Evaluator, Scores
+from zoo.evaluation.protocol import Draw, Evaluator, Scores
 from zoo.ops.accelerators import without_tf32
 from zoo.reporting.tables import per_class_score
 
 _PICTURES, _LARGE_PIXELS = 8, 2**22
-
-Reviewed = tuple[Record, float | None, Callable[[], Image.Image]]
-"""An image, its score, and a function that draws it. An evaluator whose pictures depend on its
-result has a method `review(records)` that yields these, in place of `draw`."""
 
 
 class Scorer:
@@ -57,8 +53,7 @@ class Scorer:
         self.details: dict[str, Any] = {}
         self._cluster = Cluster(strategy)
         self._all_records = records
-        by_clip = isinstance(evaluator, ClipEvaluator)
-        groups = _groups(records, by_clip)[self._cluster.index :: self._cluster.size]
+        groups = _groups(records, evaluator.is_stateful)[self._cluster.index :: self._cluster.size]
         devices = _devices(strategy)[: len(groups)]  # A worker may be left no image.
         shares = [
             itertools.chain(*groups[device_index :: len(devices)])
@@ -81,7 +76,7 @@ class Scorer:
     def __call__(self, pending_signal: Callable[[], int] = lambda: 0) -> Scores:
         """Returns the scores, or raises `Interrupted` once any worker has a `pending_signal`."""
         self.evaluator.reset()
-        self.pictures, extremes = {}, BestAndWorst(getattr(self.evaluator, "worst_shown", None))
+        self.pictures, extremes = {}, BestAndWorst(self.evaluator.worst_shown)
         with contextlib.closing(self._measure_all()) as measured:
             for record in console.track(self._records, "Evaluating", len(self._records)):
                 if pending_signal():
@@ -98,40 +93,38 @@ class Scorer:
         for state in states:
             self.evaluator.merge(state)
         scores = {**self.evaluator.result(), "images": sum(counts)}
-        if self._cluster.is_chief and hasattr(self.evaluator, "review"):
-            for record, score, draw in self.evaluator.review(self._all_records):
-                self._offer(extremes, record, score, draw)
-            entries = (extremes.entries(),)
+        reviewed, more_details = BestAndWorst(self.evaluator.worst_shown), {}
+        if self._cluster.is_chief:
+            offer = functools.partial(self._offer, reviewed)
+            more_details = self.evaluator.review(self._all_records, offer)
         self.details = {
             "main_score": self.evaluator.main_score,
             "headlines": list(self.evaluator.headlines),
             "image_score": self.evaluator.image_score,
             "per_class_score": per_class_score(scores, self.evaluator.main_score),
             **self.evaluator.details(),
-            **extremes.both_ends(entries),
+            **extremes.both_ends([*entries, reviewed.entries()]),
+            **more_details,
         }
-        if self._cluster.is_chief and hasattr(self.evaluator, "mistakes"):
-            self.details["mistakes"] = self.evaluator.mistakes(self._all_records)
         return scores
 
     def _take(self, record: Record, extremes: BestAndWorst, sample: Any, measurement: Any) -> None:
         score = self.evaluator.update(record, sample, measurement)
-        if not hasattr(self.evaluator, "review"):
-            draw = functools.partial(self.evaluator.draw, record, sample, measurement)
-            self._offer(extremes, record, score, draw, at_once=_is_large(sample))
+        draw = functools.partial(self.evaluator.draw, record, sample, measurement)
+        self._offer(extremes, record, score, draw, at_once=_is_large(sample))
 
     def _offer(
         self,
         extremes: BestAndWorst,
         record: Record,
         score: float | None,
-        draw: Callable[[], Image.Image],
+        draw: Draw,
         at_once: bool = False,
     ) -> None:
         if score is not None:
             extremes.offer(record.name, score, draw, at_once=at_once)
-        if len(self.pictures) < _PICTURES:
-            self.pictures[record.name] = draw()
+        if len(self.pictures) < _PICTURES and (picture := draw()) is not None:
+            self.pictures[record.name] = picture
 
     def _measure_all(self) -> Generator[Any, None, None]:
         """Keeps each device busy, and yields in the records' order."""
@@ -153,7 +146,7 @@ class Scorer:
 
 
 class _DeviceWorker:
-    """Measures on one device, and there carries a `ClipEvaluator`'s memory from frame to frame."""
+    """Measures on one device, and there carries an evaluator's memory from frame to frame."""
 
     def __init__(
         self,
@@ -168,12 +161,9 @@ class _DeviceWorker:
                 measured = evaluator.measure(sample | ({"memory": memory} if memory else {}))
             return measured.pop("memory", {}), (sample, measured)
 
-        spec, self._first_memory = {}, {}
-        if isinstance(evaluator, ClipEvaluator):
-            spec, self._first_memory = evaluator.memory_spec(), evaluator.first_memory()
-        self._memory = self._first_memory
+        self._memory = self._first_memory = evaluator.first_memory()
         traced = tf.function(measure, autograph=False)
-        self._measure = traced.get_concrete_function(samples.element_spec, spec)
+        self._measure = traced.get_concrete_function(samples.element_spec, evaluator.memory_spec())
 
     def __call__(self, sample: dict[str, tf.Tensor], is_first: bool) -> Any:
         self._memory, pair = self._measure(sample, self._first_memory if is_first else self._memory)

@@ -1,6 +1,5 @@
 """Accuracy, and each class's precision and recall."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,22 +8,21 @@ from PIL import Image
 
 from zoo.data import Record
 from zoo.evaluation.metrics.quality import mean_of_known
-from zoo.evaluation.protocol import Scores
+from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.models import Classifier
 from zoo.reporting.drawing.captions import captioned
 
-Arrays = dict[str, np.ndarray]
 _TINY = 1e-7
 
 
-class ClassificationEvaluator:
-    """An `Evaluator` for a `Classifier`.
+class ClassificationEvaluator(Evaluator):
+    """Scores a `Classifier`.
 
     With several labels an image, the main score is the mean over classes of average precision, and
     "accuracy" is the share of images whose labels are all right.
     """
 
-    directions: Mapping[str, str] = dict.fromkeys(
+    directions = dict.fromkeys(
         ["accuracy", "top5_accuracy", "mean_ap", "precision", "recall", "f1"], "max"
     )
     image_score = "probability of the truth"
@@ -33,7 +31,7 @@ class ClassificationEvaluator:
     def __init__(self, model: Classifier) -> None:
         self._model = model
         first = ("mean_ap", "f1") if model.multi_label else ("accuracy", "top5_accuracy")
-        self.headlines: Sequence[str] = (*first, "loss")
+        self.headlines = (*first, "loss")
         self.main_score = self.headlines[0]
         self.reset()
 
@@ -112,9 +110,6 @@ class ClassificationEvaluator:
             {} if self._model.multi_label else {"confusion": self._sums["confusion"].tolist()}
         )
         return {"unit": "images", **confusion}
-
-    def documents(self) -> dict[str, Any]:
-        return {}
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
         names, probabilities = self._model.class_names, measured["probabilities"]

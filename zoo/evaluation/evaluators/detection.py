@@ -1,7 +1,7 @@
 """Average precision of boxes and masks, in each image's own pixels."""
 
 import functools
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -14,20 +14,19 @@ from zoo.evaluation import mistakes
 from zoo.evaluation.metrics.average_precision import CocoAccumulator, Document, coco_scores, key_of
 from zoo.evaluation.metrics.matching import f1_score
 from zoo.evaluation.metrics.thresholds import OperatingPoint
-from zoo.evaluation.protocol import Scores
-from zoo.evaluation.scoring import Reviewed
-from zoo.models import Detector, Selection, Thresholds
+from zoo.evaluation.protocol import Arrays, Evaluator, Offer, Scores
+from zoo.models import Detector, Selection
 from zoo.reporting.drawing.detections import draw_objects
 from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, with_legend
 
 _KINDS = {"": "bbox", "mask_": "segmentation"}
 
 
-class DetectionEvaluator:
-    """An `Evaluator` for a `Detector`. With masks, their AP is the main score."""
+class DetectionEvaluator(Evaluator):
+    """Scores a `Detector`. With masks, their AP is the main score."""
 
     image_score = "F1"
-    directions: Mapping[str, str] = dict.fromkeys(
+    directions = dict.fromkeys(
         ["ap", "ap50", "mask_ap", "mask_ap50", "precision", "recall", "f1"], "max"
     )
 
@@ -36,9 +35,7 @@ class DetectionEvaluator:
         self._selection = selection or model.selection
         self._prefixes = list(_KINDS)[: 1 + model.predicts_instance_masks]
         self.main_score = f"{self._prefixes[-1]}ap"
-        self.headlines: Sequence[str] = [
-            prefix + name for prefix in self._prefixes for name in ("ap", "ap50")
-        ]
+        self.headlines = [prefix + name for prefix in self._prefixes for name in ("ap", "ap50")]
         self.reset()
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
@@ -50,12 +47,10 @@ class DetectionEvaluator:
         self._precision: dict[str, list[float]] = {}
         self._point = OperatingPoint([], self._model.category_ids, 0)
 
-    def update(
-        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> float | None:
+    def update(self, record: Record, sample: Arrays, measured: Arrays) -> float | None:
         size = sample["image"].shape[:2]
-        found, truth = to_instances(measured, size), self._truth(record, size)
-        self._coco.add(record, size, truth, [self._entry(each) for each in found])
+        detections, truth = to_instances(measured, size), self._truth(record, size)
+        self._coco.add(record, size, truth, [self._entry(each) for each in detections])
         return None  # An image's F1 depends on the thresholds, and so waits for `review`.
 
     def state(self) -> Any:
@@ -87,35 +82,21 @@ class DetectionEvaluator:
         confusion = {"confusion": self._point.confusion.tolist(), "has_background": True}
         return {"unit": "objects", "precision": self._precision, **confusion}
 
-    def mistakes(self, records: Sequence[Record]) -> list[dict[str, Any]]:
-        """Draws misses and false alarms for the report, from all workers' `records`."""
-        by_key = {key_of(each): each for each in records}
-        return mistakes.gallery(self._point, by_key, self._model.class_names)
-
     def documents(self) -> dict[str, Any]:
         truth, results = self._documents(own_ids=True)
         files = {"": "coco/boxes.json", "mask_": "coco/masks.json"}
         return {"coco/truth.json": truth} | {files[key]: each for key, each in results.items()}
 
-    def draw(
-        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> Image.Image:
-        detections = to_instances(measured, sample["image"].shape[:2])
-        return self._draw(record, list(filter(self._is_kept, map(self._entry, detections))))
-
-    def review(self, records: Sequence[Record]) -> Iterator[Reviewed]:
-        """Scores and draws each image at the thresholds that `result` has found."""
+    def review(self, records: Sequence[Record], offer: Offer) -> dict[str, Any]:
+        """Scores and draws each image, and the mistakes, at the thresholds that `result` found."""
         images = {image["key"]: image for image in self._coco.images}
         for record in records:
             image = images[key_of(record)]
-            kept = list(filter(self._is_kept, image["found"]))
+            kept = list(filter(self._point.is_kept, image["found"]))
             draw = functools.partial(self._draw, record, kept)
-            yield record, f1_score(image["truth"], kept), draw
-
-    def _is_kept(self, entry: Document) -> bool:
-        thresholds = self._point.thresholds or Thresholds(self._selection.score_threshold)
-        limits = thresholds.of_classes(self._model.num_classes)
-        return entry["score"] > limits[self._point.label_of(entry)]
+            offer(record, f1_score(image["truth"], kept), draw)
+        by_key = {key_of(record): record for record in records}
+        return {"mistakes": mistakes.gallery(self._point, by_key, self._model.class_names)}
 
     def _draw(self, record: Record, entries: Sequence[Document]) -> Image.Image:
         image, names = record.read_image(), self._model.class_names
@@ -133,13 +114,13 @@ class DetectionEvaluator:
         box = np.array([left, top, left + width, top + height])
         return Instance(box, self._point.label_of(entry), entry["score"], entry.get("segmentation"))
 
-    def _entry(self, found: Instance) -> Document:
-        left, top, right, bottom = found.box.tolist()
+    def _entry(self, instance: Instance) -> Document:
+        left, top, right, bottom = instance.box.tolist()
         return {
-            "category_id": self._model.category_ids[found.label],
+            "category_id": self._model.category_ids[instance.label],
             "bbox": [left, top, right - left, bottom - top],
-            **({} if found.score is None else {"score": found.score}),
-            **({} if found.mask is None else {"segmentation": found.mask}),
+            **({} if instance.score is None else {"score": instance.score}),
+            **({} if instance.mask is None else {"segmentation": instance.mask}),
         }
 
     def _truth(self, record: Record, size: tuple[int, int]) -> list[Document]:
@@ -156,11 +137,11 @@ class DetectionEvaluator:
     def _documents(self, *, own_ids: bool) -> tuple[Document, dict[str, list[Document]]]:
         """Returns the truth and each kind's results. Images are numbered unless `own_ids`."""
         names = dict(zip(self._model.category_ids, self._model.class_names, strict=True))
-        truth, found = self._coco.documents(names, own_ids=own_ids)
+        truth, results = self._coco.documents(names, own_ids=own_ids)
         # Given both, COCO's scorer would take a mask's size from its box.
         others = {"": "segmentation", "mask_": "bbox"}
         return truth, {
-            prefix: [{k: v for k, v in entry.items() if k != others[prefix]} for entry in found]
+            prefix: [{k: v for k, v in entry.items() if k != others[prefix]} for entry in results]
             for prefix in self._prefixes
         }
 

@@ -1,6 +1,5 @@
 """KID and the Frechet distance between real images and as many generated ones."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,31 +10,29 @@ from zoo.data import Record, transforms
 from zoo.errors import UserError
 from zoo.evaluation.metrics.distances import frechet_distance, kernel_distance
 from zoo.evaluation.metrics.features import FeatureNetwork
-from zoo.evaluation.protocol import Scores
+from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.models import GAN
 from zoo.ops.image.resizing import LUMA
 from zoo.reporting.drawing.grids import grid
 
-Arrays = dict[str, np.ndarray]
-
 _BATCH_SIZE = 32
 
 
-class GanEvaluator:
-    """An `Evaluator` for a `GAN`. For pairs it adds "l1", the mean error in a range of 0..1.
+class GanEvaluator(Evaluator):
+    """Scores a `GAN`. For pairs it adds "l1", the mean error in a range of 0..1.
 
     Each real image decides the noise of one sample, so the noise is the same at every evaluation
     and on any devices. Both sets are uint8 at the networks' size, and are resized alike.
     """
 
     main_score = "kid"
-    directions: Mapping[str, str] = dict.fromkeys(["kid", "frechet_distance", "l1"], "min")
+    directions = dict.fromkeys(["kid", "frechet_distance", "l1"], "min")
     image_score = "1 - L1"
 
     def __init__(self, model: GAN, features: FeatureNetwork) -> None:
         self._model, self._network_name = model, features.name
         self._is_paired = model.learns_from == "pairs"
-        self.headlines: Sequence[str] = ("kid", "frechet_distance", *["l1"] * self._is_paired)
+        self.headlines = ("kid", "frechet_distance", *["l1"] * self._is_paired)
         batch = tf.TensorSpec([_BATCH_SIZE, *model.image_shape], tf.uint8)
         self._extract = tf.function(features.__call__, [batch], autograph=False)
         self._of_real: dict[Record, np.ndarray] = {}  # These never change.
@@ -93,12 +90,6 @@ class GanEvaluator:
             "method": f"features of {self._network_name}; {len(real)} real and as many generated",
             "per_class": {},
         }
-
-    def details(self) -> dict[str, Any]:
-        return {}
-
-    def documents(self) -> dict[str, Any]:
-        return {}
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
         return grid([measured[k] for k in ("source", "generated", "real") if k in measured], 3)

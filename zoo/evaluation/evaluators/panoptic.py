@@ -13,17 +13,15 @@ from zoo.evaluation.metrics.average_precision import CocoAccumulator, Document, 
 from zoo.evaluation.metrics.confusion import ConfusionMatrix
 from zoo.evaluation.metrics.overlaps import Overlaps, Segment, areas, count_overlaps
 from zoo.evaluation.metrics.quality import Classes, match_segments, mean_of_known, qualities
-from zoo.evaluation.protocol import Scores
+from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.models import Grouping
 from zoo.models.panoptic.base import PanopticTaskModel
 from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, with_legend
 from zoo.reporting.drawing.segments import depth_colors, overlay_segments
 
-Arrays = dict[str, np.ndarray]
 
-
-class PanopticEvaluator:
-    """An `Evaluator` for a panoptic model."""
+class PanopticEvaluator(Evaluator):
+    """Scores a panoptic model."""
 
     main_score = "pq"
     directions: Mapping[str, str] = {
@@ -99,9 +97,6 @@ class PanopticEvaluator:
     def details(self) -> dict[str, Any]:
         has_classes = self._classes.count > 1
         return {"confusion": self._sums["pixels"][:-1, :-1].tolist()} if has_classes else {}
-
-    def documents(self) -> dict[str, Any]:
-        return {}
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
         every = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)

@@ -9,7 +9,7 @@ from PIL import Image
 
 from zoo.data import Record
 from zoo.evaluation.metrics.confusion import ConfusionMatrix
-from zoo.evaluation.protocol import Scores
+from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.losses import PixelCrossEntropy
 from zoo.models import Segmenter
 from zoo.models.segmentation.segmenter import OWN_FLIP, OWN_SCALES
@@ -19,8 +19,8 @@ from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, overlay, with_l
 _LOGITS_AT_ONCE = 2**23
 
 
-class SegmentationEvaluator:
-    """An `Evaluator` for a `Segmenter`. `scales` and `flip` are as in its `segment`."""
+class SegmentationEvaluator(Evaluator):
+    """Scores a `Segmenter`. `scales` and `flip` are as in its `segment`."""
 
     main_score = "mean_iou"
     directions: Mapping[str, str] = dict.fromkeys(["mean_iou", "pixel_accuracy"], "max")
@@ -70,9 +70,7 @@ class SegmentationEvaluator:
         self._confusion = ConfusionMatrix(self._model.num_classes, self._ignore_label)
         self._loss = 0.0
 
-    def update(
-        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> float | None:
+    def update(self, record: Record, sample: Arrays, measured: Arrays) -> float | None:
         self._loss += float(measured["loss"])
         return self._confusion.update(sample["mask"], measured["labels"])
 
@@ -97,12 +95,7 @@ class SegmentationEvaluator:
     def details(self) -> dict[str, Any]:
         return {"confusion": self._confusion.counts.tolist()}
 
-    def documents(self) -> dict[str, Any]:
-        return {}
-
-    def draw(
-        self, record: Record, sample: dict[str, np.ndarray], measured: dict[str, np.ndarray]
-    ) -> Image.Image:
+    def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
         every = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
         image, truth, prediction = (
             array[::every, ::every]

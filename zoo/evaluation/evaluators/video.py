@@ -9,10 +9,10 @@ import numpy as np
 import tensorflow as tf
 
 from zoo.data import Record
-from zoo.evaluation.evaluators.panoptic import Arrays, PanopticEvaluator
+from zoo.evaluation.evaluators.panoptic import PanopticEvaluator
 from zoo.evaluation.metrics.overlaps import Overlaps, count_overlaps
 from zoo.evaluation.metrics.quality import associate_tubes, match_segments, mean_of_known, qualities
-from zoo.evaluation.protocol import Scores
+from zoo.evaluation.protocol import Arrays, Scores
 from zoo.models import Grouping, Tracker
 
 _DEPTH_TOLERANCES = (0.5, 0.25, 0.1)
@@ -28,7 +28,7 @@ class _Clip:
 
 
 class VideoEvaluator(PanopticEvaluator):
-    """A `ClipEvaluator` for a `Tracker`. Of a clip it keeps only counts of pixels, not frames.
+    """Scores a `Tracker`. Of a clip it keeps only counts of pixels, not frames.
 
     The main score is STQ, or with a depth head DVPQ. For a single class of stuff there is nothing
     to segment, and depth alone is scored.
@@ -38,6 +38,7 @@ class VideoEvaluator(PanopticEvaluator):
     """
 
     _model: Tracker
+    is_stateful = True
 
     def __init__(
         self, model: Tracker, grouping: Grouping | None = None, windows: Sequence[int] | None = None
@@ -54,11 +55,9 @@ class VideoEvaluator(PanopticEvaluator):
         self.main_score = self.headlines[0]
 
     def first_memory(self) -> dict[str, tf.Tensor]:
-        """Returns the tracker's state before a clip's first frame."""
         return self._model.initial_state()
 
     def memory_spec(self) -> dict[str, tf.TensorSpec]:
-        """Returns the shapes of the tracker's state at any frame."""
         return self._model.state_spec()
 
     def measure(self, sample: dict[str, Any]) -> dict[str, Any]:

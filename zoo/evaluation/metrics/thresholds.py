@@ -50,7 +50,12 @@ class OperatingPoint:
         for pair in self.pairs:
             self.confusion[self.label_of(pair.truth), self.label_of(pair.detection)] += 1
 
+    def is_kept(self, detection: Mapping[str, Any]) -> bool:
+        """Returns whether a detection scores above the threshold of its class."""
+        return detection["score"] > self._limits[detection["category_id"]]
+
     def label_of(self, entry: Mapping[str, Any] | None) -> int:
+        """Returns an object's class as a row of `confusion`. None is the background."""
         return len(self._labels) if entry is None else self._labels[entry["category_id"]]
 
     def scores(self, class_names: Sequence[str]) -> Scores:
@@ -100,7 +105,7 @@ class OperatingPoint:
             index: entry for index, entry in enumerate(image["truth"]) if not entry["iscrowd"]
         }
         for entry, match in zip(image["found"], matches.tolist(), strict=True):
-            if entry["score"] > self._limits[entry["category_id"]]:
+            if self.is_kept(entry):
                 if match >= 0:
                     yield Pair(key, missed.pop(match), entry)
                 elif match == FALSE_ALARM:
