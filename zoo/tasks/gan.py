@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Iterable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,6 @@ from zoo.config.tasks.gan import GanInferenceConfig
 from zoo.data import Dataset, Record, transforms
 from zoo.data.readers.images.decoder import Picture
 from zoo.data.sources.gan import SOURCE
-from zoo.data.writers.formats import MakeWriter
 from zoo.reporting.drawing.samples import Sample, subsampled
 from zoo.tasks.task import Task, model_class, register
 
@@ -55,18 +53,6 @@ class Gan(Task[GanInferenceConfig, models.GAN]):
         if isinstance(model, models.Sampler):
             return serving.SamplingPredictor(model, wanted.count, wanted.seed, wanted.classes)
         return serving.TranslationPredictor(model, wanted.reverse)
-
-    def write_predictions(
-        self,
-        predictor: Any,
-        source: Any,
-        output_dir: Path,
-        labels: MakeWriter | None = None,
-        settings: str | None = None,
-    ) -> int:
-        if predictor.takes_images:
-            return super().write_predictions(predictor, source, output_dir, labels, settings)
-        return predictor.write_samples(output_dir)
 
     def input_of(self, record: Record, config: GanInferenceConfig) -> Picture:
         return record.image if config.prediction.reverse else record.source or record.image

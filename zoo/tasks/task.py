@@ -37,7 +37,7 @@ class Task(Generic[Config, Model]):
 
     Attributes:
         config: The class of a run's settings, whose `recipe` is the task's name. It is None for a
-            task that does not train, which sets `name` itself.
+            task that does not train, which is named after its class.
         inference_config: The part of those settings that a model file needs.
         model: The base class of its models.
         source: How it reads a folder. By default as the task whose `data` settings it shares.
@@ -154,7 +154,14 @@ class Task(Generic[Config, Model]):
         labels: MakeWriter | None = None,
         settings: str | None = None,
     ) -> int:
-        """Predicts the file or folder `source` as `predict_files` does, and returns the count."""
+        """Runs the job that suits the predictor on `source`, and returns the number of images.
+
+        The arguments are those of `serving.predict_files`.
+        """
+        if not predictor.takes_images:
+            return predictor.write_samples(output_dir)
+        if predictor.is_stateful:
+            return serving.predict_clips(predictor, source, output_dir, labels)
         return serving.predict_files(predictor, source, output_dir, labels, settings)
 
     def input_of(self, record: Record, config: Config) -> Picture:

@@ -1,6 +1,5 @@
 """Panoptic segmentation through video, with tracks and depth."""
 
-from pathlib import Path
 from typing import Any
 
 from zoo import evaluation, models, serving
@@ -9,7 +8,6 @@ from zoo.config.tasks.panoptic import PanopticInferenceConfig
 from zoo.config.tasks.video import VideoInferenceConfig
 from zoo.data import Dataset
 from zoo.data.sources.panoptic import VIDEO_SOURCE
-from zoo.data.writers.formats import MakeWriter
 from zoo.tasks.panoptic import Panoptic, grouping
 from zoo.tasks.task import model_class, register, warn_of_unused
 
@@ -36,16 +34,6 @@ class Video(Panoptic):
         return serving.VideoPredictor(
             model, grouping(config), config.data.divisor, config.prediction.format
         )
-
-    def write_predictions(
-        self,
-        predictor: Any,
-        source: Path,
-        output_dir: Path,
-        labels: MakeWriter | None = None,
-        settings: str | None = None,
-    ) -> int:
-        return serving.predict_clips(predictor, source, output_dir, labels)
 
     def _warn_of_depth(
         self, config: PanopticInferenceConfig, dataset: Dataset, has_head: bool
