@@ -52,6 +52,24 @@ def test_the_users_files_are_never_replaced(predictor, tmp_path):
         serving.export_model(predictor, tmp_path)
 
 
+def test_ctrl_c_during_the_summary_still_writes_it(tmp_path):
+    class Interrupted(serving.ClassificationPredictor):
+        stops = 1
+
+        def finish(self, output_dir):
+            super().finish(output_dir)
+            if self.stops:
+                self.stops -= 1
+                raise KeyboardInterrupt
+
+    predictor = Interrupted(models.Classifier(2, Stump(), image_size=32))
+    save_photo(tmp_path / "in" / "a.png")
+    with pytest.raises(KeyboardInterrupt):
+        serving.predict_files(predictor, tmp_path / "in", tmp_path / "out")
+    _, row = (tmp_path / "out" / "predictions.csv").read_text().splitlines()
+    assert row.startswith('"a.png"')
+
+
 def test_labels_under_the_name_of_our_summary_are_kept(tmp_path):
     model = models.RetinaNet(2, models.ResNetMini(), filters=8, depth=1, image_size=32)
     predictor, labels = serving.DetectionPredictor(model), tmp_path / "out" / "detections.json"

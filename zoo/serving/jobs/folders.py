@@ -21,7 +21,7 @@ from zoo.data.writers.base import DatasetWriter
 from zoo.data.writers.tracks import mot_lines
 from zoo.errors import UserError, first_few
 from zoo.serving.jobs import journal
-from zoo.serving.predictors.base import VIDEO_OVERLAY, ImagePredictor
+from zoo.serving.predictors.base import OVERLAY, VIDEO_OVERLAY, ImagePredictor
 from zoo.serving.results.base import Arrays, Input
 from zoo.serving.video import video_files
 
@@ -97,7 +97,6 @@ class _Job:
             _log.info("Stopped after %s.%s", done, " The same command goes on." * can_resume)
             raise
         finally:
-            vars(self.predictor).pop("rows", None)
             self.journal.close(is_finished=is_finished or not can_resume)
 
     def predict_images(self, paths: Sequence[Path]) -> None:
@@ -114,7 +113,7 @@ class _Job:
         """Writes a video's outputs, and returns the number of its frames."""
         predictor, count = self.predictor, 0
         folder, tracks, overlay = _outputs(self.stems[path], _OF_A_VIDEO)
-        suffixes = predictor.suffixes[: -1 if predictor.skips_frame_overlays else None]
+        suffixes = [suffix for suffix in predictor.suffixes if suffix != OVERLAY]
         rate, length = video_files.frame_rate(path), video_files.frame_count(path)
         frames = console.track(video_files.read_inputs(path), path.name, length)
         with contextlib.ExitStack() as stack:

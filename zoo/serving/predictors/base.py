@@ -121,18 +121,12 @@ class ImagePredictor(Predictor):
         suffixes: What follows an image's stem in the name of each file written for it. The
             overlay's comes last.
         summary: The name of the file that `finish` writes, if it writes one.
-        skips_frame_overlays: Whether `write` can do without the overlay's path, as for the frames
-            of a video, whose overlays are a video too.
+        rows: The rows of the summary, which `write` appends to. The job supplies and keeps them.
     """
 
     suffixes: tuple[str, ...]
     summary: str | None = None
-    skips_frame_overlays: bool = False
-
-    @functools.cached_property
-    def rows(self) -> Spool:
-        """The rows of the summary, which `write` appends to and a stopped job keeps."""
-        return Spool()
+    rows: Spool
 
     def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         """Maps uint8 RGB `[B, H, W, 3]` to named outputs in the images' own pixels."""
@@ -171,7 +165,8 @@ class ImagePredictor(Predictor):
     def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
         """Saves the prediction for the file `name`, to one path for each of `suffixes`.
 
-        The prediction for a frame of the video `name` has the frame's number as "frame".
+        The prediction for a frame of the video `name` has the frame's number as "frame". A frame
+        gets no path for `OVERLAY`, because its overlay goes into a video.
         """
         raise NotImplementedError
 

@@ -66,7 +66,7 @@ class ClassificationPredictor(ImagePredictor):
         self.rows.append([name, cells, int(prediction["frame"]) if "frame" in prediction else None])
 
     def finish(self, output_dir: Path) -> None:
-        rows = vars(self).pop("rows")
+        rows = self.rows
         ranks = range(2, len(next(iter(rows))[1]) // 2 + 1)
         heading = [*_HEADING, *(f"{key}_{rank}" for rank in ranks for key in _HEADING[1:])]
         has_frames = any(frame is not None for *_, frame in rows)

@@ -60,7 +60,6 @@ class DetectionPredictor(ImagePredictor):
     """
 
     suffixes: tuple[str, ...] = (OVERLAY,)
-    skips_frame_overlays = True
     summary: str = "detections.json"
 
     def __init__(
@@ -143,7 +142,6 @@ class DetectionPredictor(ImagePredictor):
 
     def finish(self, output_dir: Path) -> None:
         write_document(output_dir / self.summary, self.rows)
-        del self.rows
 
     def signatures(self) -> dict[str, Signature]:
         is_tensor = self._input_type == "image_tensor"

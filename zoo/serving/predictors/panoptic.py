@@ -21,7 +21,6 @@ class PanopticPredictor(ImagePredictor):
     """The predictor of a panoptic model. `divisor` replaces the model's."""
 
     suffixes: tuple[str, ...] = (".png", OVERLAY)
-    skips_frame_overlays = True
     summary: str = "panoptic.json"
 
     def __init__(
@@ -72,7 +71,6 @@ class PanopticPredictor(ImagePredictor):
 
         lists = {key: column(key) for key in ("images", "annotations")}
         write_document(output_dir / self.summary, lists | {"categories": categories})
-        del self.rows
 
     def signatures(self) -> dict[str, Signature]:
         def serve(images: tf.Tensor) -> dict[str, tf.Tensor]:

@@ -20,7 +20,6 @@ class SegmentationPredictor(ImagePredictor):
     """The predictor of a `Segmenter`. `scales` and `flip` are as in its `segment`."""
 
     suffixes: tuple[str, ...] = (".png", OVERLAY)
-    skips_frame_overlays = True
 
     def __init__(
         self,
