@@ -79,6 +79,16 @@ def test_thresholds(finder, finder_file):
             finder.predict(image, threshold=wrong)
 
 
+def test_a_detectors_predictions_go_through_predict_batch(finder):
+    class Shifting(serving.DetectionPredictor):
+        def predict_batch(self, images):
+            detections = super().predict_batch(images)
+            return detections | {"boxes": detections["boxes"] + 9}
+
+    ((_, shifted),) = Shifting(finder.model).predict_stream([Input(painted.scene())])
+    np.testing.assert_array_equal(shifted["boxes"], finder.predict(painted.scene())["boxes"] + 9)
+
+
 def test_the_command_applies_them_too(finder_file, tmp_path):
     Image.fromarray(painted.scene(scores=(0.9, 0.4, 0.2))).save(path := tmp_path / "a.png")
     flags = "predict", f"--model={finder_file}", f"--input={path}", f"--output_dir={tmp_path}/out"

@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -213,12 +212,13 @@ class DetectionPredictor(ImagePredictor):
         if score < self._selection.score_threshold:
             floor = Selection.score_threshold if score >= Selection.score_threshold else 0
             self._selection = dataclasses.replace(self._selection, score_threshold=floor)
-            vars(self).pop("_traced", None)
 
-    @functools.cached_property
+    @property
     def _traced(self) -> Callable[..., Any]:
-        detect = functools.partial(self.model.detect, selection=self._selection)
-        return self._graphs.setdefault(self._selection, traced(lambda x: detect(x), [IMAGES]))
+        """The graph for this selection. All copies of the predictor share the graphs."""
+        if self._selection not in self._graphs:
+            self._graphs[self._selection] = traced(self.predict_batch, [IMAGES])
+        return self._graphs[self._selection]
 
     def _serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale
