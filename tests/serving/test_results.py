@@ -3,6 +3,7 @@
 import itertools
 import json
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -77,6 +78,19 @@ def test_thresholds(finder, finder_file):
     for wrong in 50, "high", True:
         with pytest.raises(UserError, match="from 0 to 1"):
             finder.predict(image, threshold=wrong)
+
+
+def test_an_unknown_keyword_is_named_with_those_that_the_model_takes(finder):
+    with pytest.raises(UserError, match=r"does not take conf, iou\. It takes threshold\.$"):
+        finder.predict(painted.scene(), conf=0.5, iou=0.7)
+    classifier = serving.ClassificationPredictor(models.Classifier(3, Stump(), image_size=32))
+    with pytest.raises(UserError, match=r"does not take top_k\. It takes only the images"):
+        classifier.with_options(top_k=3)
+    sam = serving.PromptPredictor(SimpleNamespace(encode=lambda image: image))
+    with pytest.raises(
+        UserError, match=r"take box\. It takes boxes, points, point_labels, multimask"
+    ):
+        sam.with_options(box=[0, 0, 9, 9])
 
 
 def test_a_detectors_predictions_go_through_predict_batch(finder):

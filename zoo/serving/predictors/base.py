@@ -35,6 +35,13 @@ def traced(function: Callable[..., Any], signature: Sequence[Any] | None) -> Cal
     return tf.function(function, signature, autograph=False) if ON_TENSORFLOW else function
 
 
+def refuse_options(unknown: Iterable[str], known: Sequence[str]) -> None:
+    """Refuses any `unknown` keywords of `predict`, and names those that the model takes."""
+    if names := ", ".join(unknown):
+        takes = ", ".join(known) or "only the images"
+        raise UserError(f"This model's predict does not take {names}. It takes {takes}.")
+
+
 class Signature(NamedTuple):
     """A function of an exported model. Callers know its inputs by the names of their specs."""
 
@@ -82,8 +89,9 @@ class Predictor:
             raise UserError(NO_THRESHOLD)
         return self
 
-    def with_options(self, threshold: Threshold = None) -> Self:
+    def with_options(self, threshold: Threshold = None, **unknown: Any) -> Self:
         """Returns a predictor that applies the further arguments of one call of `predict`."""
+        refuse_options(unknown, [] if self.threshold is None else ["threshold"])
         return self if threshold is None else self.at_threshold(checked_threshold(threshold))
 
     def signatures(self) -> dict[str, Signature]:

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Iterable, Iterator
-from typing import Self
+from typing import Any, Self
 
 import keras
 import numpy as np
@@ -13,7 +13,7 @@ from zoo.errors import UserError
 from zoo.models import SAM
 from zoo.models.sam.model import ImageEmbedding
 from zoo.ops.backend import Tensor
-from zoo.serving.predictors.base import Predictor, traced
+from zoo.serving.predictors.base import Predictor, refuse_options, traced
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.prompts import PromptResult
 
@@ -40,6 +40,7 @@ class PromptPredictor(Predictor):
         points: ArrayLike | None = None,
         point_labels: ArrayLike | None = None,
         multimask: bool = False,
+        **unknown: Any,
     ) -> Self:
         """Returns a predictor that outlines P objects in each image.
 
@@ -49,6 +50,7 @@ class PromptPredictor(Predictor):
             point_labels: For each point: 1 on the object (the default), 0 off it, -1 to skip it.
             multimask: Gives three readings of each prompt, on a further axis after P.
         """
+        refuse_options(unknown, ["boxes", "points", "point_labels", "multimask"])
         other = copy.copy(self)
         other._prompts, other._multimask = _prompts(boxes, points, point_labels), multimask
         return other
@@ -72,15 +74,15 @@ class PromptPredictor(Predictor):
         for prompt in self._prompts:
             if not (self._latest and np.array_equal(self._latest[0][0], image)):
                 self._latest[:] = [(image.copy(), self._encode(image))]
-            found = self._decode(self._latest[0][1], prompt, self._multimask)
-            masks, scores = (keras.ops.convert_to_numpy(each[0]) for each in found)
+            outputs = self._decode(self._latest[0][1], prompt, self._multimask)
+            masks, scores = (keras.ops.convert_to_numpy(each[0]) for each in outputs)
             yield masks, scores
 
     def _masks(
         self, embedding: ImageEmbedding, prompt: Arrays, multimask: bool
     ) -> tuple[Tensor, Tensor]:
-        found = self.model.decode(embedding, **prompt, multimask=multimask)
-        return self.model.masks(embedding, found["logits"]), found["scores"]
+        outputs = self.model.decode(embedding, **prompt, multimask=multimask)
+        return self.model.masks(embedding, outputs["logits"]), outputs["scores"]
 
 
 def _prompts(
