@@ -5,7 +5,7 @@ import dataclasses
 import functools
 import hashlib
 from collections.abc import Iterator
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 from PIL import Image
@@ -31,19 +31,14 @@ class Options(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    threshold: Annotated[float | None, Field(ge=0, le=1, description="Replaces the model's.")] = (
-        None
+    threshold: float | None = Field(None, ge=0, le=1, description="Replaces the model's.")
+    overlay: bool = Field(False, description="Adds the overlay, as a data: address.")
+    box: str | None = Field(
+        None, pattern=rf"^({_NUMBER},){{3}}{_NUMBER}$", description="SAM: left,top,right,bottom."
     )
-    overlay: Annotated[bool, Field(description="Adds the overlay, as a data: address.")] = False
-    box: Annotated[
-        str | None,
-        Field(pattern=rf"^({_NUMBER},){{3}}{_NUMBER}$", description="SAM: left,top,right,bottom."),
-    ] = None
-    point: Annotated[
-        str | None, Field(pattern=rf"^{_NUMBER},{_NUMBER}$", description="SAM: x,y.")
-    ] = None
-    seed: Annotated[int | None, Field(ge=0, lt=2**31, description="For a GAN that samples.")] = None
-    class_name: Annotated[str | None, Field(description="For a conditional one.")] = None
+    point: str | None = Field(None, pattern=rf"^{_NUMBER},{_NUMBER}$", description="SAM: x,y.")
+    seed: int | None = Field(None, ge=0, lt=2**31, description="For a GAN that samples.")
+    class_name: str | None = Field(None, description="For a conditional one.")
 
 
 class RefusedError(UserError):

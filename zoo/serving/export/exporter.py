@@ -1,6 +1,7 @@
 """Writes a model for another runtime, and keeps it only if it agrees there with `predict`."""
 
 import contextlib
+import importlib
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,7 +17,7 @@ from zoo.errors import UserError, first_line
 from zoo.ops.accelerators import without_tf32
 from zoo.ops.backend import require_tensorflow
 from zoo.serving.export import litert, onnx, saved_model
-from zoo.serving.export.job import Job, import_extra
+from zoo.serving.export.job import Job
 from zoo.serving.predictors.base import Predictor, Signature
 
 FORMATS: dict[str, Any] = {"saved_model": saved_model, "onnx": onnx, "litert": litert}
@@ -110,7 +111,13 @@ def require_support(predictor: Predictor, format: str, precision: str, for_cpu: 
     if for_cpu and format != "onnx":
         raise UserError("export.for_cpu is for --export_format=onnx. Leave it out.")
     for module in FORMATS[format].NEEDS:
-        import_extra(module, format)
+        try:
+            importlib.import_module(module)
+        except ImportError as error:
+            raise UserError(
+                f"--export_format={format} needs {module}, which failed to import ({error}). "
+                f"Install the package with its extra: pip install '.[{format}]'."
+            ) from error
 
 
 @contextlib.contextmanager

@@ -1,15 +1,12 @@
 """What a format is given to write."""
 
 import dataclasses
-import importlib
 from collections.abc import Callable, Sequence
-from types import ModuleType
 from typing import Any
 
 import keras
 import tensorflow as tf
 
-from zoo.errors import UserError
 from zoo.ops.kernels import portable_kernels
 from zoo.serving.predictors.base import Signature
 from zoo.serving.results.base import Arrays
@@ -35,13 +32,3 @@ def portable(
 ) -> Any:
     """Traces it in the ops that converters know."""
     return tf.function(portable_kernels(low_flop=low_flop)(function), inputs, autograph=False)
-
-
-def import_extra(module: str, extra: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise UserError(
-            f"--export_format={extra} needs {module}, which failed to import ({error}). Install "
-            f"the package with its extra: pip install '.[{extra}]'."
-        ) from error

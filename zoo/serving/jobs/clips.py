@@ -9,7 +9,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
 
 from zoo import console, files
 from zoo.data.clips import gaps, in_natural_order, size_change
@@ -118,16 +117,17 @@ def _predict(
     with files.atomic(animation) as film, video_files.writing(film, rate) as append:
         for stem, frame in frames:
             prediction = follow(frame)
-            append(picture := predictor.draw(frame, prediction))
+            result = predictor.result(Input(frame), prediction)
+            append(np.asarray(picture := result.plot()))
             with files.atomic(output_dir / _OVERLAYS / name / f"{stem}.jpg") as draft:
-                files.write_jpeg(draft, Image.fromarray(picture))
+                files.write_jpeg(draft, picture)
             with files.atomic(output_dir / _MAPS / name / f"{stem}.png") as draft:
                 predictor.write_map(draft, prediction, clip.source)
             if "depth" in prediction:
                 with files.atomic(output_dir / _DEPTH / name / f"{stem}.png") as draft:
                     write_depth(draft, prediction["depth"])
             if dataset is not None:
-                dataset.add(f"{name}/{stem}", predictor.result(Input(frame), prediction))
+                dataset.add(f"{name}/{stem}", result)
             stems.add(stem)
         if not stems:
             raise UserError(f"{clip.source} has no frames. Check --input.")

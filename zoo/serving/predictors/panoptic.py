@@ -38,17 +38,10 @@ class PanopticPredictor(ImagePredictor):
 
     def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
         model, labels, instances = self.model, prediction["labels"], prediction["instances"]
-        infos = [
-            each.info(
-                category_id=model.category_ids[each.label],
-                **(
-                    {"score": float(prediction["scores"][each.instance - 1])}
-                    if each.instance
-                    else {}
-                ),
-            )
-            for each in write_segments(paths[0], labels, instances, model.ignore_label)
-        ]
+        scores, infos = prediction["scores"].tolist(), []
+        for segment in write_segments(paths[0], labels, instances, model.ignore_label):
+            score = {"score": scores[segment.instance - 1]} if segment.instance else {}
+            infos.append(segment.info(category_id=model.category_ids[segment.label], **score))
         frame = {"frame": int(prediction["frame"])} if "frame" in prediction else {}
         below = paths[0].parts[-1 - len(frame) :]  # A frame's map is in its video's folder.
         file = PurePosixPath(name).parent.joinpath(*below)
@@ -104,7 +97,7 @@ def past_the_divisor(divisor: int, where: object = "The input") -> UserError:
 
 
 def label_metadata(
-    model: PanopticTaskModel, divisor: int, grouping: Grouping | None = None
+    model: PanopticTaskModel, divisor: int, grouping: Grouping | None
 ) -> dict[str, Any]:
     grouping = grouping or getattr(model, "grouping", None)
     return {

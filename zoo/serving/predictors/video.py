@@ -87,10 +87,6 @@ class VideoPredictor(Predictor):
         else:
             write_step(path, prediction["labels"], prediction["instances"])
 
-    def draw(self, frame: np.ndarray, prediction: Arrays) -> np.ndarray:
-        """Draws the overlay, with any depth beside it."""
-        return np.asarray(self.result(Input(frame), prediction).plot())
-
     def signatures(self) -> dict[str, Signature]:
         specs = self.model.state_spec()
         state_inputs = [
