@@ -6,7 +6,7 @@ from typing import Any
 
 from zoo.data import Record
 from zoo.evaluation.metrics.thresholds import OperatingPoint, Pair
-from zoo.reporting.drawing.crops import crop_around
+from zoo.reporting.drawing.detections import crop_around
 from zoo.reporting.embedding import to_data_url
 
 _MAX_CLASSES, _SHOWN_PER_KIND = 20, 6

@@ -15,7 +15,7 @@ from zoo.engine.cluster import Cluster
 from zoo.errors import UserError
 from zoo.models.adapters import Relabelled
 from zoo.models.classification import ClassSelection
-from zoo.reporting.drawing.captions import captioned
+from zoo.reporting.drawing.labels import captioned
 from zoo.reporting.drawing.samples import Sample, as_bytes
 from zoo.tasks.task import Task, register, warn_of_unused
 

@@ -10,7 +10,7 @@ from zoo.data import Record
 from zoo.evaluation.metrics.quality import mean_of_known
 from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.models import Classifier
-from zoo.reporting.drawing.captions import captioned
+from zoo.reporting.drawing.labels import captioned
 
 _TINY = 1e-7
 

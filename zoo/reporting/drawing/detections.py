@@ -10,6 +10,8 @@ from zoo.data.instances import Instance
 from zoo.reporting.drawing.labels import Label, draw_labels, text_size
 from zoo.reporting.drawing.overlays import paint_instance, vivid_color
 
+_CROP_SIDE, _CROP_CONTEXT, _MIN_CROP_PIXELS = 128, 1.5, 32
+
 
 def draw_objects(
     image: np.ndarray, objects: Sequence[Instance], class_names: Sequence[str], every: int = 1
@@ -39,3 +41,15 @@ def _caption(instance: Instance, class_names: Sequence[str]) -> str:
     number = "" if instance.id is None else f"#{instance.id} "
     score = "" if instance.score is None else f" {instance.score:.2f}"
     return f"{number}{class_names[instance.label]}{score}"
+
+
+def crop_around(image: np.ndarray, bbox: Sequence[float], color: tuple[int, ...]) -> Image.Image:
+    """Crops a square of uint8 `[H, W, 3]` around a COCO box (x, y, width, height), and draws it."""
+    corner, sides, size = np.array(bbox[:2]), np.array(bbox[2:]), np.array(image.shape[1::-1])
+    side = int(np.clip(_CROP_CONTEXT * sides.max(), _MIN_CROP_PIXELS, max(*size, _MIN_CROP_PIXELS)))
+    room = size - side  # Where that is negative, the image is centred.
+    start = np.where(room > 0, np.clip(corner + (sides - side) / 2, 0, room), room / 2).astype(int)
+    square = Image.fromarray(image).crop((*start, *(start + side))).resize((_CROP_SIDE, _CROP_SIDE))
+    box = (np.stack([corner, corner + sides]) - start) * _CROP_SIDE / side
+    ImageDraw.Draw(square).rectangle(box.ravel().tolist(), outline=color, width=2)
+    return square

@@ -1,15 +1,16 @@
-"""Writes names on a picture, so that none covers another."""
+"""Writes names on a picture so that none covers another, or as a caption below it."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 Box = tuple[float, float, float, float]
 
 _PADDING = 2
 _FARTHEST_LINES = 3  # Farther off, a label would seem to be another object's.
+_THUMBNAIL, _CAPTION_SIZE, _CAPTION_LINE = 224, 14, 19  # Pixels.
 
 
 class Label(NamedTuple):
@@ -51,6 +52,18 @@ def draw_list(picture: Image.Image, lines: Iterable[str]) -> None:
     height = text_size(picture) + 2 * _PADDING
     rows = zip(lines, range(height, picture.height, height), strict=False)
     draw_labels(picture, [Label(line, (30, 30, 30), (0, y, 1, y)) for line, y in rows])
+
+
+def captioned(image: np.ndarray, lines: Sequence[str]) -> np.ndarray:
+    """Fits uint8 `[H, W, 3]` into a square of a fixed size, above `lines` of text."""
+    sheet = Image.new("RGB", (_THUMBNAIL, _THUMBNAIL + _CAPTION_LINE * len(lines) + 4), "white")
+    sheet.paste(ImageOps.pad(Image.fromarray(image), (_THUMBNAIL, _THUMBNAIL), color="white"))
+    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(_CAPTION_SIZE)
+    for row, line in enumerate(" ".join(text.split()) for text in lines):
+        while font.getlength(line) > _THUMBNAIL - 8:
+            line = line[:-4] + "..."
+        pen.text((4, _THUMBNAIL + 2 + row * _CAPTION_LINE), line, "black", font)
+    return np.asarray(sheet)
 
 
 def _corners(box: Sequence[float], width: int, height: int) -> Iterator[tuple[float, float]]:
