@@ -30,6 +30,7 @@ _log = logging.getLogger(__name__)
 
 
 def label(config: LabelConfig) -> None:
+    """Writes the data set with masks to `config.output_dir`, and a page to review them."""
     whole, splits = open_every_split(config.data)
     require_usable(whole, config.data, report_path=None)
     outliner = _Outliner(config)
@@ -49,8 +50,8 @@ def label(config: LabelConfig) -> None:
         documents[split].add(file_name, image.shape[:2], annotations)
         for index, each in enumerate(annotations):
             if "predicted_iou" in each:
-                found = Outline(path, categories[each["category_id"]], each)
-                outlines.setdefault((str(record.image), index), found)
+                outline = Outline(path, categories[each["category_id"]], each)
+                outlines.setdefault((str(record.image), index), outline)
 
     for split, document in documents.items():
         path = config.output_dir / "annotations" / f"instances_{names[split]}.json"

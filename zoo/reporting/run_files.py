@@ -41,6 +41,7 @@ def contents(path: Path) -> dict[str, Any]:
 
 
 def summary(folder: Path, name: str) -> RunSummary:
+    """Reads what `zoo compare` shows of the run in `folder`, which it calls `name`."""
     stored = yaml_files.read(path) if (path := folder / "config.yaml").is_file() else None
     if not (isinstance(stored, dict) and "recipe" in stored):
         raise UserError(f"{folder} has no config.yaml of a run. Name the folder of a run.")

@@ -46,6 +46,7 @@ class FolderResults(Sequence[Result]):
 
 
 def as_path(source: object) -> Path | None:
+    """Returns the existing path that `source` names, or None if it is no kind of path."""
     if not isinstance(source, str | os.PathLike):
         return None
     if "://" in str(source):
@@ -66,6 +67,7 @@ def images_in(folder: Path) -> list[Path]:
 
 
 def as_input(image: AnyImage, decoding: Decoding = PLAIN) -> Input:
+    """Reads a path, a PIL image or a uint8 array as RGB `[H, W, 3]`."""
     if path := as_path(image):
         if path.is_dir() or is_video(path):
             raise UserError(f"{path} is a folder or a video, where one image is needed.")

@@ -53,6 +53,7 @@ def serve(model: TrainedModel, name: str, listener: socket.socket) -> None:
 
 
 def create_app(model: TrainedModel, name: str) -> FastAPI:
+    """Warms the model up, and returns the app with the routes `/`, `/health` and `/predict`."""
     worker, queue = InferenceWorker(model), _Queue()
     worker.warm_up()
     thread = ThreadPoolExecutor(1)  # The model uses all cores, and one image at a time is decoded.

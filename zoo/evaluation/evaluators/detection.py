@@ -102,10 +102,10 @@ class DetectionEvaluator(Evaluator):
         image, names = record.read_image(), self._model.class_names
         size = image.shape[:2]
         truth = list(_true_objects(record, size).values())
-        every = -(-max(size) // LONGEST_PICTURE_SIDE)
+        step = -(-max(size) // LONGEST_PICTURE_SIDE)
         panels = {
-            "truth": draw_objects(image, truth, names, every),
-            "prediction": draw_objects(image, list(map(self._instance, entries)), names, every),
+            "truth": draw_objects(image, truth, names, step),
+            "prediction": draw_objects(image, list(map(self._instance, entries)), names, step),
         }
         return with_legend(panels, [], names)
 

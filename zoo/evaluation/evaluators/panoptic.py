@@ -99,19 +99,19 @@ class PanopticEvaluator(Evaluator):
         return {"confusion": self._sums["pixels"][:-1, :-1].tolist()} if has_classes else {}
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
-        every = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
-        image, void = sample["image"][::every, ::every], self._classes.void
+        step = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
+        image, void = sample["image"][::step, ::step], self._classes.void
         sides = {"truth": sample | {"labels": sample["mask"]}, "prediction": measured}
         panels, shown = {}, set()
         for title, maps in sides.items():
-            labels, instances = (maps[key][::every, ::every] for key in ("labels", "instances"))
+            labels, instances = (maps[key][::step, ::step] for key in ("labels", "instances"))
             panels[title] = overlay_segments(
                 image, labels, instances, self._model.class_names, void
             )
             shown.update(np.unique(labels[instances == 0]).tolist())
         if "depth" in sample and self._model.max_depth:
             for title, maps in sides.items():
-                metres = maps["depth"][::every, ::every]
+                metres = maps["depth"][::step, ::step]
                 panels[f"{title} of depth"] = depth_colors(metres, self._model.max_depth)
         return with_legend(panels, sorted(shown - {void}), self._model.class_names)
 

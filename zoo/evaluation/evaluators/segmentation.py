@@ -96,10 +96,9 @@ class SegmentationEvaluator(Evaluator):
         return {"confusion": self._confusion.counts.tolist()}
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
-        every = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
+        step = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
         image, truth, prediction = (
-            array[::every, ::every]
-            for array in (sample["image"], sample["mask"], measured["labels"])
+            array[::step, ::step] for array in (sample["image"], sample["mask"], measured["labels"])
         )
         panels = {
             "image": image,

@@ -14,21 +14,21 @@ _CROP_SIDE, _CROP_CONTEXT, _MIN_CROP_PIXELS = 128, 1.5, 32
 
 
 def draw_objects(
-    image: np.ndarray, objects: Sequence[Instance], class_names: Sequence[str], every: int = 1
+    image: np.ndarray, objects: Sequence[Instance], class_names: Sequence[str], step: int = 1
 ) -> np.ndarray:
-    """Draws on a copy of uint8 `[H, W, 3]`, of which it keeps each `every`th pixel.
+    """Draws on a copy of uint8 `[H, W, 3]`, of which it keeps every `step`th pixel.
 
     Each object has a colour of its own, which a tracked one keeps.
     """
-    pixels = image[::every, ::every].copy()
+    pixels = image[::step, ::step].copy()
     labels = [
-        Label(_caption(each, class_names), vivid_color(each.id or number), each.box / every)
+        Label(_caption(each, class_names), vivid_color(each.id or number), each.box / step)
         for number, each in enumerate(objects, 1)
     ]
     largest_first = sorted(zip(objects, labels, strict=True), key=lambda p: -np.prod(p[0].bbox[2:]))
     for each, label in largest_first:
         if each.mask is not None:
-            paint_instance(pixels, rle.decode(each.mask)[::every, ::every], np.array(label.color))
+            paint_instance(pixels, rle.decode(each.mask)[::step, ::step], np.array(label.color))
     picture = Image.fromarray(pixels)
     pen, width = ImageDraw.Draw(picture), text_size(picture) // 5
     for label in reversed(labels):

@@ -61,10 +61,10 @@ def _class_label(inside: np.ndarray, label: int, class_names: Sequence[str]) -> 
 def _middle(inside: np.ndarray) -> list[float]:
     """Returns the x and y deepest within a boolean `[H, W]`, which may be a ring or in pieces."""
     ((rows, columns),) = scipy.ndimage.find_objects(inside.view(np.uint8))
-    every = -(-max(inside[rows, columns].shape) // _SEARCHED_SIDE)
-    depth = scipy.ndimage.distance_transform_edt(np.pad(inside[rows, columns][::every, ::every], 1))
+    step = -(-max(inside[rows, columns].shape) // _SEARCHED_SIDE)
+    depth = scipy.ndimage.distance_transform_edt(np.pad(inside[rows, columns][::step, ::step], 1))
     row, column = np.unravel_index(depth.argmax(), depth.shape)
-    return [columns.start + (column - 1) * every, rows.start + (row - 1) * every]
+    return [columns.start + (column - 1) * step, rows.start + (row - 1) * step]
 
 
 def with_depth(picture: np.ndarray, metres: np.ndarray, max_depth: float) -> np.ndarray:

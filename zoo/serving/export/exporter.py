@@ -157,8 +157,8 @@ def _fixed(signature: Signature, size: Sequence[int] | None, *, takes_one: bool)
 
 def _resized(image: np.ndarray, size: Sequence[int] | None) -> np.ndarray:
     if size is None:
-        every = -(-max(image.shape) // _LONGEST_COMPARED_SIDE)
-        return image[::every, ::every]
+        step = -(-max(image.shape) // _LONGEST_COMPARED_SIDE)
+        return image[::step, ::step]
     return np.asarray(Image.fromarray(image).resize((size[1], size[0])))
 
 

@@ -30,5 +30,5 @@ class Job:
 def portable(
     function: Callable[..., Any], inputs: Sequence[tf.TensorSpec], *, low_flop: bool = False
 ) -> Any:
-    """Traces it in the ops that converters know."""
+    """Traces `function` with only the ops that the converters know."""
     return tf.function(portable_kernels(low_flop=low_flop)(function), inputs, autograph=False)

@@ -66,6 +66,7 @@ class Journal:
 
 
 def key_of(model: keras.Model, settings: str, inputs: Iterable[Path]) -> str:
+    """Hashes all that a job's predictions depend on: the weights, settings and input files."""
     digest = hashlib.sha256(
         f"{settings} {memo.fingerprint(inputs)}".encode(errors="backslashreplace")
     )

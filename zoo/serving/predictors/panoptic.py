@@ -84,12 +84,12 @@ class PanopticPredictor(ImagePredictor):
 
 def with_panoptic_ids(prediction: dict[str, tf.Tensor], divisor: int) -> dict[str, tf.Tensor]:
     """Adds "panoptic": class times `divisor` plus instance. Too many instances are an error."""
-    fits = tf.Assert(tf.reduce_max(prediction["ids"]) < divisor, [str(past_the_divisor(divisor))])
+    fits = tf.Assert(tf.reduce_max(prediction["ids"]) < divisor, [str(too_many_instances(divisor))])
     with tf.control_dependencies([fits]):
         return prediction | {"panoptic": prediction["labels"] * divisor + prediction["instances"]}
 
 
-def past_the_divisor(divisor: int, where: object = "The input") -> UserError:
+def too_many_instances(divisor: int, where: object = "The input") -> UserError:
     return UserError(
         f"{where} has more than the {divisor - 1} instances that the divisor {divisor} allows. "
         "Raise data.divisor, up to 65536."
@@ -99,6 +99,7 @@ def past_the_divisor(divisor: int, where: object = "The input") -> UserError:
 def label_metadata(
     model: PanopticTaskModel, divisor: int, grouping: Grouping | None
 ) -> dict[str, Any]:
+    """Returns the part of `model.json` that says how to read panoptic outputs."""
     grouping = grouping or getattr(model, "grouping", None)
     return {
         "conventions": {

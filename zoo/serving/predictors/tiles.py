@@ -48,17 +48,16 @@ class Tiling:
         """Detects in `[H, W, 3]`. Each object comes from the tile that holds its centre."""
         margin, parts = min(self.size) * self.overlap / 8, []  # Or both might pass on an object.
         for down, across in self._tiles(image):
-            found = predict(self._cut(image, down, across))
-            count = found.pop("count")
-            found = {name: each[:count] for name, each in found.items()}
-            found["boxes"] = found["boxes"] + np.array(
-                [across.seen.start, down.seen.start] * 2, "f4"
-            )
-            centres = (found["boxes"][:, :2] + found["boxes"][:, 2:]) / 2
+            objects = predict(self._cut(image, down, across))
+            count = objects.pop("count")
+            objects = {name: each[:count] for name, each in objects.items()}
+            offset = np.array([across.seen.start, down.seen.start] * 2, "f4")
+            objects["boxes"] = objects["boxes"] + offset
+            centres = (objects["boxes"][:, :2] + objects["boxes"][:, 2:]) / 2
             is_own = (centres >= np.subtract([across.own.start, down.own.start], margin)) & (
                 centres <= np.add([across.own.stop, down.own.stop], margin)
             )
-            parts.append({name: each[is_own.all(axis=1)] for name, each in found.items()})
+            parts.append({name: each[is_own.all(axis=1)] for name, each in objects.items()})
         joined = {name: np.concatenate([each[name] for each in parts]) for name in parts[0]}
         if total := len(joined["scores"]):
             boxes, scores, classes = (joined[name][None] for name in ("boxes", "scores", "classes"))

@@ -14,7 +14,7 @@ from zoo.data.writers.panoptic import write_step
 from zoo.errors import UserError
 from zoo.models import Grouping, Tracker
 from zoo.serving.predictors.base import IMAGES, Predictor, Signature, traced
-from zoo.serving.predictors.panoptic import label_metadata, past_the_divisor, with_panoptic_ids
+from zoo.serving.predictors.panoptic import label_metadata, too_many_instances, with_panoptic_ids
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.panoptic import PanopticResult
 
@@ -83,7 +83,7 @@ class VideoPredictor(Predictor):
                 raise UserError(f"{clip} has more tracks than DAVIS' 254. Use the format step.")
             write_mask(path, prediction["instances"])
         elif highest >= self._divisor:
-            raise past_the_divisor(self._divisor, clip)
+            raise too_many_instances(self._divisor, clip)
         else:
             write_step(path, prediction["labels"], prediction["instances"])
 

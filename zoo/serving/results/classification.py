@@ -12,6 +12,8 @@ from zoo.serving.results.base import NO_THRESHOLD, Result
 
 
 class ClassificationResult(Result):
+    """Holds "probabilities", `[classes]`, and the likeliest "classes" and "scores", `[K]`."""
+
     def _above(self, threshold: float) -> Self:
         if "present" not in self:
             raise UserError(NO_THRESHOLD)

@@ -11,6 +11,8 @@ from zoo.serving.results.base import Result
 
 
 class DetectionResult(Result):
+    """Holds "boxes", `[N, 4]` as left, top, right, bottom, and "scores" and "classes", `[N]`."""
+
     @property
     def masks(self) -> np.ndarray | None:
         if "instance_masks" not in self:

@@ -9,7 +9,7 @@ from zoo.serving.results.base import Result, png_bytes
 
 
 class GeneratedResult(Result):
-    """Its "images" is the generated picture, uint8 `[H, W, C]`."""
+    """Holds the generated picture as "images", uint8 `[H, W, C]`."""
 
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"image": base64.b64encode(png_bytes(self.plot())).decode()}

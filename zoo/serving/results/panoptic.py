@@ -16,6 +16,8 @@ from zoo.serving.results.base import Input, Result
 
 
 class PanopticResult(Result):
+    """Holds "labels" and "instances", `[H, W]`, and "ids", "classes" and "scores", `[N]`."""
+
     _ignore_label, _max_depth = 255, 1.0
 
     def __init__(

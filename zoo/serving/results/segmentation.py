@@ -13,6 +13,8 @@ from zoo.serving.results.base import Result
 
 
 class SegmentationResult(Result):
+    """Holds "labels", the class of each pixel, `[H, W]`."""
+
     @property
     def masks(self) -> np.ndarray:
         return self["labels"] == np.reshape(self._labels(), (-1, 1, 1))
