@@ -34,7 +34,7 @@ class PromptPredictor(Predictor):
         self._prompts: list[Arrays] = []
         self._multimask = False
 
-    def with_options(
+    def with_options(  # type: ignore[override]  # Each kind of model has its own options.
         self,
         boxes: ArrayLike | None = None,
         points: ArrayLike | None = None,
