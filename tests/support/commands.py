@@ -5,9 +5,8 @@ import io
 import sys
 from unittest import mock
 
-from zoo_recipes import command
-
 from zoo import console
+from zoo_recipes import command
 
 
 def zoo_command(*arguments):

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
-from zoo_recipes import detection_coco
 
 import zoo
 from tests.support import detectors, runs
@@ -23,6 +22,7 @@ from zoo.errors import UserError
 from zoo.reporting import run_files
 from zoo.runs.locating import locate
 from zoo.runs.model_files import save_model
+from zoo_recipes import detection_coco
 
 
 def detection(*flags):
@@ -163,6 +163,37 @@ def test_a_trial_leaves_the_runs_own_scores(segmenters, scenes, tmp_path):
             runs.main(*flags, f"--model_dir={run}", f"--data_dir={other}")
     assert {name: (run / name).read_text() for name in own} == own
     assert len(list((run / "evaluations").iterdir())) == 3
+
+
+def test_continuous_evaluation_leaves_the_runs_own_scores(segmenters, tmp_path, monkeypatch):
+    run = shutil.copytree(segmenters[0], tmp_path / "run")
+    own = {name: (run / name).read_bytes() for name in ("metrics.json", "best.json", "best.keras")}
+    flags = "--mode=continuous_eval", f"--model_dir={run}", "--set=inference.flip=true"
+    with pytest.raises(UserError, match=r"own.*inference\.flip"):
+        runs.main(*flags)
+
+    def trainer_scores_meanwhile(*_):
+        (run / "metrics.json").write_bytes(own["metrics.json"])
+
+    (run / "metrics.json").unlink()
+    monkeypatch.setattr("zoo.runs.model_files.assign_weights", trainer_scores_meanwhile)
+    with pytest.raises(UserError, match=r"own.*inference\.flip"):
+        runs.main(*flags)
+    assert {name: (run / name).read_bytes() for name in own} == own
+
+
+def test_the_best_model_on_other_data_does_not_compete_with_the_runs(segmenters, scenes, tmp_path):
+    run = shutil.copytree(segmenters[0], tmp_path / "run")
+    for name in "metrics.json", "best.json", "best.keras":  # As after --mode=train.
+        (run / name).unlink()
+    other = shutil.copytree(scenes, tmp_path / "other")
+    flags = "--mode=continuous_eval", f"--model_dir={run}"
+    for _ in range(2):  # The same command may go on.
+        runs.main(*flags, f"--data_dir={other}")
+    assert runs.scores(run)["provenance"]["data"] == str(other)
+    (run / "evaluation.csv").unlink()
+    runs.main(*flags)
+    assert json.loads((run / "best.json").read_text())["provenance"]["data"] == str(scenes)
 
 
 def test_a_file_leaves_a_run_of_its_name_alone(segmenters, scenes, tmp_path, monkeypatch):

@@ -7,10 +7,11 @@ from typing import Any
 
 from zoo import models
 from zoo.config import RecipeConfig
-from zoo.config.dotted import flatten
+from zoo.config.dotted import Settings, flatten
 from zoo.errors import UserError
 from zoo.runs.directory import RunDirectory
 from zoo.runs.model_files import WEIGHTS_SUFFIX, save_model
+from zoo.runs.provenance import is_other_data
 
 _log = logging.getLogger(__name__)
 
@@ -82,6 +83,7 @@ def keep_if_best(
 
 
 def with_conditions(scores: dict[str, Any], config: RecipeConfig) -> dict[str, Any]:
+    """Returns the scores with the settings that they were measured under."""
     settings = flatten(config.stored()).items()
     return {**scores, "conditions": {k: v for k, v in settings if k.startswith(_CONDITIONS)}}
 
@@ -93,4 +95,10 @@ def is_comparable(earlier: dict[str, Any], scores: dict[str, Any], config: Recip
     """
     conditions = with_conditions(scores, config)["conditions"]
     is_alike = conditions | earlier["conditions"] == conditions
-    return is_alike and earlier["images"] == scores["images"]
+    is_same_data = is_other_data(changes_behind(earlier)) == is_other_data(changes_behind(scores))
+    return is_alike and is_same_data and earlier["images"] == scores["images"]
+
+
+def changes_behind(scores: dict[str, Any]) -> Settings:
+    """Returns the dotted settings in which the evaluation behind them differed from the run's."""
+    return scores.get("provenance", {}).get("changed", {})

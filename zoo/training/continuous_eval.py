@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from zoo import files, remote, tasks
 from zoo.config import RecipeConfig
 from zoo.errors import UserError
-from zoo.evaluation.protocol import Scores, better_is
+from zoo.evaluation.protocol import better_is
 from zoo.reporting.run_files import contents
 from zoo.reporting.tables import score_table
 from zoo.runs import model_files
@@ -14,31 +14,31 @@ from zoo.runs.checkpoints import Checkpoint, CheckpointFolder, DamagedCheckpoint
 from zoo.runs.devices import strategy_kind
 from zoo.runs.directory import RunDirectory
 from zoo.runs.history import History
-from zoo.runs.provenance import changed_settings, is_other_data, provenance
+from zoo.runs.provenance import changed_settings, is_as_trained, provenance
 from zoo.runs.report import write_report
 from zoo.runs.scoring import MakeEvaluator, scorer_for, scoring_session
 from zoo.runs.source import configured
-from zoo.training.best_model import WeightsPattern, keep_if_best
+from zoo.training.best_model import WeightsPattern, changes_behind, keep_if_best
 from zoo.training.summaries import Summaries
 
 _log = logging.getLogger(__name__)
 
 
-def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scores | None:
-    """Returns the last scores once the run has finished, or has been silent for the timeout."""
+def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> None:
+    """Scores each checkpoint until the run has finished, or has been silent for the timeout."""
     if strategy_kind(config.devices) == "multi_worker":
         raise UserError(
             "continuous_eval is one process, outside the cluster. Unset TF_CONFIG for it."
         )
     task = tasks.of(config)
-    _require_the_runs_data(config)
+    _refuse_to_replace_other_scores(config)
     with (
         scoring_session(config, config.run_dir) as (devices, directory),
         directory.locked("evaluator"),
     ):
         history = History.read(directory.path / "evaluation.csv")
         model = scores = None
-        for checkpoint in _arrivals(directory.checkpoints, history, config):
+        for checkpoint in _new_checkpoints(directory.checkpoints, history, config):
             if model is None:
                 with devices.scope():
                     model = configured(task, model_files.model_of(checkpoint), config)
@@ -54,6 +54,7 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
             scores = {**scorer(), "epoch": epoch, "step": step, "provenance": origin}
             task.calibrate(model, scores)
             remote.pull(directory.path)  # The trainer's history, and its best model.
+            _refuse_to_replace_other_scores(config)  # The trainer may have scored meanwhile.
             directory.write_scores(scores, scorer)
             keep_if_best(model, scores, main_score, direction, config, weights)
             summaries.write_scores(scores, scorer.pictures)
@@ -65,21 +66,19 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> Scor
             _log.info("Step %d: %s %.4f", step, main_score, scores[main_score])
         if scores is not None:
             _log.info("\n%s\n", score_table(scores, main_score))
-    return scores
 
 
-def _require_the_runs_data(config: RecipeConfig) -> None:
-    """Refuses to replace a run's scores and best model with those for other data."""
-    earlier = contents(RunDirectory(config.run_dir).scores)
-    changed, changed_before = changed_settings(config), earlier.get("provenance", {}).get("changed")
-    if earlier and is_other_data(changed) and changed != changed_before:
+def _refuse_to_replace_other_scores(config: RecipeConfig) -> None:
+    """Allows other data or settings only in a run that has no scores, or has them from the same."""
+    earlier, changed = contents(RunDirectory(config.run_dir).scores), changed_settings(config)
+    if earlier and not is_as_trained(changed) and changed != changes_behind(earlier):
         raise UserError(
-            f"The run in {config.run_dir} has scores for its own data, which these would replace. "
-            "To score other data, use --mode=eval."
+            f"The scores in {config.run_dir} are the run's own, and this evaluation differs in "
+            f"{', '.join(changed)}. Leave that out, or use --mode=eval, which keeps both."
         )
 
 
-def _arrivals(
+def _new_checkpoints(
     folder: CheckpointFolder, history: History, config: RecipeConfig
 ) -> Iterator[Checkpoint]:
     """Yields each trained checkpoint that is not yet scored, oldest first."""
