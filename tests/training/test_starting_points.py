@@ -1,5 +1,7 @@
 """`--pretrained` and `--config=auto`."""
 
+import json
+
 import numpy as np
 import pytest
 import yaml
@@ -9,8 +11,10 @@ import zoo
 from tests.support import layouts, runs
 from tests.support.published import DETR, LOGO, PORTRAIT, pixels
 from tests.test_docs import RECIPES
+from zoo import data, training
 from zoo.data.demo.voc_folder import write_scenes
 from zoo.data.sources.base import DataSource
+from zoo.engine.cluster import Cluster
 from zoo.errors import UserError
 from zoo.hub.catalogue import Pretrained
 from zoo.hub.published_sizes import Sizes
@@ -208,6 +212,31 @@ def test_a_run_opens_its_data_once_and_keeps_its_choice(tmp_path, monkeypatch):
     assert reason in (tmp_path / "run/run.log").read_text() and len(opened) == 1
     again = parse(["--config=auto", f"--model_dir={tmp_path / 'run'}"])
     assert again.auto is None and again.model.name == "Sprout"
+
+
+def test_other_workers_take_the_chiefs_choice_and_measure_nothing(choose, tmp_path, monkeypatch):
+    root, sent = layouts.write_coco(tmp_path / "pets"), []
+
+    def on_chief(_, action):
+        sent.append(json.dumps(result := action()))
+        return result
+
+    monkeypatch.setattr(Cluster, "from_chief", on_chief)
+    chiefs = choose(root, [2, 0])
+    monkeypatch.setattr(Cluster, "from_chief", lambda *_: json.loads(sent[0]))
+    monkeypatch.setattr(DataSource, "open", lambda *_: pytest.fail("A worker measured the data."))
+    assert choose(root, [2, 0]) == chiefs
+
+
+def test_a_registered_data_set_is_given_the_chosen_settings(tmp_path):
+    @data.register_dataset
+    def sized_photos(settings):
+        records = [data.Record(path.stem, path, label=n) for n, path in enumerate([LOGO, PORTRAIT])]
+        return data.Dataset(str(settings.image_size), ["logo", "portrait"], records, records)
+
+    flags = ["--config=auto", "--dataset=own:sized_photos", f"--model_dir={tmp_path}"]
+    with training.Run(classification_imagenet.command_line.parse(flags)) as run:
+        assert run.dataset.description == str(run.config.data.image_size) == "(256, 256)"
 
 
 @pytest.mark.parametrize("flag", ["--batch_size=0", "--epochs=many", "--image_size=big"])

@@ -27,9 +27,8 @@ BuildModel = Callable[[Any, Dataset, str | None], models.Model]
 def check_data(config: RecipeConfig, build_model: BuildModel, make_batches: MakeBatches) -> None:
     devices = on_one_device(config.devices)
     task, directory = tasks.of(config), RunDirectory(config.output.model_dir)
-    config, dataset = (
-        apply_auto(config, devices) if config.auto else (config, task.open_dataset(config))
-    )
+    config, dataset = apply_auto(config, devices) if config.auto else (config, None)
+    dataset = dataset or task.open_dataset(config)
     splits = require_usable(dataset, config.data, directory.data_report)
     if dataset.class_names:
         _log.info("\n%s\n", count_table(splits, task.unit))

@@ -83,7 +83,6 @@ class Run(Generic[Config]):
         self.devices = Devices(config.devices)
         self.strategy, self.scope = self.devices.strategy, self.devices.scope
         self.cluster = self.devices.cluster
-        self.config = config
 
         self.directory = RunDirectory(config.output.model_dir)
         self.signals = Signals()
@@ -96,10 +95,8 @@ class Run(Generic[Config]):
             self.exits.enter_context(failures.explained(self.cluster.size))
             _log.info("Devices: %s", self.devices.description)
 
-            dataset = None
-            if config.auto:
-                config, dataset = apply_auto(config, self.devices)
-                self.config = config
+            config, dataset = apply_auto(config, self.devices) if config.auto else (config, None)
+            self.config = config
             self._check_devices()
             self.resumed = self._checkpoint_to_resume()
             if self.resumed is not None:

@@ -13,6 +13,7 @@ from zoo.config.dotted import Settings
 from zoo.config.presets import STARTS, preset_for_model
 from zoo.config.resolving import Config, resolve_choice
 from zoo.data import Dataset
+from zoo.data.sources.registered import is_registered
 from zoo.errors import UserError
 from zoo.runs.devices import Devices
 
@@ -71,15 +72,26 @@ def choose(config: RecipeConfig, problem: Problem) -> Choice:
     raise UserError(f"The {config.recipe} recipe has no --config=auto. Use --config=finetune.")
 
 
-def apply_auto(config: Config, devices: Devices) -> tuple[Config, Dataset]:
-    """Returns the config with `auto`'s choice in it, and the data that it describes."""
-    assert config.auto is not None
-    task, needs_val = tasks.of(config), config.mode != "train"
-    dataset = task.open_dataset(config, val=needs_val)
-    choice = choose(config, Problem(config, config.auto, dataset, devices.is_accelerated))
+def apply_auto(config: Config, devices: Devices) -> tuple[Config, Dataset | None]:
+    """Has the chief open the data, measure it and choose the settings for all workers.
 
-    # Workers may round differently, and so all take the chief's settings.
-    chosen = {**choice.settings, "initial.chosen_because": choice.reasons}
-    preset, settings = devices.cluster.from_chief(lambda: (choice.preset, chosen))
-    _log.info("\n  ".join(["--config=auto:", *choice.reasons]))
-    return resolve_choice(type(config), config.auto, preset, settings), choice.dataset or dataset
+    Returns:
+        The config with the choice in it, and the data as that config reads it. The data is None
+        where the caller must open it: on other workers, and for a registered data set, whose
+        function may depend on the chosen settings and on the seed.
+    """
+    request, dataset = config.auto, None
+    assert request is not None
+
+    def choose_on_chief() -> tuple[str, Mapping[str, Any], list[str]]:
+        nonlocal dataset
+        opened = tasks.of(config).open_dataset(config, val=config.mode != "train")
+        choice = choose(config, Problem(config, request, opened, devices.is_accelerated))
+        if not is_registered(config.data):
+            dataset = choice.dataset or opened
+        return choice.preset, choice.settings, choice.reasons
+
+    preset, settings, reasons = devices.cluster.from_chief(choose_on_chief)
+    _log.info("\n  ".join(["--config=auto:", *reasons]))
+    chosen = {**settings, "initial.chosen_because": reasons}
+    return resolve_choice(type(config), request, preset, chosen), dataset
