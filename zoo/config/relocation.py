@@ -9,7 +9,7 @@ from zoo.config.dotted import Settings
 from zoo.errors import UserError
 
 
-def at_its_own_place(settings: Settings, path: Path, given: Mapping[str, Any]) -> Settings:
+def relocate(settings: Settings, path: Path, given: Mapping[str, Any]) -> Settings:
     """Relocates the settings of `--config=path`, so that a copy never writes into the original."""
     folder = path.expanduser().absolute().parent
     if named := given.get("output.model_dir"):

@@ -8,18 +8,17 @@ from pathlib import Path
 from typing import TypeVar
 
 from zoo import files, remote
-from zoo.config.auto import AutoRequest
 from zoo.config.commands import SETTINGS_BY_MODE, resolve_command, warn_of_unread
 from zoo.config.config_files import is_run_config, read_config_flag, read_run_config
 from zoo.config.dotted import Settings, flatten, merge, merge_all, nest
 from zoo.config.flags import Arguments
 from zoo.config.folders import default_folder
 from zoo.config.presets import base_settings
-from zoo.config.relocation import at_its_own_place
+from zoo.config.relocation import relocate
 from zoo.config.sections.runtime import EvaluationConfig
 from zoo.config.sections.training import OutputConfig
 from zoo.config.sections.types import Section
-from zoo.config.tasks.base import RecipeConfig
+from zoo.config.tasks.base import AutoRequest, RecipeConfig
 from zoo.config.validation import validate
 from zoo.errors import UserError
 
@@ -41,7 +40,7 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
     from_file = read_config_flag(schema.recipe, presets, arguments)
     if is_run_config(from_file):
         path = remote.local(str(arguments.config))
-        from_file = at_its_own_place(from_file, path, arguments.given)
+        from_file = relocate(from_file, path, arguments.given)
     base = base_settings(schema, presets, arguments.config, from_file, arguments.layers)
     settings = _with_model_dir(schema, merge_all([base, *arguments.layers]))
     if settings.get("mode") in _MODES_ON_A_RUN:  # The run's settings replace the preset's.

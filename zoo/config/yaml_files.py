@@ -69,12 +69,8 @@ def parse(text: str, source: object) -> Any:
         raise UserError(f"{source}{place} is not valid YAML: {cause}. Correct it.") from error
 
 
-def text_of(path: Path) -> str:
-    return files.read_text(path, limits.YAML_BYTES)
-
-
 def read(path: Path) -> Any:
-    return parse(text_of(path), path)
+    return parse(files.read_text(path, limits.YAML_BYTES), path)
 
 
 def read_settings(path: Path, recipe: str | None = None) -> dict[str, Any]:

@@ -15,8 +15,7 @@ from zoo.config.sections.types import (
     PositiveCount,
     Section,
     Size,
-    SmallSide,
-    parse_size,
+    SmallSize,
     refuse_bool,
 )
 
@@ -145,7 +144,7 @@ class VideoData(PanopticData):
 
 class GanData(PairedData):
     dataset: Annotated[str, dataset_among("tfds:NAME")] | None = None
-    image_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(parse_size)] = (64, 64)
+    image_size: SmallSize = (64, 64)
     channels: Literal[1, 3] = 3
     conditional: bool = False
     reverse: bool = False

@@ -1,18 +1,10 @@
 """The sections that a trained model's commands read too: devices, logs, scoring and export."""
 
-from typing import Annotated, Literal, Self
+from typing import Literal, Self
 
-from pydantic import BeforeValidator, model_validator
+from pydantic import model_validator
 
-from zoo.config.sections.types import (
-    ClassMap,
-    Count,
-    Positive,
-    PositiveCount,
-    Section,
-    SmallSide,
-    parse_size,
-)
+from zoo.config.sections.types import ClassMap, Count, Positive, PositiveCount, Section, SmallSize
 
 GrapplerOption = Literal[
     "arithmetic_optimization", "auto_mixed_precision", "constant_folding", "debug_stripper",
@@ -24,7 +16,7 @@ GrapplerOption = Literal[
 
 class ExportConfig(Section):
     precision: Literal["float32", "float16", "int8"] = "float32"
-    input_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(parse_size)] | None = None
+    input_size: SmallSize | None = None
     for_cpu: bool = False
 
 

@@ -17,7 +17,7 @@ def refuse_bool(value: Any) -> Any:
     return value
 
 
-def parse_size(value: Any) -> Any:
+def _parse_size(value: Any) -> Any:
     if isinstance(value, str | int):
         if not (match := re.fullmatch(r"(\d+)(?:\s*[xX]\s*(\d+))?", str(value))):
             raise ValueError("expected N or HEIGHTxWIDTH, such as 512 or 240x320")
@@ -79,9 +79,11 @@ Count = Annotated[int, Field(ge=0), BeforeValidator(refuse_bool)]
 PositiveCount = Annotated[int, Field(gt=0), BeforeValidator(refuse_bool)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(refuse_bool)]
 Fraction = Annotated[float, Field(ge=0, le=1), BeforeValidator(refuse_bool)]
+PositiveFraction = Annotated[Positive, Field(le=1)]
 Side = Annotated[int, Field(ge=32)]
 SmallSide = Annotated[int, Field(ge=8)]
-Size = Annotated[tuple[Side, Side], BeforeValidator(parse_size)]
+Size = Annotated[tuple[Side, Side], BeforeValidator(_parse_size)]
+SmallSize = Annotated[tuple[SmallSide, SmallSide], BeforeValidator(_parse_size)]
 Level = Annotated[Count, Field(le=255)]
 Color = Annotated[tuple[Level, Level, Level], BeforeValidator(_color)]
 Name = Annotated[str, Field(min_length=1)]
@@ -90,8 +92,6 @@ _NULL_IS_EMPTY = BeforeValidator(lambda given: {} if given is None else given)  
 Keywords = Annotated[dict[str, Any], _NULL_IS_EMPTY]
 LossWeights = Annotated[dict[str, NonNegativeFloat], _NULL_IS_EMPTY]
 ClassMap = dict[Name, Name | list[Name] | None]
-
-
 Pattern = Annotated[str, AfterValidator(_pattern)]
 NameOrFile = Annotated[str, AfterValidator(_name_or_file)]
 

@@ -5,6 +5,7 @@ sections of training, and is what a run stores.
 """
 
 import contextlib
+import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
@@ -18,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from zoo.config.auto import AutoRequest
+from zoo.config.flags import Arguments
 from zoo.config.sections.data import DataConfig
 from zoo.config.sections.model import BackboneModelConfig, Imports, InitialConfig, ModelConfig
 from zoo.config.sections.runtime import DevicesConfig, EvaluationConfig, ExportConfig, LoggingConfig
@@ -31,7 +32,7 @@ from zoo.config.sections.training import (
     ScheduleConfig,
     TrainConfig,
 )
-from zoo.config.sections.types import AbsolutePath, Count, Fraction, Positive, Section, Size
+from zoo.config.sections.types import AbsolutePath, Count, Fraction, PositiveFraction, Section, Size
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
 
@@ -62,6 +63,14 @@ def checked_threshold(value: object) -> Threshold:
         return _threshold(value)
     except ValueError as error:
         raise UserError(f"threshold cannot be {value!r}: {error}.") from None
+
+
+@dataclasses.dataclass(frozen=True)
+class AutoRequest:
+    """The presets that `--config=auto` chooses from, and the user's arguments, which win."""
+
+    presets: Mapping[str, Path]
+    arguments: Arguments
 
 
 class InferenceConfig(Section):
@@ -178,7 +187,7 @@ class BackboneRecipeConfig(RecipeConfig):
 
 class PixelLoss(Section):
     class_weights: Literal["balanced"] | list[NonNegativeFloat] | None = None
-    hard_fraction: Annotated[Positive, Field(le=1)] = 1.0
+    hard_fraction: PositiveFraction = 1.0
 
 
 class TiledPrediction(Section):

@@ -2,7 +2,7 @@
 
 from typing import Annotated, ClassVar, Self
 
-from pydantic import BeforeValidator, Field, NonNegativeFloat, model_validator
+from pydantic import NonNegativeFloat, model_validator
 
 from zoo.config.sections.data import DataConfig, dataset_among
 from zoo.config.sections.model import BackboneModelConfig
@@ -12,28 +12,23 @@ from zoo.config.sections.types import (
     Name,
     Positive,
     PositiveCount,
+    PositiveFraction,
     Section,
-    SmallSide,
-    parse_size,
+    SmallSize,
 )
 from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig
-
-Share = Annotated[Positive, Field(le=1)]
 
 
 class ClassificationData(DataConfig):
     dataset: Annotated[str, dataset_among("tfds:NAME")] | None = None
-    image_size: Annotated[tuple[SmallSide, SmallSide], BeforeValidator(parse_size)] = (
-        224,
-        224,
-    )
+    image_size: SmallSize = (224, 224)
     multi_label: bool | None = None
     label_column: Name | None = None
     label_separator: Name | None = None
 
 
 class ClassificationAugment(ImageAugment):
-    area: tuple[Share, Share] = (0.08, 1.0)
+    area: tuple[PositiveFraction, PositiveFraction] = (0.08, 1.0)
     aspect_ratio: tuple[Positive, Positive] = (3 / 4, 4 / 3)
     mixup: NonNegativeFloat = 0.0
     cutmix: NonNegativeFloat = 0.0
@@ -44,7 +39,7 @@ class ClassificationLoss(Section):
 
 
 class ClassificationInference(Section):
-    crop_fraction: Share = 1.0
+    crop_fraction: PositiveFraction = 1.0
     flip: bool = False
     top_k: PositiveCount = 5
     threshold: Fraction = 0.5

@@ -1,22 +1,26 @@
 """The settings of panoptic segmentation."""
 
-from typing import Annotated, ClassVar, Self
+from typing import ClassVar, Self
 
-from pydantic import (
-    Field,
-    model_validator,
-)
+from pydantic import model_validator
 
 from zoo.config.sections.data import PanopticData
 from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.training import PanopticAugment
-from zoo.config.sections.types import Count, Fraction, LossWeights, Positive, PositiveCount, Section
+from zoo.config.sections.types import (
+    Count,
+    Fraction,
+    LossWeights,
+    PositiveCount,
+    PositiveFraction,
+    Section,
+)
 from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig, PixelLoss
 
 
 class PanopticLoss(PixelLoss):
     weights: LossWeights = {}
-    hard_fraction: Annotated[Positive, Field(le=1)] = 0.2
+    hard_fraction: PositiveFraction = 0.2
 
 
 class PanopticInference(Section):

@@ -2,10 +2,7 @@
 
 from typing import Annotated, ClassVar, Literal
 
-from pydantic import (
-    Field,
-    NonNegativeFloat,
-)
+from pydantic import Field, NonNegativeFloat
 
 from zoo.config.sections.data import SegmentationData
 from zoo.config.sections.model import BackboneModelConfig

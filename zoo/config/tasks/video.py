@@ -2,9 +2,7 @@
 
 from typing import ClassVar, Literal, Self
 
-from pydantic import (
-    model_validator,
-)
+from pydantic import model_validator
 
 from zoo.config.sections.data import VideoData
 from zoo.config.sections.model import BackboneModelConfig

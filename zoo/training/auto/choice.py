@@ -8,10 +8,10 @@ from typing import Any
 
 from zoo import tasks
 from zoo.config import RecipeConfig
-from zoo.config.auto import AutoRequest
 from zoo.config.dotted import Settings
 from zoo.config.presets import STARTS, preset_for_model
 from zoo.config.resolving import Config, resolve_choice
+from zoo.config.tasks.base import AutoRequest
 from zoo.data import Dataset
 from zoo.data.sources.registered import is_registered
 from zoo.errors import UserError
