@@ -123,10 +123,10 @@ def require_known_format(version: Any, source: object) -> None:
         )
 
 
-def read_text(path: Path, most_bytes: int = limits.TEXT_BYTES, errors: str = "strict") -> str:
+def read_text(path: Path, max_bytes: int = limits.TEXT_BYTES, errors: str = "strict") -> str:
     """Reads UTF-8 or UTF-16, with or without a byte order mark, and with any line ending."""
     try:
-        limits.require_size(path, most_bytes)
+        limits.require_size(path, max_bytes)
         raw = path.read_bytes()
         text = raw.decode(json.detect_encoding(raw), errors)
     except OSError as error:

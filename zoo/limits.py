@@ -16,15 +16,15 @@ XML_BYTES = 2**25
 YAML_BYTES = 2**20
 
 
-def require_size(path: Path, most: int) -> None:
-    """Raises an `OSError` for a file that is missing."""
+def require_size(path: Path, max_bytes: int) -> None:
+    """Refuses a file that is too large or not a plain one. A missing one raises an `OSError`."""
     status = path.stat()
     if not stat.S_ISREG(status.st_mode):
         raise UserError(f"{path} is not a plain file. Replace it with one.")
-    if status.st_size > most:
+    if status.st_size > max_bytes:
         raise UserError(
             f"{path} has {status.st_size / 2**20:,.0f} MiB, and such a file may have "
-            f"{most / 2**20:,.0f}. Split it, or leave it out."
+            f"{max_bytes / 2**20:,.0f}. Split it, or leave it out."
         )
 
 

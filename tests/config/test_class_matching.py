@@ -42,8 +42,8 @@ def test_a_slip_in_the_setting(given, message):
 def test_those_without_a_match_are_listed(caplog):
     names = ["dog", "platelet"]
     matches = match_classes(names, class_names.coco(), {}, "class_map")
-    assert log_matches(names, matches, "class_map", "Missed.") == ["platelet"]
-    assert "No match for platelet" in caplog.text
+    log_matches(names, matches, "class_map", "Missed.")
+    assert "No match for platelet. Missed." in caplog.text
 
 
 def test_the_published_rows():

@@ -41,8 +41,8 @@ def match_classes(
 
 def log_matches(
     names: Sequence[str], matches: Sequence[Sequence[NamedClass]], setting: str, fate: str
-) -> list[str]:
-    """Logs the matches, and returns the names without one. `fate` says what becomes of those."""
+) -> None:
+    """Logs the matches, and warns of the names without one. `fate` says what becomes of those."""
     pairs = {
         name: " + ".join(match.name for match in classes)
         for name, classes in zip(names, matches, strict=True)
@@ -58,7 +58,6 @@ def log_matches(
             fate,
             setting,
         )
-    return unmatched
 
 
 class _Index:

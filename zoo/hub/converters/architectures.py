@@ -158,10 +158,11 @@ def _split_projections(tensors: Arrays) -> Arrays:
     split: Arrays = {}
     for name, tensor in tensors.items():
         layer, is_stacked, kind = name.partition("in_proj_")
-        thirds = zip("qkv", np.array_split(tensor, 3) if is_stacked else (), strict=False)
-        split |= {f"{layer}{letter}_proj.{kind}": third for letter, third in thirds} or {
-            name: tensor
-        }
+        if is_stacked:
+            for letter, third in zip("qkv", np.array_split(tensor, 3), strict=True):
+                split[f"{layer}{letter}_proj.{kind}"] = third
+        else:
+            split[name] = tensor
     return split
 
 

@@ -16,7 +16,7 @@ from zoo.training.run import Run
 _log = logging.getLogger(__name__)
 
 _COLUMNS = 8
-_MOST_FRAMES, _MILLISECONDS_A_FRAME = 60, 300
+_MAX_FRAMES, _MILLISECONDS_PER_FRAME = 60, 300
 
 
 class Samples(keras.callbacks.Callback):
@@ -48,10 +48,10 @@ class Samples(keras.callbacks.Callback):
         self._run.summaries("samples").write(self.model.trainer.step, {}, {"samples": picture})
 
     def _animate(self) -> None:
-        epochs = np.unique(np.linspace(1, max(self._epochs_done, 1), _MOST_FRAMES).round())
+        epochs = np.unique(np.linspace(1, max(self._epochs_done, 1), _MAX_FRAMES).round())
         paths = [self._folder / f"epoch_{int(epoch):04d}.png" for epoch in epochs]
         if frames := [Image.open(path).convert("RGB") for path in paths if path.is_file()]:
-            timing: dict[str, Any] = {"duration": _MILLISECONDS_A_FRAME, "loop": 0}
+            timing: dict[str, Any] = {"duration": _MILLISECONDS_PER_FRAME, "loop": 0}
             with files.atomic(self._folder / "training.gif") as draft:
                 frames[0].save(draft, save_all=True, append_images=frames[1:], **timing)
             _log.info("Samples: %s", self._folder)

@@ -1,1 +1,1 @@
-"""What comes before the first step: devices, data, the model, optimizers and first weights."""
+"""What comes before the first step: the model, its optimizer, its first weights and a preview."""

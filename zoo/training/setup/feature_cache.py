@@ -27,7 +27,7 @@ from zoo.models.task import TaskModel
 _log = logging.getLogger(__name__)
 
 _HEADER_BYTES = 4096  # More than an archive adds to its arrays.
-_STOCKTAKINGS = 200  # While it fills. Each further process can overshoot by one such share.
+_RESCANS = 200  # While it fills. Each further process can overshoot by one such share.
 Arrays = dict[str, np.ndarray]
 
 
@@ -53,7 +53,7 @@ class FeatureCache:
         self._warned: set[str] = set()
         files.remove_unfinished(folder)
         self._size = self._unseen = 0
-        self._take_stock(0)
+        self._rescan_and_evict(0)
 
     def attach(self, batches: tf.data.Dataset) -> tf.data.Dataset:
         """Adds "encoded" to each batch, a dict of tensors."""
@@ -126,13 +126,13 @@ class FeatureCache:
 
     def _make_room(self, size: int) -> bool:
         # Other processes may be writing too, so our own count holds only for a while.
-        is_due = self._size + size > self._limit or self._unseen > self._limit / _STOCKTAKINGS
+        is_due = self._size + size > self._limit or self._unseen > self._limit / _RESCANS
         if is_due and not self._is_full:
-            self._take_stock(size)
+            self._rescan_and_evict(size)
             self._is_full = self._size + size > self._limit
         return not self._is_full
 
-    def _take_stock(self, wanted: int) -> None:
+    def _rescan_and_evict(self, wanted: int) -> None:
         entries = sorted(self._entries())
         self._size, self._unseen = sum(own for _, own, _ in entries), 0
         for used_at, own, path in entries if self._size + wanted > self._limit else ():
