@@ -228,11 +228,13 @@ def test_other_workers_take_the_chiefs_choice_and_measure_nothing(choose, tmp_pa
     assert choose(root, [2, 0]) == chiefs
 
 
-def test_a_registered_data_set_is_given_the_chosen_settings(tmp_path):
+def test_a_registered_data_set_is_given_the_chosen_settings(scenes, tmp_path):
+    photos = sorted((scenes / "JPEGImages").iterdir())[:2]
+
     @data.register_dataset
     def sized_photos(settings):
-        records = [data.Record(path.stem, path, label=n) for n, path in enumerate([LOGO, PORTRAIT])]
-        return data.Dataset(str(settings.image_size), ["logo", "portrait"], records, records)
+        records = [data.Record(path.stem, path, label=n) for n, path in enumerate(photos)]
+        return data.Dataset(str(settings.image_size), ["a", "b"], records, records)
 
     flags = ["--config=auto", "--dataset=own:sized_photos", f"--model_dir={tmp_path}"]
     with training.Run(classification_imagenet.command_line.parse(flags)) as run:
