@@ -4,11 +4,6 @@ import re
 import shlex
 
 import pytest
-
-from tests.support.processes import ROOT
-from zoo import models
-from zoo.config import flags
-from zoo.config.dotted import flatten
 from zoo_recipes import (
     classification_imagenet,
     detection_coco,
@@ -17,6 +12,11 @@ from zoo_recipes import (
     segmentation_voc,
     video_step,
 )
+
+from tests.support.processes import ROOT
+from zoo import models
+from zoo.config import flags
+from zoo.config.dotted import flatten
 
 RECIPES = {
     "classification": classification_imagenet.command_line,

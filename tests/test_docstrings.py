@@ -11,10 +11,10 @@ from typing import ClassVar
 import keras
 import numpy as np
 import pytest
+from zoo_recipes import classification_imagenet, segmentation_voc
 
 import zoo
 from zoo import config, data, evaluation, models, runs, serving, tasks, training
-from zoo_recipes import classification_imagenet, segmentation_voc
 
 MODULES = [
     *("zoo", "zoo.config", "zoo.data", "zoo.data.transforms", "zoo.errors", "zoo.evaluation"),

@@ -11,13 +11,13 @@ from pathlib import Path
 
 import h5py
 import yaml
+from zoo_recipes import segmentation_voc
 
 from tests.support import runs
 from tests.test_docs import RECIPES
 from zoo.config import flags
 from zoo.config.dotted import flatten
 from zoo.data.demo.voc_folder import write_scenes
-from zoo_recipes import segmentation_voc
 
 STORED = Path(__file__).with_name("format_1")
 _TINY = [

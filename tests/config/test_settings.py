@@ -1,11 +1,11 @@
 from pathlib import Path
 
 import pytest
+from zoo_recipes import detection_coco, gan
+from zoo_recipes.segmentation_voc import command_line
 
 from zoo.errors import UserError
 from zoo.runs.directory import RunDirectory
-from zoo_recipes import detection_coco, gan
-from zoo_recipes.segmentation_voc import command_line
 
 
 @pytest.fixture(autouse=True)

@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from zoo_recipes import segmentation_voc
 
 from tests.support.folders import (
     SPLITS,
@@ -20,7 +21,6 @@ from tests.support.folders import (
 from zoo import data
 from zoo.data.check.usable import require_usable
 from zoo.data.readers.layout.patterns import Pattern
-from zoo_recipes import segmentation_voc
 
 
 def assert_masks(dataset, expected=mask):

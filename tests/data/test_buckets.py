@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from zoo_recipes import detection_coco
 
 from tests.support import runs
 from tests.support.tensors import relative_gap
 from zoo import data
 from zoo.data.order import StreamOrder
 from zoo.ops.image.resizing import size_within
-from zoo_recipes import detection_coco
 
 GROUPS = [np.arange(0, 7), np.arange(7, 10), np.arange(10, 11)]
 

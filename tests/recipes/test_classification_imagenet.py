@@ -9,12 +9,12 @@ import keras
 import numpy as np
 import pytest
 from PIL import Image
+from zoo_recipes import classification_imagenet as recipe
 
 from tests.support import processes, runs
 from zoo.data.demo.picture_folders import write_figures
 from zoo.errors import UserError
 from zoo.runs import load
-from zoo_recipes import classification_imagenet as recipe
 
 TINY = "--backbone=Stump", "--backbone_weights=none", "--image_size=16", "--batch_size=4"
 SCRIPT = processes.ROOT / "recipes" / "classification_imagenet.py"

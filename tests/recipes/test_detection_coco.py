@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from pycocotools.coco import COCO
+from zoo_recipes import detection_coco
 
 from tests.support import detectors, layouts, processes, runs
 from zoo.errors import UserError
-from zoo_recipes import detection_coco
 
 RECIPE = processes.ROOT / "recipes" / "detection_coco.py"
 

@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import pytest
 from PIL import Image
+from zoo_recipes import gan
 
 from tests.support import processes, runs
 from zoo import data, evaluation, models, tasks
@@ -16,7 +17,6 @@ from zoo.data.demo import demo_folder, picture_folders
 from zoo.errors import UserError
 from zoo.evaluation.metrics.distances import kernel_distance
 from zoo.runs.commands import export
-from zoo_recipes import gan
 
 OWN_MODULE = """
 import keras

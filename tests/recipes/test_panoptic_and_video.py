@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from zoo_recipes import panoptic_coco, video_step
 
 from tests.support import panoptic, processes, runs
 from zoo import data, models, serving
@@ -16,7 +17,6 @@ from zoo.data.demo.panoptic_folders import write_clips, write_panoptic_scenes
 from zoo.data.readers.panoptic import encodings
 from zoo.errors import UserError
 from zoo.serving.video import video_files
-from zoo_recipes import panoptic_coco, video_step
 
 PRESETS = processes.ROOT / "recipes" / "configs"
 

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from zoo_recipes import segmentation_voc
 
 from tests.support import processes, runs
 from zoo.data.writers.masks import write_mask
-from zoo_recipes import segmentation_voc
 
 OFFLINE = """
 import runpy, sys

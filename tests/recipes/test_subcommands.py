@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from zoo_recipes import command
 
 import zoo
 from tests.support import detectors, layouts, runs
 from tests.support.published import DETR, LOGO, PORTRAIT
 from tests.support.tensors import liven
 from zoo.errors import UserError
-from zoo_recipes import command
 
 
 @pytest.fixture

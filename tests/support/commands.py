@@ -5,8 +5,9 @@ import io
 import sys
 from unittest import mock
 
-from zoo import console
 from zoo_recipes import command
+
+from zoo import console
 
 
 def zoo_command(*arguments):

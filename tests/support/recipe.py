@@ -6,9 +6,9 @@ import time
 from pathlib import Path
 
 import keras
+from zoo_recipes import segmentation_voc
 
 from tests.support import runs  # noqa: F401
-from zoo_recipes import segmentation_voc
 
 
 class Witness(keras.callbacks.Callback):

@@ -4,10 +4,10 @@ import csv
 import json
 
 import keras
+from zoo_recipes import segmentation_voc
 
 from zoo import layers, models
 from zoo.runs.checkpoints import Checkpoint, CheckpointFolder
-from zoo_recipes import segmentation_voc
 
 
 @models.register

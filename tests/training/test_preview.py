@@ -5,10 +5,10 @@ import json
 import numpy as np
 import pytest
 from PIL import Image
+from zoo_recipes import detection_coco
 
 from tests.support import detectors
 from zoo.data import memo
-from zoo_recipes import detection_coco
 
 
 @pytest.mark.parametrize(("anchor_scale", "is_covered"), [(1.5, True), (12, False)])

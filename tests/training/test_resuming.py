@@ -7,13 +7,13 @@ import shutil
 import keras
 import numpy as np
 import pytest
+from zoo_recipes import segmentation_voc
 
 from tests.support import runs
 from tests.support.recipe import steps_seen, witness
 from zoo import training
 from zoo.errors import Interrupted, UserError
 from zoo.runs.directory import RunDirectory
-from zoo_recipes import segmentation_voc
 
 EVERYTHING = (
     *("optimizer.accumulation_steps=3", "optimizer.ema=0.8", "optimizer.global_clipnorm=1"),

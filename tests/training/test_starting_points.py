@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import yaml
 from PIL import Image
+from zoo_recipes import classification_imagenet, detection_coco, gan, segmentation_voc
 
 import zoo
 from tests.support import layouts, runs
@@ -20,7 +21,6 @@ from zoo.hub.catalogue import Pretrained
 from zoo.hub.published_sizes import Sizes
 from zoo.runs.devices import Devices
 from zoo.training.auto import apply_auto, class_recall, detection
-from zoo_recipes import classification_imagenet, detection_coco, gan, segmentation_voc
 
 
 def chosen(config):

@@ -4,6 +4,7 @@ from typing import ClassVar
 
 import keras
 import pytest
+from zoo_recipes import detection_coco, segmentation_voc
 
 from tests.support import detectors, runs
 from tests.test_docs import RECIPES
@@ -11,7 +12,6 @@ from zoo import evaluation, models, tasks, training
 from zoo.config import SegmentationConfig
 from zoo.data.demo.panoptic_folders import write_clips
 from zoo.runs import load
-from zoo_recipes import detection_coco, segmentation_voc
 
 
 class CountingConfig(SegmentationConfig):

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from PIL import Image
+from zoo_recipes import detection_coco
 
 import zoo
 from tests.support import detectors, runs
@@ -22,7 +23,6 @@ from zoo.errors import UserError
 from zoo.reporting import run_files
 from zoo.runs.locating import locate
 from zoo.runs.model_files import save_model
-from zoo_recipes import detection_coco
 
 
 def detection(*flags):
