@@ -17,9 +17,11 @@ from zoo.ops.backend import Tensor, Tensors
 class Sampler(GAN):
     """A GAN that generates images from noise.
 
-    It learns from images, or with `class_names` from `(images, labels)`. >>> model =
-    models.DCGAN(image_shape=(16, 16, 3)) >>> tuple(model.generate(model.noise(2)).shape) (2, 16,
-    16, 3)
+    It learns from images, or with `class_names` from `(images, labels)`.
+
+    >>> model = models.DCGAN(image_shape=(16, 16, 3))
+    >>> tuple(model.generate(model.noise(2)).shape)
+    (2, 16, 16, 3)
     """
 
     learns_from = "images"

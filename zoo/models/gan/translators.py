@@ -21,9 +21,11 @@ _HALVED = {**GAN.default_loss_weights, "real": 0.5, "fake": 0.5}
 class Translator(GAN):
     """A GAN that translates one image into another.
 
-    It learns from `(sources, images)`, or from dicts of "source" and "image". >>> model =
-    models.Pix2Pix({"kwargs": {"filters": 4}}, image_shape=(16, 16, 3)) >>>
-    tuple(model.translate(np.zeros((1, 30, 20, 3), "uint8")).shape) (1, 30, 20, 3)
+    It learns from `(sources, images)`, or from dicts of "source" and "image".
+
+    >>> model = models.Pix2Pix({"kwargs": {"filters": 4}}, image_shape=(16, 16, 3))
+    >>> tuple(model.translate(np.zeros((1, 30, 20, 3), "uint8")).shape)
+    (1, 30, 20, 3)
     """
 
     shares_fakes = True
