@@ -57,13 +57,6 @@ class PanopticDeepLabBase(PanopticTaskModel):
         num_classes: int,
         backbone: Backbone,
         *,
-        things: Sequence[int] | None = None,
-        ignore_label: int = 255,
-        divisor: int = 1000,
-        class_names: Sequence[str] | None = None,
-        category_ids: Sequence[int] | None = None,
-        max_depth: float | None = None,
-        image_size: int | Sequence[int] | None = None,
         grouping: Grouping | None = None,
         filters: int = 256,
         atrous_rates: Sequence[int] | None = None,
@@ -72,20 +65,9 @@ class PanopticDeepLabBase(PanopticTaskModel):
         sigma: float = 8.0,
         small_area: int = 4096,
         small_weight: float = 3.0,
-        name: str | None = None,
+        **shared: Any,
     ) -> None:
-        super().__init__(
-            num_classes,
-            backbone,
-            things=things,
-            ignore_label=ignore_label,
-            divisor=divisor,
-            class_names=class_names,
-            category_ids=category_ids,
-            max_depth=max_depth,
-            image_size=image_size,
-            name=name,
-        )
+        super().__init__(num_classes, backbone, **shared)
         backbone = self.backbone
         self.sigma, self.small_area, self.small_weight = sigma, small_area, small_weight
         self.grouping = grouping or Grouping()
@@ -103,7 +85,7 @@ class PanopticDeepLabBase(PanopticTaskModel):
             "logits": builder.head(semantic, num_classes, "logits", filters),
             "center": builder.head(instance, 1, "center"),
             **{name: builder.offset_head(instance, name) for name in self.offset_heads},
-            **({"depth": builder.depth_head(semantic)} if max_depth else {}),
+            **({"depth": builder.depth_head(semantic)} if self.max_depth else {}),
         }
         self.head = keras.Model(levels, outputs, name="head")
         self.supports_jit = False  # In `predict`, the number of centres decides shapes.
