@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 
 from zoo.losses.query_masks import BoxMasks, QueryMasks, SegmentMasks, mask_costs, mask_errors
-from zoo.losses.set_prediction import Objects, Predicted, SigmoidClasses, set_losses
+from zoo.losses.set_prediction import Objects, QueryOutputs, SigmoidClasses, set_losses
 from zoo.ops.image.sampling import cell_centres
 
 
@@ -15,7 +15,7 @@ def masks_of(logits):
 def test_a_score_learns_its_boxes_overlap_in_each_group():
     """In both groups, one query at a probability of 0.5 covers half of the object."""
     near, far = [0.3, 0.3, 0.2, 0.4], [0.9, 0.9, 0.1, 0.1]
-    predicted = Predicted(
+    predicted = QueryOutputs(
         SigmoidClasses(tf.zeros((1, 2, 2, 1))), tf.constant([[[near, far], [far, near]]])
     )
     truth = Objects(tf.constant([[0]]), tf.constant([[[0.3, 0.3, 0.4, 0.4]]]))

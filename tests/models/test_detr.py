@@ -6,13 +6,13 @@ import tensorflow as tf
 from tests.support import detectors
 from zoo import models
 from zoo.errors import UserError
-from zoo.losses.set_prediction import Objects, Predicted, SoftmaxClasses, set_losses
+from zoo.losses.set_prediction import Objects, QueryOutputs, SoftmaxClasses, set_losses
 from zoo.ops.detection import boxes as box_ops
 
 
 def test_the_losses_of_a_worked_example():
     """Query 1 is on the object but for half its width; query 0 is surer, and far off."""
-    predicted = Predicted(
+    predicted = QueryOutputs(
         SoftmaxClasses(tf.math.log([[[[0.9, 0.1], [0.5, 0.5]]]])),
         tf.constant([[[[0.9, 0.9, 0.1, 0.1], [0.3, 0.3, 0.2, 0.4]]]]),
     )

@@ -10,7 +10,7 @@ from tests.test_docs import RECIPES
 from zoo import losses, models, tasks
 from zoo.errors import UserError
 from zoo.losses.query_masks import QueryMasks
-from zoo.losses.set_prediction import Predicted, SoftmaxClasses
+from zoo.losses.set_prediction import QueryOutputs, SoftmaxClasses
 from zoo.models.eomt.merging import merge_queries
 from zoo.ops import random
 from zoo.training.setup.building import freeze
@@ -126,7 +126,7 @@ def test_an_instances_box_is_its_masks_extent_within_the_image(monkeypatch):
     logits = np.full((1, 16, 16, 2), -9, np.float32)
     logits[0, 2:6, 4:12, 0] = logits[0, 12:, :, :] = 9  # The last rows are padding.
     classes = SoftmaxClasses(tf.math.log([[[[0.0, 0.8, 0, 0.2], [0.9, 0, 0, 0.1]]]]))
-    answer = Predicted(classes, masks=QueryMasks(tf.eye(2)[None], tf.constant(logits)))
+    answer = QueryOutputs(classes, masks=QueryMasks(tf.eye(2)[None], tf.constant(logits)))
     monkeypatch.setattr(model, "predictions", lambda *_: [answer])
     found = model.detect(np.zeros((1, 64, 128, 3), np.uint8))
     assert found["count"] == 1 and found["classes"][0, 0] == 1

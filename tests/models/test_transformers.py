@@ -9,7 +9,7 @@ from tests.support import processes
 from tests.support.published import DETR, PORTRAIT, SAM, pixels
 from zoo import models
 from zoo.hub.catalogue import PRETRAINED
-from zoo.losses.set_prediction import Objects, Predicted, SoftmaxClasses, set_losses
+from zoo.losses.set_prediction import Objects, QueryOutputs, SoftmaxClasses, set_losses
 
 pytestmark = pytest.mark.peers
 
@@ -104,7 +104,7 @@ def test_detr(peer, photos):
 def test_detrs_loss(peer):
     classes, boxes, *truth, expected = map(tf.constant, peer(SCORE, DETR).values())
     weights = models.DETR.default_loss_weights
-    predicted = Predicted(SoftmaxClasses(classes[:, None]), boxes[:, None])
+    predicted = QueryOutputs(SoftmaxClasses(classes[:, None]), boxes[:, None])
     terms = set_losses([predicted], Objects(*truth), weights)
     found = sum(weights[name] * total / count for name, (total, count) in terms.items())
     np.testing.assert_allclose(found, expected, rtol=1e-5)

@@ -3,7 +3,7 @@ import pytest
 import tensorflow as tf
 from scipy import ndimage
 
-from zoo.ops.image.crops import on_crops
+from zoo.ops.image.crops import sliding_window
 from zoo.ops.image.sampling import cell_centres, sample_bilinear
 
 RANDOM = np.random.default_rng(0)
@@ -40,5 +40,7 @@ def test_crops_of_a_local_network_join_into_its_whole_answer(size, crops):
         return tf.nn.avg_pool2d(images, 2, 2, "VALID")
 
     seen, images = [], tf.constant(RANDOM.normal(size=(2, *size, 3)), tf.float32)
-    np.testing.assert_allclose(on_crops(network, images, (8, 8), 4, 2), network(images), atol=1e-6)
+    np.testing.assert_allclose(
+        sliding_window(network, images, (8, 8), 4, 2), network(images), atol=1e-6
+    )
     assert seen[0] == (2 * crops, *np.minimum(size, 8), 3)

@@ -44,21 +44,21 @@ class LayerNorm(keras.layers.LayerNormalization):
 class MLP(keras.Layer):
     """Dense layers from the first of `widths` through the others, with `activation` between.
 
-    `last_start` is the initializer of the last kernel.
+    `last_initializer` is the initializer of the last kernel.
     """
 
     def __init__(
         self,
         widths: Sequence[int],
         activation: str | Callable[[Tensor], Tensor] | None = "relu",
-        last_start: str | keras.Initializer = "glorot_uniform",
+        last_initializer: str | keras.Initializer = "glorot_uniform",
         name: str | None = None,
     ) -> None:
         super().__init__(name=name)
         *hidden, last = itertools.pairwise(widths)
         self.linears = [
             *(Linear(*sizes, activation, name=f"linear{n}") for n, sizes in enumerate(hidden)),
-            Linear(*last, kernel_initializer=last_start, name=f"linear{len(hidden)}"),
+            Linear(*last, kernel_initializer=last_initializer, name=f"linear{len(hidden)}"),
         ]
         self.built = True
 
@@ -161,8 +161,8 @@ def attend_by_head(
 def attend(queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor | None = None) -> Tensor:
     """Attends from scaled `[..., N, D]` to keys `[..., M, D]` and values `[..., M, E]`.
 
-    The result is `[..., N, E]`. `keras.ops.dot_product_attention` needs E to be D, and scales all N
-    x M logits in a pass of its own.
+    The result is `[..., N, E]`. `keras.ops.dot_product_attention` needs E to be D, and scales all
+    N x M logits in a pass of its own.
     """
     logits = at_least_float32(queries @ ops.swapaxes(keys, -1, -2))
     weights = ops.softmax(logits if bias is None else logits + ops.cast(bias, dtype_of(logits)))

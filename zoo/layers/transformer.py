@@ -105,10 +105,10 @@ class TransformerBlock(keras.Layer):
         self.narrow.build((None, hidden))
         self.built = True
 
-    def call(self, tokens: Tensor, sees: Tensor | None = None) -> Tensor:
-        """Transforms `[B, N, C]`. The attention mask `sees`, `[B, N, N]`, is True where allowed."""
+    def call(self, tokens: Tensor, can_attend: Tensor | None = None) -> Tensor:
+        """Transforms `[B, N, C]`. `can_attend` is a boolean attention mask, `[B, N, N]`."""
         batch, count, width = shape = ops.shape(tokens)
-        bias = None if sees is None else ops.where(sees[:, None], 0.0, -1e9)
+        bias = None if can_attend is None else ops.where(can_attend[:, None], 0.0, -1e9)
 
         # As a matrix, each dense layer is one fused product.
         rows = ops.reshape(tokens, (batch * count, width))

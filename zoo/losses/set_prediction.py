@@ -66,7 +66,7 @@ class SigmoidClasses(NamedTuple):
         return LossTerm(ops.sum(losses), ops.sum(ops.cast(labels >= 0, dtype_of(logits))))
 
 
-class Predicted(NamedTuple):
+class QueryOutputs(NamedTuple):
     """One decoder layer's prediction. `boxes` are `[B, G, Q, 4]`; `masks` have G x Q queries."""
 
     classes: SoftmaxClasses | SigmoidClasses
@@ -83,7 +83,7 @@ class Objects(NamedTuple):
 
 
 def set_losses(
-    layers: Sequence[Predicted],
+    layers: Sequence[QueryOutputs],
     objects: Objects,
     cost_weights: Mapping[str, float],
     points: int | None = None,
@@ -106,7 +106,7 @@ def set_losses(
 
 
 def hungarian_match(
-    layers: Sequence[Predicted],
+    layers: Sequence[QueryOutputs],
     objects: Objects,
     cost_weights: Mapping[str, float],
     points: int | None = None,
@@ -125,7 +125,7 @@ def hungarian_match(
     return ops.unstack(ops.reshape(matches, (len(layers), batch, groups, queries)), len(layers))
 
 
-def _costs(predicted: Predicted, objects: Objects, points: int | None) -> dict[str, Tensor]:
+def _costs(predicted: QueryOutputs, objects: Objects, points: int | None) -> dict[str, Tensor]:
     """Returns the matching costs by name, each `[B, G, N, Q]`."""
     by_class = ops.moveaxis(predicted.classes.costs(), -1, 1)
     by_object = gather(by_class, ops.maximum(objects.classes, 0), batch_dims=1)
@@ -142,7 +142,7 @@ def _costs(predicted: Predicted, objects: Objects, points: int | None) -> dict[s
 
 
 def _losses(
-    predicted: Predicted, matches: Tensor, objects: Objects, points: int | None
+    predicted: QueryOutputs, matches: Tensor, objects: Objects, points: int | None
 ) -> dict[str, LossTerm]:
     index, terms, overlaps = ops.maximum(matches, 0), {}, None
     if predicted.boxes is not None:

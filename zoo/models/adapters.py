@@ -72,9 +72,9 @@ class DetectorWithSAM(_Adapter):
 
     def detect(self, images: Tensor, selection: Selection | None = None) -> Tensors:
         """Detects in RGB `[B, H, W, 3]`, and adds "instance_masks", `[B, D, 112, 112]`."""
-        found = self._model.detect(images, selection)
-        batch = {"image": images, "boxes": found["boxes"], "count": found["count"]}
-        return found | map_batch(self._outline_image, batch, {"instance_masks": "float32"})
+        detections = self._model.detect(images, selection)
+        batch = {"image": images, "boxes": detections["boxes"], "count": detections["count"]}
+        return detections | map_batch(self._outline_image, batch, {"instance_masks": "float32"})
 
     def _outline_image(self, sample: Tensors) -> Tensors:
         length, count = sample["boxes"].shape[0], sample["count"]
@@ -83,13 +83,13 @@ class DetectorWithSAM(_Adapter):
         def masks() -> Tensor:
             embedding = self._sam.encode(sample["image"])
 
-            def outline(one: Tensors) -> Tensors:
-                logits = self._sam.decode(embedding, one["box"][None])["logits"][0]
-                mask = self._sam.box_masks(embedding, logits, one["box"][None], _MASK_SIZE)
+            def outline(prompt: Tensors) -> Tensors:
+                logits = self._sam.decode(embedding, prompt["box"][None])["logits"][0]
+                mask = self._sam.box_masks(embedding, logits, prompt["box"][None], _MASK_SIZE)
                 return {"mask": mask[0]}
 
-            found = map_batch(outline, {"box": sample["boxes"][:count]}, {"mask": "float32"})
-            return ops.pad(found["mask"], [(0, length - count), (0, 0), (0, 0)])
+            outlined = map_batch(outline, {"box": sample["boxes"][:count]}, {"mask": "float32"})
+            return ops.pad(outlined["mask"], [(0, length - count), (0, 0), (0, 0)])
 
-        found = ops.cond(count > 0, masks, lambda: ops.zeros(shape, "float32"))
-        return {"instance_masks": ensure_shape(found, shape)}
+        padded = ops.cond(count > 0, masks, lambda: ops.zeros(shape, "float32"))
+        return {"instance_masks": ensure_shape(padded, shape)}

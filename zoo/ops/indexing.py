@@ -71,7 +71,7 @@ def segment_max(values: Tensor, segments: Tensor, count: int | Tensor) -> Tensor
 
 @native_on_tensorflow(native.ensure_shape)
 def ensure_shape(values: Tensor, shape: Sequence[int | None]) -> Tensor:
-    """States a shape that tracing cannot infer."""
+    """Returns `values` as they are, marked with a `shape` that tracing cannot infer."""
     return values
 
 

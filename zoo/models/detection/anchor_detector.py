@@ -7,7 +7,7 @@ from keras import ops
 
 from zoo.engine.phase import Losses
 from zoo.models.detection.anchors import AnchorGenerator, Maps
-from zoo.models.detection.detector import Detector, GroundTruth, Selection, ranked
+from zoo.models.detection.detector import Detector, GroundTruth, Selection, pad_detections
 from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.detection.nms import batched_nms
@@ -69,4 +69,4 @@ def _select(boxes: Tensor, scores: Tensor, size: Tensor, selection: Selection) -
         soft_sigma=selection.soft_nms_sigma,
     )
     boxes, labels = (gather(x, kept, batch_dims=1) for x in (boxes, labels))
-    return ranked(boxes, scores, labels, selection.max_detections)
+    return pad_detections(boxes, scores, labels, selection.max_detections)

@@ -52,6 +52,6 @@ class AnchorGenerator:
         return levels
 
 
-def joined(levels: Sequence[AnchorOutputs]) -> AnchorOutputs:
+def concatenate_levels(levels: Sequence[AnchorOutputs]) -> AnchorOutputs:
     """Concatenates the levels' outputs along the anchor axis A."""
     return AnchorOutputs(*(ops.concatenate(parts, axis=1) for parts in zip(*levels, strict=True)))

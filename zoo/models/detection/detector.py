@@ -40,21 +40,21 @@ class GroundTruth(NamedTuple):
     masks: Tensor | None = None
 
     def of(self, object_index: Tensor) -> "GroundTruth":
-        """Returns the objects that `[B, R]` indices name."""
+        """Gathers the objects with the indices `[B, R]`, so that R takes the place of N."""
         return GroundTruth(
-            *(None if each is None else gather(each, object_index, 1) for each in self)
+            *(None if part is None else gather(part, object_index, 1) for part in self)
         )
 
 
 @dataclasses.dataclass(frozen=True)
 class Selection:
-    """Which of a detector's boxes count as detections.
+    """The post-processing that decides which of a detector's boxes count as detections.
 
     Attributes:
-        score_threshold: Only higher scores do.
+        score_threshold: Only boxes with a higher score are kept.
         iou_threshold: Of two boxes of one class that overlap by more, the weaker is dropped.
         soft_nms_sigma: Lowers the weaker one's score instead, by `exp(-iou² / sigma)`.
-        max_detections: Per image.
+        max_detections: The most boxes that are kept in one image.
     """
 
     score_threshold: float = 0.05
@@ -77,7 +77,7 @@ class Thresholds:
     def of_classes(self, count: int) -> list[float]:
         """Returns the threshold of each of `count` classes."""
         own = self.per_class or [None] * count
-        return [self.overall if each is None else each for each in own]
+        return [self.overall if threshold is None else threshold for threshold in own]
 
 
 class Detector(TaskModel):
@@ -133,7 +133,7 @@ class Detector(TaskModel):
     ) -> None:
         if num_classes < 1:
             raise UserError(f"num_classes is {num_classes}. A detector needs at least one class.")
-        ids = [int(each) for each in category_ids or range(1, num_classes + 1)]
+        ids = [int(number) for number in category_ids or range(1, num_classes + 1)]
         if not len(ids) == len(set(ids)) == num_classes:
             raise UserError(f"category_ids must be {num_classes} different numbers, not {ids}.")
         backbone = require_backbone(backbone)
@@ -150,6 +150,7 @@ class Detector(TaskModel):
             norm.freeze_norm(layer)
 
     def call(self, images: Tensor) -> Tensors:
+        """Calls `detect` on `[B, H, W, 3]`."""
         return self.detect(images)
 
     def detect(self, images: Tensor | Canvas, selection: Selection | None = None) -> Tensors:
@@ -166,9 +167,11 @@ class Detector(TaskModel):
         """
         canvas = images if isinstance(images, Canvas) else self.to_training_scale(images)
         features = self._features(canvas.images, training=False)
-        found = self._detect(features, canvas.scaled_size[:, None], selection or self.selection)
-        boxes = found["boxes"] / box_ops.per_corner(canvas.scale[:, None], "float32")
-        return found | {"boxes": box_ops.clip(boxes, canvas.original_size[:, None])}
+        detections = self._detect(
+            features, canvas.scaled_size[:, None], selection or self.selection
+        )
+        boxes = detections["boxes"] / box_ops.per_corner(canvas.scale[:, None], "float32")
+        return detections | {"boxes": box_ops.clip(boxes, canvas.original_size[:, None])}
 
     @property
     def levels(self) -> list[str]:
@@ -194,14 +197,14 @@ class Detector(TaskModel):
         super().compile(optimizer, **options)
 
     def get_config(self) -> dict[str, Any]:
-        found = {"thresholds": dataclasses.asdict(self.thresholds)} if self.thresholds else {}
-        return super().get_config() | found
+        stored = {"thresholds": dataclasses.asdict(self.thresholds)} if self.thresholds else {}
+        return super().get_config() | stored
 
     @classmethod
     def from_config(cls, config: dict[str, Any]) -> Self:
         model = super().from_config({k: v for k, v in config.items() if k != "thresholds"})
-        if found := config.get("thresholds"):
-            model.thresholds = Thresholds(**keras.saving.deserialize_keras_object(found))
+        if stored := config.get("thresholds"):
+            model.thresholds = Thresholds(**keras.saving.deserialize_keras_object(stored))
         return model
 
     def unpack(self, batch: Any) -> tuple[Any, Any, Any]:
@@ -210,7 +213,7 @@ class Detector(TaskModel):
         parts = {"image": images, **labels} if isinstance(labels, Mapping) else images
         if isinstance(parts, Mapping):
             parts = {**parts, **parts.get("bounding_boxes", {})}
-            parts = {_KERAS_KEYS.get(key, key): each for key, each in parts.items()}
+            parts = {_KERAS_KEYS.get(key, key): part for key, part in parts.items()}
         keys = ["image", "boxes", "classes", *["instance_masks"] * self.predicts_instance_masks]
         if not (isinstance(parts, Mapping) and parts.keys() >= set(keys) and sample_weight is None):
             raise UserError(
@@ -259,10 +262,8 @@ class Detector(TaskModel):
     def _padded_ground_truth(self, ground_truth: GroundTruth) -> GroundTruth:
         """Empties the boxes of padding, and adds a row of it so that there is always one."""
         dtype = "float64" if self.variable_dtype == "float64" else "float32"
-        boxes, classes = (
-            ops.cast(ground_truth.boxes, dtype),
-            ops.cast(ground_truth.classes, "int32"),
-        )
+        boxes = ops.cast(ground_truth.boxes, dtype)
+        classes = ops.cast(ground_truth.classes, "int32")
         tf.debugging.Assert(
             ops.all(classes < self.num_classes),
             [f"Classes count from 0 and must be below {self.num_classes}, but are", classes],
@@ -280,7 +281,7 @@ class Detector(TaskModel):
         )
 
 
-def ranked(boxes: Tensor, scores: Tensor, classes: Tensor, length: int) -> Tensors:
+def pad_detections(boxes: Tensor, scores: Tensor, classes: Tensor, length: int) -> Tensors:
     """Pads detections to `length`, and adds their "count".
 
     Args:
@@ -307,7 +308,7 @@ def keep_detections(detections: Tensors, is_kept: Tensor) -> Tensors:
     length = detections["scores"].shape[1]
     scores, order = top_k(ops.where(is_kept, detections["scores"], 0), length)
     boxes, classes = (gather(detections[key], order, batch_dims=1) for key in ("boxes", "classes"))
-    kept = ranked(boxes, scores, classes, length)
+    kept = pad_detections(boxes, scores, classes, length)
     if "instance_masks" in detections:
         masks = gather(detections["instance_masks"], order, batch_dims=1)
         kept["instance_masks"] = ops.where(scores[..., None, None] > 0, masks, 0)

@@ -8,9 +8,9 @@ from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.layers.attention import MLP
 from zoo.layers.resizing import ToShortSide
-from zoo.losses.set_prediction import Predicted, SoftmaxClasses, set_losses
+from zoo.losses.set_prediction import QueryOutputs, SoftmaxClasses, set_losses
 from zoo.models.backbones.backbone import Backbone
-from zoo.models.detection.detector import Detector, GroundTruth, Selection, ranked
+from zoo.models.detection.detector import Detector, GroundTruth, Selection, pad_detections
 from zoo.models.detection.roi_heads import mask_loss, predict_masks
 from zoo.models.heads.detr_transformer import DetrTransformer
 from zoo.models.heads.query_heads import QueryClassifier
@@ -92,7 +92,7 @@ class DETR(Detector):
         states = self.transformer(features[self._level], training=training)
         states = states if self._auxiliary_losses else states[-1:]
         layers = [
-            Predicted(SoftmaxClasses(classes), boxes)
+            QueryOutputs(SoftmaxClasses(classes), boxes)
             for classes, boxes in (self._heads(state[:, None]) for state in states)
         ]
         return set_losses(layers, self._objects(ground_truth, size), self.default_loss_weights)
@@ -105,7 +105,7 @@ class DETR(Detector):
         boxes = ops.cast(box_ops.from_cxcywh(boxes), "float32") * box_ops.per_corner(
             sizes, "float32"
         )
-        return ranked(
+        return pad_detections(
             gather(box_ops.clip(boxes, sizes), kept, batch_dims=1),
             ops.where(scores > selection.score_threshold, scores, 0),
             gather(argmax(by_class, -1), kept, batch_dims=1),

@@ -11,7 +11,7 @@ from zoo.losses import LossTerm
 from zoo.losses.detection import box_loss, focal_loss
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.detection.anchor_detector import AnchorDetector
-from zoo.models.detection.anchors import BOX_WEIGHTS, AnchorGenerator, Maps, joined
+from zoo.models.detection.anchors import BOX_WEIGHTS, AnchorGenerator, Maps, concatenate_levels
 from zoo.models.detection.detector import GroundTruth
 from zoo.models.heads.anchor_heads import retinanet_head
 from zoo.models.necks.fpn import feature_pyramid
@@ -83,7 +83,7 @@ class RetinaNet(AnchorDetector):
         self.build()
 
     def _head_losses(self, maps: Maps, ground_truth: GroundTruth, size: Tensor) -> Losses:
-        anchors, logits, deltas = joined(self.anchors.run(self.head, maps))
+        anchors, logits, deltas = concatenate_levels(self.anchors.run(self.head, maps))
         object_index, is_positive, is_negative = match(
             ground_truth.boxes,
             anchors,
@@ -115,7 +115,7 @@ class RetinaNet(AnchorDetector):
         }
 
     def _scored_boxes(self, maps: Maps, size: Tensor) -> tuple[Tensor, Tensor]:
-        anchors, logits, deltas = joined(self.anchors.run(self.head, maps))
+        anchors, logits, deltas = concatenate_levels(self.anchors.run(self.head, maps))
         return box_ops.decode(deltas, anchors, BOX_WEIGHTS)[:, :, None], ops.sigmoid(logits)
 
 

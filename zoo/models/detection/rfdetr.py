@@ -9,11 +9,11 @@ from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.layers.resizing import ToStretchedCanvas
 from zoo.losses.query_masks import QueryMasks
-from zoo.losses.set_prediction import Predicted, SigmoidClasses, set_losses
+from zoo.losses.set_prediction import QueryOutputs, SigmoidClasses, set_losses
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.backbones.dinov2 import DINOv2
 from zoo.models.backbones.vit import without_neck
-from zoo.models.detection.detector import Detector, GroundTruth, Selection, ranked
+from zoo.models.detection.detector import Detector, GroundTruth, Selection, pad_detections
 from zoo.models.detection.queries import best_pairs, masks_in_boxes
 from zoo.models.heads.deformable_decoder import DeformableDecoder
 from zoo.models.heads.mask_heads import RFDETRMaskHead
@@ -103,14 +103,14 @@ class RFDETR(Detector):
         """The number of queries, each of which finds at most one object."""
         return self.transformer.queries
 
-    def predictions(self, features: Tensors, training: bool = False) -> list[Predicted]:
+    def predictions(self, features: Tensors, training: bool = False) -> list[QueryOutputs]:
         """Maps P4, `[B, h, w, C]`, to the proposals and then each decoder layer's prediction."""
         assert self.pyramid is not None
         memory = self.pyramid(features)[LEVEL]
         stages = self.transformer(memory, training=training)
         masks = self._masks(memory, [stage.states for stage in stages])
         return [
-            Predicted(SigmoidClasses(stage.logits), stage.boxes, stage_masks)
+            QueryOutputs(SigmoidClasses(stage.logits), stage.boxes, stage_masks)
             for stage, stage_masks in zip(stages, masks, strict=True)
         ]
 
@@ -135,7 +135,7 @@ class RFDETR(Detector):
         probabilities = ops.sigmoid(logits[:, 0, :, : self.num_classes])
         probabilities = ops.where(box_ops.has_area(boxes)[..., None], probabilities, 0)  # Padding.
         scores, queries, classes = best_pairs(probabilities, selection.max_detections)
-        detections = ranked(
+        detections = pad_detections(
             gather(boxes, queries, batch_dims=1),
             ops.where(scores > selection.score_threshold, scores, 0),
             classes,

@@ -7,7 +7,7 @@ from keras import ops
 from zoo.engine.phase import Losses
 from zoo.losses import LossTerm
 from zoo.losses.detection import box_loss
-from zoo.models.detection.anchors import BOX_WEIGHTS, AnchorOutputs, joined
+from zoo.models.detection.anchors import BOX_WEIGHTS, AnchorOutputs, concatenate_levels
 from zoo.ops.backend import Tensor
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.detection.matching import match, sample
@@ -44,7 +44,7 @@ def generate_proposals(
 
 def proposal_losses(levels: Sequence[AnchorOutputs], objects: Tensor) -> Losses:
     """Returns the RPN's losses on a sample of anchors. `objects` are boxes, `[B, N, 4]`."""
-    anchors, logits, deltas = joined(levels)
+    anchors, logits, deltas = concatenate_levels(levels)
     matches = match(objects, anchors, _POSITIVE_IOU, _NEGATIVE_IOU, keep_best=1)
     indices, (object_index, is_positive, is_negative) = sample(
         matches, _ANCHORS_PER_IMAGE, max_positives=_ANCHORS_PER_IMAGE // 2

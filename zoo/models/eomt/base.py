@@ -11,7 +11,7 @@ from zoo.engine.phase import Batch, Losses
 from zoo.errors import UserError
 from zoo.losses import LossTerm
 from zoo.losses.query_masks import SegmentMasks
-from zoo.losses.set_prediction import Objects, Predicted, SoftmaxClasses, set_losses
+from zoo.losses.set_prediction import Objects, QueryOutputs, SoftmaxClasses, set_losses
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.backbones.dinov2 import DINOv2
 from zoo.models.backbones.vit import ViT, without_neck
@@ -130,7 +130,7 @@ class EoMTBase(TaskModel):
 
     def predictions(
         self, images: Tensor, training: bool | None = False, batch: Batch = None
-    ) -> list[Predicted]:
+    ) -> list[QueryOutputs]:
         """Maps RGB `[B, H, W, 3]` to any auxiliary predictions and then the final one.
 
         H and W are multiples of the patch size. `batch` may hold the results of `encode`.
@@ -161,16 +161,16 @@ class EoMTBase(TaskModel):
             tokens = block(tokens)
         return tokens
 
-    def _predicted(self, tokens: Tensor, grid: Size) -> Predicted:
+    def _predicted(self, tokens: Tensor, grid: Size) -> QueryOutputs:
         encoder, count = self.backbone.encoder, self.queries.shape[0]
         tokens = encoder.final_norm(tokens)
         queries = ensure_shape(tokens[:, :count], (None, count, encoder.width))
         patches = tokens[:, count + encoder.prefix_length :]
         patches = ops.reshape(patches, (ops.shape(tokens)[0], *grid, encoder.width))
         classes = SoftmaxClasses(self.classifier(queries)[:, None])
-        return Predicted(classes, masks=self.mask_head(queries, patches))
+        return QueryOutputs(classes, masks=self.mask_head(queries, patches))
 
-    def _attention_mask(self, predicted: Predicted, grid: Size, block: int) -> Tensor:
+    def _attention_mask(self, predicted: QueryOutputs, grid: Size, block: int) -> Tensor:
         """Returns boolean `[B, N, N]`, which keeps a masked query's attention inside its mask."""
         assert predicted.masks
         coarse = predicted.masks._replace(pixels=resize(predicted.masks.pixels, grid)).logits()
@@ -191,7 +191,7 @@ class EoMTBase(TaskModel):
         progress = ((twelfths - 2) * self.query_blocks - 9 * block) / 6
         return ops.where(steps > 0, ops.clip(1 - progress, 0, 1) ** 0.9, 0)
 
-    def _set_losses(self, layers: list[Predicted], objects: Objects) -> dict[str, LossTerm]:
+    def _set_losses(self, layers: list[QueryOutputs], objects: Objects) -> dict[str, LossTerm]:
         return set_losses(layers, objects, _COST_WEIGHTS, self.points)
 
     def _segment_losses(
@@ -212,12 +212,12 @@ class EoMTBase(TaskModel):
         return terms | pixel_terms(self.compile_options.losses, labels, logits)
 
 
-def class_probabilities(predicted: Predicted) -> Tensor:
+def class_probabilities(predicted: QueryOutputs) -> Tensor:
     """Returns each query's class probabilities, `[B, Q, classes + 1]`, with "no object" last."""
     return ops.exp(predicted.classes[0][:, 0])
 
 
-def class_logits(predicted: Predicted) -> Tensor:
+def class_logits(predicted: QueryOutputs) -> Tensor:
     """Returns `[B, h, w, classes]`: the log of the masks' sum, weighted by class probability."""
     assert predicted.masks
     masks = ops.sigmoid(predicted.masks.logits())

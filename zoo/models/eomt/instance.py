@@ -7,7 +7,7 @@ from keras import ops
 from zoo.engine.phase import Batch, Losses
 from zoo.layers.resizing import ToBlackCanvas
 from zoo.models.backbones.backbone import Backbone
-from zoo.models.detection.detector import Detector, GroundTruth, Selection, ranked
+from zoo.models.detection.detector import Detector, GroundTruth, Selection, pad_detections
 from zoo.models.detection.queries import best_pairs, masks_in_boxes
 from zoo.models.eomt.base import EoMTBase, class_probabilities
 from zoo.models.registry import register
@@ -77,7 +77,7 @@ class InstanceEoMT(EoMTBase, Detector):
         is_kept = (scores > selection.score_threshold) & box_ops.has_area(boxes)
         scores, order = top_k(ops.where(is_kept, scores, 0), selection.max_detections)
         boxes, classes, logits = (gather(x, order, 1) for x in (boxes, classes, logits))
-        detections = ranked(boxes, scores, classes, selection.max_detections)
+        detections = pad_detections(boxes, scores, classes, selection.max_detections)
         return detections | {
             "instance_masks": masks_in_boxes(logits, canvas_size, detections["boxes"])
         }

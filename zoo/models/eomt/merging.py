@@ -35,7 +35,7 @@ def merge_queries(
     scores, order = top_k(ops.where(is_confident, scores, 0), length)
     classes = ops.minimum(gather(classes, order, batch_dims=1), num_classes - 1)
     planes = gather(ops.moveaxis(logits, -1, 1), order, batch_dims=1)
-    winners, is_inside, mask_areas = _contest(scores, planes, to_size)
+    winners, is_inside, mask_areas = _best_queries(scores, planes, to_size)
 
     won, areas = (
         ops.cast(areas_by_image(ids, length), "float32")
@@ -65,7 +65,7 @@ def merge_queries(
     }
 
 
-def _contest(
+def _best_queries(
     scores: Tensor, planes: Tensor, to_size: Callable[[Tensor], Tensor]
 ) -> tuple[Tensor, Tensor, Tensor]:
     """Returns each pixel's best query, whether it lies in that query's mask, and the mask areas.

@@ -13,7 +13,7 @@ from zoo.models.eomt.base import EoMTBase, class_logits
 from zoo.models.registry import register
 from zoo.models.segmentation.segmenter import Segmenter
 from zoo.ops.backend import Tensor, Tensors
-from zoo.ops.image.crops import on_crops
+from zoo.ops.image.crops import sliding_window
 from zoo.ops.image.instances import areas_by_image
 
 
@@ -65,5 +65,5 @@ class EoMT(EoMTBase, Segmenter):
         if not (self.square and size):
             return {"logits": network(images)}
         crop, cells = [max(side // patch, 1) * patch for side in size], 2**self.upscale_blocks
-        scores = on_crops(lambda crops: ops.exp(network(crops)), images, crop, patch, cells)
+        scores = sliding_window(lambda crops: ops.exp(network(crops)), images, crop, patch, cells)
         return {"logits": ops.log(scores)}

@@ -10,7 +10,7 @@ import keras
 from keras import ops
 
 from zoo.layers.attention import MLP, DeformableAttention, LayerNorm, Linear
-from zoo.models.heads.detr_transformer import PostNormLayer, waves
+from zoo.models.heads.detr_transformer import PostNormLayer, sine_embedding
 from zoo.ops.backend import Tensor
 from zoo.ops.image.sampling import cell_centres
 from zoo.ops.indexing import gather, top_k
@@ -76,7 +76,9 @@ class DeformableDecoder(keras.Layer):
             return ops.reshape(table, (-1, self.queries, table.shape[1]))[None, :groups, :count]
 
         references = _refined(ops.stop_gradient(first.boxes), by_rank(self.shifts))
-        x, y, *sides = (waves(axis, width // 2) for axis in ops.unstack(references, 4, axis=-1))
+        x, y, *sides = (
+            sine_embedding(axis, width // 2) for axis in ops.unstack(references, 4, axis=-1)
+        )
         positions = self.position_mlp(ops.concatenate([y, x, *sides], axis=-1))
         contents = ops.cast(by_rank(self.contents), self.compute_dtype)
         tokens, stages = ops.tile(contents, (batch, 1, 1, 1)), [first]
@@ -126,4 +128,4 @@ def _class_head(width: int, logits: int) -> Linear:
 
 def _box_head(width: int) -> MLP:
     """Builds an MLP whose box deltas start at zero."""
-    return MLP([width, width, width, 4], last_start="zeros")
+    return MLP([width, width, width, 4], last_initializer="zeros")

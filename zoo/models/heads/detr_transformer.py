@@ -102,14 +102,16 @@ class PostNormLayer(keras.Layer):
 def sine_positions(rows: int | Tensor, columns: int | Tensor, width: int) -> Tensor:
     """Returns float32 `[rows x columns, width]` sine embeddings of each cell's y and then x."""
     y, x = (
-        waves(ops.cast(ops.arange(length) + 1, "float32") / ops.cast(length, "float32"), width // 2)
+        sine_embedding(
+            ops.cast(ops.arange(length) + 1, "float32") / ops.cast(length, "float32"), width // 2
+        )
         for length in (rows, columns)
     )
     both = [ops.tile(y[:, None], (1, columns, 1)), ops.tile(x[None], (rows, 1, 1))]
     return ops.reshape(ops.concatenate(both, axis=-1), (rows * columns, width))
 
 
-def waves(fractions: Tensor, count: int) -> Tensor:
+def sine_embedding(fractions: Tensor, count: int) -> Tensor:
     """Embeds `[...]` in 0..1 as `[..., count]` alternating sines and cosines, ever slower."""
     channels, dtype = np.arange(count), dtype_of(fractions)
     frequencies = 2 * math.pi * _TEMPERATURE ** (-(channels // 2) * 2 / count)

@@ -18,8 +18,11 @@ class Instances(NamedTuple):
     """One frame's view of N instances, of which those that it lacks have no area.
 
     Attributes:
-        numbers: The instance of each of the `runs`, from 1, or else 0.
-        classes: The class of each, and `is_crowd` whether that is a thing without an instance.
+        numbers: `[R]`: the instance of each of the R `runs`, from 1, or else 0.
+        classes: `[R]`: the class of each run.
+        is_crowd: `[R]`: whether that is a thing without an instance.
+        areas: `[N]`, in pixels.
+        centers: `[N, 2]` as (y, x).
     """
 
     runs: Runs
@@ -30,9 +33,9 @@ class Instances(NamedTuple):
     centers: Tensor
 
     def paint(self, values: Tensor) -> Tensor:
-        """Looks up each pixel's instance in `[N, ...]`, to float32 `[H, W, ...]`; others get 0.
+        """Spreads `[N]` or `[N, 2]` over each instance's pixels, to `[H, W]` or `[H, W, 2]`.
 
-        `values` is `[N]` or `[N, 2]`.
+        The result is float32, and 0 where there is no instance.
         """
         return self.runs.paint(instances.paint(ops.cast(values, "float32"), self.numbers))
 
@@ -80,7 +83,7 @@ def offsets(name: str, pixels: Instances, aims: Instances) -> Tensors:
     return {name: pixels.paint(aims.centers) - points, f"{name}_weights": pixels.paint(is_there)}
 
 
-def as_if_predicted(frame: Instances, sigma: float, seed: Tensor) -> tuple[Instances, Tensor]:
+def jitter_centers(frame: Instances, sigma: float, seed: Tensor) -> tuple[Instances, Tensor]:
     """Jitters each centre, and draws an `[H, W]` heatmap of them with a few false peaks."""
     count = ops.size(frame.areas)
     first, second, third = ops.unstack(tf.random.split(seed, 3))

@@ -73,7 +73,7 @@ class MotionDeepLab(DeepLabTracker):
     def _pair_targets(self, frame: Instances, other: Instances, seed: Tensor | None) -> Tensors:
         if seed is None:
             raise UserError("MotionDeepLab draws its training noise from each sample's 'seed'.")
-        other, heatmap = targets.as_if_predicted(other, self.sigma, seed)
+        other, heatmap = targets.jitter_centers(other, self.sigma, seed)
         return {"other_center": heatmap[..., None], **targets.offsets("motion", frame, other)}
 
     def _training_maps(self, batch: Tensors, training: bool) -> Tensors:

@@ -36,8 +36,7 @@ class MaskDecoder(keras.Layer):
     def call(self, embedding: Tensor, positions: Tensor, prompts: Tensor) -> tuple[Tensor, Tensor]:
         """Decodes P prompts of K tokens, `[P, K, C]`, on one image embedding, `[1, S, S, C]`.
 
-        `positions` are `[S², C]`. Returns mask logits, `[P, 4, 4S, 4S]`, and predicted IoUs,
-        `[P, 4]`.
+        `positions` are `[S², C]`. Returns mask logits, `[P, 4, 4S, 4S]`, and IoUs, `[P, 4]`.
         """
         count, (_, side, _, width) = ops.shape(prompts)[0], embedding.shape
         output_tokens = ops.tile(

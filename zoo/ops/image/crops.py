@@ -8,7 +8,7 @@ from zoo.ops.backend import Tensor
 from zoo.ops.precision import dtype_of
 
 
-def on_crops(
+def sliding_window(
     network: Callable[[Tensor], Tensor], images: Tensor, size: Sequence[int], step: int, cells: int
 ) -> Tensor:
     """Runs `network` on sliding windows of `[B, H, W, 3]`, and averages where they overlap.
