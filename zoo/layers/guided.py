@@ -48,12 +48,9 @@ class GuidedUpsampling(keras.Layer):
         similarity = (
             guide_pixels @ ops.transpose(means, (0, 2, 1)) - ops.sum(means**2, -1)[:, None] / 2
         )
-        mixed = ops.softmax(similarity + ops.array(self._nearness, dtype_of(similarity))) @ around(
-            coarse
-        )
-        return ops.depth_to_space(
-            ops.reshape(mixed, (batch, height, width, pixels * channels)), self.zoom
-        )
+        weights = ops.softmax(similarity + ops.array(self._nearness, dtype_of(similarity)))
+        mixed = ops.reshape(weights @ around(coarse), (batch, height, width, pixels * channels))
+        return ops.depth_to_space(mixed, self.zoom)
 
     def compute_output_shape(self, shapes: list[StaticShape]) -> StaticShape:
         return (*shapes[1][:3], shapes[0][3])

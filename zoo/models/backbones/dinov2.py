@@ -152,9 +152,8 @@ def _neck(
     pyramid["P5"] = (
         block(pyramid["P4"], filters, 3, "P5", 2) if output_stride == 32 else pyramid["P4"]
     )
-    edges = keras.layers.Rescaling(1 / 64, [-mean / 64 for mean in MEAN_COLOR], name="centring")(
-        images
-    )
+    centring = keras.layers.Rescaling(1 / 64, [-mean / 64 for mean in MEAN_COLOR], name="centring")
+    edges = centring(images)
     for level, zoom, size, stride in ("P2", 4, 5, 4), ("P3", 2, 3, 2):
         width = max(filters // (4 * zoom), 4)
         edges = block(edges, width, size, f"{level}_edges", stride)

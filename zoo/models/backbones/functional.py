@@ -68,9 +68,8 @@ class KerasBackbone(Backbone):
         outputs = {k: v for k, v in keras_hooks.outputs_by_name(model).items() if len(v.shape) == 4}
         images = keras.Input(inputs[0].shape[1:], name="zoo_images")
         preprocessed = _preprocess(images, _mode(model, preprocessing))
-        maps = keras.Function(inputs[0], outputs).call(
-            preprocessed
-        )  # Layer by layer, so it is flat.
+        # `call` applies the layers one by one, so the new graph holds no nested model.
+        maps = keras.Function(inputs[0], outputs).call(preprocessed)
         strides = _measure_strides(images, {name: maps[name] for name in outputs})
         levels = _last_at_each_stride(strides) if levels is None else levels
         output_stride = _checked_output_stride(levels, strides, model.name)

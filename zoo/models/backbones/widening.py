@@ -22,12 +22,10 @@ class WidenedFirstConv(keras.layers.Layer):
     def __init__(self, backbone: Backbone, further_channels: int) -> None:
         super().__init__(name="widening", autocast=False)
         stem, conv = _first_conv(backbone)
-        self._before, self._after = backbone.cut_at(
-            keras_hooks.outputs_by_name(backbone)[stem.name]
-        )
-        _, side, _, filters = self._before(
-            keras.KerasTensor((1, _PROBE_SIDE, _PROBE_SIDE, 3))
-        ).shape
+        stem_output = keras_hooks.outputs_by_name(backbone)[stem.name]
+        self._before, self._after = backbone.cut_at(stem_output)
+        probe = keras.KerasTensor((1, _PROBE_SIDE, _PROBE_SIDE, 3))
+        _, side, _, filters = self._before(probe).shape
         self.conv = CenteredConv2D(
             filters,
             conv.kernel_size[0] | 1,

@@ -102,9 +102,8 @@ class DETR(Detector):
         log_probabilities, boxes = self._heads(states[-1])
         by_class = ops.cast(ops.exp(log_probabilities[..., :-1]), "float32")
         scores, kept = top_k(ops.max(by_class, axis=-1), selection.max_detections)
-        boxes = ops.cast(box_ops.from_cxcywh(boxes), "float32") * box_ops.per_corner(
-            sizes, "float32"
-        )
+        fractions = ops.cast(box_ops.from_cxcywh(boxes), "float32")
+        boxes = fractions * box_ops.per_corner(sizes, "float32")
         return pad_detections(
             gather(box_ops.clip(boxes, sizes), kept, batch_dims=1),
             ops.where(scores > selection.score_threshold, scores, 0),
@@ -158,6 +157,5 @@ class MaskDETR(DETR):
     def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
         detections = super()._detect(features, sizes, selection)
         one_class = ops.minimum(detections["classes"], 0)
-        return detections | predict_masks(
-            self.mask_head, self._maps(features), detections["boxes"], one_class
-        )
+        masks = predict_masks(self.mask_head, self._maps(features), detections["boxes"], one_class)
+        return detections | masks

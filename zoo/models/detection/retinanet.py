@@ -97,20 +97,16 @@ class RetinaNet(AnchorDetector):
         )
         positives = ops.cast(is_positive, logits.dtype)
         if self._anchors_per_object:
-            positives *= self._anchors_per_object / _anchors_of_own_object(
-                positives, object_index, ground_truth
-            )
+            own_anchors = _anchors_of_own_object(positives, object_index, ground_truth)
+            positives *= self._anchors_per_object / own_anchors
         by_anchor = ops.sum(focal_loss(class_targets, logits, self._alpha, self._gamma), axis=-1)
-        distance = box_loss(
-            box_ops.encode(objects.boxes, anchors, BOX_WEIGHTS), deltas, is_positive
-        )
+        box_targets = box_ops.encode(objects.boxes, anchors, BOX_WEIGHTS)
+        distance = box_loss(box_targets, deltas, is_positive)
         # One more over all replicas, so that a batch without objects still teaches background.
         count = ops.sum(positives) + 1 / replicas.count()
+        weights = ops.where(is_negative, ops.ones_like(positives), positives)
         return {
-            "class": LossTerm(
-                ops.sum(by_anchor * ops.where(is_negative, ops.ones_like(positives), positives)),
-                count,
-            ),
+            "class": LossTerm(ops.sum(by_anchor * weights), count),
             "bbox": LossTerm(ops.sum(distance * positives), count),
         }
 

@@ -117,13 +117,11 @@ class GAN(StoredModel):
             return
         self.discriminator_optimizer = second
         adversarial.find_adversarial_loss(self.adversarial_loss)
-        self.compile_options.serialized["discriminator_optimizer"] = keras.optimizers.serialize(
-            second
-        )
+        serialized = self.compile_options.serialized
+        serialized["discriminator_optimizer"] = keras.optimizers.serialize(second)
         layers = keras_hooks.sublayers(self.discriminator, recursive=True)
-        if any(map(self.loss_weight, _PENALTIES)) and any(
-            isinstance(layer, keras.layers.BatchNormalization) for layer in layers
-        ):
+        has_batch_norm = any(isinstance(layer, keras.layers.BatchNormalization) for layer in layers)
+        if has_batch_norm and any(map(self.loss_weight, _PENALTIES)):
             raise UserError(
                 "A gradient penalty needs each image's own gradient, but the discriminator's batch "
                 "norm mixes the images. Build it with norm=null, or norm=group."
@@ -173,11 +171,9 @@ class GAN(StoredModel):
         raise UserError("A GAN's losses do not measure it. Use zoo.evaluation.GanEvaluator.")
 
     def gauges(self) -> dict[str, float]:
-        return (
-            {"augment_probability": float(self.adaptive.probability.numpy())}
-            if self.adaptive
-            else {}
-        )
+        if not self.adaptive:
+            return {}
+        return {"augment_probability": float(self.adaptive.probability.numpy())}
 
     def infer_at(self, image_size: Sequence[int]) -> None:
         """Refuses any size but the generator's own."""
@@ -286,10 +282,8 @@ class GAN(StoredModel):
 
     def _discriminate(self, network: keras.Model, images: Tensor, conditions: Tensors) -> Tensor:
         """Returns the logits of `images`, with any "source" or "label" in `conditions`."""
-        views = [
-            *([conditions["source"]] if "source" in conditions else []),
-            at_least_float32(images),
-        ]
+        sources = [conditions["source"]] if "source" in conditions else []
+        views = [*sources, at_least_float32(images)]
         if self.augment:
             views = diff_augment(views, self.adaptive.probability.value if self.adaptive else 1.0)
         seen = ops.concatenate(views, axis=-1)

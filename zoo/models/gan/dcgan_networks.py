@@ -49,7 +49,6 @@ def dcgan_discriminator(
         count = filters * min(2**step, _WIDEST)
         features = resample(features, count, f"down{step}", norm if step else None)
         features = keras.layers.LeakyReLU(0.2)(features)
-    logits = keras.layers.Dense(1, name="logit", **normal_initializer())(
-        keras.layers.Flatten()(features)
-    )
+    dense = keras.layers.Dense(1, name="logit", **normal_initializer())
+    logits = dense(keras.layers.Flatten()(features))
     return keras.Model(images, logits, name="dcgan_discriminator")

@@ -49,18 +49,16 @@ class FakePool(keras.Layer):
         """Stores fakes `[b, H, W, C]`, and returns as many, old or new, to discriminate."""
         count, size, filled = ops.shape(fakes)[0], self.images.shape[0], self.filled.value
         coins, picks = ops.unstack(random.uniform([count, 2]), axis=1)
-        places = ops.cast(replicas.first_position(fakes), "float32") + ops.arange(
-            count, dtype="float32"
-        )
+        first = ops.cast(replicas.first_position(fakes), "float32")
+        places = first + ops.arange(count, dtype="float32")
         has_room = filled + places < size
         swaps = ~has_room & (coins < 0.5) & (filled > 0)
         slots = ops.cast(ops.where(has_room, filled + places, picks * filled), "int32")
         shown = ops.where(swaps[:, None, None, None], gather(self.images.value, slots), fakes)
 
         # Of several that want one slot, the last in the global batch gets it.
-        claims = ops.one_hot(ops.where(has_room | swaps, slots, -1), size, dtype="float32") * (
-            places[:, None] + 1
-        )
+        wanted = ops.one_hot(ops.where(has_room | swaps, slots, -1), size, dtype="float32")
+        claims = wanted * (places[:, None] + 1)
         latest = ops.maximum(ops.max(claims, 0), 0)
         latest = ops.max(replicas.stack(latest), 0) if replicas.count() > 1 else latest
         wins = ops.cast((claims > 0) & (claims == latest), fakes.dtype)

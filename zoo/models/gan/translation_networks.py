@@ -53,9 +53,8 @@ def resnet_generator(
     ) -> keras.KerasTensor:
         margins = [(0, 0), (side // 2,) * 2, (side // 2,) * 2, (0, 0)]
         padded = keras.ops.pad(features, margins, "reflect")
-        return keras.layers.Conv2D(count, side, stride, name=name, **normal_initializer(), **more)(
-            padded
-        )
+        layer = keras.layers.Conv2D(count, side, stride, name=name, **normal_initializer(), **more)
+        return layer(padded)
 
     def activated(features: keras.KerasTensor, name: str) -> keras.KerasTensor:
         return keras.layers.ReLU()(normed(features, norm, name))

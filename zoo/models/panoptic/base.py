@@ -74,9 +74,8 @@ class PanopticTaskModel(TaskModel):
     def unpack(self, batch: Batch) -> tuple[Any, Any, Any]:
         """Takes one dict, or `(images, labels)` with the labels in a dict."""
         images, labels, sample_weight = super().unpack(batch)
-        if sample_weight is not None or not isinstance(
-            images if labels is None else labels, Mapping
-        ):
+        has_dict = isinstance(images if labels is None else labels, Mapping)
+        if sample_weight is not None or not has_dict:
             raise UserError(
                 f"A batch must be a dict of image, {', '.join(self.label_keys)}, or a pair of "
                 "images and such a dict, without sample weights."

@@ -62,10 +62,8 @@ def follow_motion(
     Returns:
         The instances' ids, `[N]`, and the tracks for the next frame.
     """
-    count, rows = (
-        ops.shape(segments.classes)[0],
-        ops.arange(ops.shape(tracks.ids)[0], dtype="int32"),
-    )
+    count = ops.shape(segments.classes)[0]
+    rows = ops.arange(ops.shape(tracks.ids)[0], dtype="int32")
     origins = instances.means(points + motion, segments.instance_map, count)
     distances = ops.sum((origins[:, None] - tracks.centers) ** 2, axis=-1)
     fits = (segments.classes[:, None] == tracks.classes) & (distances < tracks.box_areas)
@@ -101,14 +99,13 @@ def stitch(
     """
     carried = instances.assign(points + offsets, segments.instance_map > 0, tracks.centers)
     shape = ops.shape(segments.classes)[0] + 1, ops.shape(tracks.ids)[0] + 1
-    shared = instances.pair_sums(ops.ones_like(carried), segments.instance_map, carried, shape)[
-        1:, 1:
-    ]
+    overlaps = instances.pair_sums(ops.ones_like(carried), segments.instance_map, carried, shape)
+    shared = overlaps[1:, 1:]
     unions = ops.sum(shared, 1, keepdims=True) + ops.sum(shared, 0) - shared
     iou = ops.where(segments.classes[:, None] == tracks.classes, shared / ops.maximum(unions, 1), 0)
     matches = _best(iou, axis=1)
-    rivals = instances.paint(_best(iou, axis=0), matches + 1)
-    is_mutual = rivals == ops.arange(ops.shape(matches)[0], dtype="int32")
+    matched_back = instances.paint(_best(iou, axis=0), matches + 1)
+    is_mutual = matched_back == ops.arange(ops.shape(matches)[0], dtype="int32")
     matches = ops.where(is_mutual, matches, _NO_TRACK)
     seen = _tracks_of(segments, points, matches, tracks)
     return seen.ids, seen

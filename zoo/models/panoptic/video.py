@@ -91,9 +91,8 @@ class MotionDeepLab(DeepLabTracker):
     ) -> tuple[Tensors, Tensor]:
         centers = tracks.centers[tracks.ages == 0]
         heatmap = instances.heatmap(centers, size_of(image), self.sigma)[None, ..., None]
-        return self._maps(
-            image, _previous_or_current(previous, image), heatmap, training=False
-        ), image
+        previous = _previous_or_current(previous, image)
+        return self._maps(image, previous, heatmap, training=False), image
 
     def _maps(self, images: Tensor, previous: Tensor, heatmaps: Tensor, training: bool) -> Tensors:
         further = ops.concatenate(
@@ -131,9 +130,8 @@ class ViPDeepLab(DeepLabTracker):
             self.backbone.features(self._padded(batch[key]), training=training)
             for key in ("image", "other_image")
         )
-        return self._heads(current, training) | self._offsets_back(
-            following, current["P5"], training
-        )
+        maps = self._heads(current, training)
+        return maps | self._offsets_back(following, current["P5"], training)
 
     def _kept_channels(self) -> int:
         return self.backbone.channels["P5"]
@@ -142,9 +140,8 @@ class ViPDeepLab(DeepLabTracker):
         self, image: Tensor, previous: Tensor, tracks: Tracks
     ) -> tuple[Tensors, Tensor]:
         features = self.backbone.features(image, training=False)
-        back = self._offsets_back(
-            features, _previous_or_current(previous, features["P5"]), training=False
-        )
+        earlier = _previous_or_current(previous, features["P5"])
+        back = self._offsets_back(features, earlier, training=False)
         return self._heads(features, training=False) | back, features["P5"]
 
     def _offsets_back(self, features: Tensors, earlier: Tensor, training: bool) -> Tensors:

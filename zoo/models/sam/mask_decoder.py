@@ -24,10 +24,8 @@ class MaskDecoder(keras.Layer):
         self.blocks = [_TwoWayBlock(width, not n, name=f"block{n}") for n in range(_DEPTH)]
         self.final_attention = MultiHeadAttention(width, _HEADS, width // 2)
         self.final_norm = LayerNorm(width)
-        self.upscale_conv1, self.upscale_conv2 = (
-            _Upscale(width, width // 4),
-            _Upscale(width // 4, width // 8),
-        )
+        self.upscale_conv1 = _Upscale(width, width // 4)
+        self.upscale_conv2 = _Upscale(width // 4, width // 8)
         self.upscale_norm = LayerNorm(width // 4, EPSILON)
         self.mask_heads = [MLP([*[width] * 3, width // 8], name=f"mask{n}") for n in range(_MASKS)]
         self.iou_head = MLP([*[width] * 3, _MASKS])

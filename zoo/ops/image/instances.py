@@ -102,9 +102,8 @@ def assign(points: Tensor, takes_part: Tensor, centers: Tensor) -> Tensor:
     def compare(index: int | Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
         min_distance, nearest = state
         distances = ops.square(y - centers[index, 0]) + ops.square(x - centers[index, 1])
-        return ops.minimum(distances, min_distance), ops.where(
-            distances < min_distance, index + 1, nearest
-        )
+        closest = ops.minimum(distances, min_distance)
+        return closest, ops.where(distances < min_distance, index + 1, nearest)
 
     start = ops.zeros_like(y) + np.inf, ops.zeros_like(y, "int32")
     _, nearest = repeat(ops.shape(centers)[0], compare, start)
