@@ -47,6 +47,12 @@ def test_padding_and_the_kernels_change_no_loss(name):
     batch["boxes"][batch["classes"] < 0] = [5, 5, 40, 40]
     pair = batch.pop("image"), batch
     assert ops.stock_kernels()(mean_losses)(model, pair) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("name", ["RetinaNet", "CascadeMaskRCNN"])
+def test_the_last_layers_patterns_match_weights_of_the_heads_only(name):
+    model = detector(name)
+    assert model.last_layers.keys() == {"semantic", "instance"}
     for pattern in model.last_layers.values():
         assert all("backbone" not in each for each in matching(pattern, named_variables(model)))
 

@@ -38,9 +38,16 @@ def test_the_order_of_objects_does_not_count_and_each_decoder_layer_does():
     assert whole["giou_loss"] > 1.5 * losses(batch, auxiliary_losses=False)["giou_loss"]
 
 
-@pytest.mark.parametrize("options", [{"filters": 6}, {"heads": 3}, {"short_side": 32}])
-def test_arguments_that_cannot_work(options):
-    with pytest.raises(UserError):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"filters": 6}, "a multiple of 4"),
+        ({"heads": 3}, "of the 3 heads"),
+        ({"short_side": 32}, "Leave short_side out"),
+    ],
+)
+def test_arguments_that_cannot_work(options, message):
+    with pytest.raises(UserError, match=message):
         detectors.detector("DETR", **options)
 
 

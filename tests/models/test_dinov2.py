@@ -63,6 +63,9 @@ def test_the_published_weights_tell_aeroplanes_from_other_things(pretrained, voc
 
     plane, other_plane, monitor, dog = map(embedded, ["000032", "000033", "000039", "000063"])
     assert np.dot(plane, other_plane) > 0.2 + max(np.dot(plane, monitor), np.dot(plane, dog))
+
+
+def test_a_gans_feature_network_gives_its_embeddings(pretrained):
     network = evaluation.FeatureNetwork.named("DINOv2Small", 64)
     images = np.random.default_rng(0).integers(0, 256, (2, 64, 64, 3), np.uint8)
     np.testing.assert_allclose(network(images), pretrained.embed(images), atol=1e-4)
@@ -118,8 +121,8 @@ def test_the_light_head_takes_any_size(size):
     model.compile("sgd", run_eagerly=True)
     images, masks = labelled_images(2, size)
     assert model(images).shape == (2, *size, 3)
-    weighted = model.test_on_batch(images, masks, np.ones(masks.shape, "f4"))
-    assert 0 < weighted == pytest.approx(model.test_on_batch(images, masks))
+    doubled = model.test_on_batch(images, masks, np.full(masks.shape, 2, "f4"))
+    assert 0 < doubled == pytest.approx(2 * model.test_on_batch(images, masks))
 
 
 def test_mistakes():

@@ -59,7 +59,8 @@ def test_cached_tokens_give_the_same_losses():
     model, (images, masks) = eomt(points=None), labelled_images(2, (30, 45))
     model.compile()
     batch = {"image": tf.constant(images), "mask": tf.constant(masks)}
-    cached = model.compute_losses(batch | {"encoded": model.encode(images)}, False)
+    blank = {"image": tf.zeros_like(images), "encoded": model.encode(images)}
+    cached = model.compute_losses(batch | blank, False)
     np.testing.assert_allclose([*cached.values()], [*model.compute_losses(batch, False).values()])
     assert {id(each) for each in model.backbone.encoder.blocks[0].weights} < {
         *map(id, model.encoder_weights)

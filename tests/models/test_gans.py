@@ -203,5 +203,8 @@ def test_what_does_not_fit_is_named(name, options, message):
 def test_a_pair_of_two_sizes_is_refused():
     with pytest.raises(UserError, match=r"makes \(32, 32, 3\) and .* takes \(64, 64, 3\)"):
         models.DCGAN(models.dcgan_generator((32, 32, 3)), models.dcgan_discriminator((64, 64, 3)))
+
+
+def test_an_adversarial_loss_cannot_be_registered_twice():
     with pytest.raises(UserError, match="already"):
         losses.register_adversarial_loss("hinge", None)

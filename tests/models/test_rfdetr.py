@@ -33,7 +33,14 @@ def test_it_reads_several_blocks_of_a_dinov2_and_has_no_more_queries_than_cells(
     assert found["count"] == 6
 
 
-@pytest.mark.parametrize("options", [{"filters": 6}, {"cross_heads": 3}, {"stretch": True}])
-def test_arguments_that_cannot_work(options):
-    with pytest.raises(UserError):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"filters": 6}, "a multiple of 4"),
+        ({"cross_heads": 3}, "of the 3 heads"),
+        ({"stretch": True}, "needs an image_size"),
+    ],
+)
+def test_arguments_that_cannot_work(options, message):
+    with pytest.raises(UserError, match=message):
         detectors.detector("RFDETR", **options)
