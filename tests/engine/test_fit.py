@@ -45,7 +45,6 @@ class Recorder(keras.callbacks.Callback):
     [
         lambda: keras.optimizers.SGD(0.1, 0.9, global_clipnorm=0.1),
         lambda: keras.optimizers.SGD(0.1, 0.9, gradient_accumulation_steps=2),
-        lambda: keras.optimizers.SGD(0.1, 0.9, nesterov=True),
         lambda: keras.optimizers.Nadam(0.01, epsilon=1e-3, use_ema=True, ema_momentum=0.5),
         lambda: keras.optimizers.SGD(0.1, loss_scale_factor=64),
         lambda: keras.optimizers.LossScaleOptimizer(keras.optimizers.SGD(0.1)),

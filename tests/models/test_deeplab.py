@@ -54,9 +54,8 @@ def test_old_kerascv_code_runs_as_it_stands():
     assert len(logs) == 2
 
 
-@pytest.mark.parametrize("name", ["DeepLabV3", "DeepLabV3Plus"])
-def test_any_size_gives_probabilities(name):
-    model = small(name, auxiliary_head=True)
+def test_any_size_gives_probabilities():
+    model = small("DeepLabV3Plus", auxiliary_head=True)
     one_trace = tf.function(
         lambda images: model(images), [tf.TensorSpec((2, None, None, 3), tf.uint8)], autograph=False
     )

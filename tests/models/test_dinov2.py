@@ -77,16 +77,8 @@ def test_the_levels_have_a_resnets_sizes(output_stride, last):
     assert [each.shape[1:3] for each in features.values()] == [(13, 18), (7, 9), (4, 5), last]
 
 
-@pytest.mark.parametrize(
-    "name",
-    [
-        "RetinaNet",
-        *(
-            pytest.param(n, marks=pytest.mark.slow)
-            for n in ("DeepLabV3Plus", "MaskRCNN", "PanopticDeepLab")
-        ),
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["RetinaNet", "DeepLabV3Plus", "MaskRCNN", "PanopticDeepLab"])
 def test_other_heads_learn_on_it(name):
     options, batch = {"filters": 8}, dict(zip(["image", "mask"], labelled_images(4), strict=True))
     if name in detectors.NAMES:

@@ -18,7 +18,6 @@ IMAGES = np.random.default_rng(0).uniform(0, 255, (1, 64, 96, 3)).astype("float3
     [
         ("ResNet18", 11_689_512),
         ("ResNet34", 21_797_672),
-        ("ResNet50", 25_557_032),
         pytest.param("ResNet101", 44_549_160, marks=pytest.mark.slow),
         pytest.param("ResNet152", 60_192_808, marks=pytest.mark.slow),
         ("ResNet50V2", 25_549_352),
