@@ -61,12 +61,13 @@ def test_every_public_name_has_a_docstring_of_its_own():
 
 
 def is_inherited(owner, key):
-    """An override, or a method of the protocol that its class follows, is described there."""
-    return any(hasattr(base, key) for base in (*owner.__mro__[1:], evaluation.Evaluator))
+    """An override is described in its base class."""
+    return any(hasattr(base, key) for base in owner.__mro__[1:])
 
 
 def test_every_entry_point_has_an_example():
-    assert [each for each in ENTRY_POINTS if ">>> " not in each.__doc__] == []
+    examples_in = doctest.DocTestParser().get_examples
+    assert [each for each in ENTRY_POINTS if not examples_in(each.__doc__)] == []
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda example: example.name)

@@ -1,4 +1,4 @@
-"""The errors that end a command with one message and no traceback."""
+"""The errors that end a command with one message and no traceback, and their wording."""
 
 import difflib
 from collections.abc import Iterable
@@ -31,6 +31,11 @@ def first_few(items: Iterable[str], limit: int = 5) -> str:
     listed = list(items)
     rest = f" and {len(listed) - limit} more" if len(listed) > limit else ""
     return ", ".join(listed[:limit]) + rest
+
+
+def counted(count: int, singular: str, plural: str | None = None) -> str:
+    """Returns "1 image" or "2 images". With a verb, give both: "image has", "images have"."""
+    return f"{count} {singular if count == 1 else plural or singular + 's'}"
 
 
 def first_line(error: BaseException) -> str:

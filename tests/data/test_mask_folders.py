@@ -274,3 +274,14 @@ def test_an_extra_sets_void_does_not_become_a_class(tmp_path):
         opened(main, extra_train=extra)
     mask = opened(main, extra_train=extra, mask_format="index").train[-1].read()["mask"]
     np.testing.assert_array_equal(mask, 255 * BINARY)
+
+
+def test_palette_has_vocs_published_colours():
+    published = {
+        1: (128, 0, 0),
+        2: (0, 128, 0),
+        3: (128, 128, 0),
+        8: (64, 0, 0),
+        255: (224, 224, 192),
+    }
+    assert {label: tuple(PALETTE[label]) for label in published} == published

@@ -6,7 +6,6 @@ import pytest
 import tensorflow as tf
 from PIL import Image
 
-from zoo.data.palette import PALETTE
 from zoo.ops.image.resizing import (
     resize_and_crop,
     resize_bicubic,
@@ -33,17 +32,6 @@ def test_training_scale(size, training_size, multiple, expected):
     assert (
         tuple(size_at_scale(unknown_while_tracing, training_size, 1, multiple).numpy()) == expected
     )
-
-
-def test_palette_has_vocs_published_colours():
-    published = {
-        1: (128, 0, 0),
-        2: (0, 128, 0),
-        3: (128, 128, 0),
-        8: (64, 0, 0),
-        255: (224, 224, 192),
-    }
-    assert {label: tuple(PALETTE[label]) for label in published} == published
 
 
 def test_the_argmax_in_chunks_is_that_of_the_resized_logits():

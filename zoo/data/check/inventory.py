@@ -9,14 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from zoo.data.check.findings import Problem
-from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_lists import CLASS_FILES
 from zoo.data.readers.images.decoder import is_image
 from zoo.data.readers.layout.finding import HIDDEN, is_run, walk
 from zoo.data.readers.layout.pairing import LABEL_WORDS, SPLIT_WORD
 from zoo.data.readers.layout.split_lists import is_split_list, listed_names
 from zoo.data.records import Dataset, Record
-from zoo.errors import first_few
+from zoo.errors import counted, first_few
 
 _log = logging.getLogger(__name__)
 

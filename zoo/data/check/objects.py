@@ -8,9 +8,8 @@ import numpy as np
 from zoo.data import rle
 from zoo.data.check.findings import Findings, Problem, absent_classes, summed
 from zoo.data.objects import Objects
-from zoo.data.plurals import counted
 from zoo.data.records import Dataset, Record
-from zoo.errors import UserError, first_few
+from zoo.errors import UserError, counted, first_few
 
 _OVERSHOOT = 0.05  # Of the image's side.
 _WARNINGS = {

@@ -17,12 +17,11 @@ from zoo.data import memo
 from zoo.data.check import masks, objects
 from zoo.data.check.findings import Findings, Problem, absent_classes, summed
 from zoo.data.clips import size_change
-from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import read_image, reduced_jpeg, storage_of
 from zoo.data.readers.images.decoding import PLAIN
 from zoo.data.readers.layout.finding import walk
 from zoo.data.records import Dataset, Record
-from zoo.errors import first_few
+from zoo.errors import counted, first_few
 
 _DARK, _DIM = 16, 128
 _CHUNK_SIZE = 8

@@ -10,9 +10,8 @@ from zoo.config.sections.data import DataConfig
 from zoo.data import Dataset
 from zoo.data.check import cached_check, check_dataset
 from zoo.data.check.inventory import inventory
-from zoo.data.plurals import counted
 from zoo.data.sources.registered import is_registered
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 
 _log = logging.getLogger(__name__)
 

@@ -12,8 +12,7 @@ from typing import Any, TypeVar
 import pydantic
 
 from zoo import limits
-from zoo.data.plurals import counted
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 from zoo.files import read_start, read_text
 
 

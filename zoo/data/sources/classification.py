@@ -7,7 +7,6 @@ from pathlib import Path
 
 from zoo.config.tasks.classification import ClassificationData
 from zoo.data.clips import in_natural_order
-from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_folders import ClassFolders, LabelledSplit
 from zoo.data.readers.classes.label_tables import LabelTables
 from zoo.data.readers.layout.finding import NoDataError, find_dataset
@@ -16,7 +15,7 @@ from zoo.data.records import Dataset, Record
 from zoo.data.sources.base import DataSource, Request, register_source
 from zoo.data.sources.locating import layout_error
 from zoo.data.sources.splitting import Splits, shuffled, stored_name
-from zoo.errors import UserError, first_few
+from zoo.errors import UserError, counted, first_few
 
 Layout = tfds.TfdsImages | LabelTables | ClassFolders
 _EXPECTED = "a folder of images for each class, a CSV file of images and labels, or a TFDS set"

@@ -8,10 +8,9 @@ import keras
 from zoo import remote
 from zoo.config import InferenceConfig
 from zoo.config.tasks.base import BEST_F1
-from zoo.data.plurals import counted
 from zoo.data.readers.images.decoding import Decoding
 from zoo.data.writers.formats import FOLDER
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 from zoo.runs.source import default_output_root
 from zoo.serving import Predictor
 from zoo.tasks import Task

@@ -8,13 +8,12 @@ import unicodedata
 from collections.abc import Callable, Collection
 from pathlib import Path, PureWindowsPath
 
-from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_folders import LabelledSplit, split_of
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, is_image
 from zoo.data.readers.layout.finding import entries, files_below, subfolders
 from zoo.data.readers.tables import Row, read_rows
 from zoo.data.records import Record
-from zoo.errors import UserError, first_few, suggestion
+from zoo.errors import UserError, counted, first_few, suggestion
 
 _FILE = r"(?=.)(image|img|file|photo)?[ _]?(s|id|name|path|file|filename)?"
 _LABEL = r"(label|class|classe|category|categorie|tag|target)s?([ _]?names?)?"

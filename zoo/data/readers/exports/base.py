@@ -11,7 +11,6 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import unquote
 
-from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import is_image
 from zoo.data.readers.layout.finding import entries, files_below, subfolders
 from zoo.data.readers.layout.pairing import LABEL_WORDS, SPLIT, SPLIT_WORD, WHOLE, without_suffix
@@ -19,7 +18,7 @@ from zoo.data.readers.layout.patterns import below, plain_name
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.data.records import Listing, unreadable_objects
-from zoo.errors import UserError, first_few
+from zoo.errors import UserError, counted, first_few
 
 _MAX_FILES = 20
 _UPLOAD_MARK = re.compile(r"^[0-9a-f]{8}-")  # Label Studio's, before a file's own name.

@@ -7,12 +7,11 @@ from typing import Any
 import numpy as np
 
 from zoo.data import rle
-from zoo.data.plurals import counted
 from zoo.data.readers import json_files
 from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile, ExportFormat
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 
 _SHAPES = ("rectangle", "polygon", "ellipse", "brush")
 

@@ -7,8 +7,7 @@ import numpy as np
 from PIL import ExifTags, Image
 
 from zoo.config.sections.data import DataConfig
-from zoo.data.plurals import counted
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 
 
 @dataclasses.dataclass(frozen=True)

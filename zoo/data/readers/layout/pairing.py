@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import NamedTuple
 
-from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_lists import find_class_list
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, is_image
 from zoo.data.readers.layout.finding import (
@@ -18,7 +17,7 @@ from zoo.data.readers.layout.finding import (
     subfolders,
 )
 from zoo.data.readers.layout.patterns import ANY_NAME, Pattern, below, name_of, pattern
-from zoo.errors import first_few
+from zoo.errors import counted, first_few
 
 WHOLE = "all"
 IMAGE_WORDS = "images?|imgs?|img_dir|jpegimages|pngimages|frames|photos|pictures"

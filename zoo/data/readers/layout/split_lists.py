@@ -12,12 +12,11 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from zoo.config.sections.data import DataConfig
-from zoo.data.plurals import counted
 from zoo.data.readers.layout.finding import entries, is_run, spellings, subfolders
 from zoo.data.readers.layout.pairing import SPLIT, WHOLE, without_suffix
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.records import Listing, Record
-from zoo.errors import UserError, first_few
+from zoo.errors import UserError, counted, first_few
 from zoo.files import read_text
 
 _log = logging.getLogger(__name__)

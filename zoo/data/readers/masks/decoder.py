@@ -11,7 +11,6 @@ import numpy as np
 from PIL import Image
 
 from zoo.data.palette import PALETTE
-from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_lists import Color
 from zoo.data.readers.images.decoder import (
     PackedFile,
@@ -20,7 +19,7 @@ from zoo.data.readers.images.decoder import (
     open_picture,
     turned_upright,
 )
-from zoo.errors import UserError, first_few
+from zoo.errors import UserError, counted, first_few
 
 
 @dataclasses.dataclass(frozen=True)

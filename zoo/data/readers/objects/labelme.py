@@ -13,7 +13,6 @@ import pydantic
 from zoo import limits
 from zoo.data import rle
 from zoo.data.objects import BACKGROUND_NAMES, Entry, Objects
-from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import HeldPicture, upright_size
 from zoo.data.readers.json_files import Document, mentions, read_as
 from zoo.data.readers.layout.finding import files_below
@@ -21,7 +20,7 @@ from zoo.data.readers.layout.pairing import LabelKind, PairedReader, find_split_
 from zoo.data.readers.masks.decoder import read_mask
 from zoo.data.readers.objects.shapes import box_around
 from zoo.data.records import Listing, Record, unreadable_objects
-from zoo.errors import UserError, first_few
+from zoo.errors import UserError, counted, first_few
 
 _MIN_POINTS = {
     "polygon": 3,

@@ -5,12 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from zoo.data.plurals import counted
 from zoo.data.readers.layout.pairing import PairedReader
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape
 from zoo.data.records import Listing, unreadable_objects
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 from zoo.files import read_text
 
 _NUMBER = r"[-+]?[\d.]+(?:e[-+]?\d+)?"

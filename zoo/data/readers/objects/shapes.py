@@ -10,10 +10,9 @@ import numpy as np
 from zoo import limits
 from zoo.data import rle
 from zoo.data.objects import Entry, Objects
-from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import upright_size
 from zoo.data.records import Record, unreadable_objects
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 
 Size = tuple[int, int]
 

@@ -12,7 +12,6 @@ from defusedxml import ElementTree
 from zoo import limits
 from zoo.data import rle
 from zoo.data.objects import Entry, Objects
-from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import missing_file
 from zoo.data.readers.layout.pairing import (
     WHOLE,
@@ -24,7 +23,7 @@ from zoo.data.readers.layout.pairing import (
 from zoo.data.readers.masks.decoder import read_instances
 from zoo.data.readers.masks.voc import VOC, VocFolder
 from zoo.data.records import Listing, Record
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 
 _INSTANCES = "SegmentationObject"
 _LISTS = ("ImageSets/Main", VOC.lists)

@@ -15,7 +15,6 @@ from zoo import limits
 from zoo.config import yaml_files
 from zoo.data import rle
 from zoo.data.objects import Entry, Objects
-from zoo.data.plurals import counted
 from zoo.data.readers.classes.class_lists import CLASS_FILES, ClassList, find_class_list
 from zoo.data.readers.images.decoder import upright_size
 from zoo.data.readers.layout.finding import NoDataError, entries, files_below, spellings
@@ -30,7 +29,7 @@ from zoo.data.readers.layout.pairing import (
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.readers.objects.shapes import box_around
 from zoo.data.records import Listing, Record, unreadable_objects
-from zoo.errors import UserError, first_few
+from zoo.errors import UserError, counted, first_few
 from zoo.files import read_lines, read_start, read_text
 
 _log = logging.getLogger(__name__)

@@ -6,12 +6,11 @@ from typing import Any
 import numpy as np
 
 from zoo.data.objects import Entry, Objects
-from zoo.data.plurals import counted
 from zoo.data.readers.images.decoder import HeldPicture, open_picture
 from zoo.data.readers.tfrecords.index import Example, ExampleImage, Features
 from zoo.data.records import Record
 from zoo.data.rle import Rle
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 
 _TEXTS = ("text", "mask")
 _MAX_FRACTION = 2  # A coordinate past this is in pixels, and not a fraction that overshoots.
