@@ -1,4 +1,3 @@
-import contextlib
 import gc
 import logging
 import os
@@ -18,7 +17,7 @@ import pytest  # noqa: E402
 import tensorflow as tf  # noqa: E402
 
 from tests.support import parts  # noqa: E402
-from tests.support.tensors import unoptimised_graphs  # noqa: E402
+from tests.support.tensors import direct_eager_ops, unoptimised_graphs  # noqa: E402
 from zoo.data.demo.voc_folder import write_scenes  # noqa: E402
 from zoo.ops import accelerators  # noqa: E402
 
@@ -70,11 +69,13 @@ def _seeded():
 
 
 @pytest.fixture(autouse=True)
-def _graphs_as_traced(request):
-    """Spares the quick tests of models the graph optimiser. Those of recipes and layers keep it."""
+def _little_overhead(request):
+    """Spares the quick tests of models TensorFlow's optimisers. All others run as users do."""
     is_quick = not request.node.get_closest_marker("slow")
-    spared = is_quick and request.path.parent.name in ("contracts", "engine", "models")
-    with unoptimised_graphs() if spared else contextlib.nullcontext():
+    if is_quick and request.path.parent.name in ("contracts", "engine", "models"):
+        with unoptimised_graphs(), direct_eager_ops():
+            yield
+    else:
         yield
 
 

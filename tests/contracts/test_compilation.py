@@ -13,7 +13,7 @@ from zoo.ops import random
 
 TOYS = ["void, dropout, norm and regulariser", "accumulation and steps per call", "toy GAN"]
 UNDER_XLA_IN_CI = [
-    *("Classifier", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "PanopticEoMT", "MotionDeepLab"),
+    *("Classifier", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "PanopticEoMT", "DeepLabV3Plus"),
     *("DCGAN", *TOYS),
 ]
 BFLOAT16 = [*cases.PICKED_BY_AUTO[1:], "DeepLabV3Plus", "RetinaNet", "MaskRCNN", "DCGAN"]

@@ -95,16 +95,16 @@ def test_export_equals_predict(name, views, without_zoo, tmp_path):
         assert np.mean(np.load(tmp_path / f"{size}.npy")[1] != predicted) < 1e-3
 
 
-SERVE_DETECTORS = """
-import pathlib, sys
+SERVE_DETECTOR = """
+import sys
 import numpy as np, tensorflow as tf
 
-for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
-    inputs = tf.io.read_file(str(folder.with_name("inputs")))
-    model = tf.saved_model.load(folder)
-    serve = model.signatures["serving_default"]
-    answer = serve(inputs=tf.io.parse_tensor(inputs, serve.inputs[0].dtype))
-    np.savez(folder.with_name("answer.npz"), **answer)
+folder = sys.argv[1]
+inputs = tf.io.read_file(f"{folder}/inputs")
+model = tf.saved_model.load(f"{folder}/saved_model")
+serve = model.signatures["serving_default"]
+answer = serve(inputs=tf.io.parse_tensor(inputs, serve.inputs[0].dtype))
+np.savez(f"{folder}/answer.npz", **answer)
 """
 DETECTOR_INPUTS = {
     "RetinaNet": ("image_tensor", None),
@@ -114,42 +114,44 @@ DETECTOR_INPUTS = {
 }
 
 
-@pytest.fixture(scope="module")
-def served(without_zoo, tmp_path_factory):
-    """For each detector, a folder with `predict`'s files and the exported model's answer."""
-    root = tmp_path_factory.mktemp("detectors")
-    for name, (input_type, batch_size) in DETECTOR_INPUTS.items():
-        (folder := root / name / "in").mkdir(parents=True)
-        sizes = [(150, 90), (150, 90) if input_type == "image_tensor" else (40, 75)]
-        for file, size in zip(["0.jpg", "1.png"], sizes, strict=True):
-            image = detectors.images_with_objects([3], size, seed=int(file[0]))["image"][0]
-            Image.fromarray(image.astype(np.uint8)).save(folder / file)
-        paths = sorted(folder.iterdir())
-        inputs = [path.read_bytes() for path in paths]
-        if input_type == "image_tensor":
-            inputs = np.stack([Image.open(path) for path in paths])
-        elif input_type == "tf_example":
-            features = [{"image/encoded": {"bytes_list": {"value": [each]}}} for each in inputs]
-            inputs = [
-                tf.train.Example(features={"feature": f}).SerializeToString() for f in features
-            ]
-        (root / name / "inputs").write_bytes(tf.io.serialize_tensor(inputs).numpy())
+def serve_detector(name, without_zoo, root):
+    """Writes `predict`'s files for two images, and the exported model's answer."""
+    input_type, batch_size = DETECTOR_INPUTS[name]
+    (folder := root / "in").mkdir()
+    sizes = [(150, 90), (150, 90) if input_type == "image_tensor" else (40, 75)]
+    for file, size in zip(["0.jpg", "1.png"], sizes, strict=True):
+        image = detectors.images_with_objects([3], size, seed=int(file[0]))["image"][0]
+        Image.fromarray(image.astype(np.uint8)).save(folder / file)
+    paths = sorted(folder.iterdir())
+    inputs = [path.read_bytes() for path in paths]
+    if input_type == "image_tensor":
+        inputs = np.stack([Image.open(path) for path in paths])
+    elif input_type == "tf_example":
+        features = [{"image/encoded": {"bytes_list": {"value": [each]}}} for each in inputs]
+        inputs = [tf.train.Example(features={"feature": f}).SerializeToString() for f in features]
+    (root / "inputs").write_bytes(tf.io.serialize_tensor(inputs).numpy())
 
-        ids = [0, 1, 2] if name == "RetinaNet" else [3, 7, 90]
-        model = liven(detectors.detector(name, image_size=(60, 80), category_ids=ids))
-        selection = models.Selection(max_detections=12)
-        predictor = serving.DetectionPredictor(model, selection, input_type, batch_size)
-        serving.predict_files(predictor, folder, root / name / "out")
-        serving.export_model(predictor, root / name / "saved_model")
-    without_zoo(SERVE_DETECTORS, root)
-    return root
+    ids = [0, 1, 2] if name == "RetinaNet" else [3, 7, 90]
+    model = liven(detectors.detector(name, image_size=(60, 80), category_ids=ids))
+    selection = models.Selection(max_detections=12)
+    predictor = serving.DetectionPredictor(model, selection, input_type, batch_size)
+    serving.predict_files(predictor, folder, root / "out")
+    serving.export_model(predictor, root / "saved_model")
+    without_zoo(SERVE_DETECTOR, root)
 
 
-@pytest.mark.parametrize("name", DETECTOR_INPUTS)
-def test_an_exported_detector_equals_predict_in_model_gardens_terms(name, served):
-    entries = json.loads((served / name / "out" / "detections.json").read_text())
-    answers = np.load(served / name / "answer.npz")
-    for index, path in enumerate(sorted((served / name / "in").iterdir())):
+@pytest.mark.parametrize(
+    "name",
+    [
+        *("RetinaNet", "MaskRCNN"),
+        *(pytest.param(name, marks=pytest.mark.slow) for name in ("FasterRCNN", "CascadeRCNN")),
+    ],
+)
+def test_an_exported_detector_equals_predict_in_model_gardens_terms(name, without_zoo, tmp_path):
+    serve_detector(name, without_zoo, tmp_path)
+    entries = json.loads((tmp_path / "out" / "detections.json").read_text())
+    answers = np.load(tmp_path / "answer.npz")
+    for index, path in enumerate(sorted((tmp_path / "in").iterdir())):
         own = [each for each in entries if each["file_name"] == path.name]
         answer = {key: value[index] for key, value in answers.items()}
         original, target, scale, offset = answer.pop("image_info")

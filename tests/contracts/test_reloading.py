@@ -6,7 +6,7 @@ import pytest
 
 from tests.contracts import cases
 from tests.support import detectors, gans, panoptic, processes
-from tests.support.tensors import liven
+from tests.support.tensors import direct_eager_ops, liven
 from zoo import models
 
 RELOAD = """
@@ -154,7 +154,8 @@ def assert_reloads(name, expected, found):
 
 @pytest.fixture(scope="module")
 def every_model(tmp_path_factory):
-    return before_and_after(tmp_path_factory.mktemp("models"), EVERY_MODEL)
+    with direct_eager_ops():
+        return before_and_after(tmp_path_factory.mktemp("models"), EVERY_MODEL)
 
 
 @pytest.mark.parametrize(("name", "backbone"), EVERY_MODEL)

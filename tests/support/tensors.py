@@ -4,6 +4,8 @@ import functools
 import keras
 import numpy as np
 import tensorflow as tf
+from tensorflow.python.eager import context
+from tensorflow.python.pywrap_tfe import TFE_ContextSetRunEagerOpAsFunction
 
 
 def relative_gap(actual, expected):
@@ -41,6 +43,20 @@ def unoptimised_graphs():
         yield
     finally:
         tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": False})
+
+
+@contextlib.contextmanager
+def direct_eager_ops():
+    """Calls each eager op's kernel directly.
+
+    TensorFlow otherwise wraps each new op in a graph, which is a third of a tiny model's time.
+    """
+    context.ensure_initialized()
+    TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, False)
+    try:
+        yield
+    finally:
+        TFE_ContextSetRunEagerOpAsFunction(context.context()._handle, True)
 
 
 def liven(model, seed=0):

@@ -95,6 +95,7 @@ def test_one_signal_saves_and_a_second_ends_at_once(scenes, tmp_path):
     assert runs.kept_steps(tmp_path)[-1] == saved
 
 
+@pytest.mark.slow  # test_resuming.py has a quick test of a full disk.
 def test_a_write_that_the_system_refuses_ends_in_one_message(own_scenes, tmp_path):
     def limit_file_size():
         resource.setrlimit(resource.RLIMIT_FSIZE, (25_000, 25_000))
