@@ -80,6 +80,7 @@ def test_a_resumed_run_ends_as_an_unbroken_one(scenes, tmp_path):
     runs.assert_same_run(tmp_path / "cut", tmp_path / "whole")
 
 
+@pytest.mark.slow  # The segmentation recipe has a quick test of the same path.
 def test_bad_labels_are_one_message_before_any_download(tmp_path):
     root = layouts.write_voc_objects(tmp_path / "pets")
     (root / "Annotations" / "a.xml").write_text("<annotation>")
@@ -131,13 +132,13 @@ def test_mask_rcnn_overfits_eight_real_images(voc2007, tmp_path, monkeypatch):
     scores = command(
         *("--model_name=MaskRCNN", f"--data_dir={root}", "--backbone=ResNet18", "--image_size=256"),
         *("--model_kwargs={'filters': 64}", "--learning_rate=1e-3", "--batch_size=2"),
-        *("--epochs=1", "--steps_per_epoch=300", "--set=data.val_split=train"),
+        *("--epochs=1", "--steps_per_epoch=600", "--set=data.val_split=train"),
         "--set=augment={scales: [1, 1], flip: false}",
         model_dir=tmp_path / "run",
         minutes=30,
         monkeypatch=monkeypatch,
     )
-    assert scores["mask_ap50"] >= 0.9
+    assert scores["mask_ap50"] >= 0.9 and scores["mask_ap"] >= 0.7
 
 
 @pytest.mark.slow(part="learn-detection")
