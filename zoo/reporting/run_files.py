@@ -10,7 +10,7 @@ from typing import Any
 
 from zoo import config, files
 from zoo.config import yaml_files
-from zoo.config.dotted import flatten
+from zoo.config.dotted import Settings, flatten
 from zoo.config.trust import SIGNATURE
 from zoo.errors import UserError
 from zoo.reporting.comparison import RunSummary
@@ -40,6 +40,11 @@ def contents(path: Path) -> dict[str, Any]:
     return {}
 
 
+def changes_behind(scores: dict[str, Any]) -> Settings:
+    """Returns the dotted settings in which the scores' evaluation differed from the run's own."""
+    return scores.get("provenance", {}).get("changed", {})
+
+
 def summary(folder: Path, name: str) -> RunSummary:
     """Reads what `zoo compare` shows of the run in `folder`, which it calls `name`."""
     stored = yaml_files.read(path) if (path := folder / "config.yaml").is_file() else None
@@ -53,7 +58,7 @@ def summary(folder: Path, name: str) -> RunSummary:
 
     # In a stored run, the latest scores may be of other data, with the run's own kept aside.
     latest = contents(folder / "metrics.json")
-    if latest.get("provenance", {}).get("changed"):
+    if changes_behind(latest):
         latest = contents(folder / "evaluations" / "own" / "metrics.json")
     scores = contents(folder / "best.json") or latest
     headlines = contents(folder / "details.json").get("headlines", [])

@@ -7,8 +7,9 @@ from typing import Any
 
 from zoo import models
 from zoo.config import RecipeConfig
-from zoo.config.dotted import Settings, flatten
+from zoo.config.dotted import flatten
 from zoo.errors import UserError
+from zoo.reporting.run_files import changes_behind
 from zoo.runs.directory import RunDirectory
 from zoo.runs.model_files import WEIGHTS_SUFFIX, save_model
 from zoo.runs.provenance import is_other_data
@@ -97,8 +98,3 @@ def is_comparable(earlier: dict[str, Any], scores: dict[str, Any], config: Recip
     is_alike = conditions | earlier["conditions"] == conditions
     is_same_data = is_other_data(changes_behind(earlier)) == is_other_data(changes_behind(scores))
     return is_alike and is_same_data and earlier["images"] == scores["images"]
-
-
-def changes_behind(scores: dict[str, Any]) -> Settings:
-    """Returns the dotted settings in which the evaluation behind them differed from the run's."""
-    return scores.get("provenance", {}).get("changed", {})

@@ -7,7 +7,7 @@ from zoo import files, remote, tasks
 from zoo.config import RecipeConfig
 from zoo.errors import UserError
 from zoo.evaluation.protocol import better_is
-from zoo.reporting.run_files import contents
+from zoo.reporting.run_files import changes_behind, contents
 from zoo.reporting.tables import score_table
 from zoo.runs import model_files
 from zoo.runs.checkpoints import Checkpoint, CheckpointFolder, DamagedCheckpointError
@@ -18,7 +18,7 @@ from zoo.runs.provenance import changed_settings, is_as_trained, provenance
 from zoo.runs.report import write_report
 from zoo.runs.scoring import MakeEvaluator, scorer_for, scoring_session
 from zoo.runs.source import configured
-from zoo.training.best_model import WeightsPattern, changes_behind, keep_if_best
+from zoo.training.best_model import WeightsPattern, keep_if_best
 from zoo.training.summaries import Summaries
 
 _log = logging.getLogger(__name__)
