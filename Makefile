@@ -1,6 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# uv compiles no modules as it installs, so Python must keep those that it compiles.
+# uv installs no bytecode. Python must cache its own, or each test process would compile it again.
 unexport PYTHONDONTWRITEBYTECODE
 
 # The parts of the slow tests, as in tests/support/parts.py. Tracing uses one core, so the parts

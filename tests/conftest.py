@@ -70,7 +70,7 @@ def _seeded():
 
 @pytest.fixture(autouse=True)
 def _little_overhead(request):
-    """Spares the quick tests of models TensorFlow's optimisers. All others run as users do."""
+    """Speeds up the quick tests of models. All other tests keep TensorFlow's default settings."""
     is_quick = not request.node.get_closest_marker("slow")
     if is_quick and request.path.parent.name in ("contracts", "engine", "models"):
         with unoptimised_graphs(), direct_eager_ops():
