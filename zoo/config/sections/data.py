@@ -64,6 +64,7 @@ class DataConfig(Section):
     dataset: str | None = None
     train_split: str = "train"
     val_split: str = "val"
+    split_rules: Literal[1, 2] = 2
     extra_train: list[ExtraData] = []
     exclude_val: bool = False
     class_names: ClassNames = None

@@ -25,12 +25,16 @@ NO_THRESHOLD = "A threshold is for detectors and for classifiers of several labe
 
 
 class Input(NamedTuple):
-    """An image to predict, uint8 RGB `[H, W, 3]`, with its file and frame if it has those."""
+    """An image to predict, uint8 RGB `[H, W, 3]`, with its file if it has one.
+
+    A video's frame also has its number, and the `time` in seconds at which a player shows it.
+    """
 
     image: np.ndarray
     source: Path | None = None
     frame: int | None = None
     decoding: Decoding = PLAIN
+    time: float | None = None
 
 
 class Result(dict[str, np.ndarray]):
