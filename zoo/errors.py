@@ -11,7 +11,7 @@ class UserError(ValueError):
 
 
 class Interrupted(KeyboardInterrupt):
-    """A signal has asked training to stop, and it has reached a point where it can be saved."""
+    """A signal has asked the work to stop, and it has reached a point where it can be saved."""
 
     def __init__(self, signal_number: int) -> None:
         super().__init__()

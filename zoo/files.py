@@ -2,17 +2,18 @@
 
 import contextlib
 import errno
+import hashlib
 import io
-import itertools
 import json
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
-import psutil
+import filelock
 
 from zoo import limits
 from zoo.errors import UserError
@@ -21,6 +22,7 @@ __all__: list[str] = []
 
 FORMAT_VERSION = 1
 _UNFINISHED = ".unfinished-"
+_LOCK = ".lock"
 _REMEDIES = {
     errno.ENOSPC: "Make room or choose another place",
     errno.EDQUOT: "Make room or choose another place",
@@ -28,8 +30,6 @@ _REMEDIES = {
     errno.ENAMETOOLONG: "Give the input a shorter name",
     None: "Make room or choose another place",
 }
-
-_drafts = itertools.count()
 
 
 def cache_directory() -> Path:
@@ -40,28 +40,88 @@ def cache_directory() -> Path:
 
 
 @contextlib.contextmanager
+def draft_of(path: Path, within: Path | None = None) -> Iterator[Path]:
+    """Yields an unused place that has the name of `path`, and removes it after the block.
+
+    The place is in a hidden folder, beside `path` or in `within`. A lock marks that folder as in
+    use, since a process id means nothing in another container.
+    """
+    parent, folder = within or path.parent, None
+    try:
+        parent.mkdir(parents=True, exist_ok=True)
+        folder = Path(tempfile.mkdtemp(prefix=f"{_UNFINISHED}{os.getpid()}-", dir=parent))
+        with filelock.FileLock(folder / _LOCK):
+            yield folder / path.name
+    except OSError as error:
+        failed = Path(str(error.filename))
+        if folder and failed.is_relative_to(folder / path.name):
+            path = path.parent / failed.relative_to(folder)
+        raise write_error(path, error) from error
+    finally:
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextlib.contextmanager
 def atomic(path: Path, *, durable: bool = True) -> Iterator[Path]:
     """Yields a place to write a file or folder, which becomes `path` if the block ends well.
+
+    It replaces whatever is there. For a folder that may hold the user's files, see `zoo.outputs`.
 
     Args:
         durable: Waits for the disk, so that the file survives a power cut as well as a kill.
     """
-    # In a folder, so that it has its own name: that may be as long as a name can be.
-    draft = path.with_name(f"{_UNFINISHED}{os.getpid()}-{next(_drafts)}") / path.name
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        draft.parent.mkdir(exist_ok=True)
+    with draft_of(path) as draft:
         yield draft
         if draft.is_dir():
             shutil.rmtree(path, ignore_errors=True)
         elif durable:
-            with draft.open("r+b") as written:
-                os.fsync(written.fileno())
+            sync(draft)
         draft.replace(path)
+
+
+def sync(path: Path) -> None:
+    with path.open("r+b") as written:
+        os.fsync(written.fileno())
+
+
+@contextlib.contextmanager
+def locked(lock: Path, refusal: str) -> Iterator[None]:
+    """Holds a lock file, or raises `refusal`. The system frees the lock when its holder dies."""
+    held = filelock.FileLock(lock, timeout=0)
+    try:
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        held.acquire()
+    except filelock.Timeout:
+        raise UserError(refusal) from None
     except OSError as error:
-        raise write_error(path, error) from error
+        raise write_error(lock.parent, error) from error
+    try:
+        yield
     finally:
-        _remove(draft.parent)
+        held.release()
+
+
+def is_temporary(relative: Path) -> bool:
+    """Returns whether a path is a lock, or lies in a draft."""
+    is_lock = relative.name.startswith(".") and relative.name.endswith(_LOCK)
+    return is_lock or any(part.startswith(_UNFINISHED) for part in relative.parts)
+
+
+def remove_unfinished(directory: Path) -> None:
+    """Clears away the drafts that killed processes have left anywhere below `directory`."""
+    for parent, folders, _ in os.walk(directory):
+        for name in [name for name in folders if name.startswith(_UNFINISHED)]:
+            folders.remove(name)
+            with contextlib.suppress(OSError):  # A live writer's lock raises one too.
+                with filelock.FileLock(Path(parent, name, _LOCK), timeout=0):
+                    shutil.rmtree(Path(parent, name), ignore_errors=True)
+                shutil.rmtree(Path(parent, name))  # Windows keeps a file for as long as it is open.
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def write_error(path: Path, error: OSError) -> UserError:
@@ -73,23 +133,10 @@ def write_error(path: Path, error: OSError) -> UserError:
 def write_jpeg(path: Path, picture: Any) -> None:
     """Pillow's own way of writing a JPEG overlooks a write that was cut short."""
     picture.save(content := io.BytesIO(), "JPEG", quality=90)
-    path.write_bytes(content.getvalue())
-
-
-def remove_unfinished(directory: Path) -> None:
-    """Clears away what killed processes were writing in `directory` and its subfolders."""
-    for draft in [*directory.glob(f"{_UNFINISHED}*"), *directory.glob(f"*/{_UNFINISHED}*")]:
-        writer = draft.name.split("-")[1]
-        if writer.isdecimal() and not psutil.pid_exists(int(writer)):
-            _remove(draft)
-
-
-def _remove(path: Path) -> None:
-    with contextlib.suppress(OSError):
-        if path.is_dir():
-            shutil.rmtree(path)
-        else:
-            path.unlink()
+    try:
+        path.write_bytes(content.getvalue())
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
 
 
 @contextlib.contextmanager

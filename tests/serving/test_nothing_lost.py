@@ -1,12 +1,12 @@
 """Predicting a folder: through clashing names, stops, full disks and closed pipes."""
 
 import json
-import os
 import resource
 import shutil
 import signal
 import subprocess
 import sys
+from fractions import Fraction
 
 import av
 import keras
@@ -19,9 +19,10 @@ from tests.support import painted, processes, runs
 from tests.support.folders import photo, save
 from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven
-from zoo import serving
+from zoo import files, serving
 from zoo.errors import UserError
 from zoo.serving.predictors.detection import DetectionPredictor
+from zoo.serving.video import video_files
 
 
 @pytest.fixture
@@ -29,12 +30,50 @@ def segmenter():
     return serving.SegmentationPredictor(liven(Sprout(3, Stump(), image_size=32)))
 
 
+@pytest.fixture
+def written(monkeypatch):
+    """The names that a detector has written. It is stopped after as many as `stops` lists."""
+    write, names = DetectionPredictor.write, Written()
+
+    def noting(self, name, *rest):
+        write(self, name, *rest)
+        names.append(name)
+        if len(names) in names.stops:
+            names.stop()
+
+    monkeypatch.setattr(DetectionPredictor, "write", noting)
+    return names
+
+
+class Written(list):
+    stops = ()
+
+    def stop(self):
+        raise KeyboardInterrupt
+
+
+def visible(folder):
+    return sorted(path.name for path in folder.glob("[!.]*"))
+
+
+def film(path, frames):
+    path.parent.mkdir(exist_ok=True)
+    with video_files.writing(path, Fraction(10)) as append:
+        for shift in range(frames):
+            append(painted.scene(shift))
+
+
+def length_of(path):
+    with av.open(str(path)) as container:
+        return len(list(container.decode(video=0)))
+
+
 def test_each_image_gets_files_of_its_own(segmenter, tmp_path):
     names = ["a.jpg", "a.png", "a.jpg.png", "a_overlay.png", "A.bmp", "A.JPG", "a.jpg_2.png"]
     for width, name in enumerate(names, 20):
         save(tmp_path / "in" / name, photo(0)[:, :width])
     serving.predict_files(segmenter, tmp_path / "in", out := tmp_path / "out")
-    assert len({path.name.lower() for path in out.iterdir()}) == 2 * len(names)
+    assert len({path.name.lower() for path in out.glob("[!.]*")}) == 2 * len(names)
     assert sorted(Image.open(path).width for path in out.glob("*.png")) == list(range(20, 27))
 
 
@@ -45,7 +84,7 @@ def test_a_long_name_is_written_and_a_longer_one_stops_no_other(segmenter, tmp_p
         UserError, match=r"(?s)2 of 3 .*bbb\.png: .*too long\. Give the input a shorter"
     ):
         serving.predict_files(segmenter, tmp_path / "in", tmp_path / "out")
-    assert sorted(path.name[0] for path in (tmp_path / "out").iterdir()) == [*"aacc"]
+    assert [name[0] for name in visible(tmp_path / "out")] == [*"aacc"]
 
 
 def test_a_picture_that_is_cut_short_is_not_kept(segmenter, tmp_path):
@@ -59,37 +98,131 @@ def test_a_picture_that_is_cut_short_is_not_kept(segmenter, tmp_path):
             serving.predict_files(segmenter, tmp_path / "in", tmp_path / "out")
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
-    assert sorted(os.listdir(tmp_path / "out")) == ["small.png", "small_overlay.jpg"]  # noqa: PTH208
+    assert visible(tmp_path / "out") == ["small.png", "small_overlay.jpg"]
 
 
 @pytest.mark.parametrize("stop", [KeyboardInterrupt, SystemExit])
-def test_a_stopped_prediction_keeps_its_answers_and_goes_on(stop, finder, tmp_path, monkeypatch):
+def test_a_stopped_prediction_keeps_its_answers_and_goes_on(stop, finder, tmp_path, written):
     for shift in range(5):
         save(tmp_path / f"in/{shift}.png", painted.scene(shift))
-    whole = (
-        finder.save_predictions(tmp_path / "in", tmp_path / "whole") / "detections.json"
-    ).read_text()
-    write, written, out = DetectionPredictor.write, [], tmp_path / "out"
+    summary = finder.save_predictions(tmp_path / "in", tmp_path / "whole") / "detections.json"
+    whole, out = summary.read_text(), tmp_path / "out"
+    written.clear()
+    written.stops = 3, 9
+    if stop is SystemExit:
+        written.stop = sys.exit
 
-    def stopping(self, name, *rest):
-        write(self, name, *rest)
-        written.append(name)
-        if len(written) in (3, 9):
-            raise stop
-
-    monkeypatch.setattr(DetectionPredictor, "write", stopping)
     with pytest.raises(stop):
         finder.save_predictions(tmp_path / "in", out)
     if stop is KeyboardInterrupt:
         assert json.loads((out / "detections.json").read_text()) == json.loads(whole)[:6]
     finder.save_predictions(tmp_path / "in", out)
     assert [name[0] for name in written] == [*"012234"]
-    assert (out / "detections.json").read_text() == whole and not list(out.glob(".*"))
+    assert (out / "detections.json").read_text() == whole
+    assert [path.name for path in out.glob(".*")] == [".zoo"]
 
-    with pytest.raises(stop):
-        finder.save_predictions(tmp_path / "in", out)
-    finder.save_predictions(tmp_path / "in", out, threshold=0.8)  # Another job starts afresh.
+    with pytest.raises(stop):  # With other settings, all is predicted again.
+        finder.save_predictions(tmp_path / "in", out, threshold=0.8)
+    assert (out / "detections.json").read_text() == whole
+    if stop is KeyboardInterrupt:
+        assert len(json.loads((out / "partial/detections.json").read_text())) == 2
+    finder.save_predictions(tmp_path / "in", out, threshold=0.8)
     assert len(json.loads((out / "detections.json").read_text())) == 5
+    assert visible(out) == visible(tmp_path / "whole")
+
+
+def test_only_what_has_changed_is_predicted_again(finder, finder_file, tmp_path, written):
+    photos, out = tmp_path / "in", tmp_path / "out"
+    for shift in range(1, 6):
+        save(photos / f"{shift}.png", painted.scene(shift))
+    finder.save_predictions(photos, out)
+    save(photos / "0.png", painted.scene(0))
+    save(photos / "2.png", painted.scene(9))
+    (photos / "3.png").unlink()
+    (out / "4_overlay.jpg").unlink()
+    written.clear()
+    (model := zoo.load(finder_file)).save_predictions(photos, out)
+    assert written == ["0.png", "2.png", "4.png"]
+    fresh = finder.save_predictions(photos, tmp_path / "fresh")
+    assert (out / "detections.json").read_text() == (fresh / "detections.json").read_text()
+
+    model.model.class_names = [name.upper() for name in model.class_names]
+    model.save_predictions(photos, out)
+    rows = json.loads((out / "detections.json").read_text())
+    assert rows and all(row["category_name"].isupper() for row in rows)
+
+
+def test_a_corrected_mask_stays_and_the_others_are_renewed(segmenter, tmp_path, caplog):
+    for name in "ab":
+        save(tmp_path / f"in/{name}.png", photo(0))
+    serving.predict_files(segmenter, tmp_path / "in", out := tmp_path / "out", settings="")
+    save(out / "a.png", corrected := np.ones(photo(0).shape[:2], np.uint8))
+    kernel, bias = segmenter.model.head.get_weights()
+    segmenter.model.head.set_weights([0 * kernel, np.arange(len(bias))])
+    serving.predict_files(segmenter, tmp_path / "in", out, settings="")
+    np.testing.assert_array_equal(Image.open(out / "a.png"), corrected)
+    np.testing.assert_array_equal(Image.open(out / "b.png"), 2 * corrected)
+    assert "Kept your version of 1 file" in caplog.text
+
+    (out / "a.png").unlink()
+    serving.predict_files(segmenter, tmp_path / "in", out, settings="")
+    np.testing.assert_array_equal(Image.open(out / "a.png"), 2 * corrected)
+
+
+def test_a_second_prediction_into_the_folder_is_refused(finder, tmp_path, written):
+    for name in "first/a", "first/b", "second/c":
+        save(tmp_path / f"{name}.png", painted.scene(0))
+
+    def intrude():
+        with pytest.raises(UserError, match="Another command is writing"):
+            finder.save_predictions(tmp_path / "second", tmp_path / "out")
+
+    written.stops, written.stop = [1], intrude
+    finder.save_predictions(tmp_path / "first", tmp_path / "out")
+    rows = json.loads((tmp_path / "out/detections.json").read_text())
+    assert [row["file_name"] for row in rows] == ["a.png"] * 3 + ["b.png"] * 3
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_stopped_video_keeps_its_frames_so_far(number, finder, tmp_path, written):
+    film(clip := tmp_path / "in/clip.mp4", 6)
+    written.stops, written.stop = (4, 13), lambda: signal.raise_signal(number)
+
+    def lengths(folder):
+        frames = {row["frame"] for row in json.loads((folder / "detections.json").read_text())}
+        tracked = np.loadtxt(folder / "clip_tracks.txt", delimiter=",")[:, 0].max()
+        return {length_of(folder / "clip_overlay.mp4"), len(frames), tracked}
+
+    with pytest.raises(KeyboardInterrupt):
+        finder.save_predictions(clip, out := tmp_path / "out")
+    assert lengths(out) == {3}
+    assert lengths(finder.save_predictions(clip, out)) == {6}
+    with pytest.raises(KeyboardInterrupt):
+        finder.save_predictions(clip, out, threshold=0.8)
+    assert (lengths(out), lengths(out / "partial")) == ({6}, {2})
+    assert not list(out.rglob(".unfinished-*"))
+
+
+def test_a_shorter_video_leaves_no_frame_of_the_longer_one(segmenter, tmp_path):
+    for frames in 4, 2:
+        film(tmp_path / "in/clip.mp4", frames)
+        serving.predict_files(segmenter, tmp_path / "in", tmp_path / "out", settings="")
+        (tmp_path / "out/clip_frames/notes.txt").touch()
+    assert visible(tmp_path / "out/clip_frames") == ["000000.png", "000001.png", "notes.txt"]
+
+
+def test_exporting_again_keeps_the_users_files(segmenter, tmp_path):
+    files.write_text(tmp_path / "saved_model.pb", "of release 0.1.0")
+    files.write_text(warmup := tmp_path / "assets.extra/warmup", "own")
+    for _ in range(2):
+        serving.export_model(segmenter, tmp_path)
+    assert warmup.read_text() == "own"
+    assert (tmp_path / "earlier_1/saved_model.pb").read_text() == "of release 0.1.0"
+    assert not (tmp_path / "earlier_2").exists()
+
+    (tmp_path / "assets.extra/model.json").write_text("own")
+    with pytest.raises(UserError, match=r"model\.json is in the way, and it has changed"):
+        serving.export_model(segmenter, tmp_path)
 
 
 def test_camcorder_files_are_read_and_others_are_named(finder, tmp_path, caplog):

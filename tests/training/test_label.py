@@ -4,6 +4,7 @@ import json
 
 import numpy as np
 import pytest
+from PIL import Image, ImageOps
 from pycocotools.coco import COCO
 
 from tests.support import exports, layouts
@@ -12,6 +13,7 @@ from zoo import data
 from zoo.config.labelling import LabelConfig
 from zoo.config.sections.data import DetectionData
 from zoo.config.validation import validate
+from zoo.data.readers.images.decoder import is_image
 from zoo.errors import UserError
 from zoo.labelling.outline import label
 from zoo.serving.predictors.prompts import PromptPredictor
@@ -94,6 +96,19 @@ def test_it_goes_on_where_it_was_stopped(outline, prompts, tmp_path, monkeypatch
     assert [len(boxes) for boxes in prompts] == [2, 1]
     for path in (outline(source, tmp_path / "whole") / "annotations").iterdir():
         assert path.read_text() == (resumed / "annotations" / path.name).read_text()
+
+
+def test_changed_images_get_their_own_copies_and_masks(outline, prompts, tmp_path):
+    source = layouts.write_coco(tmp_path / "boxes")
+    output = outline(source)
+    for path in (path for path in source.rglob("*") if is_image(path)):
+        ImageOps.invert(Image.open(path).convert("RGB")).save(path)
+    prompts.clear()
+    outline(source)
+    assert [len(boxes) for boxes in prompts] == [2, 1]
+    ours, theirs = (data.open_dataset(DetectionData(dir=each)) for each in (output, source))
+    for copy, original in zip(ours.train, theirs.train, strict=True):
+        np.testing.assert_array_equal(copy.read_image(), original.read_image())
 
 
 def test_nothing_of_the_users_is_overwritten(outline, prompts, tmp_path):

@@ -1,12 +1,14 @@
 """Runs and data in a bucket: a folder that stands in for one, and a real S3 server on loopback."""
 
 import hashlib
+import json
 import os
 import shutil
 import signal
 import socket
 import subprocess
 import time
+import types
 from pathlib import Path
 
 import fsspec
@@ -15,8 +17,10 @@ from fsspec.implementations.dirfs import DirFileSystem
 
 import zoo
 from tests.support import layouts, processes, runs
-from zoo import remote
+from tests.support.folders import photo, save
+from zoo import files, remote, serving
 from zoo.errors import UserError
+from zoo.evaluation import Scorer
 from zoo.runs.checkpoints import Checkpoint
 
 
@@ -86,7 +90,7 @@ def test_only_changes_travel_and_no_one_elses_file_is_removed(bucket, on_machine
     (bucket / "run/changed").write_text("anew")
     (bucket / "run/dropped there").unlink()
     (bucket / "run/theirs").write_text("")
-    (copy / "dropped here").unlink()
+    remote.remove(copy / "dropped here")
     (copy / "ours").write_text("")
 
     remote.push(copy)
@@ -97,15 +101,84 @@ def test_only_changes_travel_and_no_one_elses_file_is_removed(bucket, on_machine
     assert [(each / "kept").stat().st_mtime_ns for each in (copy, bucket / "run")] == kept_at
 
 
-def test_clearing_the_cache_removes_nothing_from_the_bucket(bucket, on_machine, monkeypatch):
-    (bucket / "run").mkdir()
-    (bucket / "run/best.keras").write_text("")
-    shutil.rmtree(copy := remote.pull("gs://bucket/run"))
-    monkeypatch.setattr(remote, "_seen", set())  # A new process.
-    copy.mkdir()
-    (copy / "data_report.json").write_text("")
+def names(folder):
+    return sorted(p.relative_to(folder).as_posix() for p in folder.rglob("*") if p.is_file())
+
+
+@pytest.mark.parametrize("cleared", ["run", "whole cache"])
+def test_clearing_the_cache_removes_nothing_from_the_bucket(cleared, bucket, on_machine):
+    for name in "notes.txt", "old.npz":
+        files.write_text(bucket / "run" / name, name)
+    copy = remote.pull("gs://bucket/run")
+    shutil.rmtree(copy if cleared == "run" else files.cache_directory())
+    files.write_text(copy / "new.npz", "")
     remote.push(copy)
-    assert {each.name for each in (bucket / "run").iterdir()} == {"best.keras", "data_report.json"}
+    assert names(bucket / "run") == ["new.npz", "notes.txt", "old.npz"]
+    remote.restore(copy)
+    assert names(copy) == names(bucket / "run")
+
+
+def test_an_object_that_someone_has_changed_is_neither_removed_nor_replaced(bucket, on_machine):
+    for name in "removed", "replaced":
+        files.write_text(remote.local("gs://bucket/out") / name, "ours")
+    remote.push(copy := remote.local("gs://bucket/out"))
+    for name in "removed", "replaced":
+        (bucket / "out" / name).write_text("theirs")
+    remote.remove(copy / "removed")
+    (copy / "replaced").write_text("ours again")
+    remote.push(copy)
+    remote.pull(copy)
+    for folder in copy, bucket / "out":
+        assert [(folder / name).read_text() for name in names(folder)] == ["theirs"] * 2
+
+
+def test_markers_of_folders_are_passed_over(bucket, on_machine, monkeypatch):
+    files.write_text(bucket / "run/deep/file", "")
+    markers = ["run", "run/", "run/deep", "run/deep/", "run/deep_$folder$"]
+    listed = {name: {"name": name, "size": 0, "etag": "0"} for name in markers}
+    listed["run/empty"] = {"name": "run/empty", "size": 0, "type": "directory"}
+    find = FolderBucket.find
+    monkeypatch.setattr(FolderBucket, "find", lambda *a, **k: listed | find(*a, **k))
+    assert names(remote.pull("gs://bucket/run")) == ["deep/file"]
+
+
+def test_training_goes_on_through_an_outage_and_a_cleared_cache(
+    scenes, bucket, on_machine, tmp_path, monkeypatch
+):
+    """The first epoch's score is the best, and the bucket fails from then until the end."""
+    files.write_text(bucket / "run/notes.txt", "own")
+    put, measure, pauses, epochs = FolderBucket.put_file, Scorer.__call__, [], []
+
+    def failing(*arguments):
+        if len(epochs) > 1 and len(pauses) < 2:
+            raise ConnectionError("no route")
+        put(*arguments)
+
+    def falling(*arguments):
+        epochs.append(len(epochs) + 1)
+        if len(epochs) == 2:
+            shutil.rmtree(remote.local("gs://bucket/run/checkpoints"))
+            for name in "best.keras", "best.json", "notes.txt":
+                remote.local(f"gs://bucket/run/{name}").unlink()
+        return measure(*arguments) | {"mean_iou": 1 / len(epochs)}
+
+    monkeypatch.setattr(FolderBucket, "put_file", failing)
+    monkeypatch.setattr(Scorer, "__call__", falling)
+    monkeypatch.setattr(remote, "time", types.SimpleNamespace(sleep=pauses.append))
+    runs.train(scenes, "gs://bucket/run", "checkpoints.keep=2")
+    assert len(pauses) == 2 and runs.kept_steps(bucket / "run") == [8, 12]
+    assert json.loads((bucket / "run/best.json").read_text())["epoch"] == 1
+    assert len(runs.history(bucket / "run")) == 3 and (bucket / "run/notes.txt").is_file()
+
+
+def test_a_mask_that_was_corrected_in_the_bucket_stays(bucket, on_machine, tmp_path):
+    save(tmp_path / "in/a.png", photo(0))
+    predictor = serving.SegmentationPredictor(runs.Sprout(3, runs.Stump(), image_size=32))
+    serving.predict_files(predictor, tmp_path / "in", remote.local("gs://bucket/out"))
+    (bucket / "out/a.png").write_text("corrected")
+    on_machine("second")
+    serving.predict_files(predictor, tmp_path / "in", remote.local("gs://bucket/out"))
+    assert (bucket / "out/a.png").read_text() == "corrected"
 
 
 @pytest.mark.parametrize(
@@ -161,6 +234,17 @@ def _makes_bucket(client):
         time.sleep(0.5)
         return False
     return True
+
+
+@pytest.mark.slow
+def test_folders_that_a_console_has_made_in_s3_are_no_files(s3, on_machine):
+    for key in "run/", "run/deep/", "run/empty/", "run/deep/file":
+        s3.call_s3("put_object", Bucket="zoo", Key=key, Body=b"")
+    assert names(copy := remote.pull("s3://zoo/run")) == ["deep/file"]
+    files.write_text(copy / "empty/new", "")
+    remote.remove(copy / "deep/file")
+    remote.push(copy)
+    assert s3.exists("zoo/run/empty/new") and not s3.exists("zoo/run/deep/file")
 
 
 @pytest.mark.slow

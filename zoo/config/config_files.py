@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from zoo import remote
-from zoo.config.dotted import Settings
+from zoo.config.dotted import Settings, merge
 from zoo.config.flags import Arguments
 from zoo.config.relocation import moved_to
 from zoo.config.trust import SIGNATURE, require_trust
@@ -34,6 +34,11 @@ def is_run_config(settings: Settings) -> bool:
     return "versions" in settings
 
 
+def migrated(stored: Settings) -> Settings:
+    """Gives a run the value that it had of each newer setting, where that is not the default."""
+    return merge({"data": {"split_rules": 1}}, stored)
+
+
 def without_machine(settings: Settings) -> Settings:
     """Drops a run's devices, since a model that trained on a cluster may predict on a laptop."""
     return {key: value for key, value in settings.items() if key not in ("versions", "devices")}
@@ -42,4 +47,5 @@ def without_machine(settings: Settings) -> Settings:
 def _read(path: Path, recipe: str | None, arguments: Arguments) -> Settings:
     settings = read_settings(path, recipe)
     require_trust(settings, path, arguments)
-    return {key: value for key, value in settings.items() if key != SIGNATURE}
+    settings = {key: value for key, value in settings.items() if key != SIGNATURE}
+    return migrated(settings) if is_run_config(settings) else settings

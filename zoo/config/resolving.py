@@ -1,5 +1,6 @@
 """Resolves a recipe's config: a preset, then `--config`, then the flags, and then `--set`."""
 
+import functools
 import logging
 import re
 from collections.abc import Mapping
@@ -71,8 +72,17 @@ def _resolve_auto(
     model_dir = given.get("output.model_dir") or default_folder(schema.recipe, "auto", data)
     arguments = replace(arguments, flags=arguments.flags | {"output.model_dir": model_dir})
     run = remote.pull(str(model_dir))
+    anew = functools.partial(_awaiting_auto, schema, presets, arguments)
     if (run / "config.yaml").is_file() and _has_steps(run):
-        return resolve(schema, presets, replace(arguments, config=str(run / "config.yaml")))
+        stored = resolve(schema, presets, replace(arguments, config=str(run / "config.yaml")))
+        return stored.resuming_auto(anew)
+    return anew()
+
+
+def _awaiting_auto(
+    schema: type[Config], presets: Mapping[str, Path], arguments: Arguments
+) -> Config:
+    given = arguments.given
     if "initial.checkpoint" in given and "model.name" not in given:
         raise UserError(
             "--config=auto would choose another model than --initial_checkpoint holds. Give that "

@@ -1,11 +1,10 @@
 """`zoo label`: outlines each box of a data set with SAM, and writes a COCO data set."""
 
-import filecmp
 import functools
 import hashlib
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,7 @@ from zoo.data.writers.coco import CocoFile, Document
 from zoo.data.writers.images import ImageFolder, safe_parts
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
+from zoo.outputs import STATE, output_folder
 from zoo.reporting.review import Outline, review_page
 from zoo.runs import model_files
 from zoo.runs.devices import for_inference
@@ -28,17 +28,33 @@ from zoo.serving.predictors.prompts import PromptPredictor
 
 _log = logging.getLogger(__name__)
 
+_PAGE = "review.html"
+
 
 def label(config: LabelConfig) -> None:
     """Writes the data set with masks to `config.output_dir`, and a page to review them."""
     whole, splits = open_every_split(config.data)
     require_usable(whole, config.data, report_path=None)
-    outliner = _Outliner(config)
+    with output_folder(config.output_dir) as folder:
+        outliner = _Outliner(config)
+        folder.require_replaceable(folder.written())
+        with folder.draft() as draft:
+            count = _write_dataset(draft, whole, splits, outliner)
+            folder.replace(draft)
+    _log.info("Outlined %d images.", sum(map(len, splits.values())))
+    _log.info("%d masks are in %s, which --data_dir reads.", count, config.output_dir)
+    _log.info("They are model-labelled. Check the least certain in %s", config.output_dir / _PAGE)
+
+
+def _write_dataset(
+    root: Path, whole: Dataset, splits: Mapping[str, Sequence[Record]], outliner: "_Outliner"
+) -> int:
+    """Writes the images, their annotations and the page. Returns the number of masks."""
     categories = dict(zip(whole.category_ids or (), whole.class_names, strict=True))
-    description = f"The masks are model-labelled, by {Path(config.model).name} from the boxes."
+    description = f"The masks are model-labelled, by {outliner.name} from the boxes."
     listed = [{"id": each, "name": name} for each, name in categories.items()]
     names = {split: "_".join(safe_parts(split)) for split in splits}
-    folders = {split: ImageFolder(config.output_dir / "images" / names[split]) for split in splits}
+    folders = {split: ImageFolder(root / "images" / names[split]) for split in splits}
     documents = {split: CocoFile(listed, description) for split in splits}
     outlines: dict[tuple[str, int], Outline] = {}  # Splits may share an image.
     images = [(split, record) for split, records in splits.items() for record in records]
@@ -54,22 +70,20 @@ def label(config: LabelConfig) -> None:
                 outlines.setdefault((str(record.image), index), outline)
 
     for split, document in documents.items():
-        path = config.output_dir / "annotations" / f"instances_{names[split]}.json"
-        _write_unless_edited(path, document)
-    page = config.output_dir / "review.html"
-    files.write_text(page, review_page(list(outlines.values()), config.output_dir, description))
-    _log.info("Outlined %d images.", len(images))
-    _log.info("%d masks are in %s, which --data_dir reads.", len(outlines), config.output_dir)
-    _log.info("They are model-labelled. Check the least certain in %s", page)
+        document.write(root / "annotations" / f"instances_{names[split]}.json")
+    files.write_text(root / _PAGE, review_page(list(outlines.values()), root, description))
+    return len(outlines)
 
 
 class _Outliner:
-    """Keeps each image's masks in a file of its own, so that a stopped run goes on."""
+    """Caches each image's masks by its pixels, boxes and SAM, so that none is made twice."""
 
     def __init__(self, config: LabelConfig) -> None:
         self._config, self._folder = config, config.output_dir / ".outlines"
         if config.model not in PRETRAINED and not Path(config.model).is_file():
             raise UserError(f"There is no {config.model}. Leave --model out, or name a SAM's file.")
+        self.name = Path(config.model).name
+        self._weights = "" if config.model in PRETRAINED else files.sha256(Path(config.model))
         source = {"data_dir": str(config.data.dir), "model": config.model}
         if (note := self._folder / "source.json").is_file():
             if (earlier := _read(note)) != source:
@@ -77,18 +91,18 @@ class _Outliner:
                     f"{config.output_dir} was made from {earlier.get('data_dir')} with "
                     f"{earlier.get('model')}. Choose another --output_dir."
                 )
-        elif config.output_dir.is_dir() and set(config.output_dir.iterdir()) - {self._folder}:
+        elif {each.name for each in config.output_dir.iterdir()} - {STATE, self._folder.name}:
             raise UserError(f"{config.output_dir} is not empty. Choose another --output_dir.")
         else:
             _ = self._predictor  # A wrong --model must not claim the folder.
             files.write_json(note, source)
-        files.remove_unfinished(self._folder)
 
     def __call__(self, image: np.ndarray, boxes: np.ndarray) -> list[Document]:
         """Returns a "segmentation" and its "predicted_iou" for each of the `[N, 4]` boxes."""
         if not len(boxes):
             return []
-        digest = hashlib.sha256(f"{image.shape}{boxes.tolist()}".encode() + image.tobytes())
+        key = f"{image.shape}{boxes.tolist()}{self._weights}"
+        digest = hashlib.sha256(key.encode() + image.tobytes())
         if not (path := self._folder / f"{digest.hexdigest()}.json").is_file():
             outlines = zip(boxes, self._predictor.with_options(boxes).outline(image), strict=True)
             masks = [_within(box, mask[0], score[0]) for box, (mask, score) in outlines]
@@ -145,16 +159,6 @@ def _filled(box: np.ndarray, size: Sequence[int]) -> np.ndarray:
     mask = np.zeros(size, bool)
     mask[top:bottom, left:right] = True
     return mask
-
-
-def _write_unless_edited(path: Path, document: CocoFile) -> None:
-    with files.atomic(path) as draft:
-        document.write(draft)
-        if path.is_file() and not filecmp.cmp(path, draft, shallow=False):
-            raise UserError(
-                f"{path} or the boxes have changed since it was written. Move it away, and the "
-                "same command writes it anew."
-            )
 
 
 def _read(path: Path) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo import files
+from zoo import files, remote
 from zoo.errors import UserError, first_few
 
 _log = logging.getLogger(__name__)
@@ -133,13 +133,12 @@ class CheckpointFolder:
         """Writes the checkpoint, and only then deletes all but the newest `keep`."""
         checkpoint.write(self.path_of(checkpoint.position.step))
         for path in list(self.by_step().values())[:-keep]:
-            path.unlink()
+            remote.remove(path)
 
     def set_aside_after(self, step: int) -> None:
         """Moves later checkpoints out of the way of a run that goes on from `step`."""
         if later := [path for other, path in self.by_step().items() if other > step]:
             aside = self.path / f"set_aside_{len(list(self.path.glob('set_aside_*'))) + 1}"
-            aside.mkdir(exist_ok=True)
             for path in later:
-                path.replace(aside / path.name)
+                remote.move(path, aside / path.name)
             _log.info("Moved the checkpoints after step %d to %s", step, aside)

@@ -1,25 +1,43 @@
 """The files of a run."""
 
 import contextlib
+import itertools
 import json
 import logging
+import os
 import platform
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-import filelock
 import keras
+import numpy as np
 import tensorflow as tf
 
 import zoo
 from zoo import files, remote
 from zoo.config import RecipeConfig, trust, yaml_files
+from zoo.config.config_files import is_run_config
+from zoo.data.hashes import Hashes
 from zoo.errors import UserError
 from zoo.evaluation import Scorer
 from zoo.reporting.run_files import contents
 from zoo.reporting.tables import per_class_csv
 from zoo.runs.checkpoints import CheckpointFolder
+
+_LOGS = ("run.log", "evaluation.log")
+_DOCUMENTS = (
+    *("config.yaml", "metrics.json", "best.json", "details.json", "timing.json", "report.html"),
+    *("training.csv", "evaluation.csv", "per_class.csv"),
+)
+# As patterns. Predictions and exports are not among them, since those have folders of their own.
+_OF_ONE_TRAINING = (
+    *(*_DOCUMENTS, "data_samples.jpg", "*.weights.h5"),
+    *("best.keras", "best_at_step_*.keras", "last.keras", "evaluations/**/*", "overlays/*.png"),
+    *("coco/truth.json", "coco/boxes.json", "coco/masks.json", "samples/epoch_*.png"),
+    *("samples/training.gif", "tensorboard/**/*", "checkpoints/**/*.npz", "data_hashes.npz"),
+)
 
 
 class _LogFile(logging.FileHandler):
@@ -34,6 +52,7 @@ class RunDirectory:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        self.config = path / "config.yaml"
         self.checkpoints = CheckpointFolder(path / "checkpoints")
         self.best_model = path / "best.keras"
         self.last_model = path / "last.keras"
@@ -44,29 +63,42 @@ class RunDirectory:
         self.details = path / "details.json"
         self.data_report = path / "data_report.json"
         self.data_samples = path / "data_samples.jpg"
+        self._data_hashes = path / "data_hashes.npz"
         self._best_scores = path / "best.json"
 
-    @contextlib.contextmanager
-    def locked(self, role: str) -> Iterator[None]:
-        """Refuses a second process in `role`. The system frees the lock when its holder dies."""
-        lock = filelock.FileLock(self.path / f".{role}.lock", timeout=0)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except filelock.Timeout:
-            raise UserError(
-                f"Another {role} is running in {self.path}. Stop it, or use another --model_dir."
-            ) from None
-        except OSError as error:
-            raise files.write_error(self.path, error) from error
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self, role: str) -> contextlib.AbstractContextManager[None]:
+        """Refuses a second process in `role`."""
+        refusal = f"Another {role} is running in {self.path}. Stop it, or use another --model_dir."
+        return files.locked(self.path / f".{role}.lock", refusal)
+
+    def has_config(self) -> bool:
+        """Returns whether the folder has a `config.yaml` that a run wrote."""
+        with contextlib.suppress(UserError):
+            return isinstance(read := yaml_files.read(self.config), dict) and is_run_config(read)
+        return False
+
+    def push(self, *, wait: bool = True) -> None:
+        """Sends a run in a bucket there. `wait` is as in `remote.push`."""
+        remote.push(self.path, force=True, wait=wait)
+
+    def set_aside(self) -> Path:
+        """Moves the run to `earlier/<n>`, where it still opens, and returns that folder."""
+        # The checkpoints go last, so that after a kill the next command fills the same folder.
+        folders = (self.path / "earlier" / str(number) for number in itertools.count(1))
+        earlier = next(each for each in folders if not (each / "checkpoints").exists())
+        with self.locked("evaluator"):
+            for pattern in _OF_ONE_TRAINING:
+                for file in sorted(filter(Path.is_file, self.path.glob(pattern))):
+                    remote.move(file, earlier / file.relative_to(self.path))
+                    with contextlib.suppress(OSError):  # Only folders that are now empty go.
+                        os.removedirs(file.parent)
+        self.push()
+        return earlier
 
     @contextlib.contextmanager
     def logging(self, name: str = "run.log") -> Iterator[None]:
         """Appends the package's log to that file. A run in a bucket is sent there at the end."""
+        self._require_own()
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             handler = _LogFile(self.path / name, encoding="utf-8", errors="backslashreplace")
@@ -87,7 +119,7 @@ class RunDirectory:
             logger.setLevel(level)
             with contextlib.suppress(OSError):
                 handler.close()
-            remote.push(self.path)
+            self.push()
 
     def model_file(self, choice: str | None = None) -> Path:
         """Returns the file that `--checkpoint` names: by default the best model, else the last."""
@@ -112,7 +144,7 @@ class RunDirectory:
             **trust.sign(config.model.imports),
             **config.stored(),
         }
-        files.write_text(self.path / "config.yaml", yaml_files.as_text(document))
+        files.write_text(self.config, yaml_files.as_text(document))
 
     def write_scores(self, scores: dict[str, Any], scorer: Scorer) -> None:
         for name, document in scorer.evaluator.documents().items():
@@ -125,6 +157,21 @@ class RunDirectory:
             files.write_text(self.path / "per_class.csv", table)
         files.write_json(self.details, scorer.details)
         files.write_json(self.scores, scores)
+
+    def data_hashes(self) -> Hashes:
+        """Returns the hashes of the data that the run was trained on. Release 0.1.0 kept none."""
+        with (
+            contextlib.suppress(OSError, ValueError, EOFError, zipfile.BadZipFile),
+            self._data_hashes.open("rb") as file,
+            np.load(file, allow_pickle=False) as archive,
+        ):
+            return dict(archive)
+        return {}
+
+    def write_data_hashes(self, hashes: Hashes) -> None:
+        arrays: dict[str, Any] = hashes
+        with files.atomic(self._data_hashes) as draft:
+            np.savez(draft, **arrays)
 
     def write_epoch_time(self, epoch: int, seconds: float) -> None:
         """Records it apart from the history, which must not depend on how long a run took."""
@@ -140,3 +187,13 @@ class RunDirectory:
 
     def write_best_scores(self, scores: dict[str, Any]) -> None:
         files.write_json(self._best_scores, scores)
+
+    def _require_own(self) -> None:
+        """Refuses a folder that no run has used, if it has a file that a run would replace."""
+        if any((self.path / name).is_file() for name in _LOGS) or self.has_config():
+            return
+        for path in filter(Path.is_file, (self.path / name for name in _DOCUMENTS)):
+            raise UserError(
+                f"{path} was not written by Zoo, and would be replaced. Move it away, or choose "
+                "another folder."
+            )

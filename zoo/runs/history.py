@@ -5,7 +5,7 @@ import io
 from pathlib import Path
 from typing import Any
 
-from zoo import files
+from zoo import files, remote
 from zoo.reporting.run_files import read_rows
 
 
@@ -24,7 +24,7 @@ class History:
 
     def write(self) -> None:
         if not self.rows:
-            self.path.unlink(missing_ok=True)
+            remote.remove(self.path)
             return
         text = io.StringIO()
         columns = list(dict.fromkeys(column for row in self.rows for column in row))

@@ -1,5 +1,7 @@
 """Finds the task and the settings of a run, a `.keras` file or a pretrained name."""
 
+from pathlib import Path
+
 from zoo import models, remote, tasks
 from zoo.config import InferenceConfig, yaml_files
 from zoo.config.commands import resolve_command
@@ -8,10 +10,12 @@ from zoo.config.dotted import Settings, flatten, merge, merge_all, nest
 from zoo.config.flags import Arguments
 from zoo.config.folders import default_folder, folder_name, short_name
 from zoo.config.sections.model import Imports
+from zoo.config.tasks.base import PREDICTION_SETTINGS
 from zoo.config.validation import validate
 from zoo.errors import UserError, suggestion
 from zoo.hub.catalogue import PRETRAINED
 from zoo.models.registry import find
+from zoo.runs.directory import RunDirectory
 from zoo.runs.imports import import_modules
 from zoo.runs.model_files import read_description
 from zoo.tasks.task import Task, of_model
@@ -70,6 +74,7 @@ def _of_model(name: str, arguments: Arguments) -> tuple[Task, Settings]:
         class_name, model_config = pretrained.model, dict(pretrained.config)
     elif (path := remote.local(name)).is_file():
         class_name, model_config = read_description(path)
+        model_config.setdefault("prediction_settings", _settings_beside(path))
         name = str(path.absolute())
     else:
         advice = suggestion(name, PRETRAINED)
@@ -82,6 +87,15 @@ def _of_model(name: str, arguments: Arguments) -> tuple[Task, Settings]:
             "keras.saving.load_model, or name the module that registers it in model.imports."
         )
     return task, nest({"checkpoint": name, **task.settings_of(model_config)})
+
+
+def _settings_beside(path: Path) -> Settings:
+    """Reads the `prediction_settings` of a run's own model, whose file lacks them in 0.1.0."""
+    run = RunDirectory(path.parent)
+    if path not in (run.best_model, run.last_model) or not run.has_config():
+        return {}
+    stored = flatten(yaml_files.read(run.config))
+    return {key: each for key, each in stored.items() if key.startswith(PREDICTION_SETTINGS)}
 
 
 def _import_named(settings: Settings, arguments: Arguments) -> None:

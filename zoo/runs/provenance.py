@@ -1,5 +1,6 @@
 """Records what was scored, and how, with every score."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from zoo.config import InferenceConfig, RecipeConfig
@@ -18,15 +19,27 @@ _WHICH_DATA = (
 )
 
 
-def provenance(config: InferenceConfig, checkpoint: str) -> dict[str, Any]:
-    """Describes an evaluation. Its "changed" is what `changed_settings` returns."""
+def provenance(
+    config: InferenceConfig, checkpoint: str, fingerprint: str | None = None
+) -> dict[str, Any]:
+    """Describes an evaluation. Its "changed" is what `changed_settings` returns.
+
+    Args:
+        fingerprint: A hash of the validation images and labels.
+    """
     return {
         "data": str(config.data.dir or config.data.dataset),
         "split": config.data.val_split,
+        "fingerprint": fingerprint,
         "checkpoint": checkpoint,
         "settings": {k: v for k, v in _settings(config).items() if k not in _WHICH_DATA},
         "changed": changed_settings(config),
     }
+
+
+def fingerprint_of(scores: Mapping[str, Any]) -> str | None:
+    """Returns the hash of the images and labels behind some scores. Release 0.1.0 kept none."""
+    return scores.get("provenance", {}).get("fingerprint")
 
 
 def changed_settings(config: InferenceConfig) -> Settings:

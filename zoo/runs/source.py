@@ -10,6 +10,7 @@ import keras
 from zoo import models
 from zoo.config import InferenceConfig
 from zoo.config.folders import short_name
+from zoo.engine.stored import StoredModel
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED, Pretrained
 from zoo.runs import model_files
@@ -76,10 +77,17 @@ def load_model(task: Task, config: InferenceConfig) -> keras.Model:
 
 
 def configured(task: Task, model: keras.Model, config: InferenceConfig) -> keras.Model:
-    """Gives the model the image size and the `inference` settings of a command, and returns it."""
+    """Gives the model the image size and the other settings of a command, and returns it."""
     if "image_size" in config.data.model_fields_set:  # A model made in Python may have none.
         if not hasattr(model, "infer_at"):
             raise UserError(f"A {type(model).__name__} has one size. Leave --image_size out.")
         model.infer_at(config.data.image_size)
-    task.configure(model, config)
+    store_settings(task, model, config)
     return model
+
+
+def store_settings(task: Task, model: keras.Model, config: InferenceConfig) -> None:
+    """Gives the model all that changes a prediction, so that its file is enough without its run."""
+    task.configure(model, config)
+    if isinstance(model, StoredModel):
+        model.set_prediction_settings(config.prediction_settings())

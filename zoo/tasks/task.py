@@ -12,6 +12,7 @@ from zoo import models, serving
 from zoo.config import InferenceConfig, RecipeConfig
 from zoo.config.dotted import Settings
 from zoo.config.flags import label
+from zoo.config.tasks.base import PREDICTION_SETTINGS
 from zoo.data import Dataset, Record
 from zoo.data.readers.images.decoder import Picture
 from zoo.data.sources.base import DataSource, Request, source_of
@@ -102,7 +103,8 @@ class Task(Generic[Config, Model]):
         settings = {} if size is None else {"data.image_size": size}
         for group in model_config.get("inference", {}).values():
             settings |= {f"inference.{key}": value for key, value in group.items()}
-        return settings
+        held = model_config.get("prediction_settings", {})  # A file must not set `model.imports`.
+        return settings | {k: v for k, v in held.items() if k.startswith(PREDICTION_SETTINGS)}
 
     def configure(self, model: Model, config: Config) -> None:
         """Stores the `inference` settings in the model, so that its file predicts as the run."""
@@ -160,9 +162,8 @@ class Task(Generic[Config, Model]):
         """
         if not predictor.takes_images:
             return predictor.write_samples(output_dir)
-        if predictor.is_stateful:
-            return serving.predict_clips(predictor, source, output_dir, labels)
-        return serving.predict_files(predictor, source, output_dir, labels, settings)
+        job = serving.predict_clips if predictor.is_stateful else serving.predict_files
+        return job(predictor, source, output_dir, labels, settings)
 
     def input_of(self, record: Record, config: Config) -> Picture:
         """Returns the image of a record that the predictor would be given."""

@@ -1,22 +1,25 @@
 """Keeps the model with the best score, for training and for continuous evaluation alike."""
 
 import logging
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from zoo import models
+from zoo import files, models, remote
 from zoo.config import RecipeConfig
 from zoo.config.dotted import flatten
 from zoo.errors import UserError
 from zoo.reporting.run_files import changes_behind
 from zoo.runs.directory import RunDirectory
-from zoo.runs.model_files import WEIGHTS_SUFFIX, save_model
-from zoo.runs.provenance import is_other_data
+from zoo.runs.model_files import WEIGHTS_SUFFIX, load_model, save_model
+from zoo.runs.provenance import fingerprint_of, is_other_data
+from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
 
-# Scores compare only while these settings, and the number of images, stay the same.
+_ROUNDING = 1e-4  # How far the scores of one model may differ between machines.
+# Scores compare only while these settings, and the images and labels, stay the same.
 _CONDITIONS = (
     "data.val_split",
     "data.image_size",
@@ -66,10 +69,10 @@ def keep_if_best(
 ) -> None:
     """Saves the model as `best.keras` if it beats the score that is stored beside that file."""
     directory = RunDirectory(config.output.model_dir)
+    remote.restore(directory.path)  # Or a cleared cache would make any model the best.
     best = directory.best_scores()
     if best and not is_comparable(best, scores, config):
-        former = directory.best_model.with_stem(f"best_at_step_{best['step']}")
-        directory.best_model.replace(former)
+        remote.move(directory.best_model, former := _former_best(directory, best))
         _log.warning("Scores are now measured another way. The best model so far is %s", former)
         best = None
     sign = 1 if direction == "max" else -1
@@ -83,6 +86,26 @@ def keep_if_best(
         directory.write_best_scores(with_conditions(scores, config))
 
 
+def store_new_scores(
+    task: Task, earlier: dict[str, Any], scores: dict[str, Any], config: RecipeConfig
+) -> None:
+    """Gives `best.keras` the scores and thresholds of new labels. A copy keeps it as it was."""
+    directory = RunDirectory(config.output.model_dir)
+    figures = {name: each for name, each in earlier.items() if isinstance(each, float)}
+    if any(abs((scores[name] or 0) - each) > _ROUNDING for name, each in figures.items()):
+        with files.atomic(former := _former_best(directory, earlier)) as draft:
+            shutil.copyfile(directory.best_model, draft)
+        _log.info("The best model so far, as it was, is also in %s", former)
+        if task.finds_thresholds:
+            task.calibrate(model := load_model(former), scores)
+            save_model(model, directory.best_model)
+    directory.write_best_scores(scores)
+
+
+def _former_best(directory: RunDirectory, scores: dict[str, Any]) -> Path:
+    return directory.best_model.with_stem(f"best_at_step_{scores['step']}")
+
+
 def with_conditions(scores: dict[str, Any], config: RecipeConfig) -> dict[str, Any]:
     """Returns the scores with the settings that they were measured under."""
     settings = flatten(config.stored()).items()
@@ -90,11 +113,17 @@ def with_conditions(scores: dict[str, Any], config: RecipeConfig) -> dict[str, A
 
 
 def is_comparable(earlier: dict[str, Any], scores: dict[str, Any], config: RecipeConfig) -> bool:
-    """Returns whether two scores were measured in the same way.
+    """Returns whether two scores were measured in the same way, against the same labels.
 
-    `earlier` comes from `with_conditions`. A setting newer than the run does not count.
+    `earlier` comes from `with_conditions`.
     """
-    conditions = with_conditions(scores, config)["conditions"]
-    is_alike = conditions | earlier["conditions"] == conditions
     is_same_data = is_other_data(changes_behind(earlier)) == is_other_data(changes_behind(scores))
-    return is_alike and is_same_data and earlier["images"] == scores["images"]
+    has_same_labels = fingerprint_of(earlier) in (None, fingerprint_of(scores))
+    is_alike = has_same_conditions(earlier, config) and earlier["images"] == scores["images"]
+    return is_alike and is_same_data and has_same_labels
+
+
+def has_same_conditions(earlier: dict[str, Any], config: RecipeConfig) -> bool:
+    """Compares the settings behind scores with a config's. One that is newer does not count."""
+    conditions = with_conditions({}, config)["conditions"]
+    return conditions | earlier["conditions"] == conditions

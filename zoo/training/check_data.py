@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from zoo import models, remote, tasks
+from zoo import models, tasks
 from zoo.config import RecipeConfig
 from zoo.data import Dataset
 from zoo.data.check.usable import require_usable
@@ -36,5 +36,5 @@ def check_data(config: RecipeConfig, build_model: BuildModel, make_batches: Make
     with failures.explained(workers=1):
         batches = make_batches(dataset, model, config, 0, tf.distribute.InputContext())
         preview(task, batches, model, dataset, directory)
-    remote.push(directory.path)
+    directory.push()
     _log.info("The data is ready for training. Report: %s", directory.data_report)

@@ -62,7 +62,7 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> None
             history.rows = [row for row in history.rows if int(row["step"]) < step]
             history.add({"epoch": epoch, "step": step, **figures})
             write_report(directory, config.model.name)
-            remote.push(directory.path)
+            directory.push(wait=False)
             _log.info("Step %d: %s %.4f", step, main_score, scores[main_score])
         if scores is not None:
             _log.info("\n%s\n", score_table(scores, main_score))

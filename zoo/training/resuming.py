@@ -4,7 +4,9 @@ import logging
 from collections.abc import Sequence
 from pathlib import Path
 
+from zoo import remote
 from zoo.config import RecipeConfig
+from zoo.config.config_files import migrated
 from zoo.config.dotted import flatten
 from zoo.config.flags import label
 from zoo.config.resolving import Config
@@ -19,6 +21,7 @@ _FIXED = (
     *("model.", "seed", "train.batch_size", "steps per epoch", "classes"),
     *("optimizer.name", "optimizer.accumulation_steps", "use of optimizer.ema"),
     *("discriminator.optimizer.name", "data.channels", "data.reverse", "loss.discriminator_steps"),
+    "data.split_rules",
 )
 _NOT_OF_TRAINING = (
     *("checkpoints.", "devices.", "export.", "logging.", "model.imports", "output.", "prediction."),
@@ -44,7 +47,7 @@ def choose_checkpoint(
         if checkpoint.position.step or checkpoint.settings == config.stored():
             return newest
     if (best := directory.best_scores()) and not best["step"]:  # A published model, untuned.
-        directory.best_model.unlink()
+        remote.remove(directory.best_model)
     if directory.best_model.exists() or directory.last_model.exists():
         raise UserError(
             f"{directory.path} holds a trained model, but no checkpoint to resume from. Use "
@@ -105,9 +108,29 @@ def with_original_start(config: Config, checkpoint: Checkpoint) -> Config:
     return original
 
 
+def with_original_split(config: Config, checkpoint: Checkpoint) -> Config:
+    """Puts back the rules by which the run's data was split, unless the user names others."""
+    if "split_rules" in config.data.model_fields_set:
+        return config
+    rules = {"split_rules": _stored_config(config, checkpoint).data.split_rules}
+    return config.model_copy(update={"data": config.data.model_copy(update=rules)})
+
+
+def asks_for_the_same_data(config: RecipeConfig, checkpoint: Checkpoint) -> bool:
+    """Returns whether the user means to go on with the data that the run had.
+
+    With `--checkpoint`, or with other `data` settings, they mean to go on with today's data.
+    """
+    before, now = (
+        each.data.model_dump(exclude={"image_size", "buckets"})
+        for each in (_stored_config(config, checkpoint), config)
+    )
+    return config.checkpoint is None and before == now
+
+
 def _stored_config(config: RecipeConfig, checkpoint: Checkpoint) -> RecipeConfig:
     """Validates the stored settings, so that one which is newer than the run gets its default."""
-    return type(config).model_validate(checkpoint.settings)
+    return type(config).model_validate(migrated(checkpoint.settings))
 
 
 def changed_settings(

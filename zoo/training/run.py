@@ -14,6 +14,7 @@ from zoo.config.resolving import Config
 from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.tasks.base import BackboneRecipeConfig
 from zoo.data.check.usable import require_usable
+from zoo.data.hashes import cached_hashes, fingerprint
 from zoo.engine.loop.runner import check_xla
 from zoo.errors import UserError
 from zoo.models.registry import find
@@ -22,12 +23,16 @@ from zoo.runs.checkpoints import Checkpoint, Position
 from zoo.runs.devices import Devices
 from zoo.runs.directory import RunDirectory
 from zoo.runs.imports import import_modules
+from zoo.runs.source import store_settings
 from zoo.training.auto import apply_auto
+from zoo.training.data_changes import StoredData, forget_best_values, make_way
 from zoo.training.resuming import (
+    asks_for_the_same_data,
     changed_settings,
     choose_checkpoint,
     log_resumption,
     starting_point,
+    with_original_split,
     with_original_start,
 )
 from zoo.training.setup.feature_cache import FeatureCache
@@ -68,9 +73,17 @@ class Run(Generic[Config]):
         dataset: The checked data.
         steps_per_epoch: As set, or else one pass over the data.
         class_counts: How many training pixels, objects or images each class has.
+        val_fingerprint: A hash of the validation images and labels, which each score records.
         start: The `epoch`, `batch` and `step` at which training goes on.
         knows_classes: Whether `restore` gave a new run's model a head that knows some classes.
     """
+
+    config: Config
+    dataset: data.Dataset
+    class_names: list[str]
+    class_counts: list[int]
+    val_fingerprint: str | None
+    resumed: Checkpoint | None
 
     def __init__(self, config: Config) -> None:
         import_modules(config.model)
@@ -95,29 +108,18 @@ class Run(Generic[Config]):
             self.exits.enter_context(failures.explained(self.cluster.size))
             _log.info("Devices: %s", self.devices.description)
 
-            config, dataset = apply_auto(config, self.devices) if config.auto else (config, None)
-            self.config = config
-            self._check_devices()
-            self.resumed = self._checkpoint_to_resume()
+            if self._open(config):  # The directory is now free for a new run.
+                self._open(config.anew())
+            one_pass = max(len(self.dataset.train) // self.config.train.batch_size, 1)
+            self.steps_per_epoch = self.config.train.steps_per_epoch or one_pass
+            self._changes: dict[str, str] = {}
+            self.start = Position()
             if self.resumed is not None:
-                self.config = config = with_original_start(config, self.resumed)
-            keras.utils.set_random_seed(config.seed)
-
-            dataset = dataset or self.task.open_dataset(config, val=config.mode != "train")
-            self.dataset = dataset
-            self.class_names = list(dataset.class_names)
-            one_pass = max(len(dataset.train) // config.train.batch_size, 1)
-            self.steps_per_epoch = config.train.steps_per_epoch or one_pass
-            self._changes, self.start = {}, Position()
-            if self.resumed is not None:
+                self.config = with_original_start(self.config, self.resumed)
                 self._changes = changed_settings(
-                    self.resumed, config, self.class_names, self.steps_per_epoch
+                    self.resumed, self.config, self.class_names, self.steps_per_epoch
                 )
-                self.start = starting_point(self.resumed, config, self._changes)
-
-            report = self.directory.data_report
-            splits = self.cluster.from_chief(lambda: require_usable(dataset, config.data, report))
-            self.class_counts: list[int] = list(splits["train"]["classes"].values())
+                self.start = starting_point(self.resumed, self.config, self._changes)
             on_failure.pop_all()
 
     def __enter__(self) -> Self:
@@ -137,7 +139,7 @@ class Run(Generic[Config]):
     def restore(self, model: models.Model) -> Position:
         """Gives the compiled model the run's state, or its initial weights. Returns `start`."""
         self.task.check_model(model, self.config)
-        self.task.configure(model, self.config)
+        store_settings(self.task, model, self.config)
         if self.resumed is not None:
             self._resume(model, self.resumed)
         elif self.config.initial.checkpoint is not None:
@@ -149,6 +151,7 @@ class Run(Generic[Config]):
         if self.start.epoch < self.config.train.epochs:
             self.on_chief(lambda: self.directory.checkpoints.set_aside_after(self.start.step))
             self.on_chief(lambda: self.directory.write_config(self.config))
+        self.on_chief(self._store_hashes)
         return self.start
 
     def distribute(
@@ -187,6 +190,48 @@ class Run(Generic[Config]):
             self.exits.callback(self._summaries[name].close)
         return self._summaries[name]
 
+    def _open(self, config: Config) -> bool:
+        """Finds the checkpoint, and opens and checks the data.
+
+        Returns:
+            Whether the stored run was of other data, and has now made way for a new one.
+        """
+        config, dataset = apply_auto(config, self.devices) if config.auto else (config, None)
+        self.config = config
+        self._check_devices()
+        self.resumed = self._checkpoint_to_resume()
+        if self.resumed is not None:
+            self.config = config = with_original_split(config, self.resumed)
+        keras.utils.set_random_seed(config.seed)
+        self.dataset = dataset or self.task.open_dataset(config, val=config.mode != "train")
+        self.class_names = list(self.dataset.class_names)
+        checked = self.cluster.from_chief(self._check_data)
+        self.class_counts, self.val_fingerprint, changed = checked
+        if changed == "val" and self.resumed is not None:
+            forget_best_values(self.resumed)
+        return changed == "train"
+
+    def _check_data(self) -> tuple[list[int], str | None, str | None]:
+        """Returns `class_counts`, `val_fingerprint`, and the split that has changed, if any."""
+        directory, dataset, data = self.directory, self.dataset, self.config.data
+        earlier = StoredData.read(directory)
+        counts = require_usable(dataset, data, directory.data_report)["train"]
+        self._hashes = hashes = cached_hashes(dataset, data)
+        changed = None
+        if self.resumed is not None and asks_for_the_same_data(self.config, self.resumed):
+            if changes := earlier.training_changes(self.resumed, dataset, hashes, counts):
+                make_way(directory, self.resumed, changes)
+                changed = "train"
+            elif changes := earlier.changes_in("val", dataset, hashes):
+                _log.warning("The validation data has changed: %s.", "; ".join(changes))
+                changed = "val"
+        val = fingerprint(hashes["val"]) if "val" in hashes else None
+        return list(counts["classes"].values()), val, changed
+
+    def _store_hashes(self) -> None:
+        if self.start.epoch < self.config.train.epochs or not self.directory.data_hashes():
+            self.directory.write_data_hashes(self._hashes)
+
     def _feature_cache(self, model: models.Model) -> FeatureCache | None:
         config, folder = self.config, files.cache_directory() / "features"
         if not (isinstance(config, BackboneRecipeConfig) and config.cache.views):
@@ -216,7 +261,7 @@ class Run(Generic[Config]):
         self.exits.enter_context(self.directory.locked("trainer"))
         remote.pull(self.directory.path)
         self.exits.enter_context(self.directory.logging())
-        remote.push(self.directory.path)  # Other workers may need what a killed run had not sent.
+        self.directory.push()  # Other workers may need what a killed run had not sent.
         files.remove_unfinished(self.directory.path)
 
     def _checkpoint_to_resume(self) -> Checkpoint | None:

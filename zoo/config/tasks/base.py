@@ -6,7 +6,7 @@ sections of training, and is what a run stores.
 
 import contextlib
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from zoo.config.dotted import Settings, flatten
 from zoo.config.flags import Arguments
 from zoo.config.sections.data import DataConfig
 from zoo.config.sections.model import BackboneModelConfig, Imports, InitialConfig, ModelConfig
@@ -42,6 +43,8 @@ Mode = Literal[
 BEST_F1 = "best_f1"
 Threshold = float | str | None
 """A score, or `BEST_F1`. With None, a model applies the thresholds that are stored in it."""
+PREDICTION_SETTINGS = ("data.bands", "data.value_range", "prediction.")
+"""The beginnings of the settings that a model's file holds, besides its constructor's."""
 _PER_COMMAND = {
     *("mode", "checkpoint", "input", "output_dir", "export_format"),
     *("threshold", "label_format"),
@@ -112,6 +115,11 @@ class InferenceConfig(Section):
         """Returns the settings as plain data, without those that belong to one command."""
         return self.model_dump(mode="json", exclude=_PER_COMMAND)
 
+    def prediction_settings(self) -> Settings:
+        """Returns those of the `PREDICTION_SETTINGS` that differ from their defaults."""
+        changed = flatten(self.model_dump(mode="json", exclude_defaults=True))
+        return {key: each for key, each in changed.items() if key.startswith(PREDICTION_SETTINGS)}
+
 
 class RecipeConfig(InferenceConfig):
     """The settings that every recipe has."""
@@ -130,6 +138,7 @@ class RecipeConfig(InferenceConfig):
     output: OutputConfig
 
     _auto: AutoRequest | None = PrivateAttr(None)
+    _anew: Callable[[], Self] | None = PrivateAttr(None)
 
     @property
     def run_dir(self) -> Path:
@@ -143,6 +152,15 @@ class RecipeConfig(InferenceConfig):
     def awaiting_auto(self, request: AutoRequest) -> Self:
         """Sets `auto`, and returns this config."""
         self._auto = request
+        return self
+
+    def anew(self) -> Self:
+        """Returns the config for a new run of the same command, in which `auto` chooses again."""
+        return self._anew() if self._anew else self
+
+    def resuming_auto(self, anew: Callable[[], Self]) -> Self:
+        """Sets the function behind `anew`, and returns this config."""
+        self._anew = anew
         return self
 
     @classmethod

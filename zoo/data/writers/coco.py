@@ -7,9 +7,9 @@ from typing import Any
 
 from zoo import files
 from zoo.data import rle
-from zoo.data.spool import Spool, write_document
 from zoo.data.writers.base import DESCRIPTION, SPLIT, Categories, DatasetWriter, LabelledImage
 from zoo.data.writers.panoptic import write_segments
+from zoo.spool import Spool, write_document
 
 Document = dict[str, Any]
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import matplotlib
 import numpy as np
 
-from zoo import remote, serving
+from zoo import serving
 from zoo.config import InferenceConfig
 from zoo.config.sections.data import DataConfig
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, Picture, read_image
@@ -47,10 +47,11 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
         images=images,
         for_cpu=settings.for_cpu,
     )
-    remote.push(path)
     if getattr(settings, "apply_thresholds", False):
         log_threshold(predictor, config)
     _log.info("Exported to %s", path)
+    if steps := [key for key in ("bands", "value_range", "tile_size") if metadata.get(key)]:
+        _log.info("It takes 8-bit RGB, so first apply the %s in model.json.", " and ".join(steps))
     own = (
         "a sample photo" if config.checkpoint in PRETRAINED and not config.input else "your images"
     )

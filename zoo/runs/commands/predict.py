@@ -1,22 +1,26 @@
 """`zoo predict`: writes a model's predictions for `--input`."""
 
+import contextlib
 import logging
+import signal
+import threading
+from collections.abc import Iterator
 from pathlib import Path
 
 import keras
 
-from zoo import remote
 from zoo.config import InferenceConfig
 from zoo.config.tasks.base import BEST_F1
 from zoo.data.readers.images.decoding import Decoding
 from zoo.data.writers.formats import FOLDER
-from zoo.errors import UserError, counted
+from zoo.errors import Interrupted, UserError, counted
 from zoo.runs.source import default_output_root
 from zoo.serving import Predictor
 from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
 
+_CHANGE_NO_PREDICTION = {"input", "output_dir", "output", "checkpoint", "label_format", "logging"}
 TAKES_NO_INPUT = "This model samples from noise, and takes no --input. Leave it out."
 
 
@@ -39,13 +43,31 @@ def write_predictions(task: Task, predictor: Predictor, config: InferenceConfig)
     model, format = predictor.model, config.label_format
     output_dir = config.output_dir or default_output_root(config) / "predictions"
     labels = task.label_writer(model, format) if format else None
-    settings = f"{config.model_dump_json(exclude={'logging'})} {getattr(model, 'thresholds', '')}"
-    count = task.write_predictions(predictor, config.input, output_dir, labels, settings)
-    remote.push(output_dir)
+    settings = config.model_dump_json(exclude=_CHANGE_NO_PREDICTION)
+    with _stopping_on_sigterm():
+        count = task.write_predictions(predictor, config.input, output_dir, labels, settings)
     _log.info("Predicted %s into %s", counted(count, "image"), output_dir)
     if labels:
         _log.info("Model-labelled data set, to correct and train on: %s", output_dir / FOLDER)
     return output_dir
+
+
+@contextlib.contextmanager
+def _stopping_on_sigterm() -> Iterator[None]:
+    """Has SIGTERM end a job as Ctrl-C does, unless the program handles that signal itself."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
+        yield
+        return
+
+    def stop(number: int, _: object) -> None:
+        raise Interrupted(number)
+
+    signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
 
 
 def log_threshold(predictor: Predictor, config: InferenceConfig) -> None:

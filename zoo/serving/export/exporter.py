@@ -2,6 +2,8 @@
 
 import contextlib
 import importlib
+import itertools
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -10,15 +12,18 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from zoo import files
+from zoo import files, remote
 from zoo.data.demo.scenes import Scene
 from zoo.data.readers.layout.finding import entries
 from zoo.errors import UserError, first_line
 from zoo.ops.accelerators import without_tf32
 from zoo.ops.backend import require_tensorflow
+from zoo.outputs import files_in, output_folder
 from zoo.serving.export import litert, onnx, saved_model
 from zoo.serving.export.job import Job
 from zoo.serving.predictors.base import Predictor, Signature
+
+_log = logging.getLogger(__name__)
 
 FORMATS: dict[str, Any] = {"saved_model": saved_model, "onnx": onnx, "litert": litert}
 # The agreement that each precision must reach, and the factor on what counts as agreeing.
@@ -59,8 +64,6 @@ def export_model(
     if for_cpu and input_size is None:
         raise UserError("export.for_cpu is for models that take one image of export.input_size.")
     module = FORMATS[format]
-    if path.is_file() or (entries(path) and not (path / module.MARKER).is_file()):
-        raise UserError(f"{path} holds something other than an export. Use another --output_dir.")
     signatures = predictor.signatures()
     default = signatures["serving_default"] = _fixed(
         signatures["serving_default"], input_size, takes_one=for_cpu or format == "litert"
@@ -79,11 +82,12 @@ def export_model(
         "precision": precision,
         "inputs": {each.name: _described(each) for each in default.inputs},
         "thresholds": {},
+        **(_preparation(predictor) if predictor.takes_images else {}),
         **predictor.metadata(),
     }
 
     minimum, slack = _DEMANDS[precision]
-    with files.atomic(path) as draft, _explained(format):
+    with _replacing_export(path, module.MARKER) as draft, _explained(format):
         job = Job(predictor.model, signatures, files.as_json(metadata), precision, calls, for_cpu)
         module.write(job, draft)
         run, shares = module.load(draft), []
@@ -121,6 +125,30 @@ def require_support(predictor: Predictor, format: str, precision: str, for_cpu: 
 
 
 @contextlib.contextmanager
+def _replacing_export(path: Path, marker: str) -> Iterator[Path]:
+    """Yields a draft that replaces our earlier export in `path`. The user's files there stay."""
+    with output_folder(path) as folder:
+        if folder.is_new and entries(path) and not (path / marker).is_file():
+            raise UserError(
+                f"{path} holds something other than an export. Use another --output_dir."
+            )
+        folder.require_replaceable(folder.written())
+        with folder.draft() as draft:
+            yield draft
+            if folder.is_new:  # Release 0.1.0 kept no manifest, so edits to its files do not show.
+                _set_aside(path, [name for name in files_in(draft) if folder.is_foreign(name)])
+            folder.replace(draft)
+
+
+def _set_aside(folder: Path, names: Sequence[Path]) -> None:
+    aside = next(p for n in itertools.count(1) if not (p := folder / f"earlier_{n}").exists())
+    for name in names:
+        remote.move(folder / name, aside / name)
+    if names:
+        _log.info("Moved the earlier export to %s", aside)
+
+
+@contextlib.contextmanager
 def _explained(format: str) -> Iterator[None]:
     try:
         yield
@@ -132,6 +160,16 @@ def _explained(format: str) -> Iterator[None]:
             f"This model cannot be written or run as {format} ({cause}). Use another "
             "--export_format or export.precision; --set logging.level=debug shows more."
         ) from error
+
+
+def _preparation(predictor: Predictor) -> dict[str, Any]:
+    """Returns what `predict` does to a file before the exported part. None stands for nothing."""
+    settings, decoding = getattr(predictor.model, "prediction_settings", {}), predictor.decoding
+    return {
+        "bands": decoding.bands and list(decoding.bands),
+        "value_range": decoding.value_range and list(decoding.value_range),
+        "tile_size": settings.get("prediction.tile_size"),
+    }
 
 
 def _mean_of_known(shares: list[float | None]) -> float | None:

@@ -1,1 +1,1 @@
-"""Predicts a folder or a video, and writes the results to files."""
+"""Predicts folders and videos, and writes the results to files."""

@@ -2,32 +2,29 @@
 
 import collections
 import contextlib
-import dataclasses
 import functools
 import itertools
 import logging
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
-from zoo import console, files
+from zoo import console
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, is_image, read_image
 from zoo.data.readers.layout.finding import files_below
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.writers import formats
-from zoo.data.writers.base import DatasetWriter
 from zoo.data.writers.tracks import mot_lines
 from zoo.errors import UserError, first_few
-from zoo.serving.jobs import journal
+from zoo.serving.jobs.job import Draft, Job, Source, open_job
 from zoo.serving.predictors.base import OVERLAY, VIDEO_OVERLAY, ImagePredictor
 from zoo.serving.results.base import Arrays, Input
 from zoo.serving.video import video_files
 
 _log = logging.getLogger(__name__)
 
-_OF_A_VIDEO = "_frames", "_tracks.txt", VIDEO_OVERLAY
+_FRAMES, _OF_A_VIDEO = "_frames", ("_tracks.txt", VIDEO_OVERLAY)
 _NO_INPUT = (".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".md", ".db", ".ini")
 
 
@@ -48,161 +45,73 @@ def predict_files(
 
     Args:
         labels: Makes the writer of `output_dir/dataset`, as `Task.label_writer` does.
-        settings: Describes how the predictor is set up. With the same again, and the same weights
-            and files, a job that was stopped goes on.
+        settings: Describes how the predictor is set up. With the same again, and the same model,
+            the files that have been predicted already are skipped.
     """
-    stems = _output_stems(source, output_dir, predictor)
-    for path in _files_of_others(predictor, stems, output_dir.resolve(), labels is not None):
-        raise UserError(f"{path} exists, and is not a prediction. Use another --output_dir.")
-    # A data set is written whole, so a job that makes one starts afresh.
-    can_resume = settings is not None and labels is None
-    key = journal.key_of(predictor.model, settings or "", stems) if can_resume else None
-
-    with formats.writing_dataset(output_dir, labels) as dataset:
-        job = _Job(
-            predictor, output_dir.resolve(), stems, journal.Journal(output_dir, key), dataset
-        )
-        job.run(can_resume)
-        if not job.journal.done:
-            job.report_failures()
-    job.report_failures()
-    return sum(job.journal.done.values())
-
-
-@dataclasses.dataclass
-class _Job:
-    """One pass over the files. `stems` has each input's output path, without a suffix."""
-
-    predictor: ImagePredictor
-    output_dir: Path
-    stems: dict[Path, Path]
-    journal: journal.Journal
-    dataset: DatasetWriter | None
-    failures: list[str] = dataclasses.field(default_factory=list)
-
-    def run(self, can_resume: bool) -> None:
-        left, is_finished = [path for path in self.stems if path not in self.journal.done], False
-        self.predictor.rows = self.journal.rows
-        try:
-            self.predict_images([path for path in left if not video_files.is_video(path)])
-            for path in filter(video_files.is_video, left):
-                with self._collecting_failure(path):
-                    self.journal.commit(path, self.predict_video(path))
-            self._summarise()
-            is_finished = True
-        except KeyboardInterrupt:
-            self.journal.undo()
-            self._summarise()
-            done = f"{len(self.journal.done)} of {len(self.stems)} files"
-            _log.info("Stopped after %s.%s", done, " The same command goes on." * can_resume)
-            raise
-        finally:
-            self.journal.close(is_finished=is_finished or not can_resume)
-
-    def predict_images(self, paths: Sequence[Path]) -> None:
-        for item, prediction in self.predictor.predict_stream(self._readable(paths)):
-            assert item.source is not None
-            with self._collecting_failure(item.source):
-                with contextlib.ExitStack() as stack:
-                    targets = _outputs(self.stems[item.source], self.predictor.suffixes)
-                    drafts = [stack.enter_context(files.atomic(each)) for each in targets]
-                    self._write(item, prediction, drafts)
-                self.journal.commit(item.source, 1)
-
-    def predict_video(self, path: Path) -> int:
-        """Writes a video's outputs, and returns the number of its frames."""
-        predictor, count = self.predictor, 0
-        folder, tracks, overlay = _outputs(self.stems[path], _OF_A_VIDEO)
-        suffixes = [suffix for suffix in predictor.suffixes if suffix != OVERLAY]
-        rate, length = video_files.frame_rate(path), video_files.frame_count(path)
-        frames = console.track(video_files.read_inputs(path), path.name, length)
-        with contextlib.ExitStack() as stack:
-            film = stack.enter_context(files.atomic(overlay))
-            append = stack.enter_context(video_files.writing(film, rate))
-            open_tracks = functools.cache(lambda: stack.enter_context(files.writing_text(tracks)))
-            if suffixes:
-                (folder := stack.enter_context(files.atomic(folder))).mkdir()
-            for item, prediction in predictor.predict_stream(frames, is_clip=True):
-                targets = [folder / f"{item.frame:06d}{each}" for each in suffixes]
-                self._write(item, prediction | {"frame": np.array(item.frame)}, targets)
-                append(np.asarray((result := predictor.result(item, prediction)).plot()))
-                if {"boxes", "ids"} <= result.keys():
-                    open_tracks().writelines(mot_lines(count, result))
-                count += 1
-        _log.info("%s: %d frames, shown in %s", path.name, count, overlay)
-        return count
-
-    @contextlib.contextmanager
-    def _collecting_failure(self, path: Path) -> Iterator[None]:
-        """Notes a failure to read or write one file, so that the others go on."""
-        try:
-            yield
-        except (UserError, OSError) as error:
-            cause = (
-                files.write_error(self.output_dir, error) if isinstance(error, OSError) else error
-            )
-            self.failures.append(str(cause) if str(path) in str(cause) else f"{path}: {cause}")
-            with contextlib.suppress(OSError):
-                self.journal.undo()
-
-    def _summarise(self) -> None:
-        if self.journal.done:
-            self.predictor.finish(self.output_dir)
-
-    def report_failures(self) -> None:
-        if self.failures:
-            done = f"{len(self.stems) - len(self.failures)} of {len(self.stems)}"
-            summary = f"Predicted {done} files into {self.output_dir}."
-            raise UserError("\n".join([summary, *self.failures]))
-
-    def _readable(self, paths: Sequence[Path]) -> Iterator[Input]:
-        decoding = self.predictor.decoding
-        for path in console.track(paths, "Predicting", len(paths)):
-            try:
-                yield Input(read_image(path, decoding), path, decoding=decoding)
-            except UserError as error:
-                self.failures.append(str(error))
-
-    def _write(self, item: Input, prediction: Arrays, paths: list[Path]) -> None:
-        assert item.source is not None
-        stem = self.stems[item.source].relative_to(self.output_dir)
-        name = stem.with_name(item.source.name).as_posix()
-        self.predictor.write(name, paths, item.image, prediction)
-        if self.dataset is not None:
-            number = "" if item.frame is None else f"_{item.frame:06d}"
-            self.dataset.add(stem.as_posix() + number, self.predictor.result(item, prediction))
-
-
-def _outputs(stem: Path, suffixes: Sequence[str]) -> list[Path]:
-    return [stem.with_name(stem.name + each) for each in suffixes]
-
-
-def _suffixes(path: Path, predictor: ImagePredictor) -> Sequence[str]:
-    return _OF_A_VIDEO if video_files.is_video(path) else predictor.suffixes
-
-
-def _files_of_others(
-    predictor: ImagePredictor, stems: dict[Path, Path], output_dir: Path, has_dataset: bool
-) -> Iterator[Path]:
-    """Yields the files in the way that no prediction wrote. Ours always come with overlays."""
-    dataset, exists = output_dir / formats.FOLDER, os.path.exists  # That never raises.
-    for path, stem in stems.items():
-        if has_dataset and dataset in stem.parents:
+    sources = _sources(source, output_dir, predictor)
+    for each in sources:
+        if labels and each.stem.parts[:-1][:1] == (formats.FOLDER,):
             raise UserError(
-                f"The predictions for {path} would go into {dataset}. Rename its folder."
+                f"The predictions for {each.path} would go into {output_dir / formats.FOLDER}. "
+                "Rename its folder."
             )
-        own = _outputs(stem, _suffixes(path, predictor))
-        yield from (each for each in own[:-1] if exists(each) and not exists(own[-1]))
-        if video_files.is_video(path) and predictor.suffixes and exists(own[0]):
-            # The folder of frames is replaced as a whole.
-            yield from (e for e in own[0].glob("*") if not _is_frame(e, predictor.suffixes))
-    summary = output_dir / predictor.summary if predictor.summary else None
-    if summary and summary.exists() and not predictor.is_own_summary(summary):
-        yield summary
+    with open_job(predictor, sources, output_dir, labels, settings) as job:
+        _predict_images(predictor, job, [each for each in job.pending if not each.frame_folders])
+        for video in (each for each in job.pending if each.frame_folders):
+            with job.predicting(video) as draft:
+                _predict_video(predictor, job, video, draft)
+                overlay = output_dir / video.outputs[-1]
+                _log.info("%s: %d frames, shown in %s", video.path.name, draft.images, overlay)
+    return job.images
 
 
-def _is_frame(path: Path, suffixes: Sequence[str]) -> bool:
-    return path.is_file() and any(path.name.removesuffix(each).isdecimal() for each in suffixes)
+def _predict_images(predictor: ImagePredictor, job: Job, sources: Sequence[Source]) -> None:
+    by_path = {source.path: source for source in sources}
+
+    def readable() -> Iterator[Input]:
+        for path in console.track(by_path, "Predicting", len(by_path)):
+            try:
+                yield Input(read_image(path, predictor.decoding), path, decoding=predictor.decoding)
+            except UserError as error:
+                job.failures.append(str(error))
+
+    for item, prediction in predictor.predict_stream(readable()):
+        assert item.source is not None
+        source = by_path[item.source]
+        with job.predicting(source) as draft, draft.image(source.outputs) as paths:
+            _write(predictor, job, source, item, prediction, paths)
+
+
+def _predict_video(predictor: ImagePredictor, job: Job, video: Source, draft: Draft) -> None:
+    (folder,), (tracks, overlay) = video.frame_folders, map(draft.place, video.outputs)
+    suffixes = [suffix for suffix in predictor.suffixes if suffix != OVERLAY]
+    rate, length = video_files.frame_rate(video.path), video_files.frame_count(video.path)
+    frames = console.track(video_files.read_inputs(video.path), video.path.name, length)
+    with contextlib.ExitStack() as stack:
+        append = stack.enter_context(video_files.writing(overlay, rate))
+        open_tracks = functools.cache(lambda: stack.enter_context(tracks.open("w", newline="")))
+        for item, prediction in predictor.predict_stream(frames, is_clip=True):
+            with draft.image(folder / f"{item.frame:06d}{each}" for each in suffixes) as paths:
+                numbered = prediction | {"frame": np.array(item.frame)}
+                _write(predictor, job, video, item, numbered, paths)
+                append(np.asarray((result := predictor.result(item, prediction)).plot()), item.time)
+                if {"boxes", "ids"} <= result.keys():
+                    open_tracks().writelines(mot_lines(draft.images, result))
+
+
+def _write(
+    predictor: ImagePredictor,
+    job: Job,
+    source: Source,
+    item: Input,
+    prediction: Arrays,
+    paths: list[Path],
+) -> None:
+    name = source.stem.with_name(source.path.name).as_posix()
+    predictor.write(name, paths, item.image, prediction)
+    if job.dataset is not None:
+        number = "" if item.frame is None else f"_{item.frame:06d}"
+        job.dataset.add(source.stem.as_posix() + number, predictor.result(item, prediction))
 
 
 def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tuple[Path, list[Path]]:
@@ -230,13 +139,20 @@ def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tupl
     return root, paths
 
 
-def _output_stems(source: Path, output_dir: Path, predictor: ImagePredictor) -> dict[Path, Path]:
+def _sources(source: Path, output_dir: Path, predictor: ImagePredictor) -> list[Source]:
     """Gives each input an output name of its own, even on a disk that ignores letter case."""
     root, paths = input_files(source, output_dir, IMAGE_SUFFIXES + video_files.VIDEO_SUFFIXES)
 
+    def named(path: Path, stem: Path) -> Source:
+        stem = stem.relative_to(root)
+        if video_files.is_video(path):
+            return Source(path, stem, _OF_A_VIDEO, (stem.with_name(stem.name + _FRAMES),))
+        return Source(path, stem, predictor.suffixes)
+
     def claims(path: Path, stem: Path) -> list[str]:
-        names = _outputs(stem, _suffixes(path, predictor) or [""])
-        return [plain_name(str(each)).casefold() for each in names]
+        own = named(path, stem)
+        names = [*own.outputs, *own.frame_folders] or [own.stem]
+        return [plain_name(str(name)).casefold() for name in names]
 
     # a.jpg and a.png would both give a.png, so such files keep their whole names.
     uses = collections.Counter(c for path in paths for c in claims(path, path.with_suffix("")))
@@ -247,4 +163,4 @@ def _output_stems(source: Path, output_dir: Path, predictor: ImagePredictor) -> 
         choices = itertools.chain([path.with_suffix("")] * is_alone[path], [path], numbered)
         stems[path] = next(each for each in choices if taken.isdisjoint(claims(path, each)))
         taken.update(claims(path, stems[path]))
-    return {path: output_dir.resolve() / stems[path].relative_to(root) for path in paths}
+    return [named(path, stems[path]) for path in sorted(paths, key=video_files.is_video)]

@@ -1,75 +1,72 @@
-"""Notes which files a prediction has finished, so that a stopped one goes on."""
+"""Notes which inputs have been predicted into a folder, so that none is predicted twice."""
 
 import contextlib
 import hashlib
-import logging
-import shutil
-from collections.abc import Iterable
+import uuid
+from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
-import keras
-
-from zoo import files
+from zoo import __version__
 from zoo.data import memo
-from zoo.data.spool import Spool
+from zoo.outputs import OutputFolder
+from zoo.spool import Spool
 
-_log = logging.getLogger(__name__)
+
+class Entry(NamedTuple):
+    """A finished input.
+
+    Attributes:
+        images: The number of its images or frames.
+        outputs: The files that were written for it.
+        rows: The marks between which its rows of the summary lie.
+    """
+
+    images: int
+    outputs: Sequence[str]
+    rows: tuple[int, int]
 
 
 class Journal:
-    """Lives in `output_dir/.progress` until the job ends, with the `rows` of its summary.
+    """Lives in an output folder's hidden state, with the `rows` of the summary.
 
     Args:
-        key: What the predictions depend on. With another, or with None, the job starts afresh.
-
-    Attributes:
-        done: The number of images or frames of each finished file.
+        key: Describes the model and the settings. With another, or with None, nothing is reused.
     """
 
-    def __init__(self, output_dir: Path, key: str | None) -> None:
-        self._folder = output_dir / ".progress"
-        files.remove_unfinished(output_dir)
-        stored = self._folder / "key"
-        key = key and f"{files.FORMAT_VERSION} {key}"
-        if not (stored.is_file() and files.read_text(stored) == key):
-            shutil.rmtree(self._folder, ignore_errors=True)
-            files.write_text(stored, key or "")
-        self.rows = Spool(self._folder / "rows.jsonl")
-        self._entries = Spool(self._folder / "done.jsonl")
-        entries = list(self._entries)
-        self._entries.cut_at(0)  # Its last line may be torn.
-        for each in entries:
-            self._entries.append(each)
-        self.done = {Path(name): count for name, count, _ in entries}
-        self._mark = entries[-1][2] if entries else 0
-        self.undo()
-        if self.done:
-            _log.info("Going on after the %d files that are done.", len(self.done))
+    def __init__(self, folder: OutputFolder, key: str | None) -> None:
+        self._folder = folder
+        self._key = _hash(__version__, key or uuid.uuid4())
+        self.rows = Spool(folder.state / "rows.jsonl")
+        self._lines = Spool(folder.state / "inputs.jsonl")
+        own = (line[1:] for line in self._lines if line[0] == self._key)
+        entries = {fingerprint: Entry(*entry) for fingerprint, *entry in own}
+        end = max((entry.rows[1] for entry in entries.values()), default=0)
+        if not entries or end > self.rows.mark():  # A power cut may have lost rows.
+            entries, end = {}, 0
+            self._lines.cut_at(0)
+        self._entries = entries
+        self.rows.cut_at(end)
 
-    def commit(self, path: Path, count: int) -> None:
-        """Records that the file's outputs and rows are complete."""
-        mark = self.rows.mark()
-        self._entries.append([str(path), count, mark])
-        self._entries.mark()
-        self._mark, self.done[path] = mark, count
+    def fingerprint(self, inputs: Sequence[Path], stem: Path) -> str:
+        """Hashes all that decides the outputs of those files, whose names begin with `stem`."""
+        return _hash(self._key, stem, memo.fingerprint(inputs))
 
-    def undo(self) -> None:
-        """Drops the rows since the last `commit`."""
-        self.rows.cut_at(self._mark)
+    def find(self, fingerprint: str) -> Entry | None:
+        """Returns the entry for that input, if all of its outputs are still there."""
+        entry, made_from = self._entries.get(fingerprint), self._folder.made_from
+        is_whole = entry and all(made_from(Path(name)) == fingerprint for name in entry.outputs)
+        return entry if is_whole else None
 
-    def close(self, *, is_finished: bool) -> None:
-        for each in self.rows, self._entries:
+    def commit(self, fingerprint: str, entry: Entry) -> None:
+        self._lines.append([self._key, fingerprint, *entry])
+        self._lines.mark()
+
+    def close(self) -> None:
+        for each in self.rows, self._lines:
             with contextlib.suppress(OSError):
                 each.close()
-        if is_finished:
-            shutil.rmtree(self._folder, ignore_errors=True)
 
 
-def key_of(model: keras.Model, settings: str, inputs: Iterable[Path]) -> str:
-    """Hashes all that a job's predictions depend on: the weights, settings and input files."""
-    digest = hashlib.sha256(
-        f"{settings} {memo.fingerprint(inputs)}".encode(errors="backslashreplace")
-    )
-    for weight in model.weights:
-        digest.update(keras.ops.convert_to_numpy(weight).tobytes())
-    return digest.hexdigest()
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(ascii(parts).encode()).hexdigest()[:32]

@@ -13,12 +13,12 @@ import tensorflow as tf
 
 from zoo import files
 from zoo.config.tasks.base import Threshold, checked_threshold
-from zoo.data.readers.images.decoding import PLAIN, Decoding
-from zoo.data.spool import Spool
+from zoo.data.readers.images.decoding import Decoding
 from zoo.errors import UserError
 from zoo.ops.backend import ON_TENSORFLOW
 from zoo.serving.predictors import agreement
 from zoo.serving.results.base import NO_THRESHOLD, Arrays, Input, Result
+from zoo.spool import Spool
 
 ALL_FORMATS = ("saved_model", "onnx", "litert")
 IMAGES = tf.TensorSpec([None, None, None, 3], tf.uint8, name="images")
@@ -42,6 +42,13 @@ def refuse_options(unknown: Iterable[str], known: Sequence[str]) -> None:
         raise UserError(f"This model's predict does not take {names}. It takes {takes}.")
 
 
+def decoding_of(model: keras.Model) -> Decoding:
+    """Returns the bands and the range of values that a model was trained on."""
+    settings = getattr(model, "prediction_settings", {})
+    bands, value_range = settings.get("data.bands"), settings.get("data.value_range")
+    return Decoding(bands and tuple(bands), value_range and tuple(value_range))
+
+
 class Signature(NamedTuple):
     """A function of an exported model. Callers know its inputs by the names of their specs."""
 
@@ -58,7 +65,8 @@ class Predictor:
         takes_images: False for a model that samples from noise.
         takes_prompts: Whether it needs boxes or points beside each image.
         is_stateful: Whether a prediction depends on the images before it.
-        decoding: How its image files are to be read.
+        summary: The name of the file that `finish` writes, if it writes one.
+        rows: The rows of the summary. The job supplies and keeps them.
     """
 
     model: keras.Model
@@ -67,7 +75,13 @@ class Predictor:
     takes_images: bool = True
     takes_prompts: bool = False
     is_stateful: bool = False
-    decoding: Decoding = PLAIN
+    summary: str | None = None
+    rows: Spool
+
+    @functools.cached_property
+    def decoding(self) -> Decoding:
+        """How its image files are to be read. By default as in the model's training."""
+        return decoding_of(self.model)
 
     def predict_stream(
         self, inputs: Iterable[Input], *, is_clip: bool = False
@@ -93,6 +107,9 @@ class Predictor:
         """Returns a predictor that applies the further arguments of one call of `predict`."""
         refuse_options(unknown, [] if self.threshold is None else ["threshold"])
         return self if threshold is None else self.at_threshold(checked_threshold(threshold))
+
+    def finish(self, output_dir: Path) -> None:
+        """Saves the `summary` of all the images from their `rows`, if this task has one."""
 
     def signatures(self) -> dict[str, Signature]:
         """Returns the functions to export by name, with "serving_default" among them."""
@@ -128,13 +145,9 @@ class ImagePredictor(Predictor):
     Attributes:
         suffixes: What follows an image's stem in the name of each file written for it. The
             overlay's comes last.
-        summary: The name of the file that `finish` writes, if it writes one.
-        rows: The rows of the summary, which `write` appends to. The job supplies and keeps them.
     """
 
     suffixes: tuple[str, ...]
-    summary: str | None = None
-    rows: Spool
 
     def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         """Maps uint8 RGB `[B, H, W, 3]` to named outputs in the images' own pixels."""
@@ -171,7 +184,7 @@ class ImagePredictor(Predictor):
         return {name: array[None] for name, array in self.predict_untiled(image).items()}
 
     def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
-        """Saves the prediction for the file `name`, to one path for each of `suffixes`.
+        """Saves the prediction for the file `name`: a path for each of `suffixes`, and `rows`.
 
         The prediction for a frame of the video `name` has the frame's number as "frame". A frame
         gets no path for `OVERLAY`, because its overlay goes into a video.
@@ -182,13 +195,6 @@ class ImagePredictor(Predictor):
         """Draws the prediction for `write`, if the overlay is among the `paths`."""
         if len(paths) == len(self.suffixes):
             files.write_jpeg(paths[-1], self.result(Input(image), prediction).plot())
-
-    def finish(self, output_dir: Path) -> None:
-        """Saves the summary of all the images, if this task has one."""
-
-    def is_own_summary(self, path: Path) -> bool:
-        """Returns whether an earlier prediction wrote this file. Ours come with overlays."""
-        return any(any(path.parent.rglob(f"*{e}")) for e in (self.suffixes[-1], VIDEO_OVERLAY))
 
     def _run(self, images: Sequence[np.ndarray]) -> list[Arrays]:
         outputs = self._traced(np.stack(images))

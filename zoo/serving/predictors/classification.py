@@ -74,9 +74,6 @@ class ClassificationPredictor(ImagePredictor):
             file.write(as_csv([heading + ["frame"] * has_frames]))
             file.writelines(as_csv([[name, *row, *[n] * has_frames]]) for name, row, n in rows)
 
-    def is_own_summary(self, path: Path) -> bool:
-        return files.read_text(path, errors="replace").startswith(as_csv([_HEADING]).strip())
-
     def agreement(self, expected: Arrays, exported: Arrays, slack: float) -> float:
         """Returns 1 if all probabilities are close, and the top class is the same or a near tie."""
         (ours,), (theirs,) = expected["probabilities"], exported["probabilities"]

@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from zoo.config.tasks.base import BEST_F1, Threshold
 from zoo.data.instances import to_instances
-from zoo.data.spool import write_document
+from zoo.data.readers.images.decoding import PLAIN
 from zoo.errors import UserError
 from zoo.layers.resizing import Canvas
 from zoo.models import Detector, Selection, Thresholds
@@ -31,6 +31,7 @@ from zoo.serving.predictors.tiles import Tiling
 from zoo.serving.results.base import Arrays, Input, Result, trimmed
 from zoo.serving.results.detection import DetectionResult
 from zoo.serving.video import tracking
+from zoo.spool import write_document
 
 _INPUTS = {
     "image_tensor": IMAGES_IN_WORDS,
@@ -144,6 +145,11 @@ class DetectionPredictor(ImagePredictor):
 
     def signatures(self) -> dict[str, Signature]:
         is_tensor = self._input_type == "image_tensor"
+        if not is_tensor and self.decoding != PLAIN:
+            raise UserError(
+                "An export cannot apply data.bands or data.value_range to encoded images. Leave "
+                "export.input_type out."
+            )
         shape, dtype = ([None, None, 3], tf.uint8) if is_tensor else ([], tf.string)
         spec = tf.TensorSpec([self._batch_size, *shape], dtype, name="inputs")
         return {"serving_default": Signature(self._serve, [spec])}

@@ -9,9 +9,10 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from zoo import console, files
+from zoo import console
 from zoo.errors import UserError, suggestion
 from zoo.models import Sampler, Translator
+from zoo.outputs import output_folder
 from zoo.reporting.drawing.grids import grid
 from zoo.serving.predictors import agreement
 from zoo.serving.predictors.base import (
@@ -20,6 +21,7 @@ from zoo.serving.predictors.base import (
     ImagePredictor,
     Predictor,
     Signature,
+    decoding_of,
 )
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.gan import GeneratedResult
@@ -64,13 +66,17 @@ class SamplingPredictor(Predictor):
     def write_samples(self, output_dir: Path) -> int:
         """Writes `sample_<seed>_<number>.png`, and the first of them in `grid_<seed>.png`."""
         shown: list[np.ndarray] = []
-        for number, sample in enumerate(console.track(self.samples(), "Sampling", self._count)):
-            shown += [sample["images"]] * (number < _BATCH_SIZE)
-            label = f"_class{sample['classes'][0]}" if self._labels else ""
-            with files.atomic(output_dir / f"sample_{self._seed}_{number:06d}{label}.png") as draft:
-                _picture(sample["images"]).save(draft)
-        with files.atomic(output_dir / f"grid_{self._seed}.png") as draft:
-            grid(shown, len(self._labels) if 4 <= len(self._labels) <= 16 else 8).save(draft)
+        samples = console.track(self.samples(), "Sampling", self._count)
+        with output_folder(output_dir) as folder, folder.draft() as draft:
+            for number, sample in enumerate(samples):
+                shown += [sample["images"]] * (number < _BATCH_SIZE)
+                label = f"_class{sample['classes'][0]}" if self._labels else ""
+                name = f"sample_{self._seed}_{number:06d}{label}.png"
+                _picture(sample["images"]).save(draft / name)
+                folder.add(draft)
+            columns = len(self._labels) if 4 <= len(self._labels) <= 16 else 8
+            grid(shown, columns).save(draft / f"grid_{self._seed}.png")
+            folder.add(draft)
         return self._count
 
     def example_calls(self, images: Sequence[np.ndarray]) -> list[list[np.ndarray]]:
@@ -110,6 +116,7 @@ class TranslationPredictor(ImagePredictor):
     def __init__(self, model: Translator, reverse: bool = False) -> None:
         self.model = model.generator_for(reverse)
         self._gan, self._reverse = model, reverse
+        self.decoding = decoding_of(model)
 
     def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         return {"images": self._gan.translate(images, self._reverse)}

@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from zoo.data.spool import write_document
 from zoo.data.writers.panoptic import write_segments
 from zoo.errors import UserError
 from zoo.models import Grouping
@@ -15,6 +14,7 @@ from zoo.models.panoptic.base import PanopticTaskModel
 from zoo.serving.predictors.base import IMAGES, IMAGES_IN_WORDS, OVERLAY, ImagePredictor, Signature
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.panoptic import PanopticResult
+from zoo.spool import write_document
 
 
 class PanopticPredictor(ImagePredictor):

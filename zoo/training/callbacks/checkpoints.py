@@ -9,7 +9,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from zoo import remote
 from zoo.engine.loop.loops import sync_interval
 from zoo.engine.names import named_variables
 from zoo.errors import Interrupted, UserError, first_few
@@ -98,7 +97,7 @@ class Checkpoints(keras.callbacks.Callback):
             callbacks=states,
         )
         run.on_chief(lambda: run.directory.checkpoints.add(checkpoint, run.config.checkpoints.keep))
-        run.on_chief(lambda: remote.push(run.directory.path))
+        run.on_chief(lambda: run.directory.push(wait=False))
         self._saved = self._position
 
     def _require_finite_weights(self) -> None:

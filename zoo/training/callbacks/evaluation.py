@@ -1,19 +1,28 @@
 """Scores the model at the end of an epoch, for the callbacks after it to act on."""
 
+import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import keras
+import numpy as np
 
+from zoo import remote
 from zoo.data import Record
 from zoo.engine.names import named_variables
 from zoo.evaluation import Evaluator, Scorer
 from zoo.evaluation.protocol import Scores, better_is
+from zoo.reporting.run_files import changes_behind, contents
 from zoo.reporting.tables import score_table
 from zoo.runs.model_files import stored_weights
-from zoo.runs.provenance import provenance
-from zoo.training.best_model import is_comparable, with_conditions
+from zoo.runs.provenance import fingerprint_of, provenance
+from zoo.training.best_model import (
+    has_same_conditions,
+    is_comparable,
+    store_new_scores,
+    with_conditions,
+)
 from zoo.training.run import Run
 from zoo.training.setup.initial_weights import start_from_pretrained
 
@@ -28,6 +37,7 @@ class Evaluation(keras.callbacks.Callback):
 
     Attributes:
         scores: The latest, with the "epoch" and "step" they belong to; None before the first.
+        is_scored_late: Whether the last epoch's weights were scored only after they were saved.
     """
 
     def __init__(self, run: Run, evaluator: Evaluator, records: Sequence[Record]) -> None:
@@ -37,10 +47,10 @@ class Evaluation(keras.callbacks.Callback):
         self._evaluator = evaluator
         self._records = records[: run.config.evaluation.max_images]
         self._directions: dict[str, str] = {}
-        self._scorer: Scorer | None = None
         self.main_score = evaluator.main_score if records else None
         self.headlines = evaluator.headlines if records else ()
         self.scores: Scores | None = None
+        self.is_scored_late = False
         self.pictures: dict[str, Any] = {}
         self._untuned: Scores | None = None
 
@@ -52,11 +62,14 @@ class Evaluation(keras.callbacks.Callback):
         return self._directions[name]
 
     def current_scores(self) -> Scores | None:
-        """Returns the scores, if they belong to the weights that the model has now."""
-        is_current = self.scores is not None and self.scores["step"] == self.model.trainer.step
-        return self.scores if is_current else None
+        """Returns the scores, if they are those of the present weights and labels."""
+        if self.scores is None or self.scores["step"] != self.model.trainer.step:
+            return None
+        return self.scores if fingerprint_of(self.scores) == self._run.val_fingerprint else None
 
     def on_train_begin(self, logs: Any = None) -> None:
+        if self.main_score is not None and self._run.resumed is not None:
+            self._rescore_best(self.main_score)
         if self.main_score is not None and self._run.knows_classes:
             self._untuned = with_conditions(self._evaluate(), self._run.config)
             _log.info("Before tuning: %s %.3f", self.headlines[0], self._untuned[self.headlines[0]])
@@ -73,9 +86,14 @@ class Evaluation(keras.callbacks.Callback):
     def on_train_end(self, logs: Any = None) -> None:
         directory = self._run.directory
         if self.main_score is not None:
-            scores = self.current_scores() or self._evaluate()
-            if self._untuned and is_comparable(self._untuned, scores, self._run.config):
-                scores = self._no_worse_than(self._untuned[self.headlines[0]], scores)
+            written = self._run.cluster.from_chief(
+                lambda: fingerprint_of(contents(directory.scores))
+            )
+            known = self.current_scores() if written == self._run.val_fingerprint else None
+            scores = last = known or self._evaluate()
+            if self._untuned and is_comparable(self._untuned, last, self._run.config):
+                scores = self._no_worse_than(self._untuned[self.headlines[0]], last)
+            self.is_scored_late = known is None and scores is last
             self._run.task.calibrate(self.model, scores)
             _log.info("\n%s\n", score_table(scores, self.main_score))
             if (best := directory.best_scores()) and self._run.cluster.is_chief:
@@ -101,12 +119,10 @@ class Evaluation(keras.callbacks.Callback):
         if sign * best[name] < sign * untuned:  # It was chosen by the score of a new head.
             last, kept = best, "the published weights, under the heads that they lack"
             start_from_pretrained(self.model, run.config.initial)
-            run.on_chief(lambda: run.directory.best_model.unlink(missing_ok=True))
+            run.on_chief(lambda: remote.remove(run.directory.best_model))
         elif sign * last[name] < sign * untuned:
             kept = f"the weights of epoch {best['epoch']}"
-            weights = stored_weights(run.directory.best_model, self.model)
-            for key, variable in named_variables(self.model).items():
-                variable.assign(weights[key])
+            self._assign(stored_weights(run.directory.best_model, self.model))
         else:
             return last
         _log.warning(
@@ -117,15 +133,45 @@ class Evaluation(keras.callbacks.Callback):
         self.model.trainer.reset_averages()
         return self._evaluate({"weights": kept})
 
+    def _rescore_best(self, main_score: str) -> None:
+        """Scores `best.keras` again if the validation labels have changed since it was scored."""
+        run, directory = self._run, self._run.directory
+        best = run.cluster.from_chief(directory.best_scores)
+        if not best or fingerprint_of(best) == run.val_fingerprint:
+            return
+        if changes_behind(best) or not has_same_conditions(best, run.config):
+            return  # `keep_if_best` sets such a model aside.
+        own = {name: variable.numpy() for name, variable in named_variables(self.model).items()}
+        self._assign(stored_weights(remote.pull(directory.best_model), self.model))
+        scores = self._measure(best["epoch"], best["step"])
+        self._assign(own)
+        if round(scores[main_score], 3) != round(best[main_score], 3):
+            _log.warning(
+                "On the present validation data, the best model's %s is %.3f. It was %.3f.",
+                *(main_score, scores[main_score], best[main_score]),
+            )
+        run.on_chief(lambda: store_new_scores(run.task, best, best | scores, run.config))
+
+    def _assign(self, weights: Mapping[str, np.ndarray]) -> None:
+        for name, variable in named_variables(self.model).items():
+            variable.assign(weights[name])
+
     def _evaluate(self, metadata: Scores | None = None) -> Scores:
         run = self._run
-        self._scorer = scorer = self._scorer or Scorer(self._evaluator, self._records, run.strategy)
         with self.model.averaged_weights():
-            scores = scorer(lambda: run.signals.received) | (metadata or {})
-        step = self.model.trainer.step
-        origin = provenance(run.config, run.directory.checkpoints.path_of(step).name)
-        self.scores = scores = {**scores, "epoch": self._epoch, "step": step, "provenance": origin}
+            scores = self._measure(self._epoch, self.model.trainer.step) | (metadata or {})
+        self.scores, self.pictures = scores, self._scorer.pictures
         run.task.calibrate(self.model, scores)
-        self.pictures = scorer.pictures
-        run.on_chief(lambda: run.directory.write_scores(scores, scorer))
+        run.on_chief(lambda: run.directory.write_scores(scores, self._scorer))
         return scores
+
+    def _measure(self, epoch: int, step: int) -> Scores:
+        run = self._run
+        checkpoint = run.directory.checkpoints.path_of(step).name
+        origin = provenance(run.config, checkpoint, run.val_fingerprint)
+        scores = self._scorer(lambda: run.signals.received)
+        return {**scores, "epoch": epoch, "step": step, "provenance": origin}
+
+    @functools.cached_property
+    def _scorer(self) -> Scorer:
+        return Scorer(self._evaluator, self._records, self._run.strategy)

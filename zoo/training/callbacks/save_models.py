@@ -28,7 +28,9 @@ class SaveModels(keras.callbacks.Callback):
         self._run.on_chief(lambda: self._save(epoch + 1))
 
     def on_train_end(self, logs: Any = None) -> None:
-        if self._run.config.initial.pretrained:  # `Evaluation` may have changed the weights.
+        if self._evaluation.is_scored_late:  # The files lack those scores' thresholds.
+            self._run.on_chief(self._save_scored)
+        elif self._run.config.initial.pretrained:  # `Evaluation` may have changed the weights.
             self._run.on_chief(self._keep_if_best)
 
     def _save(self, epoch: int) -> None:
@@ -36,6 +38,11 @@ class SaveModels(keras.callbacks.Callback):
         if self._evaluation.main_score is None and self._weights is not None:
             position = {"epoch": epoch, "step": self.model.trainer.step}
             save_model(self.model, self._weights.path(position))
+        self._keep_if_best()
+
+    def _save_scored(self) -> None:
+        if self._run.task.finds_thresholds:
+            save_model(self.model, self._run.directory.last_model)
         self._keep_if_best()
 
     def _keep_if_best(self) -> None:

@@ -10,6 +10,8 @@ from typing import Any
 
 from zoo import files
 
+__all__: list[str] = []
+
 
 class Spool:
     """Stores a list of JSON values, one on each line, in `path` or in a temporary file."""
@@ -17,21 +19,28 @@ class Spool:
     def __init__(self, path: Path | None = None) -> None:
         self._file = path.open("a+b") if path else tempfile.TemporaryFile("a+b")  # noqa: SIM115
         self.close = weakref.finalize(self, self._file.close)
+        self._file.seek(0)  # A killed process may have left its last line unfinished.
+        self.cut_at(sum(len(line) for line in self._file if line.endswith(b"\n")))
 
     def append(self, item: Any) -> None:
         self._file.write(f"{json.dumps(item)}\n".encode())
 
     def mark(self) -> int:
-        """Saves what it holds, and returns a place for `cut_at`."""
+        """Saves what it holds, and returns a place for `cut_at` and `between`."""
         return self._file.seek(0, os.SEEK_END)
 
     def cut_at(self, mark: int) -> None:
         self._file.truncate(mark)
 
+    def between(self, start: int, end: int) -> Iterator[Any]:
+        """Yields the items that were appended between two marks."""
+        self._file.seek(start)
+        while start < end and (line := self._file.readline()):
+            start += len(line)
+            yield json.loads(line)
+
     def __iter__(self) -> Iterator[Any]:
-        """Yields the items, apart from a last line that a killed process left unfinished."""
-        self._file.seek(0)
-        return (json.loads(line) for line in self._file if line.endswith(b"\n"))
+        return self.between(0, self.mark())
 
 
 def write_document(path: Path, document: Spool | Mapping[str, Any]) -> None:
