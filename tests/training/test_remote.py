@@ -240,7 +240,8 @@ def _makes_bucket(client):
 def test_folders_that_a_console_has_made_in_s3_are_no_files(s3, on_machine):
     for key in "run/", "run/deep/", "run/empty/", "run/deep/file":
         s3.call_s3("put_object", Bucket="zoo", Key=key, Body=b"")
-    assert names(copy := remote.pull("s3://zoo/run")) == ["deep/file"]
+    copy = remote.pull("s3://zoo/run")
+    assert names(copy) == ["deep/file"]
     files.write_text(copy / "empty/new", "")
     remote.remove(copy / "deep/file")
     remote.push(copy)
