@@ -6,6 +6,7 @@ import json
 import logging
 import os
 import shutil
+import sys
 from collections.abc import Iterator
 
 import keras
@@ -16,6 +17,16 @@ from zoo.engine.cluster import Cluster
 from zoo.errors import UserError, first_line
 
 _log = logging.getLogger(__name__)
+
+_CUDA_ADVICE = (
+    "Check the driver and CUDA_VISIBLE_DEVICES. Usually CUDA's libraries are missing: pip install "
+    "'tensorflow[and-cuda]'. --set logging.level=debug shows TensorFlow's reason."
+)
+_ADVICE_WITHOUT_CUDA = {
+    "win32": "On Windows, TensorFlow can use a GPU only inside WSL2. Run `wsl --install`, and "
+    "install zoo there with its `gpu` extra.",
+    "darwin": "TensorFlow has no GPU support on macOS. A GPU needs a machine with Linux.",
+}
 
 
 class Devices:
@@ -111,8 +122,8 @@ def _choose_gpus(config: DevicesConfig, kind: str) -> list[tf.config.PhysicalDev
             f"--gpu_devices={config.gpu_devices}" if config.gpu_devices else f"--num_gpus={wanted}"
         )
         raise UserError(
-            f"{asked} asks for a GPU that is absent: TensorFlow sees {len(present)}. Check the "
-            "driver and CUDA_VISIBLE_DEVICES, install the `gpu` extra, or leave the flag out."
+            f"{asked} asks for a GPU that is absent: TensorFlow sees {len(present)}. "
+            f"{_gpu_advice()} Or leave the flag out."
         )
     if not (present or config.cpu_replicas or config.num_gpus == 0):
         _warn_of_unusable_gpu()
@@ -133,9 +144,13 @@ def _warn_of_unusable_gpu() -> None:
     if shutil.which("nvidia-smi") and not is_hidden:
         _log.warning(
             "This machine has an NVIDIA driver, but TensorFlow can use no GPU, so the CPU does the "
-            "work. Usually CUDA's libraries are missing: pip install 'tensorflow[and-cuda]'. "
-            "--set logging.level=debug shows TensorFlow's reason, and --num_gpus=0 chooses the CPU."
+            "work. %s --num_gpus=0 chooses the CPU.",
+            _gpu_advice(),
         )
+
+
+def _gpu_advice() -> str:
+    return _ADVICE_WITHOUT_CUDA.get(sys.platform, _CUDA_ADVICE)
 
 
 def _split_cpu(count: int) -> None:
