@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib.util
+import re
 import socket
 from collections.abc import Sequence
 
@@ -17,6 +18,11 @@ _GROUPS = {
     "Serve": [
         flags.Flag("host", "host", "By default 127.0.0.1, which only this machine can reach."),
         flags.Flag("port", "port", "By default 8000. With 0, any that is free."),
+        flags.Flag(
+            "allowed_hosts",
+            "allowed_hosts",
+            "Public names that lead here, such as a proxy's: zoo.example.com,*.example.org.",
+        ),
     ],
 }
 
@@ -32,12 +38,24 @@ def main(argv: Sequence[str]) -> None:
         if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
             raise UserError("zoo serve needs FastAPI and uvicorn: pip install '.[serve]'.")
         host, port = arguments.flags.pop("host", "127.0.0.1"), arguments.flags.pop("port", "8000")
+        allowed_hosts = _host_names(arguments.flags.pop("allowed_hosts", ""))
         with _bound(host, port) as listener:
             command_line.import_tensorflow(verbose=("logging.level", "debug") in arguments.sets)
             from zoo.runs.loading import open_model
-            from zoo.web.app import serve
+            from zoo.web.server import serve
 
-            serve(open_model(name, arguments), name, listener)
+            serve(open_model(name, arguments), name, listener, host, allowed_hosts)
+
+
+def _host_names(text: str) -> list[str]:
+    names = text.lower().replace(",", " ").split()
+    for name in names:
+        if not re.fullmatch(r"[\w*.-]+", name):
+            raise UserError(
+                f"--allowed_hosts has {name}. Give names with no scheme, port or path, as in "
+                "--allowed_hosts=zoo.example.com,*.example.org"
+            )
+    return names
 
 
 def _bound(host: str, port: str) -> socket.socket:
