@@ -50,7 +50,8 @@ def main(argv: Sequence[str]) -> None:
 def _host_names(text: str) -> list[str]:
     names = text.lower().replace(",", " ").split()
     for name in names:
-        if not re.fullmatch(r"[\w*.-]+", name):
+        is_ipv6 = name.count(":") > 1 and re.fullmatch("[0-9a-f:]+", name)
+        if not (is_ipv6 or re.fullmatch(r"[\w*.-]+", name)):
             raise UserError(
                 f"--allowed_hosts has {name}. Give names with no scheme, port or path, as in "
                 "--allowed_hosts=zoo.example.com,*.example.org"

@@ -96,10 +96,11 @@ class PromptPredictor(Predictor):
 
     def _embedding(self, image: np.ndarray) -> ImageEmbedding:
         key = image.shape, hashlib.sha256(np.ascontiguousarray(image).data).digest()
-        self._embeddings[key] = self._embeddings.pop(key, None) or self._encode(image)
-        if len(self._embeddings) > _KEPT_EMBEDDINGS:
-            del self._embeddings[next(iter(self._embeddings))]
-        return self._embeddings[key]
+        kept = self._embeddings  # In the order of their last use.
+        kept[key] = kept.pop(key) if key in kept else self._encode(image)
+        if len(kept) > _KEPT_EMBEDDINGS:
+            del kept[next(iter(kept))]
+        return kept[key]
 
     def _masks(
         self, embedding: ImageEmbedding, prompt: Arrays, multimask: bool, best_only: bool
