@@ -17,6 +17,7 @@ OF_SUBCOMMANDS = {
     "model",
     "host",
     "port",
+    "allowed_hosts",
     "html",
     "help",
     "version",
@@ -24,7 +25,7 @@ OF_SUBCOMMANDS = {
     "config_file",
     "set",
 }
-NOT_OURS = {"name", "data-binary", "experiment", "params_override", "input_type", "voc"}
+NOT_OURS = {"name", "data-binary", "install", "experiment", "params_override", "input_type", "voc"}
 FILES = (
     ".py",
     ".json",

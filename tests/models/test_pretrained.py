@@ -89,7 +89,7 @@ def test_offline_the_message_says_where_to_put_which_file(tmp_path, monkeypatch)
         models.from_pretrained(DETR)
     place = tmp_path / re.search(r"put it at (\S+)\.", str(error.value))[1]
     place.parent.mkdir(parents=True)
-    place.touch()
+    safetensors.numpy.save_file({"bias": np.zeros(1)}, place)
     assert hub.fetch(source) == place
 
 

@@ -37,7 +37,8 @@ def read(source: HubFile, interpret: Callable[[Config], Any]) -> Any:
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         fault = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(
-            f"{path} does not describe a supported model: {fault}. Delete it to download it again."
+            f"{path} does not describe a supported model: {fault}. To download it again, delete "
+            f"the folder {source.cache_folder}."
         ) from error
 
 

@@ -14,6 +14,7 @@ from zoo.config.command_line import check_paths
 from zoo.config.tasks.base import BEST_F1, Threshold
 from zoo.config.tasks.gan import GanPrediction
 from zoo.config.validation import validate
+from zoo.data.readers.images.decoding import Decoding
 from zoo.errors import UserError
 from zoo.runs.commands.evaluate import evaluate
 from zoo.runs.commands.export import write_export
@@ -60,6 +61,11 @@ class TrainedModel:
     def takes_prompts(self) -> bool:
         """True for SAM, whose `predict` needs boxes or points."""
         return self._predictor.takes_prompts
+
+    @property
+    def decoding(self) -> Decoding:
+        """The bands and the range of values that `predict` reads from an image file."""
+        return self._predictor.decoding
 
     @property
     def threshold(self) -> float | None:

@@ -226,7 +226,8 @@ def assign_checkpoint(
     tensors = CONVERTERS[record.model].prepare(read_tensors(path))
     mismatch = (
         f"{path} does not fit this {type(model).__name__}: {{}}. Leave the model's sizes as "
-        f"{record.name} has them; if they are, delete that file, to fetch it again."
+        f"{record.name} has them; if they are, delete the folder {record.source.cache_folder}, "
+        "and it is downloaded again."
     )
     assign_tensors(variables, tensors, mismatch, unused)
     return tensors

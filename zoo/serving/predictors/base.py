@@ -32,7 +32,9 @@ _MAX_BATCH_SIZE = 32
 
 def traced(function: Callable[..., Any], signature: Sequence[Any] | None) -> Callable[..., Any]:
     """Makes one graph of `function` on TensorFlow. Other back ends run it op by op."""
-    return tf.function(function, signature, autograph=False) if ON_TENSORFLOW else function
+    if not ON_TENSORFLOW:
+        return function
+    return tf.function(function, signature, autograph=False, reduce_retracing=True)
 
 
 def refuse_options(unknown: Iterable[str], known: Sequence[str]) -> None:
