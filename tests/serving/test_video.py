@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 from benchmarks.tracking import identity_scores, kitti_tracks, tracked_with_noise
-from tests.support import gans, painted, panoptic
+from tests.support import gans, painted, panoptic, videos
 from tests.support.runs import Sprout, Stump
 from tests.support.tensors import liven
 from zoo import models, serving
@@ -36,9 +36,17 @@ def test_objects_keep_their_ids_while_they_pass_fade_and_vanish(finder, tmp_path
     assert rows.shape == (sum(map(len, ids)), 10)
     expected = [[e["frame"] + 1, e["track_id"], *e["bbox"], e["score"]] for e in entries]
     np.testing.assert_allclose(rows[:, :7], expected, atol=0.01)
+    assert [painted.NAMES[int(n) - 1] for n in rows[:, 7]] == [e["category_name"] for e in entries]
     np.testing.assert_allclose(rows[0, :6], [1, 1, 6, 6, 39, 39], atol=_BLEED)
     assert video_files.frame_rate(out / "clip_overlay.mp4") == Fraction(30000, 1001)
     assert video_files.frame_count(out / "clip_overlay.mp4") == 16
+
+
+def test_an_overlay_keeps_each_frames_time(finder, tmp_path):
+    frames = [videos.frame(painted.scene(shift)) for shift in range(4)]
+    path = videos.write(tmp_path / "a.mkv", frames, milliseconds=[5000, 5033, 5600, 8000])
+    out = finder.save_predictions(path, tmp_path / "out")
+    assert videos.stored_times(out / "a_overlay.mp4") == pytest.approx([0, 0.033, 0.6, 3], abs=1e-3)
 
 
 def test_weak_boxes_carry_a_track_round_a_corner():
@@ -73,7 +81,7 @@ def test_a_phones_rotation_is_kept(finder, tmp_path):
         frame = av.VideoFrame.from_ndarray(np.rot90(painted.scene(), -1).copy(), "rgb24")
         container.mux([*stream.encode(frame), *stream.encode()])
     out = finder.save_predictions(tmp_path / "phone.mov", tmp_path / "out")
-    (shown,) = video_files.read_frames(out / "phone_overlay.mp4")
+    (shown,) = videos.images(out / "phone_overlay.mp4")
     assert shown.shape == (96, 160, 3)
     np.testing.assert_allclose(
         json.loads((out / "detections.json").read_text())[0]["bbox"], [6, 6, 39, 39], atol=_BLEED
@@ -100,7 +108,7 @@ def test_every_task_reads_videos_beside_images(task, tmp_path):
     for count in 3, 2:  # The longer one's frames do not stay.
         painted.write_video(folder / "a.mp4", map(painted.scene, range(count)), Fraction(12))
         assert serving.predict_files(predictor, folder.parent, out) == count + 1
-    frames = list(video_files.read_frames(out / "deep/a_overlay.mp4"))
+    frames = videos.images(out / "deep/a_overlay.mp4")
     assert np.shape(frames) == (2, 96, 160, 3)
     assert video_files.frame_rate(out / "deep/a_overlay.mp4") == 12
     assert len(list(out.glob("deep/a_frames/*"))) == 2 * (task != "classification")
@@ -111,7 +119,7 @@ def test_every_task_reads_videos_beside_images(task, tmp_path):
         annotations = json.loads((out / "panoptic.json").read_text())["annotations"]
         assert [(out / each["file_name"]).is_file() for each in annotations] == [True] * 3
     elif task == "segmentation":
-        last = list(video_files.read_frames(folder / "a.mp4"))[-1]
+        last = videos.images(folder / "a.mp4")[-1]
         written = np.asarray(Image.open(out / "deep/a_frames/000001.png"))
         assert np.mean(written == predictor.predict_untiled(last)["labels"]) > 0.999
         (out / "deep/a_frames/notes.txt").write_text("mine")

@@ -1,19 +1,20 @@
 """Reads and writes video files, a frame at a time."""
 
 import contextlib
-import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import av
 import numpy as np
 
+from zoo import limits
 from zoo.data.readers.images.decoder import damaged_file
 from zoo.serving.results.base import Input
-
-_log = logging.getLogger(__name__)
+from zoo.serving.video import decoding, display
+from zoo.serving.video.encoding import Mp4Encoder
 
 VIDEO_SUFFIXES = (
     *(".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".mpg", ".mpeg"),
@@ -31,75 +32,66 @@ _ANY_METADATA: dict[str, Any] = (
 )
 
 
+class Append(Protocol):
+    def __call__(self, frame: np.ndarray, time: float | None = None) -> None:
+        """Adds uint8 RGB `[H, W, 3]` at `time` seconds, or else as the next frame at the rate."""
+
+
 def is_video(path: Path) -> bool:
     return path.suffix.lower() in VIDEO_SUFFIXES
 
 
 def frame_count(path: Path) -> int | None:
     """Returns the number of frames, if the file states it."""
-    with _opened(path) as container:
-        return container.streams.video[0].frames or None
-
-
-def read_inputs(path: Path) -> Iterator[Input]:
-    number = None
-    for number, frame in enumerate(read_frames(path)):
-        yield Input(frame, path, number)
-    if number is None:
-        raise damaged_file(path, "it has no frames")
+    with _opened(path) as stream:
+        return stream.frames or None
 
 
 def frame_rate(path: Path) -> Fraction:
-    with _opened(path) as container:
-        return _rate(container.streams.video[0])
+    with _opened(path) as stream:
+        return _rate(stream)
 
 
-def _rate(stream: Any) -> Fraction:
-    rate = stream.average_rate or stream.guessed_rate or USUAL_RATE
-    return Fraction(rate.numerator, rate.denominator)  # From 19, PyAV has a class of its own.
-
-
-def read_frames(path: Path) -> Iterator[np.ndarray]:
-    """Yields uint8 RGB `[H, W, 3]`, turned upright as a player would."""
-    with _opened(path) as container:
-        reached = 0.0
-        for frame in container.decode(video=0):
-            reached = frame.time or reached
-            yield np.rot90(frame.to_ndarray(format="rgb24"), round(frame.rotation / 90)).copy()
-        stream = container.streams.video[0]
-        by_count = stream.frames / _rate(stream)
-        promised = float(by_count or (container.duration or 0) / av.time_base)
-        if reached < 0.9 * promised - 1:
-            _log.warning("%s has frames for %.1f of its %.1f seconds.", path, reached, promised)
+def read_inputs(path: Path) -> Iterator[Input]:
+    """Yields the frames as a player shows them, with their numbers and times from 0."""
+    with _opened(path) as stream:
+        frames = decoding.decoded_frames(stream, _rate(stream), path)
+        for number, (image, time) in enumerate(display.pictures(frames, path)):
+            yield Input(image, path, number, time=time)
 
 
 @contextlib.contextmanager
-def writing(path: Path, rate: Fraction) -> Iterator[Callable[[np.ndarray], None]]:
-    """Yields a function that appends a uint8 RGB frame to an MP4 file that browsers play."""
-    with path.open("wb") as file, av.open(file, "w", format="mp4") as container:
-        stream = container.add_stream("h264", rate.limit_denominator(1001))
+def writing(path: Path, rate: Fraction) -> Iterator[Append]:
+    """Yields a function that appends a frame to an MP4 file that browsers play.
 
-        def append(frame: np.ndarray) -> None:
-            margins = [(0, side % 2) for side in frame.shape[:2]]  # The codec needs even sides.
-            frame = np.pad(frame, [*margins, (0, 0)], "edge")
-            if not stream.codec_context.is_open:
-                stream.height, stream.width = frame.shape[:2]
-            container.mux(stream.encode(av.VideoFrame.from_ndarray(frame, "rgb24")))
+    However the block ends, the file is a whole video of the frames so far.
+    """
+    # Ctrl-C reaches only the main thread, so it cannot part a packet from those that refer to it.
+    with contextlib.closing(Mp4Encoder(path, rate)) as encoder, ThreadPoolExecutor(1) as thread:
+
+        def append(frame: np.ndarray, time: float | None = None) -> None:
+            thread.submit(encoder.append, frame, time).result()
 
         yield append
-        container.mux(stream.encode())
+
+
+def _rate(stream: av.VideoStream) -> Fraction:
+    return decoding.as_fraction(stream.average_rate or stream.guessed_rate) or USUAL_RATE
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path) -> Iterator[av.VideoStream]:
+    """Yields the stream that a player would choose, and so not a cover picture."""
+    options = _OWN_CONTENT_ONLY | decoding.size_limit()  # Opening decodes the first frames.
     try:
-        with (
-            path.open("rb") as file,
-            av.open(file, options=_OWN_CONTENT_ONLY, **_ANY_METADATA) as container,
-        ):
-            if not container.streams.video:
+        with path.open("rb") as file, av.open(file, "r", options=options, **_ANY_METADATA) as video:
+            if not isinstance(stream := video.streams.best("video"), av.VideoStream):
                 raise damaged_file(path, "it holds no video")
-            yield container
+            if stream.codec_context is None:
+                raise damaged_file(path, "its codec is unknown")
+            if stream.width * stream.height > limits.PIXELS:
+                raise limits.too_many_pixels(f"A frame of {path}")
+            yield stream
     except av.FFmpegError as error:
         raise damaged_file(path, "it is not a whole video") from error
     except OSError as error:
