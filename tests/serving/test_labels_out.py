@@ -1,28 +1,30 @@
 """Predictions as data sets: we read them back, and so does another library."""
 
 import json
+import unicodedata
 
 import numpy as np
 import pytest
 import scipy.ndimage
 import supervision as sv
+import yaml
 from PIL import Image
 from pycocotools import mask as coco_mask
 from pycocotools.coco import COCO
 
-from tests.support import painted, panoptic
-from zoo import data, files, tasks
+from tests.support import drafts, painted, panoptic
+from tests.support.drafts import write
+from zoo import data, files
 from zoo.config.sections.data import DetectionData, PanopticData, SegmentationData
 from zoo.data import rle
 from zoo.data.writers import polygons
-from zoo.data.writers.formats import WRITERS, writing_dataset
+from zoo.data.writers.formats import WRITERS
+from zoo.data.writers.images import ImageFolder
 from zoo.errors import UserError
 from zoo.serving.results.base import Input
 from zoo.serving.results.detection import DetectionResult
 from zoo.serving.results.panoptic import PanopticResult
 from zoo.serving.results.segmentation import SegmentationResult
-
-ALL = {"train_split": "all", "val_split": "all"}
 
 
 def iou(one, other):
@@ -40,13 +42,6 @@ def photos(tmp_path):
     return folder.parent
 
 
-def write(task, model, format, folder, results):
-    with writing_dataset(folder, tasks.find(task).label_writer(model, format)) as writer:
-        for number, result in enumerate(results):
-            writer.add(str(number), result)
-    return folder / "dataset"
-
-
 @pytest.mark.parametrize("has_masks", [False, True])
 @pytest.mark.parametrize("format", WRITERS)
 def test_objects_go_round(format, has_masks, finder, photos, tmp_path):
@@ -60,11 +55,12 @@ def test_objects_go_round(format, has_masks, finder, photos, tmp_path):
             "detection", finder.model, format, tmp_path, map(DetectionResult, boxes, given)
         )
 
-    dataset = data.open_dataset(DetectionData(dir=root, **ALL), instance_masks=has_masks)
-    assert dataset.class_names == painted.NAMES and len(dataset.train) == 3
+    dataset = data.open_dataset(DetectionData(dir=root), instance_masks=has_masks)
+    records = [*dataset.train, *dataset.val]
+    assert dataset.class_names == painted.NAMES and len(records) == 3
     theirs = [(image, found) for _, image, found in read_by_supervision(root, format, has_masks)]
     for result in expected:
-        (record,) = (r for r in dataset.train if np.array_equal(r.read()["image"], result.image))
+        (record,) = (r for r in records if np.array_equal(r.read()["image"], result.image))
         assert record.errors == ()
         assert record.objects.classes.tolist() == result["classes"].tolist()
         np.testing.assert_allclose(record.objects.boxes, result["boxes"], atol=0.6)
@@ -84,7 +80,7 @@ def read_by_supervision(root, format, has_masks):
         path = root / "annotations/instances_train.json"
         dataset = read.from_coco(str(root / "images/train"), str(path), force_masks=has_masks)
     elif format == "yolo":
-        parts = "images/train", "labels/train", "data.yaml"
+        parts = "images", "labels", "data.yaml"
         dataset = read.from_yolo(*(str(root / each) for each in parts))
     elif format == "voc":
         dataset = read.from_pascal_voc(str(root / "JPEGImages"), str(root / "Annotations"))
@@ -107,9 +103,10 @@ def test_label_maps_go_round(format, tmp_path):
         SegmentationResult({"labels": each}, Input(painted.scene()[:, :128])) for each in maps
     ]
     root = write("segmentation", model, format, tmp_path, results)
-    dataset = data.open_dataset(SegmentationData(dir=root, **ALL))
+    dataset = data.open_dataset(SegmentationData(dir=root))
     assert dataset.class_names == model.class_names
-    for record, labels in zip(dataset.train, maps, strict=True):
+    records = sorted([*dataset.train, *dataset.val], key=lambda record: record.name)
+    for record, labels in zip(records, maps, strict=True):
         least = 1 if format in ("coco", "voc") else 0.97
         assert np.mean(record.read()["mask"] == labels) >= least
 
@@ -126,7 +123,7 @@ def test_segments_go_round(format, tmp_path):
     assert result.masks.sum(axis=(1, 2)).tolist() == [1200, 1200]
     assert json.loads(json.dumps(result.to_dict()))["stuff"].keys() == {model.class_names[0]}
     root = write("panoptic", model, format, tmp_path, [result])
-    sample = data.open_dataset(PanopticData(dir=root, **ALL)).train[0].read()
+    sample = data.open_dataset(PanopticData(dir=root, val_split="train")).train[0].read()
     assert np.mean(sample["mask"] == labels) > 0.99
     assert np.mean(sample["instances"] == instances) > 0.99
 
@@ -141,7 +138,84 @@ def test_one_polygon_holds_any_parts_and_holes(seed):
     assert len(outline) < np.sum(mask ^ scipy.ndimage.binary_erosion(mask)) / 2
 
 
-@pytest.mark.parametrize("name", ["labels/train/a.txt", ".git/HEAD", "run/data_report.json"])
+@pytest.mark.parametrize("blur", [0, 1, 7])
+def test_exact_polygons_cover_the_same_pixels(blur):
+    for noise in np.random.default_rng(blur).normal(size=(5, 48, 64)):
+        mask = scipy.ndimage.gaussian_filter(noise, blur) > 0
+        parts = [each.ravel().tolist() for each in polygons.outlines(rle.encode(mask), exact=True)]
+        official = coco_mask.decode(coco_mask.merge(coco_mask.frPyObjects(parts, *mask.shape)))
+        np.testing.assert_array_equal(official, mask)
+        np.testing.assert_array_equal(rle.decode(rle.from_polygons(parts, mask.shape)), mask)
+
+
+@pytest.mark.parametrize(
+    ("ids", "written"), [([0, 1, 2], [1, 2, 3]), ([7, 0, 2], [8, 1, 3]), ([1, 3, 90], [1, 3, 90])]
+)
+def test_no_coco_category_is_0_and_the_model_keeps_its_classes(ids, written, tmp_path):
+    model = drafts.detector(ids)
+    root = write("detection", model, "coco", tmp_path, [drafts.objects(), drafts.objects(1)])
+    document = json.loads((root / "annotations/instances_train.json").read_text())
+    assert [each["id"] for each in document["categories"]] == written
+    assert [each["category_id"] for each in document["annotations"]] == written * 2
+    assert document["licenses"] == document["annotations"][0]["segmentation"] == []
+
+    for categories in {}, dict(zip(model.class_names, ids, strict=True)):  # To train; to score.
+        dataset = data.open_dataset(DetectionData(dir=root), categories=categories)
+        names = [dataset.class_names[label] for label in dataset.val[0].objects.classes]
+        assert names == model.class_names
+    assert dataset.class_names == model.class_names
+
+
+def test_yolo_drafts_have_the_validation_split_that_we_would_hold_out(tmp_path):
+    results = [drafts.objects(shift) for shift in range(20)]
+    yolo, coco = (
+        write("detection", drafts.detector(), format, tmp_path / format, results)
+        for format in ("yolo", "coco")
+    )
+    settings = yaml.safe_load((yolo / "data.yaml").read_text())
+    train, val = ((yolo / settings[split]).read_text().split() for split in ("train", "val"))
+    assert sorted(yolo / line for line in train + val) == sorted(yolo.glob("images/*"))
+    for dataset in (data.open_dataset(DetectionData(dir=root)) for root in (yolo, coco)):
+        assert [f"./images/{record.name}.png" for record in dataset.val] == val
+        assert len(dataset.train) == 20 - len(val) > len(val)
+
+
+def test_a_videos_frames_stay_in_one_yolo_split(finder, tmp_path):
+    (folder := tmp_path / "in").mkdir()
+    for name, first in ("a", 0), ("b", 20):
+        painted.write_video(folder / f"{name}.mp4", map(painted.scene, range(first, first + 6)))
+    root = finder.save_predictions(folder, tmp_path / "out", label_format="yolo") / "dataset"
+    dataset = data.open_dataset(DetectionData(dir=root))
+    clips = ("".join(record.name[0] for record in split) for split in (dataset.train, dataset.val))
+    assert sorted(clips) == ["aaaaaa", "bbbbbb"]
+
+
+@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("format", WRITERS)
+def test_images_of_any_name_go_round(format, seed, tmp_path):
+    names = drafts.odd_names(seed)
+    results = [drafts.objects(shift, has_masks=bool(seed)) for shift in range(len(names))]
+    root = write("detection", drafts.detector(), format, tmp_path, results, names)
+    dataset = data.open_dataset(DetectionData(dir=root), instance_masks=bool(seed))
+    records = sorted([*dataset.train, *dataset.val], key=lambda record: record.objects.boxes[0, 0])
+    for record, result in zip(records, results, strict=True):
+        sample = record.read()
+        assert record.errors == () and np.array_equal(sample["image"], result.image)
+        np.testing.assert_allclose(record.objects.boxes, result["boxes"], atol=0.6)
+        assert not seed or len(sample["instance_masks"]) == 3
+    stored = [record.image.name for record in records]
+    assert len({unicodedata.normalize("NFD", name).casefold() for name in stored}) == len(names)
+    assert not any(set(name) & set('<>:"|?*\\') for name in stored)
+
+
+def test_an_ordinary_name_stays_and_its_suffix_is_in_lower_case(tmp_path):
+    Image.new("RGB", (4, 4)).save(photo := tmp_path / "a.JPG")
+    folder = ImageFolder(tmp_path / "out")
+    for name in "IMG_0001", "day 1/R&D (2)", "a_jpg.rf.0f3", "पक्षी", "train":
+        assert folder.add(name, photo) == tmp_path / "out" / f"{name}.jpg"
+
+
+@pytest.mark.parametrize("name", ["labels/a.txt", ".git/HEAD", "run/data_report.json"])
 def test_corrections_are_never_replaced(name, finder, photos, tmp_path):
     for format in "coco", "yolo":  # What nobody has touched is.
         root = finder.save_predictions(photos, tmp_path / "out", label_format=format) / "dataset"

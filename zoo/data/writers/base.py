@@ -3,16 +3,14 @@
 import dataclasses
 import logging
 import re
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Protocol
 
 import numpy as np
 
-from zoo import files
 from zoo.data.instances import Instance
 from zoo.data.objects import BACKGROUND_NAMES
-from zoo.data.readers.classes.class_lists import CLASS_NAMES_FILE
 from zoo.data.writers.images import ImageFolder
 
 _log = logging.getLogger(__name__)
@@ -45,8 +43,7 @@ class Categories:
         return self.all[self.has_background :]
 
     def name(self, label: int) -> str:
-        """Returns a class's name on one line, as files of class names need it."""
-        return " ".join(re.sub(r"[\x00-\x1f]", " ", self.all[label].name).split())
+        return on_one_line(self.all[label].name)
 
     @property
     def shape_names(self) -> list[str]:
@@ -54,7 +51,13 @@ class Categories:
 
 
 class LabelledImage(Protocol):
-    """Holds an image and its objects. If each pixel has a class, "labels" is `[H, W]`."""
+    """Holds an image and its objects. If each pixel has a class, "labels" is `[H, W]`.
+
+    A video's frame has its number as `frame`, and the video's file as `source`.
+    """
+
+    source: Path | None
+    frame: int | None
 
     def original(self) -> Path | np.ndarray: ...
 
@@ -69,7 +72,7 @@ class LabelledImage(Protocol):
 
 
 class DatasetWriter:
-    """Writes a data set of one split into `root`, an image at a time."""
+    """Writes a data set into `root`, an image at a time."""
 
     images: ClassVar[str]
     names_background: ClassVar[bool] = False
@@ -108,8 +111,15 @@ class DatasetWriter:
             if shape.label >= self.categories.has_background and min(shape.bbox[2:]) > 0
         ]
 
-    def _write_class_list(self, names: Sequence[str]) -> None:
-        files.write_text(self.root / CLASS_NAMES_FILE, "".join(f"{name}\n" for name in names))
+
+def on_one_line(name: str) -> str:
+    """Returns a class's name as lists of names, and XML, can hold it."""
+    return " ".join(re.sub(r"[\x00-\x1f]", " ", name).split())
+
+
+def class_list(names: Iterable[str]) -> str:
+    """Returns the text of a file with a class's name on each line."""
+    return "".join(f"{on_one_line(name)}\n" for name in names)
 
 
 def write_label_file(path: Path, text: str) -> None:

@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from zoo.data.instances import Instance
+from zoo.data.readers.classes.class_lists import CLASS_NAMES_FILE
 from zoo.data.writers import polygons
-from zoo.data.writers.base import DatasetWriter, LabelledImage, write_label_file
+from zoo.data.writers.base import DatasetWriter, LabelledImage, class_list, write_label_file
 
 _LABELME_VERSION = "5.5.0"
 
@@ -33,7 +34,7 @@ class LabelMeWriter(DatasetWriter):
         write_label_file(image.with_suffix(".json"), json.dumps(document))
 
     def finish(self) -> None:
-        self._write_class_list(self.categories.shape_names)
+        write_label_file(self.root / CLASS_NAMES_FILE, class_list(self.categories.shape_names))
 
     def _parts(self, instance: Instance, number: int) -> Iterator[dict[str, Any]]:
         corners = instance.box.astype(float).reshape(2, 2).round(2)

@@ -1,12 +1,19 @@
-"""Writes tracks in MOTChallenge's text format."""
+"""Writes tracks in MOTChallenge's text format, in the form that has a column for the class."""
 
 from collections.abc import Iterator, Mapping
 
 import numpy as np
 
+MOT_CLASSES_FILE = "labels.txt"
+"""CVAT and Datumaro look beside the tracks for this file, with a class's name on each line."""
+
 
 def mot_lines(frame: int, tracks: Mapping[str, np.ndarray]) -> Iterator[str]:
-    """Yields lines of frame, id, left, top, width, height and score. `frame` counts from 0."""
-    for number, box, score in zip(tracks["ids"], tracks["boxes"], tracks["scores"], strict=True):
+    """Yields lines of frame, id, left, top, width, height, score, class, visibility and -1.
+
+    `frame` and the classes count from 0, and in the lines from 1. The visibility is always 1.
+    """
+    columns = (tracks[key] for key in ("ids", "boxes", "scores", "classes"))
+    for number, box, score, label in zip(*columns, strict=True):
         bbox = ",".join(f"{value:.2f}" for value in (*box[:2], *(box[2:] - box[:2])))
-        yield f"{frame + 1},{number},{bbox},{score:.4f},-1,-1,-1\n"
+        yield f"{frame + 1},{number},{bbox},{score:.4f},{label + 1},1,-1\n"

@@ -1,17 +1,18 @@
 """Writes a data set in Pascal VOC's layout, with CVAT's `labelmap.txt`."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from xml.etree import ElementTree
 
 import numpy as np
 
-from zoo import files
 from zoo.data import rle
 from zoo.data.instances import Instance
 from zoo.data.palette import PALETTE
+from zoo.data.readers.classes.class_lists import CLASS_NAMES_FILE
 from zoo.data.readers.masks.voc import VOC
-from zoo.data.writers.base import SPLIT, DatasetWriter, LabelledImage, write_label_file
+from zoo.data.writers.base import SPLIT, DatasetWriter, LabelledImage, class_list, write_label_file
 from zoo.data.writers.masks import write_mask
 from zoo.errors import UserError
 
@@ -25,8 +26,9 @@ class VocWriter(DatasetWriter):
     names_background = True
 
     def _write(self, image: Path, labelled: LabelledImage) -> None:
-        lists = {VOC.lists} if "labels" in labelled else set()
+        lists = {"ImageSets/Main"}  # CVAT knows the layout by it, even if there are no boxes.
         if "labels" in labelled:
+            lists.add(VOC.lists)
             labels = labelled["labels"]
             is_void = labels >= len(self.categories.all)
             self._write_map(VOC.masks[0], image, np.where(is_void, 255, labels + self._shift))
@@ -34,22 +36,26 @@ class VocWriter(DatasetWriter):
             shapes = self._shapes(labelled)
             objects = [shape for shape in shapes if self.categories.all[shape.label].is_thing]
             self._write_xml(image, labelled.size, objects)
-            lists.add("ImageSets/Main")
             if "instances" in labelled or "instance_masks" in labelled:
                 self._write_masks(image, labelled, objects)
                 lists.add(VOC.lists)
         for folder in (self.root / name for name in lists):
             folder.mkdir(parents=True, exist_ok=True)
-            with (folder / f"{SPLIT}.txt").open("a", encoding="utf-8", errors="replace") as file:
+            with (folder / f"{SPLIT}.txt").open("a", encoding="utf-8") as file:
                 print(image.stem, file=file)
 
     def finish(self) -> None:
         own = map(self.categories.name, range(len(self.categories.all)))
         names = [*["background"] * self._shift, *own]
-        self._write_class_list(names)
-        lines = (f"{name}:{r},{g},{b}::\n" for name, (r, g, b) in zip(names, PALETTE, strict=False))
-        if len(names) <= len(PALETTE):
-            files.write_text(self.root / "labelmap.txt", "".join(lines))
+        write_label_file(self.root / CLASS_NAMES_FILE, class_list(names))
+        colors = PALETTE[: len(names)].tolist() if len(names) <= len(PALETTE) else [[]] * len(names)
+        pairs = zip(names, colors, strict=True)
+        lines = (f"{name}:{','.join(map(str, color))}::\n" for name, color in pairs)
+        write_label_file(self.root / "labelmap.txt", "".join(lines))
+        # CVAT misreads these names in `labelmap.txt`, and prefers this file.
+        if any(":" in name or name.startswith("#") for name in names):
+            meta = {"label_map": dict(enumerate(names)), "segmentation_colors": colors}
+            write_label_file(self.root / "dataset_meta.json", json.dumps(meta))
 
     @property
     def _shift(self) -> int:
