@@ -26,6 +26,12 @@ setup: .venv/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[peers]"
 	touch $@
 
+# These need older NumPy and Pillow than we pin, so they get an environment of their own.
+.venv/label-tools/.installed: .venv/.installed
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(@D)
+	$(BIN)/uv pip install --quiet --python $(@D)/bin/python datumaro==1.13.12 label-studio-sdk==2.1.2
+	touch $@
+
 demo: setup
 	$(BIN)/python recipes/segmentation_voc.py --model_name=DeepLabV3
 
@@ -38,7 +44,7 @@ test-slow:
 $(SLOW): test-slow-%: setup
 	$(BIN)/pytest $(if $(filter $*,$(TRACING)),$(WORKERS)) -m "slow(part='$*')"
 
-test-peers: .venv/.peers-installed
+test-peers: .venv/.peers-installed .venv/label-tools/.installed
 	$(BIN)/pytest -m peers
 
 lint: setup

@@ -14,7 +14,7 @@ from pycocotools import mask as coco_mask
 from tests.support import drafts, panoptic
 from tests.support.processes import ROOT
 from zoo.data.writers.base import class_list
-from zoo.data.writers.tracks import MOT_CLASSES_FILE, mot_lines
+from zoo.data.writers.tracks import mot_lines
 from zoo.serving.results.base import Input
 from zoo.serving.results.panoptic import PanopticResult
 from zoo.serving.results.segmentation import SegmentationResult
@@ -128,7 +128,7 @@ def test_tracks_arrive(imported, tmp_path):
     with (path := tmp_path / "street_tracks.txt").open("w") as file:
         for frame, result in enumerate(results):
             file.writelines(mot_lines(frame, result | {"ids": np.array([4, 5, 9])}))
-    (tmp_path / MOT_CLASSES_FILE).write_text(class_list(drafts.NAMES))
+    (tmp_path / "labels.txt").write_text(class_list(drafts.NAMES))
     images = imported("datumaro", "mot_seq", path)
     assert_arrived(images, results, has_masks=False)
     assert [shape["id"] for shape in images["3"]] == [4, 5, 9]

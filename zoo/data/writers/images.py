@@ -9,7 +9,6 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 from PIL import Image
 
-from zoo import files
 from zoo.data.readers.classes.class_lists import CLASS_FILES
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, Picture, is_turned, read_image
 from zoo.data.readers.layout.finding import HIDDEN
@@ -29,20 +28,19 @@ class ImageFolder:
         self._uses: collections.Counter[str] = collections.Counter()
 
     def add(self, name: str, image: Picture | np.ndarray) -> Path:
-        """Returns the copy's path. One that is there already stays.
+        """Copies an image, and returns the copy's path.
 
         Tools disagree on EXIF orientation, so a file that has one is saved upright, as a PNG.
         """
         source = image if isinstance(image, Path) and _can_be_copied(image) else None
         suffix = source.suffix.lower() if source else ".png"  # Label Studio passes over ".JPG".
         copy = self.path / (self._unused_name(name) + suffix)
-        if not copy.is_file():
-            with files.atomic(copy, durable=False) as draft:
-                if source:
-                    shutil.copyfile(source, draft)
-                else:
-                    pixels = image if isinstance(image, np.ndarray) else read_image(image)
-                    Image.fromarray(pixels).save(draft, compress_level=1)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        if source:
+            shutil.copyfile(source, copy)
+        else:
+            pixels = image if isinstance(image, np.ndarray) else read_image(image)
+            Image.fromarray(pixels).save(copy, compress_level=1)
         return copy
 
     def _unused_name(self, name: str) -> str:

@@ -4,9 +4,6 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-MOT_CLASSES_FILE = "labels.txt"
-"""CVAT and Datumaro look beside the tracks for this file, with a class's name on each line."""
-
 
 def mot_lines(frame: int, tracks: Mapping[str, np.ndarray]) -> Iterator[str]:
     """Yields lines of frame, id, left, top, width, height, score, class, visibility and -1.

@@ -97,7 +97,7 @@ def _predict(
                     size_change(f"Frame {stem} of {clip.path}", item.image.shape, shape)
                 )
             prediction = follow(item.image)
-            result = predictor.result(Input(item.image), prediction)
+            result = predictor.result(item, prediction)
             names = overlays / f"{stem}.jpg", maps / f"{stem}.png", depths / f"{stem}.png"
             with draft.image(names) as (overlay, label_map, depth):
                 files.write_jpeg(overlay, picture := result.plot())
@@ -118,4 +118,5 @@ def _frames(clip: Source, decoding: Decoding) -> Iterator[tuple[str, Input]]:
     names = in_natural_order(paths)
     for message in gaps(clip.path, names).values():
         raise UserError(message)
-    yield from ((name, Input(read_image(paths[name], decoding))) for name in names)
+    for number, name in enumerate(names):
+        yield name, Input(read_image(paths[name], decoding), clip.path, number)

@@ -7,14 +7,16 @@ import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
-from zoo import console
+from zoo import console, files
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, is_image, read_image
 from zoo.data.readers.layout.finding import files_below
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.writers import formats
+from zoo.data.writers.base import class_list
 from zoo.data.writers.tracks import mot_lines
 from zoo.errors import UserError, first_few
 from zoo.serving.jobs.job import Draft, Job, Source, open_job
@@ -24,7 +26,7 @@ from zoo.serving.video import video_files
 
 _log = logging.getLogger(__name__)
 
-_FRAMES, _OF_A_VIDEO = "_frames", ("_tracks.txt", VIDEO_OVERLAY)
+_FRAMES, _OF_A_VIDEO = "_frames", ("_tracks.txt", "_labels.txt", VIDEO_OVERLAY)
 _NO_INPUT = (".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".md", ".db", ".ini")
 
 
@@ -83,13 +85,18 @@ def _predict_images(predictor: ImagePredictor, job: Job, sources: Sequence[Sourc
 
 
 def _predict_video(predictor: ImagePredictor, job: Job, video: Source, draft: Draft) -> None:
-    (folder,), (tracks, overlay) = video.frame_folders, map(draft.place, video.outputs)
+    (folder,), (tracks, names, overlay) = video.frame_folders, map(draft.place, video.outputs)
     suffixes = [suffix for suffix in predictor.suffixes if suffix != OVERLAY]
     rate, length = video_files.frame_rate(video.path), video_files.frame_count(video.path)
     frames = console.track(video_files.read_inputs(video.path), video.path.name, length)
     with contextlib.ExitStack() as stack:
         append = stack.enter_context(video_files.writing(overlay, rate))
-        open_tracks = functools.cache(lambda: stack.enter_context(tracks.open("w", newline="")))
+
+        @functools.cache
+        def open_tracks() -> TextIO:
+            files.write_text(names, class_list(predictor.model.class_names))
+            return stack.enter_context(tracks.open("w", newline=""))
+
         for item, prediction in predictor.predict_stream(frames, is_clip=True):
             with draft.image(folder / f"{item.frame:06d}{each}" for each in suffixes) as paths:
                 numbered = prediction | {"frame": np.array(item.frame)}
