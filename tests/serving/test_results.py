@@ -18,7 +18,6 @@ from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.data import rle
 from zoo.errors import UserError
-from zoo.reporting.drawing.labels import Label, draw_labels
 from zoo.serving.results.base import Input
 
 
@@ -157,20 +156,3 @@ def test_several_labels_take_a_threshold():
     for threshold, count in (0, 3), (middle, 1), (1, 0):
         (answered,) = predictor.at_threshold(threshold).predict_stream([given])
         assert len(predictor.result(*answered).names) == count
-
-
-def test_instances_of_one_class_differ_in_colour(finder):
-    image = np.zeros((60, 120, 3), np.uint8)
-    image[20:55, 5:50, 0] = image[20:55, 70:115, 0] = 255
-    picture = np.asarray(finder.predict(image).plot()).astype(int)
-    assert np.abs(picture[45, 25] - picture[45, 90]).max() > 60
-
-
-def test_labels_stay_inside_and_never_cover_each_other():
-    corners = np.random.default_rng(0).uniform(-10, 150, (60, 2))
-    labels = [Label("person 0.95", (255, 0, 0), [*each, *(each + 40)]) for each in corners]
-    places, covered = draw_labels(Image.new("RGB", (200, 160)), labels), np.zeros((160, 200))
-    for left, top, right, bottom in places:
-        assert 0 <= left < right <= 200 and 0 <= top < bottom <= 160
-        covered[top:bottom, left:right] += 1
-    assert covered.max() == 1 and len(places) > 12

@@ -6,11 +6,11 @@ from typing import Any
 
 from zoo.data import Record
 from zoo.evaluation.metrics.thresholds import OperatingPoint, Pair
+from zoo.reporting.drawing.colors import class_colors
 from zoo.reporting.drawing.detections import crop_around
 from zoo.reporting.embedding import to_data_url
 
 _MAX_CLASSES, _SHOWN_PER_KIND = 20, 6
-_COLORS = {"misses": (255, 190, 0), "false_alarms": (255, 0, 90)}
 
 
 def gallery(
@@ -18,7 +18,7 @@ def gallery(
 ) -> list[dict[str, Any]]:
     """Lists the largest misses and most confident false alarms of the worst classes."""
     wrong: dict[int, dict[str, list[Pair]]] = collections.defaultdict(
-        lambda: {kind: [] for kind in _COLORS}
+        lambda: {"misses": [], "false_alarms": []}
     )
     for pair in point.pairs:
         true, predicted = point.label_of(pair.truth), point.label_of(pair.detection)
@@ -26,6 +26,8 @@ def gallery(
             wrong[true]["misses"].append(pair)
         if true != predicted and pair.detection:
             wrong[predicted]["false_alarms"].append(pair)
+
+    colors = class_colors(len(class_names), has_background=False)
 
     def shown(kind: str, pairs: list[Pair]) -> list[dict[str, str]]:
         is_miss, figures = kind == "misses", []
@@ -40,7 +42,8 @@ def gallery(
             if other:
                 name = class_names[point.label_of(other)]
                 words.append(f"taken for {name}" if is_miss else f"labelled {name}")
-            picture = crop_around(records[key].read_image(), entry["bbox"], _COLORS[kind])
+            color = colors[point.label_of(entry)].tolist()
+            picture = crop_around(records[key].read_image(), entry["bbox"], color)
             figure = {"name": records[key].name, "caption": ", ".join(words)}
             figures.append(figure | {"picture": to_data_url(picture)})
         return figures

@@ -9,14 +9,14 @@ from PIL import Image, ImageOps
 
 from zoo.data import rle
 from zoo.data.readers.images.decoder import read_image
-from zoo.reporting.drawing.overlays import paint_instance
+from zoo.reporting.drawing.masks import tint
 from zoo.reporting.embedding import to_data_url
 from zoo.reporting.page import render
 
 _SHOWN = 60
 _SIDE = 224
 _MARGIN = 0.25
-_COLOR = np.array([255, 0, 160])
+_COLORS = np.array([(0, 0, 0), (255, 0, 160)], np.uint8)
 
 
 class Outline(NamedTuple):
@@ -50,5 +50,5 @@ def _picture(outline: Outline) -> str:
         np.array(ImageOps.contain(Image.fromarray(array[rows, columns]), (_SIDE, _SIDE)))
         for array in parts
     )
-    paint_instance(pixels, mask, _COLOR)
+    tint(pixels, mask, _COLORS, mask, instances_only=True)
     return to_data_url(Image.fromarray(pixels))

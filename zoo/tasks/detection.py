@@ -21,7 +21,7 @@ from zoo.evaluation.protocol import Scores
 from zoo.models.adapters import DetectorWithSAM, Relabelled
 from zoo.ops.detection import boxes as box_ops
 from zoo.reporting.drawing.detections import draw_objects
-from zoo.reporting.drawing.samples import Sample, as_bytes, drawing_step
+from zoo.reporting.drawing.samples import Sample, with_room_for_labels
 from zoo.tasks.segmentation import tiling
 from zoo.tasks.task import Task, model_class, register, warn_of_unused
 
@@ -111,9 +111,10 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
         return functools.partial(WRITERS[format], categories=categories)
 
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
-        image, count = as_bytes(sample["image"]), np.array(np.sum(sample["classes"] >= 0))
-        objects = to_instances({**sample, "count": count}, image.shape[:2])
-        return [draw_objects(image, objects, dataset.class_names, drawing_step(image))]
+        size, count = sample["image"].shape[:2], np.array(np.sum(sample["classes"] >= 0))
+        objects = to_instances({**sample, "count": count}, size)
+        (image,) = with_room_for_labels(sample)
+        return [draw_objects(image, objects, dataset.class_names, size)]
 
     def check_samples(
         self, samples: Iterator[Sample], model: models.Detector, count: int

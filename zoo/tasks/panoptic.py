@@ -18,7 +18,7 @@ from zoo.data.writers.coco import CocoPanopticWriter
 from zoo.data.writers.formats import WRITERS, MakeWriter
 from zoo.errors import UserError
 from zoo.models.panoptic.base import PanopticSegmenter, PanopticTaskModel
-from zoo.reporting.drawing.samples import Sample, subsampled
+from zoo.reporting.drawing.samples import Sample, with_room_for_labels
 from zoo.reporting.drawing.segments import overlay_segments
 from zoo.tasks.task import Task, register, warn_of_unused
 
@@ -84,9 +84,9 @@ class Panoptic(Task[PanopticInferenceConfig, PanopticTaskModel]):
         return functools.partial(WRITERS[format], categories=categories)
 
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
-        image, *maps = subsampled(sample, "mask", "instances")
-        names, void = dataset.class_names, dataset.ignore_label
-        return [image, overlay_segments(image, maps[0], maps[1], names, void)]
+        image, labels, instances = with_room_for_labels(sample, "mask", "instances")
+        names, things, void = dataset.class_names, dataset.things or (), dataset.ignore_label
+        return [image, overlay_segments(image, labels, instances, names, things, void)]
 
     def check_samples(
         self, samples: Iterator[Sample], model: PanopticTaskModel, count: int

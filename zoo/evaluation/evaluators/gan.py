@@ -13,7 +13,7 @@ from zoo.evaluation.metrics.features import FeatureNetwork
 from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.models import GAN
 from zoo.ops.image.resizing import LUMA
-from zoo.reporting.drawing.grids import grid
+from zoo.reporting.drawing.overlays import with_legend
 
 _BATCH_SIZE = 32
 
@@ -92,7 +92,8 @@ class GanEvaluator(Evaluator):
         }
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
-        return grid([measured[k] for k in ("source", "generated", "real") if k in measured], 3)
+        shown = [key for key in ("source", "generated", "real") if key in measured]
+        return with_legend({key: measured[key] for key in shown}, [], [])
 
     def _flush(self) -> None:
         waiting, self._waiting = self._waiting, []

@@ -16,7 +16,8 @@ from zoo.evaluation.metrics.quality import Classes, match_segments, mean_of_know
 from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.models import Grouping
 from zoo.models.panoptic.base import PanopticTaskModel
-from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, with_legend
+from zoo.reporting.drawing.overlays import with_legend
+from zoo.reporting.drawing.resizing import for_report, resize_map
 from zoo.reporting.drawing.segments import depth_colors, overlay_segments
 
 
@@ -99,21 +100,21 @@ class PanopticEvaluator(Evaluator):
         return {"confusion": self._sums["pixels"][:-1, :-1].tolist()} if has_classes else {}
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
-        step = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
-        image, void = sample["image"][::step, ::step], self._classes.void
+        image, names = for_report(sample["image"]), self._model.class_names
+        size, things, void = image.shape[:2], self._classes.things, self._classes.void
         sides = {"truth": sample | {"labels": sample["mask"]}, "prediction": measured}
         panels, shown = {}, set()
         for title, maps in sides.items():
-            labels, instances = (maps[key][::step, ::step] for key in ("labels", "instances"))
+            labels, instances = (resize_map(maps[key], size) for key in ("labels", "instances"))
             panels[title] = overlay_segments(
-                image, labels, instances, self._model.class_names, void
+                image, labels, instances, names, things, void, are_tracks=self.is_stateful
             )
-            shown.update(np.unique(labels[instances == 0]).tolist())
+            shown.update(np.unique(labels).tolist())
         if "depth" in sample and self._model.max_depth:
             for title, maps in sides.items():
-                metres = maps["depth"][::step, ::step]
+                metres = resize_map(maps["depth"], size)
                 panels[f"{title} of depth"] = depth_colors(metres, self._model.max_depth)
-        return with_legend(panels, sorted(shown - {void}), self._model.class_names)
+        return with_legend(panels, sorted(shown - {void}), names, has_background=0 not in things)
 
     def _add(self, record: Record, sample: Arrays, measured: Arrays, overlaps: Overlaps) -> None:
         classes = self._classes

@@ -7,43 +7,45 @@ from PIL import Image, ImageDraw
 
 from zoo.data import rle
 from zoo.data.instances import Instance
-from zoo.reporting.drawing.labels import Label, draw_labels, text_size
-from zoo.reporting.drawing.overlays import paint_instance, vivid_color
+from zoo.reporting.drawing.colors import class_colors
+from zoo.reporting.drawing.labels import Label, draw_labels
+from zoo.reporting.drawing.masks import line_width, packed, tint
+from zoo.reporting.drawing.resizing import resize_map
 
 _CROP_SIDE, _CROP_CONTEXT, _MIN_CROP_PIXELS = 128, 1.5, 32
 
 
 def draw_objects(
-    image: np.ndarray, objects: Sequence[Instance], class_names: Sequence[str], step: int = 1
+    image: np.ndarray,
+    objects: Sequence[Instance],
+    class_names: Sequence[str],
+    objects_size: tuple[int, ...] | None = None,
 ) -> np.ndarray:
-    """Draws on a copy of uint8 `[H, W, 3]`, of which it keeps every `step`th pixel.
+    """Draws each object in the colour of its class, on a copy of uint8 `[H, W, 3]`.
 
-    Each object has a colour of its own, which a tracked one keeps.
+    Args:
+        objects_size: The (height, width) that the objects refer to, if it is not the image's.
     """
-    pixels = image[::step, ::step].copy()
+    pixels, size = image.copy(), image.shape[:2]
+    colors = class_colors(len(class_names), has_background=False)
+    with_masks = [each for each in objects if each.mask is not None]
+    if with_masks:
+        with_masks.sort(key=lambda each: -rle.area(each.mask or {}))  # Small ones stay visible.
+        numbers = resize_map(_numbered([each.mask or {} for each in with_masks]), size)
+        by_number = colors[[0, *(each.label for each in with_masks)]]
+        tint(pixels, numbers, by_number, numbers, instances_only=True)
+    scale = np.tile(np.divide(size, objects_size or size)[::-1], 2)
     labels = [
-        Label(_caption(each, class_names), vivid_color(each.id or number), each.box / step)
-        for number, each in enumerate(objects, 1)
+        Label(class_names[label], colors[label].tolist(), (box * scale).tolist(), score, track_id)
+        for box, label, score, _, track_id in objects
     ]
-    largest_first = sorted(zip(objects, labels, strict=True), key=lambda p: -np.prod(p[0].bbox[2:]))
-    for each, label in largest_first:
-        if each.mask is not None:
-            paint_instance(pixels, rle.decode(each.mask)[::step, ::step], np.array(label.color))
-    picture = Image.fromarray(pixels)
-    pen, width = ImageDraw.Draw(picture), text_size(picture) // 5
     for label in reversed(labels):
-        pen.rectangle(list(label.box), outline=tuple(map(int, label.color)), width=width)
-    draw_labels(picture, labels)
-    return np.asarray(picture)
+        _draw_box(pixels, label.box, label.color)
+    draw_labels(pixels, labels)
+    return pixels
 
 
-def _caption(instance: Instance, class_names: Sequence[str]) -> str:
-    number = "" if instance.id is None else f"#{instance.id} "
-    score = "" if instance.score is None else f" {instance.score:.2f}"
-    return f"{number}{class_names[instance.label]}{score}"
-
-
-def crop_around(image: np.ndarray, bbox: Sequence[float], color: tuple[int, ...]) -> Image.Image:
+def crop_around(image: np.ndarray, bbox: Sequence[float], color: Sequence[int]) -> Image.Image:
     """Crops a square of uint8 `[H, W, 3]` around a COCO box (x, y, width, height), and draws it."""
     corner, sides, size = np.array(bbox[:2]), np.array(bbox[2:]), np.array(image.shape[1::-1])
     side = int(np.clip(_CROP_CONTEXT * sides.max(), _MIN_CROP_PIXELS, max(*size, _MIN_CROP_PIXELS)))
@@ -51,5 +53,23 @@ def crop_around(image: np.ndarray, bbox: Sequence[float], color: tuple[int, ...]
     start = np.where(room > 0, np.clip(corner + (sides - side) / 2, 0, room), room / 2).astype(int)
     square = Image.fromarray(image).crop((*start, *(start + side))).resize((_CROP_SIDE, _CROP_SIDE))
     box = (np.stack([corner, corner + sides]) - start) * _CROP_SIDE / side
-    ImageDraw.Draw(square).rectangle(box.ravel().tolist(), outline=color, width=2)
+    ImageDraw.Draw(square).rectangle(box.ravel().tolist(), outline=tuple(color), width=2)
     return square
+
+
+def _numbered(masks: Sequence[rle.Rle]) -> np.ndarray:
+    """Paints masks into one `[H, W]` map as 1, 2 and so on, without decoding each on its own."""
+    height, width = masks[0]["size"]
+    by_column = np.zeros(height * width, np.min_scalar_type(len(masks)))
+    for number, mask in enumerate(masks, 1):
+        changes = np.cumsum(rle.runs(mask["counts"])).tolist()
+        for start, end in zip(changes[::2], changes[1::2], strict=False):
+            by_column[start:end] = number
+    return by_column.reshape(width, height).T
+
+
+def _draw_box(pixels: np.ndarray, box: Sequence[float], color: Sequence[int]) -> None:
+    left, top, right, bottom = (max(round(side), 0) for side in box)
+    inside = packed(pixels)[top : max(bottom, top + 1), left : max(right, left + 1)]
+    width, rgb = line_width(pixels), packed(np.array(color, np.uint8))
+    inside[:width] = inside[-width:] = inside[:, :width] = inside[:, -width:] = rgb

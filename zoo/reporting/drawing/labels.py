@@ -1,83 +1,153 @@
-"""Writes names on a picture so that none covers another, or as a caption below it."""
+"""Writes names on a picture so that they hide neither each other nor the objects."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import functools
+import itertools
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
-Box = tuple[float, float, float, float]
+Box = tuple[int, int, int, int]
+Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
 
 _PADDING = 2
-_FARTHEST_LINES = 3  # Farther off, a label would seem to be another object's.
+_MAX_HIDDEN = 0.2  # Of any object's box.
+_MAX_COVERED = 0.15  # Of the picture.
+_MAX_CHARACTERS = 100
 _THUMBNAIL, _CAPTION_SIZE, _CAPTION_LINE = 224, 14, 19  # Pixels.
 
 
 class Label(NamedTuple):
-    """The text for a `box` (left, top, right, bottom). It is centred on a box that is a point."""
+    """What is written about one object or region.
 
-    text: str
-    color: Sequence[float]
+    Attributes:
+        box: Its left, top, right and bottom.
+        center: The x and y of the best place for the text. By default that is above the box.
+    """
+
+    name: str
+    color: Sequence[int]
     box: Sequence[float]
+    score: float | None = None
+    track_id: int | None = None
+    center: Sequence[float] | None = None
+
+    def texts(self) -> list[str]:
+        """Returns the whole text, and then any shorter one for where that has no room."""
+        name = " ".join(self.name.split())
+        score = "" if self.score is None else f" {self.score:.2f}"
+        if self.track_id is not None:
+            return [f"#{self.track_id} {name}{score}", f"#{self.track_id}"]
+        return [name + score, name] if score else [name]
 
 
-def text_size(picture: Image.Image) -> int:
-    return max(max(picture.size) // 50, 10)
+@functools.lru_cache(maxsize=16)
+def font_of(size: int) -> Font:
+    return ImageFont.load_default(size)
 
 
-def draw_labels(picture: Image.Image, labels: Iterable[Label]) -> list[Box]:
-    """Draws labels in place and in order, skipping any without room, and returns their boxes."""
-    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(text_size(picture))
-    height = text_size(picture) + 2 * _PADDING
+def draw_labels(pixels: np.ndarray, labels: Sequence[Label]) -> list[Box]:
+    """Draws labels in place on uint8 `[H, W, 3]`, and returns where they are.
+
+    A label is shortened or left out if it would hide much of an object or of the picture. The
+    first label of each class is placed before the others, so that it explains the class's colour.
+    A track's id gives way only to another label.
+    """
+    font, height = _font_and_height(pixels)
+    # A label that is placed joins the objects' boxes, as one of which nothing may be hidden.
+    boxes, count = np.zeros((2 * len(labels), 4), order="F"), len(labels)
+    boxes[:count] = np.reshape([label.box for label in labels], (-1, 4))
+    may_hide = _MAX_HIDDEN * np.prod(boxes[:, 2:] - boxes[:, :2], axis=1).clip(0)
+    may_cover = _MAX_COVERED * pixels.shape[0] * pixels.shape[1]
+    first = {label.name: label for label in reversed(labels)}
     taken: list[Box] = []
-    for label in labels:
-        text = " ".join(label.text.split())
-        width = int(font.getlength(text)) + 2 * _PADDING
-        for x, y in _corners(label.box, width, height):
-            left = max(min(round(x), picture.width - width), 0)
-            top = max(min(round(y), picture.height - height), 0)
-            place = left, top, left + width, top + height
-            if not any(_overlap(place, other) for other in taken):
-                color = tuple(int(channel) for channel in label.color)
-                ink = "white" if np.dot(color, (0.3, 0.6, 0.1)) < 130 else "black"
-                pen.rectangle((left, top, left + width - 1, top + height - 1), color)
-                pen.text((left + _PADDING, top + height / 2), text, ink, font, "lm")
-                taken.append(place)
+    for label in sorted(labels, key=lambda label: label is not first[label.name]):
+        for text in (texts := label.texts()):
+            is_needed = label.track_id is not None and text == texts[-1]
+            width = int(font.getlength(text)) + 2 * _PADDING
+            if width > pixels.shape[1] or (width * height > may_cover and not is_needed):
+                continue
+            places = _places(label, width, height, pixels.shape)
+            hidden = _intersections(np.array(places, float), boxes)
+            is_good = (hidden <= may_hide).all(axis=1)
+            if is_needed and not is_good.any():
+                is_good = ~hidden[:, count:].any(axis=1)
+            if is_good[best := is_good.argmax()]:
+                _write(pixels, text, font, label.color, places[best])
+                boxes[count + len(taken)] = places[best]
+                taken.append(places[best])
+                may_hide = np.maximum(may_hide - hidden[best], 0)
+                may_cover -= width * height
                 break
     return taken
 
 
-def draw_list(picture: Image.Image, lines: Iterable[str]) -> None:
-    """Draws lines of text down from the top left corner, as far as there is room."""
-    height = text_size(picture) + 2 * _PADDING
-    rows = zip(lines, range(height, picture.height, height), strict=False)
-    draw_labels(picture, [Label(line, (30, 30, 30), (0, y, 1, y)) for line, y in rows])
+def draw_list(pixels: np.ndarray, lines: Sequence[str]) -> None:
+    """Draws lines of text in place, down from the top left corner and within the top third."""
+    font, height = _font_and_height(pixels)
+    for row, line in enumerate(lines[: max(len(pixels) // 3 // height, 1)]):
+        text = shortened(line, font, pixels.shape[1] - 2 * _PADDING)
+        width = int(font.getlength(text)) + 2 * _PADDING
+        _write(pixels, text, font, (30, 30, 30), (0, row * height, width, (row + 1) * height))
 
 
 def captioned(image: np.ndarray, lines: Sequence[str]) -> np.ndarray:
     """Fits uint8 `[H, W, 3]` into a square of a fixed size, above `lines` of text."""
     sheet = Image.new("RGB", (_THUMBNAIL, _THUMBNAIL + _CAPTION_LINE * len(lines) + 4), "white")
     sheet.paste(ImageOps.pad(Image.fromarray(image), (_THUMBNAIL, _THUMBNAIL), color="white"))
-    pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(_CAPTION_SIZE)
-    for row, line in enumerate(" ".join(text.split()) for text in lines):
-        while font.getlength(line) > _THUMBNAIL - 8:
-            line = line[:-4] + "..."
-        pen.text((4, _THUMBNAIL + 2 + row * _CAPTION_LINE), line, "black", font)
+    pen, font = ImageDraw.Draw(sheet), font_of(_CAPTION_SIZE)
+    for row, line in enumerate(lines):
+        text = shortened(line, font, _THUMBNAIL - 8)
+        pen.text((4, _THUMBNAIL + 2 + row * _CAPTION_LINE), text, "black", font)
     return np.asarray(sheet)
 
 
-def _corners(box: Sequence[float], width: int, height: int) -> Iterator[tuple[float, float]]:
-    """Yields the positions that a label's top left corner may take, the best first."""
-    left, top, right, bottom = box
-    if left == right:
-        left = right = left - width / 2
-        top = bottom = top + height / 2
-    else:
-        right -= width
-    rows = [top - height, top, bottom - height, bottom]
-    rows += [top + height * n for step in range(1, _FARTHEST_LINES) for n in (step, -step - 1)]
-    yield from ((x, y) for y in rows for x in (left, right))
+def shortened(text: str, font: Font, width: int) -> str:
+    """Puts the text on one line, and cuts off what does not fit into `width` pixels."""
+    text = " ".join(text.split())
+    for end in range(min(len(text), _MAX_CHARACTERS), 0, -1):
+        if font.getlength(line := text[:end] + "..." * (end < len(text))) <= width:
+            return line
+    return ""
 
 
-def _overlap(one: Box, other: Box) -> bool:
-    return one[0] < other[2] and other[0] < one[2] and one[1] < other[3] and other[1] < one[3]
+def _font_and_height(pixels: np.ndarray) -> tuple[Font, int]:
+    size = max(max(pixels.shape[:2]) // 50, 10)
+    return font_of(size), size + 2 * _PADDING
+
+
+def _write(pixels: np.ndarray, text: str, font: Font, color: Sequence[int], place: Box) -> None:
+    (left, top, right, bottom), (red, green, blue) = place, color
+    ink = "white" if 0.3 * red + 0.6 * green + 0.1 * blue < 130 else "black"
+    window = pixels[top:bottom, left:right]
+    tag = Image.new("RGB", window.shape[1::-1], (red, green, blue))
+    ImageDraw.Draw(tag).text((_PADDING, (bottom - top) / 2), text, ink, font, "lm")
+    window[:] = np.asarray(tag)
+
+
+def _places(label: Label, width: int, height: int, shape: tuple[int, ...]) -> list[Box]:
+    """Returns the boxes that a label may take, the best first. Each touches its object."""
+
+    def within(starts: Sequence[float], room: int) -> list[int]:
+        return [max(min(round(start), room), 0) for start in starts]
+
+    left, top, right, bottom = label.box
+    choices: list[tuple[Sequence[float], Sequence[float]]] = [
+        ([left, right - width], [top - height, top, bottom, bottom - height])
+    ]
+    if label.center is not None:
+        x, y = label.center
+        choices.insert(0, ([x - width / 2], [y + height * lines for lines in (-0.5, -1.5, 0.5)]))
+    return [
+        (x, y, x + width, y + height)
+        for xs, ys in choices
+        for y, x in itertools.product(within(ys, shape[0] - height), within(xs, shape[1] - width))
+    ]
+
+
+def _intersections(boxes: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Returns the areas `[N, M]` that boxes `[N, 4]` share with others `[M, 4]`."""
+    ours, theirs = boxes.T[:, :, None], others.T[:, None]
+    widths, heights = np.minimum(ours[2:], theirs[2:]) - np.maximum(ours[:2], theirs[:2])
+    return np.maximum(widths, 0) * np.maximum(heights, 0)

@@ -7,6 +7,7 @@ from PIL import Image
 
 from zoo.reporting.drawing.grids import grid
 from zoo.reporting.drawing.overlays import with_legend
+from zoo.reporting.drawing.resizing import for_report, resize_map
 
 Sample = Mapping[str, np.ndarray]
 _COLUMNS = 4
@@ -14,12 +15,14 @@ _LONGEST_SIDE = 512
 
 
 def sample_sheet(
-    pictures: Sequence[np.ndarray], labels: Sequence[int], class_names: Sequence[str]
+    pictures: Sequence[np.ndarray],
+    class_names: Sequence[str],
+    labels: Sequence[int],
+    has_background: bool,
 ) -> Image.Image:
     """Tiles uint8 `[H, W, 3]` pictures above a legend of `labels`."""
-    return with_legend(
-        {"training samples": np.asarray(grid(pictures, _COLUMNS))}, labels, class_names
-    )
+    panel = np.asarray(grid(pictures, _COLUMNS))
+    return with_legend({"training samples": panel}, labels, class_names, has_background)
 
 
 def as_bytes(image: np.ndarray) -> np.ndarray:
@@ -27,12 +30,13 @@ def as_bytes(image: np.ndarray) -> np.ndarray:
     return image.clip(0, 255).astype(np.uint8)
 
 
-def drawing_step(image: np.ndarray) -> int:
-    """Returns the stride at which a large `[..., H, W, C]` image is subsampled for drawing."""
-    return -(-max(image.shape[-3:-1]) // _LONGEST_SIDE)
-
-
 def subsampled(sample: Sample, *keys: str) -> list[np.ndarray]:
     """Returns the uint8 image and the `[H, W, ...]` maps of `keys`, subsampled for drawing."""
-    step = drawing_step(sample["image"])
+    step = -(-max(sample["image"].shape[:2]) // _LONGEST_SIDE)
     return [as_bytes(sample["image"][::step, ::step]), *(sample[k][::step, ::step] for k in keys)]
+
+
+def with_room_for_labels(sample: Sample, *keys: str) -> list[np.ndarray]:
+    """Returns the uint8 image and the `[H, W]` maps of `keys`, at a size that suits text."""
+    image = for_report(as_bytes(sample["image"]), _LONGEST_SIDE)
+    return [image, *(resize_map(sample[key], image.shape[:2]) for key in keys)]

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from typing import Self
 
 import numpy as np
-from PIL import Image
 
 from zoo.errors import UserError, first_few
 from zoo.reporting.drawing.labels import draw_list
@@ -29,9 +28,8 @@ class ClassificationResult(Result):
         return [f"{self.class_names[n]} {self['probabilities'][n]:.2f}" for n in self._labels()]
 
     def _drawn(self) -> np.ndarray:
-        picture = Image.fromarray(self.image)
-        draw_list(picture, self._lines())
-        return np.asarray(picture)
+        draw_list(pixels := self.image.copy(), self._lines())
+        return pixels
 
     def _summary(self) -> str:
         return first_few(self._lines()) or "nothing found"

@@ -9,6 +9,9 @@ from zoo.data.instances import Instance, to_instances
 from zoo.reporting.drawing.detections import draw_objects
 from zoo.serving.results.base import Result
 
+# Masks are drawn from a grid of at most this side, which is far finer than the model's own.
+_LONGEST_MASK_SIDE = 2400
+
 
 class DetectionResult(Result):
     """Holds "boxes", `[N, 4]` as left, top, right, bottom, and "scores" and "classes", `[N]`."""
@@ -35,4 +38,8 @@ class DetectionResult(Result):
         )
 
     def _drawn(self) -> np.ndarray:
-        return draw_objects(self.image, self.instances(), self.class_names)
+        step = -(-max(self.size) // _LONGEST_MASK_SIDE)
+        height, width = (-(-side // step) for side in self.size)
+        boxes = self["boxes"] * np.tile([width / self.size[1], height / self.size[0]], 2)
+        objects = to_instances({**self, "boxes": boxes}, (height, width))
+        return draw_objects(self.image, objects, self.class_names, (height, width))

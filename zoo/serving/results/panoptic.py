@@ -2,23 +2,25 @@
 
 import base64
 import io
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from zoo.data import rle
-from zoo.data.instances import Instance, regions
+from zoo.data.instances import Instance
 from zoo.data.writers.panoptic import write_depth
 from zoo.errors import first_few
-from zoo.models.panoptic.base import PanopticTaskModel
+from zoo.models.panoptic.base import PanopticTaskModel, Tracker
 from zoo.reporting.drawing.segments import overlay_segments, with_depth
 from zoo.serving.results.base import Input, Result
+from zoo.serving.results.label_maps import Runs, class_areas, runs_of
 
 
 class PanopticResult(Result):
     """Holds "labels" and "instances", `[H, W]`, and "ids", "classes" and "scores", `[N]`."""
 
-    _ignore_label, _max_depth = 255, 1.0
+    _ignore_label, _max_depth, _has_tracks = 255, 1.0, False
+    _things: Sequence[int] = ()
 
     def __init__(
         self,
@@ -29,38 +31,50 @@ class PanopticResult(Result):
         super().__init__(prediction, item, model.class_names if model else ())
         if model:
             self._ignore_label, self._max_depth = model.ignore_label, model.max_depth or 1.0
+            self._things, self._has_tracks = tuple(model.things), isinstance(model, Tracker)
 
     @property
     def masks(self) -> np.ndarray:
         return self["instances"] == self["ids"][:, None, None]
 
     def instances(self) -> list[Instance]:
-        stuff = (each for label, inside in self._stuff().items() for each in regions(inside, label))
-        return [*self._things(), *stuff]
+        objects, stuff = self._segments()
+        return objects + [each.instance(n) for n, mask in stuff.items() for each in mask.regions()]
 
     def to_dict(self) -> dict[str, Any]:
-        stuff = {self.class_names[n]: rle.encode(inside) for n, inside in self._stuff().items()}
-        more: dict[str, Any] = {"masks": [each.mask for each in self._things()], "stuff": stuff}
+        objects, stuff = self._segments()
+        more: dict[str, Any] = {
+            "masks": [each.mask for each in objects],
+            "stuff": {self.class_names[label]: mask.encoded() for label, mask in stuff.items()},
+        }
         if "depth" in self:
             write_depth(content := io.BytesIO(), self["depth"])
             more["depth"] = base64.b64encode(content.getvalue()).decode()
         return super().to_dict() | more
 
-    def _things(self) -> list[Instance]:
+    def _segments(self) -> tuple[list[Instance], dict[int, Runs]]:
+        """Returns the objects, and the mask of each class outside them."""
+        stuff, masks = runs_of(self["labels"], self["instances"])
+        stuff.pop(self._ignore_label, None)
+        empty = Runs(np.zeros((0, 2), int), self["labels"].shape)
         rows = zip(*(self[key].tolist() for key in ("ids", "classes", "scores")), strict=True)
-        return [Instance.of_mask(self["instances"] == n, label, score) for n, label, score in rows]
-
-    def _stuff(self) -> dict[int, np.ndarray]:
-        labels = np.where(self["instances"] == 0, self["labels"], self._ignore_label)
-        return {n: labels == n for n in np.setdiff1d(labels, self._ignore_label).tolist()}
+        return [masks.get(n, empty).instance(label, score) for n, label, score in rows], stuff
 
     def _drawn(self) -> np.ndarray:
-        maps = self["labels"], self["instances"]
-        picture = overlay_segments(self.image, *maps, self.class_names, self._ignore_label)
+        picture = overlay_segments(
+            self.image,
+            self["labels"],
+            self["instances"],
+            self.class_names,
+            self._things,
+            self._ignore_label,
+            self._has_tracks,
+        )
         return with_depth(picture, self["depth"], self._max_depth) if "depth" in self else picture
 
     def _summary(self) -> str:
-        stuff = first_few(self.class_names[label] for label in self._stuff())
+        labels = class_areas(self["labels"], self["instances"])
+        stuff = first_few(self.class_names[n] for n in labels if n != self._ignore_label)
         return (
             f"{super()._summary()}; {stuff}"
             if self.names and stuff

@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from zoo.data import rle
-from zoo.data.instances import Instance, regions
+from zoo.data.instances import Instance
 from zoo.errors import first_few
 from zoo.reporting.drawing.segments import overlay_classes
 from zoo.serving.results.base import Result
+from zoo.serving.results.label_maps import class_areas, runs_of
 
 
 class SegmentationResult(Result):
@@ -20,19 +20,21 @@ class SegmentationResult(Result):
         return self["labels"] == np.reshape(self._labels(), (-1, 1, 1))
 
     def instances(self) -> list[Instance]:
-        return [each for n in self._labels() for each in regions(self["labels"] == n, n)]
+        classes, _ = runs_of(self["labels"])
+        return [each.instance(label) for label, mask in classes.items() for each in mask.regions()]
 
     def to_dict(self) -> dict[str, Any]:
-        masks = [rle.encode(self["labels"] == label) for label in self._labels()]
-        return super().to_dict() | {"classes": self._labels(), "masks": masks}
+        classes, _ = runs_of(self["labels"])
+        masks = [mask.encoded() for mask in classes.values()]
+        return super().to_dict() | {"classes": list(classes), "masks": masks}
 
     def _labels(self) -> Sequence[int]:
-        return np.flatnonzero(np.bincount(self["labels"].ravel())).tolist()
+        return list(class_areas(self["labels"]))
 
     def _drawn(self) -> np.ndarray:
         return overlay_classes(self.image, self["labels"], self.class_names)
 
     def _summary(self) -> str:
-        shares = np.bincount(self["labels"].ravel()) / self["labels"].size
-        falling = sorted(self._labels(), key=lambda label: -shares[label])
-        return first_few((f"{self.class_names[n]} {shares[n]:.0%}" for n in falling), 8)
+        falling = sorted(class_areas(self["labels"]).items(), key=lambda pair: -pair[1])
+        total = self["labels"].size
+        return first_few((f"{self.class_names[n]} {area / total:.0%}" for n, area in falling), 8)

@@ -3,6 +3,7 @@
 import itertools
 import json
 import logging
+from collections.abc import Sequence
 
 import numpy as np
 import tensorflow as tf
@@ -10,7 +11,7 @@ import tensorflow as tf
 from zoo import files, models
 from zoo.data import Dataset
 from zoo.engine.loop.batches import untuned
-from zoo.reporting.drawing.samples import sample_sheet
+from zoo.reporting.drawing.samples import Sample, sample_sheet
 from zoo.runs.directory import RunDirectory
 from zoo.tasks import Task
 
@@ -30,8 +31,7 @@ def preview(
     samples = untuned(batches).unbatch().as_numpy_iterator()
     shown = list(itertools.islice(samples, min(len(dataset.train), _SHOWN)))
     pictures = [picture for each in shown for picture in task.draw_sample(each, dataset)]
-    in_masks = {label for each in shown for label in np.unique(each.get("mask", [])).tolist()}
-    sheet = sample_sheet(pictures, sorted(in_masks - {dataset.ignore_label}), dataset.class_names)
+    sheet = sample_sheet(pictures, dataset.class_names, *_legend(shown, dataset))
     with files.atomic(directory.data_samples) as draft:
         files.write_jpeg(draft, sheet)
     _log.info("Augmented samples: %s", directory.data_samples)
@@ -44,3 +44,11 @@ def preview(
             _log.warning("%s", message)
             report["problems"].append({"severity": "warning", "message": message, "file": None})
         files.write_json(directory.data_report, report)
+
+
+def _legend(samples: Sequence[Sample], dataset: Dataset) -> tuple[list[int], bool]:
+    """Returns the classes of the samples' masks or objects, and whether 0 is the background."""
+    has_masks = any("mask" in sample for sample in samples)
+    key, void = ("mask", dataset.ignore_label) if has_masks else ("classes", -1)
+    drawn = {label for sample in samples for label in np.unique(sample.get(key, [])).tolist()}
+    return sorted(drawn - {void}), has_masks and 0 not in (dataset.things or ())
