@@ -15,6 +15,7 @@ from zoo.config.sections.data import DetectionData
 from zoo.data.objects import Entry
 from zoo.evaluation import DetectionEvaluator, Scorer
 from zoo.evaluation.metrics.average_precision import coco_scores
+from zoo.reporting.glossary import meaning
 
 FIGURES = ["ap", "ap50", "ap75", "ap_small", "ap_medium", "ap_large"]
 FIGURES += ["ar1", "ar10", "ar100", "ar_small", "ar_medium", "ar_large"]
@@ -106,6 +107,11 @@ def test_no_detections_score_zero():
     scores = scores_on_a_row_of_objects(3, found=0)
     assert (scores["ap"], scores["ap_large"], scores["never_predicted"]) == (0, None, ["bead"])
     assert scores["per_class"] == {"bead": 0, "absent": None}
+
+
+def test_every_score_is_explained():
+    scores = scores_on_a_row_of_objects(3, found=3)
+    assert all(meaning(name) for name in [*FIGURES, *scores] if isinstance(scores[name], float))
 
 
 class BoxFinder(painted.PatchFinder):

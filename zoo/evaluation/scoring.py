@@ -100,6 +100,7 @@ class Scorer:
         self.details = {
             "main_score": self.evaluator.main_score,
             "headlines": list(self.evaluator.headlines),
+            "directions": dict(getattr(self.evaluator, "directions", {})),
             "image_score": self.evaluator.image_score,
             "per_class_score": per_class_score(scores, self.evaluator.main_score),
             **self.evaluator.details(),

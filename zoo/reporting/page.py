@@ -6,11 +6,13 @@ from typing import Any
 
 import jinja2
 import numpy as np
+from scipy import sparse
 
-from zoo.reporting import curves
-from zoo.reporting.tables import more_columns
+from zoo.errors import first_few
+from zoo.reporting import curves, glossary
+from zoo.reporting.tables import lowest, more_columns
 
-_MAX_CONFUSED_CLASSES = 40
+_MAX_LISTED_CLASSES, _MAX_CURVES, _MAX_CONFUSED_CLASSES = 1000, 100, 40
 _NOT_PLOTTED = ("epoch", "step")
 
 
@@ -18,6 +20,11 @@ def render(template: str, values: Mapping[str, Any]) -> str:
     """Fills one of `templates/`. Whatever text the values hold stays text."""
     loader = jinja2.PackageLoader("zoo.reporting")
     environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True)
+    environment.globals |= {
+        "meaning": glossary.meaning,
+        "meanings_of": glossary.meanings,
+        "first_few": first_few,
+    }
     return environment.get_template(template).render(values)
 
 
@@ -42,8 +49,16 @@ class Page:
     pictures: Mapping[str, str]
 
     def html(self) -> str:
-        drawn = {"plots": self._plots(), "confusion": self._confusion()}
-        return render("report.html", vars(self) | drawn | {"columns": more_columns(self.scores)})
+        per_class = self.scores.get("per_class", {})
+        derived = {
+            "plots": self._plots(),
+            "confusion": self._confusion(),
+            "columns": more_columns(self.scores),
+            "listed_classes": lowest(per_class, _MAX_LISTED_CLASSES),
+            "plotted_classes": lowest(per_class, _MAX_CURVES),
+            "missed": dict.fromkeys(self.scores.get("never_predicted", ())),
+        }
+        return render("report.html", vars(self) | derived)
 
     def _plots(self) -> dict[str, str]:
         columns = list(dict.fromkeys(name for row in self.history for name in row))
@@ -61,18 +76,36 @@ class Page:
 
     def _confusion(self) -> dict[str, Any] | None:
         """Returns each cell's share of its row and its figure, for the most confused classes."""
-        if "confusion" not in self.details:
-            return None
-        counts, names = np.array(self.details["confusion"]), list(self.scores["per_class"])
         has_background = self.details.get("has_background", False)
-        names += ["(background)"] * has_background
+        names = [*self.scores.get("per_class", ()), *["(background)"] * has_background]
+        if "confusion" in self.details:
+            counts = sparse.csr_array(np.array(self.details["confusion"]))
+        elif "confusion_cells" in self.details:
+            true, predicted, values = (
+                np.array(self.details["confusion_cells"], int).reshape(-1, 3).T
+            )
+            counts = sparse.csr_array((values, (true, predicted)), (len(names),) * 2)
+        else:
+            return None
         totals = counts.sum(axis=1)
         present = np.flatnonzero(totals + counts.sum(axis=0))
-        by_errors = present[np.argsort((np.diag(counts) - totals)[present], kind="stable")]
-        kept = np.sort(by_errors[:_MAX_CONFUSED_CLASSES])
-        shares = (counts / np.maximum(totals, 1)[:, None])[np.ix_(kept, kept)]
+        kept = _most_confused(counts, present)
+        shown = counts[kept][:, kept].toarray()
+        shares = shown / np.maximum(totals[kept], 1)[:, None]
         # Objects are few enough to count, and false alarms are no share of anything.
-        figures = counts[np.ix_(kept, kept)] if has_background else (100 * shares).round()
+        figures = shown if has_background else (100 * shares).round()
         cells = np.stack([shares, figures], axis=-1).tolist()
         rows = dict(zip((names[label] for label in kept), cells, strict=True))
         return {"rows": rows, "is_whole": len(kept) == len(present)}
+
+
+def _most_confused(counts: sparse.csr_array, present: np.ndarray) -> np.ndarray:
+    """Returns the `present` classes that fit on the page: first those of the largest mistakes.
+
+    It takes both classes of a mistake, or among thousands the table would show none of them.
+    """
+    cells = counts.tocoo()
+    falling = np.argsort(-cells.data, kind="stable")
+    mistakes = np.column_stack(cells.coords)[falling]
+    ranked = np.append(mistakes[mistakes[:, 0] != mistakes[:, 1]], present)
+    return np.sort(list(dict.fromkeys(ranked.tolist()))[:_MAX_CONFUSED_CLASSES]).astype(int)

@@ -2,21 +2,67 @@
 
 import contextlib
 import csv
+import dataclasses
 import io
 import json
 import re
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from zoo import config, files
 from zoo.config import yaml_files
 from zoo.config.dotted import Settings, flatten
 from zoo.config.trust import SIGNATURE
 from zoo.errors import UserError
-from zoo.reporting.comparison import RunSummary
 
 _NOT_COMPARED = ("format_version", SIGNATURE, "output.model_dir", "initial.chosen_because")
 _LOGGED_EPOCH = re.compile(r"Epoch (\d+)/\d+ .*\((\d+) s\)")
+_WHICH_DATA = "data.dir", "data.dataset", "data.images", "data.labels", "data.val_split"
+_HOW_SCORED = (
+    "recipe",
+    "data.ignore_label",
+    "data.crowds_as_objects",
+    "data.vpq_windows",
+    "data.reverse",
+)
+
+
+class ValidationData(NamedTuple):
+    """What a run's scores were measured on.
+
+    Attributes:
+        conditions: The task, the number of images, and the settings that decide what is right.
+        place: Where the data was, and its count of each class, which edited labels change.
+        fingerprint: A hash of its images and of the labels that the model needed. An older run has
+            none.
+    """
+
+    conditions: Sequence[object]
+    place: Sequence[object]
+    fingerprint: str | None
+
+
+@dataclasses.dataclass(frozen=True)
+class RunSummary:
+    """What a comparison shows of one run. Whatever the run lacks is None or empty.
+
+    Attributes:
+        scores: The headlines of its best model, and `epoch` that model's.
+        settings: By dotted key.
+        directions: As its evaluator had them.
+    """
+
+    name: str
+    scores: Mapping[str, float]
+    epoch: int | None
+    history: Sequence[Mapping[str, float]]
+    seconds: float | None
+    model_bytes: int | None
+    settings: Mapping[str, Any]
+    main_score: str
+    directions: Mapping[str, str]
+    scored_on: ValidationData
 
 
 def history(folder: Path) -> list[dict[str, float]]:
@@ -61,16 +107,29 @@ def summary(folder: Path, name: str) -> RunSummary:
     if changes_behind(latest):
         latest = contents(folder / "evaluations" / "own" / "metrics.json")
     scores = contents(folder / "best.json") or latest
-    headlines = contents(folder / "details.json").get("headlines", [])
+    details, settings = contents(folder / "details.json"), flatten(_with_defaults(stored))
     models = (folder / each for each in ("best.keras", "last.keras"))
     return RunSummary(
         name,
-        {key: scores[key] for key in headlines if scores.get(key) is not None},
+        {key: scores[key] for key in details.get("headlines", []) if scores.get(key) is not None},
         scores.get("epoch"),
         rows,
         _seconds(folder, rows),
         next((each.stat().st_size for each in models if each.is_file()), None),
-        {k: v for k, v in flatten(_with_defaults(stored)).items() if k not in _NOT_COMPARED},
+        {key: value for key, value in settings.items() if key not in _NOT_COMPARED},
+        details.get("main_score", ""),
+        details.get("directions", {}),
+        _scored_on(folder, settings, scores),
+    )
+
+
+def _scored_on(folder: Path, settings: Settings, scores: dict[str, Any]) -> ValidationData:
+    settings = settings | changes_behind(scores)
+    split = contents(folder / "data_report.json").get("splits", {}).get("val", {})
+    return ValidationData(
+        [*map(settings.get, _HOW_SCORED), scores.get("images"), scores.get("method")],
+        [*map(settings.get, _WHICH_DATA), split.get("classes")],
+        scores.get("provenance", {}).get("fingerprint"),
     )
 
 
