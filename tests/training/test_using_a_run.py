@@ -21,6 +21,8 @@ from zoo import runs as stored_runs
 from zoo.config.flags import of_keywords
 from zoo.errors import UserError
 from zoo.reporting import run_files
+from zoo.reporting.drawing.detections import draw_objects
+from zoo.reporting.drawing.resizing import for_report
 from zoo.runs.locating import locate
 from zoo.runs.model_files import save_model
 
@@ -98,10 +100,16 @@ def test_every_way_in_applies_the_stored_thresholds(detector, scenes, tmp_path):
 def test_the_runs_pictures_show_what_predict_finds(detector, scenes):
     run = detector.config.output.model_dir
     name = (scenes / "ImageSets/Segmentation/val.txt").read_text().split()[0]
-    expected = np.asarray(detector.predict(scenes / f"JPEGImages/{name}.jpg").plot())
+    result = detector.predict(scenes / f"JPEGImages/{name}.jpg")
+    expected = draw_objects(
+        for_report(result.image), result.instances(), detector.class_names, result.size
+    )
     picture = np.asarray(Image.open(run / "overlays" / f"{name}.png"))
-    corners = np.lib.stride_tricks.sliding_window_view(picture, expected.shape)
-    assert (corners == expected).all(axis=(-1, -2, -3)).any()
+    at_the_right = picture[:, -expected.shape[1] :]
+    tops = range(len(picture) - len(expected) + 1)
+    assert result.names and any(
+        (at_the_right[top:][: len(expected)] == expected).all() for top in tops
+    )
 
 
 def test_a_model_file_needs_no_training_settings(detector, tmp_path):
@@ -121,6 +129,17 @@ def test_evaluating_gives_a_model_the_thresholds_that_it_lacks(detector, tmp_pat
     scores = model.evaluate(output_dir=tmp_path / "scores")
     assert scores == runs.scores(tmp_path / "scores") and scores["ap"] == runs.scores(run)["ap"]
     assert model.threshold == zoo.load(run).threshold == detector.threshold
+    assert scores["threshold_source"] == "chosen"
+
+
+def test_a_runs_thresholds_are_not_tuned_again(detector, tmp_path):
+    run = shutil.copytree(detector.config.output.model_dir, tmp_path / "run")
+    own = (run / "metrics.json").read_text()
+    scores = zoo.load(run).evaluate(settings={"data.val_split": "train"})
+    assert (scores["threshold"], scores["threshold_source"]) == (detector.threshold, "stored")
+    assert zoo.load(run, threshold=0.02).evaluate()["threshold"] == 0.02
+    assert (run / "metrics.json").read_text() == own
+    assert zoo.load(run).model.thresholds.overall == detector.threshold
 
 
 @pytest.mark.parametrize(
@@ -225,7 +244,7 @@ def test_comparing(segmenters, detector, tmp_path):
     printed = zoo_command("compare", *segmenters, f"--html={tmp_path / 'a.html'}")
     rows = {line.split("  ")[0]: line.split()[-2:] for line in printed.splitlines()}
     best = [json.loads((each / "best.json").read_text())["mean_iou"] for each in segmenters]
-    assert rows["mean_iou"] == [f"{each:.3f}" for each in best]
+    assert rows["mean_iou"] == [f"{each:.3f}" + "*" * (each == max(best)) for each in best]
     assert rows["training time"][1] == "s" and rows["model size"][1] == "MB"
     assert [key for key in rows if "." in key and ":" not in key] == ["optimizer.learning_rate"]
     page = Page(tmp_path / "a.html")

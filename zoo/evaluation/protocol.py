@@ -2,9 +2,8 @@
 
 import abc
 import logging
-import re
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +11,8 @@ from PIL import Image
 
 from zoo.data import Record
 from zoo.errors import UserError
+from zoo.models import Thresholds
+from zoo.reporting.glossary import direction_by_name
 
 Scores = dict[str, Any]
 Arrays = dict[str, np.ndarray]
@@ -19,10 +20,6 @@ Draw = Callable[[], Image.Image | None]
 Offer = Callable[[Record, float | None, Draw], None]
 """Offers the report an image, with its score and a function that draws it."""
 
-_ERROR_WORDS = (
-    r"error|distance|entropy|perplexity|hausdorff|silog|"
-    r"(^|_)(err|mae|mape|r?msl?e|nll|epe|[ckw]er|[fk]id|lpips|l[12]|rel|hd\d*)(_|$)"
-)
 _log = logging.getLogger(__name__)
 
 
@@ -38,7 +35,7 @@ def better_is(score: str, evaluator: object = None) -> str:
         return direction
     if "loss" in name:
         return "min"
-    direction = "min" if re.search(_ERROR_WORDS, name.lower()) else "max"
+    direction = direction_by_name(name)
     _log.warning(
         "Assuming from its name that a %s %s is better. To confirm that, set directions = %s in "
         "the evaluator, or give the callback a mode.",
@@ -47,6 +44,20 @@ def better_is(score: str, evaluator: object = None) -> str:
         {name: direction},
     )
     return direction
+
+
+class FixedThresholds(NamedTuple):
+    """The thresholds that `predict` applies, for an evaluation that must not choose its own.
+
+    Attributes:
+        thresholds: Of the model's own classes.
+        source: Whether they are stored in the model, are its default, or were given by the user.
+        labels: If classes are matched by name, the data's class for each of the model's, or -1.
+    """
+
+    thresholds: Thresholds
+    source: Literal["stored", "default", "given"]
+    labels: Sequence[int] | None = None
 
 
 class Evaluator(abc.ABC):
@@ -60,6 +71,8 @@ class Evaluator(abc.ABC):
         worst_shown: How many of the lowest-scoring images the report shows.
         is_stateful: Whether it must be given each clip's frames in order, on one device. Then
             `measure` finds a "memory" in its sample, and returns the next one under that key.
+        fixed_thresholds: If set before `measure` is traced, an evaluator that would choose score
+            thresholds counts right and wrong predictions at these instead.
     """
 
     main_score: str
@@ -68,6 +81,7 @@ class Evaluator(abc.ABC):
     image_score: str
     worst_shown: int = 4
     is_stateful: bool = False
+    fixed_thresholds: FixedThresholds | None = None
 
     @abc.abstractmethod
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:

@@ -14,6 +14,7 @@ from zoo.data import Dataset
 from zoo.data.check.usable import require_usable
 from zoo.errors import UserError, first_few
 from zoo.evaluation import Evaluator, Scorer
+from zoo.evaluation.protocol import FixedThresholds
 from zoo.hub.catalogue import PRETRAINED
 from zoo.hub.class_matching import log_matches, match_classes
 from zoo.hub.class_names import NamedClass
@@ -50,8 +51,14 @@ def scorer_for(
     make_evaluator: MakeEvaluator,
     config: InferenceConfig,
     devices: Devices,
+    thresholds: FixedThresholds | None = None,
 ) -> Scorer:
-    """Opens and checks the validation split that `config` names, and returns its scorer."""
+    """Opens and checks the validation split that `config` names, and returns its scorer.
+
+    Args:
+        thresholds: Those to count hits and mistakes at. By default the evaluator chooses them.
+    """
+    labels = None
     if (dataset := _in_the_models_classes(task, model, config)) is None:
         by_name = config.evaluation.model_copy(
             update={"class_map": config.evaluation.class_map or {}}
@@ -59,11 +66,15 @@ def scorer_for(
         config = config.model_copy(update={"evaluation": by_name})
         dataset = task.open_dataset(config, train=False, model=model)
         if dataset.class_names:
-            model = task.relabel(model, dataset, _labels_in(dataset, model, config))
+            labels = _labels_in(dataset, model, config)
+            model = task.relabel(model, dataset, labels)
     task.prepare_scoring(model, dataset)
     devices.cluster.from_chief(lambda: require_usable(dataset, config.data, report_path=None))
     records = dataset.val[: config.evaluation.max_images]
-    return Scorer(make_evaluator(config, model), records, devices.strategy)
+    evaluator = make_evaluator(config, model)
+    if thresholds is not None:
+        evaluator.fixed_thresholds = thresholds._replace(labels=labels)
+    return Scorer(evaluator, records, devices.strategy)
 
 
 def _in_the_models_classes(

@@ -1,5 +1,7 @@
 """Average precision of boxes and masks, in each image's own pixels."""
 
+import collections
+import dataclasses
 import functools
 from collections.abc import Sequence
 from typing import Any
@@ -10,14 +12,15 @@ from PIL import Image
 
 from zoo.data import Record, rle
 from zoo.data.instances import Instance, to_instances
+from zoo.errors import counted
 from zoo.evaluation import mistakes
 from zoo.evaluation.metrics.average_precision import CocoAccumulator, Document, coco_scores, key_of
-from zoo.evaluation.metrics.matching import f1_score
-from zoo.evaluation.metrics.thresholds import OperatingPoint
+from zoo.evaluation.metrics.thresholds import OperatingPoint, Pair, score_limits
 from zoo.evaluation.protocol import Arrays, Evaluator, Offer, Scores
 from zoo.models import Detector, Selection
 from zoo.reporting.drawing.detections import draw_objects
-from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, with_legend
+from zoo.reporting.drawing.overlays import with_legend
+from zoo.reporting.drawing.resizing import for_report
 
 _KINDS = {"": "bbox", "mask_": "segmentation"}
 
@@ -39,7 +42,9 @@ class DetectionEvaluator(Evaluator):
         self.reset()
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        detections = self._model.detect(sample["image"][None], self._selection)
+        lowest = min([self._selection.score_threshold, *self._fixed_limits])
+        selection = dataclasses.replace(self._selection, score_threshold=lowest)
+        detections = self._model.detect(sample["image"][None], selection)
         return {name: each[0] for name, each in detections.items()}
 
     def reset(self) -> None:
@@ -50,7 +55,14 @@ class DetectionEvaluator(Evaluator):
     def update(self, record: Record, sample: Arrays, measured: Arrays) -> float | None:
         size = sample["image"].shape[:2]
         detections, truth = to_instances(measured, size), self._truth(record, size)
-        self._coco.add(record, size, truth, [self._entry(each) for each in detections])
+        found, more = [self._entry(each) for each in detections], {}
+        if (fixed := self.fixed_thresholds) is not None:
+            classes = measured["classes" if fixed.labels is None else "own_classes"][: len(found)]
+            limits, pairs = self._fixed_limits, zip(found, classes, strict=True)
+            more["kept"] = [each for each, label in pairs if each["score"] > limits[label]]
+            if min(limits) < (floor := np.float32(self._selection.score_threshold)):
+                found = [each for each in found if each["score"] > floor]  # AP keeps its floor.
+        self._coco.add(record, size, truth, found, **more)
         return None  # An image's F1 depends on the thresholds, and so waits for `review`.
 
     def state(self) -> Any:
@@ -74,7 +86,8 @@ class DetectionEvaluator(Evaluator):
         scores[self.main_score] = scores[self.main_score] or 0.0
         missed = {each["category_id"] for each in truth["annotations"]}
         missed -= {each["category_id"] for each in results[""]}
-        self._point = OperatingPoint(self._coco.images, [*names], self._selection.score_threshold)
+        floor = self._selection.score_threshold
+        self._point = OperatingPoint(self._coco.images, [*names], floor, self.fixed_thresholds)
         scores |= self._point.scores(self._model.class_names)
         return scores | {"never_predicted": [names[each] for each in names if each in missed]}
 
@@ -88,26 +101,45 @@ class DetectionEvaluator(Evaluator):
         return {"coco/truth.json": truth} | {files[key]: each for key, each in results.items()}
 
     def review(self, records: Sequence[Record], offer: Offer) -> dict[str, Any]:
-        """Scores and draws each image, and the mistakes, at the thresholds that `result` found."""
-        images = {image["key"]: image for image in self._coco.images}
-        for record in records:
-            image = images[key_of(record)]
-            kept = list(filter(self._point.is_kept, image["found"]))
-            draw = functools.partial(self._draw, record, kept)
-            offer(record, f1_score(image["truth"], kept), draw)
+        """Scores and draws each image, and the mistakes, at the thresholds of `result`."""
+        pairs: dict[str, list[Pair]] = collections.defaultdict(list)
+        for pair in self._point.pairs:
+            pairs[pair.key].append(pair)
         by_key = {key_of(record): record for record in records}
+        for key, record in by_key.items():
+            hits, true, predicted = self._point.count(pairs[key]).sum(axis=1).tolist()
+            draw = functools.partial(self._draw, record, hits, true, predicted)
+            offer(record, 2 * hits / (true + predicted) if true + predicted else None, draw)
         return {"mistakes": mistakes.gallery(self._point, by_key, self._model.class_names)}
 
-    def _draw(self, record: Record, entries: Sequence[Document]) -> Image.Image:
-        image, names = record.read_image(), self._model.class_names
-        size = image.shape[:2]
+    @property
+    def _fixed_limits(self) -> list[float]:
+        """The fixed threshold of each of the model's own classes. Empty if none are fixed."""
+        if (fixed := self.fixed_thresholds) is None:
+            return []
+        return score_limits(fixed.thresholds, len(fixed.labels or self._model.class_names))
+
+    def _draw(self, record: Record, hits: int, true: int, predicted: int) -> Image.Image:
+        """Draws the truth beside the detections that are kept, under the image's own counts."""
+        original, names = record.read_image(), self._model.class_names
+        image, size = for_report(original), original.shape[:2]
         truth = list(_true_objects(record, size).values())
-        step = -(-max(size) // LONGEST_PICTURE_SIDE)
+        detections = list(map(self._instance, self._point.kept[key_of(record)]))
+
+        def ignored(count: int) -> str:  # Crowds and difficult objects, and the boxes on them.
+            return f", {count} not scored" * bool(count)
+
+        titles = (
+            f"truth: {counted(true, 'object')}, {true - hits} missed{ignored(len(truth) - true)}",
+            f"prediction: {hits} right, {counted(predicted - hits, 'false alarm')}"
+            + ignored(len(detections) - predicted),
+        )
         panels = {
-            "truth": draw_objects(image, truth, names, step),
-            "prediction": draw_objects(image, list(map(self._instance, entries)), names, step),
+            title: draw_objects(image, objects, names, size)
+            for title, objects in zip(titles, (truth, detections), strict=True)
         }
-        return with_legend(panels, [], names)
+        shown = sorted({each.label for each in truth + detections})
+        return with_legend(panels, shown, names, has_background=False)
 
     def _instance(self, entry: Document) -> Instance:
         left, top, width, height = entry["bbox"]

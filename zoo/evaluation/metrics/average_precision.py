@@ -27,7 +27,9 @@ class CocoAccumulator:
         size: tuple[int, int],
         truth: list[Document],
         detections: list[Document],
+        **more: list[Document],
     ) -> None:
+        """Adds an image. `more` stays with it in `images`, and goes into no document."""
         suffix = record.image.suffix if isinstance(record.image, Path) else ""
         self.images.append(
             {
@@ -36,6 +38,7 @@ class CocoAccumulator:
                 "key": key_of(record),
                 "truth": truth,
                 "found": detections,
+                **more,
             }
         )
 

@@ -35,10 +35,3 @@ def match_boxes(truth: Entries, detections: Entries, *, by_class: bool = True) -
         elif (overlaps[index] * are_crowds).max() >= _MIN_IOU:
             matches[index] = IGNORED
     return matches
-
-
-def f1_score(truth: Entries, detections: Entries) -> float | None:
-    """Returns one image's F1, or None if it has neither objects nor detections."""
-    matches = match_boxes(truth, detections)
-    total = sum(not entry["iscrowd"] for entry in truth) + np.sum(matches != IGNORED)
-    return float(2 * np.sum(matches >= 0) / total) if total else None

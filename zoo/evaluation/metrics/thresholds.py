@@ -1,20 +1,25 @@
-"""The score thresholds of best F1, and the mistakes that a detector makes at them."""
+"""A detector's hits and mistakes at its score thresholds, and the thresholds of best F1."""
 
+import collections
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from zoo.evaluation.metrics.matching import FALSE_ALARM, IGNORED, Entries, match_boxes
-from zoo.evaluation.protocol import Scores
+from zoo.evaluation.protocol import FixedThresholds, Scores
 from zoo.models import Thresholds
 
 MIN_OBJECTS = 20
 """For a class to get a threshold of its own. Fewer would fit it to chance."""
-_NOTE = (
-    "Precision, recall and F1 are of boxes at an IoU of 0.5, above the thresholds of best F1. "
-    "Those were chosen on these images, which flatters the three."
-)
+_WHICH_THRESHOLDS = {
+    "chosen": "the thresholds of best F1. Those were chosen on these images, which flatters the "
+    "three",
+    "stored": "the thresholds that are stored in the model, which predict applies",
+    "default": "{:g}, which predict applies because the model has no stored thresholds",
+    "given": "{:g}, the threshold that you gave",
+}
 
 
 class Pair(NamedTuple):
@@ -26,48 +31,68 @@ class Pair(NamedTuple):
 
 
 class OperatingPoint:
-    """Chooses the thresholds on `images`, those of a `CocoAccumulator`.
+    """Counts hits and mistakes in `images`, those of a `CocoAccumulator`.
 
     Args:
         floor: The score below which the detector has reported nothing.
+        fixed: The thresholds to count at, and then each image lists the detections that pass
+            them under "kept". By default it chooses the thresholds of best F1.
 
     Attributes:
-        thresholds: None if nothing true was found.
-        pairs: The matches above the thresholds. Leftover boxes may pair across classes.
-        confusion: Objects by true and by predicted class, with the background last in both.
+        thresholds: By the data's classes. None if they were to be chosen, and nothing is a hit.
+        kept: The detections above the thresholds, by the key of their image.
+        pairs: The matches of those. Leftover boxes may pair across classes.
     """
 
     def __init__(
-        self, images: Sequence[Mapping[str, Any]], category_ids: Sequence[int], floor: float
+        self,
+        images: Sequence[Mapping[str, Any]],
+        category_ids: Sequence[int],
+        floor: float,
+        fixed: FixedThresholds | None = None,
     ) -> None:
         self._labels = {category: label for label, category in enumerate(category_ids)}
-        matches = [match_boxes(image["truth"], image["found"]) for image in images]
-        self.thresholds = self._best(images, matches, floor)
-        limits = (self.thresholds or Thresholds(floor)).of_classes(len(category_ids))
-        self._limits = dict(zip(category_ids, limits, strict=True))
-        self.pairs = [p for both in zip(images, matches, strict=True) for p in self._pairs(*both)]
-        self.confusion = np.zeros((len(category_ids) + 1,) * 2, int)
-        for pair in self.pairs:
-            self.confusion[self.label_of(pair.truth), self.label_of(pair.detection)] += 1
+        self._floor, self._fixed = floor, fixed
+        self._tuned = OperatingPoint(images, category_ids, floor) if fixed else self
+        self.thresholds = _by_data_class(fixed, len(category_ids)) if fixed else self._best(images)
+        limits = score_limits(self.thresholds or Thresholds(floor), len(category_ids))
+        self.kept: dict[str, Entries] = {
+            image["key"]: image["kept"]
+            if fixed
+            else [each for each in image["found"] if each["score"] > limits[self.label_of(each)]]
+            for image in images
+        }
+        self.pairs = [pair for image in images for pair in _pairs(image, self.kept[image["key"]])]
 
-    def is_kept(self, detection: Mapping[str, Any]) -> bool:
-        """Returns whether a detection scores above the threshold of its class."""
-        return detection["score"] > self._limits[detection["category_id"]]
+    @property
+    def confusion(self) -> np.ndarray:
+        """The objects by true and by predicted class, with the background last in both."""
+        counts = np.zeros((len(self._labels) + 1,) * 2, int)
+        np.add.at(counts, tuple(self._classes(self.pairs)), 1)
+        return counts
 
     def label_of(self, entry: Mapping[str, Any] | None) -> int:
         """Returns an object's class as a row of `confusion`. None is the background."""
         return len(self._labels) if entry is None else self._labels[entry["category_id"]]
 
+    def count(self, pairs: Sequence[Pair]) -> np.ndarray:
+        """Returns each class's hits, true objects and detections among `pairs`, `[3, classes]`."""
+        true, predicted = self._classes(pairs)
+        sides = true[true == predicted], true, predicted
+        return np.array([np.bincount(side, minlength=len(self._labels) + 1)[:-1] for side in sides])
+
     def scores(self, class_names: Sequence[str]) -> Scores:
-        hits = np.diag(self.confusion)[:-1]
-        predicted, true = self.confusion.sum(axis=0)[:-1], self.confusion.sum(axis=1)[:-1]
+        """Returns precision, recall and F1. Beside fixed thresholds, it names the best ones too."""
+        hits, true, predicted = self.count(self.pairs)
+        own = self.thresholds.per_class if self.thresholds else ()
         columns = {
-            "threshold": self.thresholds.per_class if self.thresholds else [None] * len(hits),
+            "threshold": own or [None] * len(hits),
             "precision": map(_share, hits, predicted),
             "recall": map(_share, hits, true),
         }
-        return {
+        scores = {
             "threshold": self.thresholds.overall if self.thresholds else None,
+            "threshold_source": self._source,
             "precision": _share(hits.sum(), predicted.sum()) or 0.0,
             "recall": _share(hits.sum(), true.sum()) or 0.0,
             "f1": _share(2 * hits.sum(), predicted.sum() + true.sum()) or 0.0,
@@ -75,42 +100,84 @@ class OperatingPoint:
                 f"{k}_per_class": dict(zip(class_names, v, strict=True)) for k, v in columns.items()
             },
             "per_class_columns": list(columns),
-            "note": _NOTE,
+            "note": self._note(),
         }
+        if self._fixed:
+            best = self._tuned.scores(class_names)
+            scores["best_f1"] = best["f1"]
+            scores |= {f"best_f1_{key}": best[key] for key in ("threshold", "threshold_per_class")}
+        return scores
 
-    def _best(
-        self, images: Sequence[Mapping[str, Any]], matches: Sequence[np.ndarray], floor: float
-    ) -> Thresholds | None:
+    @property
+    def _source(self) -> str:
+        return self._fixed.source if self._fixed else "chosen" if self.thresholds else "default"
+
+    def _note(self) -> str:
+        overall = self.thresholds.overall if self.thresholds else self._floor
+        which = _WHICH_THRESHOLDS[self._source].format(overall)
+        note = f"Precision, recall and F1 are of boxes at an IoU of 0.5, with scores above {which}."
+        if self._source == "stored" and self.thresholds == self._tuned.thresholds:
+            note += " They are also the best ones for these images, which flatters the three."
+        matched = [n for n in (self._fixed and self._fixed.labels) or () if n >= 0]
+        if self._source == "stored" and len(set(matched)) < len(matched):
+            note += (
+                " Where several of the model's classes count as one, each keeps its threshold, and"
+                " the table shows the lowest."
+            )
+        return note
+
+    def _classes(self, pairs: Sequence[Pair]) -> np.ndarray:
+        """Returns the true and the predicted class of each pair, `[2, N]`."""
+        rows = [(self.label_of(pair.truth), self.label_of(pair.detection)) for pair in pairs]
+        return np.array(rows, int).reshape(-1, 2).T
+
+    def _best(self, images: Sequence[Mapping[str, Any]]) -> Thresholds | None:
         rows = [
             (self.label_of(entry), entry["score"], match >= 0)
-            for image, image_matches in zip(images, matches, strict=True)
-            for entry, match in zip(image["found"], image_matches.tolist(), strict=True)
+            for image in images
+            for entry, match in zip(
+                image["found"], match_boxes(image["truth"], image["found"]).tolist(), strict=True
+            )
             if match != IGNORED
         ]
         labels, scores, hits = np.reshape(rows, (-1, 3)).T
         true = [self.label_of(e) for image in images for e in image["truth"] if not e["iscrowd"]]
-        if (overall := best_threshold(scores, hits, len(true), floor)) is None:
+        if (overall := best_threshold(scores, hits, len(true), self._floor)) is None:
             return None
         per_class = [
-            best_threshold(scores[labels == label], hits[labels == label], num_objects, floor)
+            best_threshold(scores[labels == label], hits[labels == label], num_objects, self._floor)
             if num_objects >= MIN_OBJECTS
             else None
             for label, num_objects in enumerate(np.bincount(true, minlength=len(self._labels)))
         ]
         return Thresholds(overall, per_class)
 
-    def _pairs(self, image: Mapping[str, Any], matches: np.ndarray) -> Iterator[Pair]:
-        key, alarms = image["key"], []
-        missed = {
-            index: entry for index, entry in enumerate(image["truth"]) if not entry["iscrowd"]
-        }
-        for entry, match in zip(image["found"], matches.tolist(), strict=True):
-            if self.is_kept(entry):
-                if match >= 0:
-                    yield Pair(key, missed.pop(match), entry)
-                elif match == FALSE_ALARM:
-                    alarms.append(entry)
-        yield from _leftovers(key, list(missed.values()), alarms)
+
+def score_limits(thresholds: Thresholds, count: int) -> list[float]:
+    """Returns the threshold of each of `count` classes in float32, as `predict` compares them."""
+    return np.array(thresholds.of_classes(count), np.float32).tolist()
+
+
+def _by_data_class(fixed: FixedThresholds, count: int) -> Thresholds:
+    """Lists the thresholds by the data's classes. One that stands for several gets the lowest."""
+    overall, own = fixed.thresholds.overall, collections.defaultdict(list)
+    labels = range(count) if fixed.labels is None else fixed.labels
+    for label, threshold in zip(labels, fixed.thresholds.per_class, strict=False):
+        own[label].append(threshold)
+    lowest = functools.partial(min, key=lambda each: overall if each is None else each)
+    return Thresholds(overall, [lowest(own[label] or [None]) for label in range(count)])
+
+
+def _pairs(image: Mapping[str, Any], detections: Entries) -> Iterator[Pair]:
+    key, alarms = image["key"], []
+    missed = {index: entry for index, entry in enumerate(image["truth"]) if not entry["iscrowd"]}
+    matches = match_boxes(image["truth"], detections).tolist()
+    for entry, match in zip(detections, matches, strict=True):
+        if match >= 0:
+            yield Pair(key, missed.pop(match), entry)
+        elif match == FALSE_ALARM:
+            alarms.append(entry)
+    yield from _leftovers(key, list(missed.values()), alarms)
 
 
 def _leftovers(key: str, missed: Entries, alarms: Entries) -> Iterator[Pair]:

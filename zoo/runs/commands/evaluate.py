@@ -6,10 +6,11 @@ from pathlib import Path
 import keras
 
 from zoo.config import InferenceConfig
-from zoo.config.dotted import Settings
+from zoo.config.dotted import Settings, flatten
 from zoo.config.folders import folder_name
 from zoo.errors import UserError
-from zoo.evaluation.protocol import Scores
+from zoo.evaluation.protocol import FixedThresholds, Scores
+from zoo.models import Thresholds
 from zoo.reporting.tables import score_table
 from zoo.runs import model_files
 from zoo.runs.directory import RunDirectory
@@ -30,7 +31,8 @@ def evaluate(task: Task, config: InferenceConfig, make_evaluator: MakeEvaluator)
         read_at = source.path.stat().st_mtime_ns if source.path else None
         with devices.scope():
             model = load_model(task, config)
-        scorer = scorer_for(task, model, make_evaluator, config, devices)
+        thresholds = _fixed_thresholds(task, model, config, source, origin["changed"])
+        scorer = scorer_for(task, model, make_evaluator, config, devices, thresholds)
         scores = scorer() | {"provenance": origin}
         height, width = config.data.image_size
         scorer.details["conditions"] = (
@@ -41,12 +43,35 @@ def evaluate(task: Task, config: InferenceConfig, make_evaluator: MakeEvaluator)
         def write() -> None:
             directory.write_scores(scores, scorer)
             _log.info("\n%s\n", score_table(scores, scorer.evaluator.main_score))
-            if task.finds_thresholds and is_as_trained(origin["changed"]):
+            if task.finds_thresholds and not thresholds and is_as_trained(origin["changed"]):
                 _store_thresholds(task, model, scores, source, read_at)
             _log.info("Report: %s", write_report(directory, type(model).__name__))
 
         devices.cluster.from_chief(write)
     return scores
+
+
+def _fixed_thresholds(
+    task: Task, model: keras.Model, config: InferenceConfig, source: ModelSource, changed: Settings
+) -> FixedThresholds | None:
+    """Returns the thresholds that `predict` applies, so that the scores describe that model.
+
+    Returns None if the evaluation may choose them: for a run that has none, on its own data.
+    """
+    if not task.finds_thresholds:
+        if config.threshold is not None:  # The predictor refuses it, unless the model takes one.
+            task.predictor(config, model).at_threshold(config.threshold)
+        return None
+    if isinstance(config.threshold, float):
+        return FixedThresholds(Thresholds(config.threshold), "given")
+    if model.thresholds:
+        return FixedThresholds(model.thresholds, "stored")
+    if source.run and not source.pretrained and not is_other_data(changed):
+        return None
+    settings = flatten(config.model_dump())
+    if source.pretrained:  # For the sake of AP, its evaluation has lowered the setting to 0.
+        settings |= task.settings_of(source.pretrained.config)
+    return FixedThresholds(Thresholds(settings[str(config.threshold_setting)]), "default")
 
 
 def _folder_for(config: InferenceConfig, changed: Settings) -> Path:
@@ -74,7 +99,7 @@ def _store_thresholds(
 ) -> None:
     """Adds them to a run's model file that has none, unless another process may replace it."""
     run, path = source.run, source.path
-    if not (run and path and path in (run.best_model, run.last_model)) or model.thresholds:
+    if not (run and path and path in (run.best_model, run.last_model)):
         return
     task.calibrate(model, scores)
     try:
