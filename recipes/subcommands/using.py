@@ -20,7 +20,7 @@ _ONE_DEVICE = "num_gpus", "gpu_devices", "mixed_precision"
 _FLAGS = {
     "predict": flags.shared("input", "threshold", "label_format", *_ONE_DEVICE),
     "eval": flags.shared(
-        *("data_dir", "images", "labels", "dataset", "class_names"),
+        *("data_dir", "images", "labels", "dataset", "class_names", "threshold"),
         "strategy",
         "tpu",
         "cpu_replicas",

@@ -37,6 +37,7 @@ SETTINGS_BY_MODE = {
     "eval": (
         *_SCORING,
         "checkpoint",
+        "threshold",
         "output_dir",
         "evaluation.max_images",
         "evaluation.feature",

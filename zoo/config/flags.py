@@ -119,7 +119,7 @@ _GROUPS = {
         Flag(
             "threshold",
             "threshold",
-            "For predict and export: the score that an object must pass. By default the model's.",
+            "For predict, eval and export: the score an object must pass. By default the model's.",
         ),
         Flag(
             "label_format",

@@ -85,7 +85,8 @@ def place(window: np.ndarray, top: int, left: int, size: Sequence[int]) -> Rle:
     It finds the runs within that alone, so a huge image costs nothing. Encoding the whole image
     takes half as long at 480x640, but 3.7 times as long at 3000x4000.
     """
-    column, row = np.nonzero(np.diff(window.T, axis=1, prepend=False, append=False))
+    differs = np.diff(window.T, axis=1, prepend=False, append=False)
+    column, row = np.divmod(np.flatnonzero(differs), differs.shape[1])
     changes = (left + column) * size[0] + top + row
     # A run that goes on from the foot of one column to the head of the next has not ended.
     changes, times = np.unique(changes, return_counts=True)

@@ -38,10 +38,15 @@ class Relabelled(_Adapter):
         self._labels = np.array(labels, np.int32)
 
     def detect(self, images: Tensor, selection: Selection | None = None) -> Tensors:
-        """Detects in RGB `[B, H, W, 3]`, and leaves out the objects of other classes."""
+        """Detects in RGB `[B, H, W, 3]`, and leaves out the objects of other classes.
+
+        The model's own classes, by which its thresholds go, stay as "own_classes", `[B, D]`.
+        """
         detections = self._model.detect(images, selection)
-        classes = gather(ops.array([-1, *self._labels], "int32"), detections["classes"] + 1)
-        return keep_detections(detections | {"classes": classes}, classes >= 0)
+        labels = ops.array([-1, *self._labels], "int32")
+        kept = keep_detections(detections, gather(labels, detections["classes"] + 1) >= 0)
+        own = kept["classes"]
+        return kept | {"classes": gather(labels, own + 1), "own_classes": own}
 
     def classify(self, images: Tensor) -> Tensors:
         """Classifies RGB `[B, H, W, 3]` among these classes alone."""

@@ -20,7 +20,7 @@ from zoo.runs.imports import import_modules
 from zoo.runs.model_files import read_description
 from zoo.tasks.task import Task, of_model
 
-_CHANGE_SCORES = ("data.image_size", "data.val_split", "inference.")
+_CHANGE_SCORES = ("data.image_size", "data.val_split", "inference.", "threshold")
 
 
 def locate(model: str, arguments: Arguments) -> tuple[Task, InferenceConfig]:

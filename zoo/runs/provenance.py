@@ -51,6 +51,8 @@ def changed_settings(config: InferenceConfig) -> Settings:
     stored = read_run_config(config.run_dir, config.recipe, arguments)
     own = _settings(type(config).model_validate(stored))
     changed = {key: value for key, value in _settings(config).items() if value != own.get(key)}
+    if config.mode == "eval" and isinstance(config.threshold, float):
+        changed["threshold"] = config.threshold
     is_best = config.checkpoint in (None, "best")
     return changed | ({} if is_best else {"checkpoint": config.checkpoint})
 

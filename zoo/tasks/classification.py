@@ -1,5 +1,6 @@
 """Image classification."""
 
+import dataclasses
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -63,6 +64,8 @@ class Classification(Task[ClassificationInferenceConfig, models.Classifier]):
         if not model.multi_label and selection.threshold != ClassSelection.threshold:
             reason = "It is for data with several labels an image."
             warn_of_unused({"inference.threshold": selection.threshold}, reason)
+        if config.mode == "eval" and isinstance(config.threshold, float):
+            model.selection = dataclasses.replace(selection, threshold=config.threshold)
 
     def relabel(
         self, model: models.Classifier, dataset: Dataset, labels: Sequence[int]
