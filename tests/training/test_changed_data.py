@@ -15,6 +15,7 @@ from zoo import data, training
 from zoo.config.sections.data import DetectionData
 from zoo.data.hashes import describe_changes, hash_dataset
 from zoo.errors import UserError
+from zoo.reporting.run_files import fingerprint_of
 from zoo.runs.directory import RunDirectory
 
 SHORT = ("--epochs=2", "--steps_per_epoch=2", "optimizer.ema=0.5")
@@ -78,6 +79,17 @@ def test_corrected_validation_labels_give_true_scores(root, caplog):
         relabel(root, "val", 3)
     again(root)
     assert runs.scores(root / "run") == old_score
+
+
+def test_eval_renews_the_best_scores_and_names_images_that_were_trained_on(root, caplog):
+    model, trained = zoo.load(root / "run"), runs.scores(root / "run")
+    assert fingerprint_of(model.evaluate()) == fingerprint_of(trained)
+    lists = root / "data/ImageSets/Segmentation"
+    seen = (lists / "train.txt").read_text().split()[0]
+    (lists / "val.txt").write_text(f"{seen}\n{(lists / 'val.txt').read_text()}")
+    before = best_score(root)
+    assert before != model.evaluate()["mean_iou"] == best_score(root)
+    assert f"trained on 1 of these 8 images ({seen})" in caplog.text
 
 
 def test_corrected_training_labels_give_the_run_that_they_would_have_given(root, caplog):

@@ -91,6 +91,11 @@ def changes_behind(scores: dict[str, Any]) -> Settings:
     return scores.get("provenance", {}).get("changed", {})
 
 
+def fingerprint_of(scores: dict[str, Any]) -> str | None:
+    """Returns the hash of the images and labels behind the scores. Release 0.1.0 kept none."""
+    return scores.get("provenance", {}).get("fingerprint")
+
+
 def summary(folder: Path, name: str) -> RunSummary:
     """Reads what `zoo compare` shows of the run in `folder`, which it calls `name`."""
     stored = yaml_files.read(path) if (path := folder / "config.yaml").is_file() else None
@@ -129,7 +134,7 @@ def _scored_on(folder: Path, settings: Settings, scores: dict[str, Any]) -> Vali
     return ValidationData(
         [*map(settings.get, _HOW_SCORED), scores.get("images"), scores.get("method")],
         [*map(settings.get, _WHICH_DATA), split.get("classes")],
-        scores.get("provenance", {}).get("fingerprint"),
+        fingerprint_of(scores),
     )
 
 

@@ -1,6 +1,5 @@
 """Records what was scored, and how, with every score."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from zoo.config import InferenceConfig, RecipeConfig
@@ -20,7 +19,7 @@ _WHICH_DATA = (
 
 
 def provenance(
-    config: InferenceConfig, checkpoint: str, fingerprint: str | None = None
+    config: InferenceConfig, checkpoint: str, fingerprint: str | None
 ) -> dict[str, Any]:
     """Describes an evaluation. Its "changed" is what `changed_settings` returns.
 
@@ -35,11 +34,6 @@ def provenance(
         "settings": {k: v for k, v in _settings(config).items() if k not in _WHICH_DATA},
         "changed": changed_settings(config),
     }
-
-
-def fingerprint_of(scores: Mapping[str, Any]) -> str | None:
-    """Returns the hash of the images and labels behind some scores. Release 0.1.0 kept none."""
-    return scores.get("provenance", {}).get("fingerprint")
 
 
 def changed_settings(config: InferenceConfig) -> Settings:

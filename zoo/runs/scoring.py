@@ -1,16 +1,18 @@
 """The set-up that `eval` and `continuous_eval` share."""
 
 import contextlib
+import itertools
 import logging
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 
 from zoo import remote
 from zoo.config import InferenceConfig
-from zoo.data import Dataset
+from zoo.data import Dataset, hashes
 from zoo.data.check.usable import require_usable
 from zoo.errors import UserError, first_few
 from zoo.evaluation import Evaluator, Scorer
@@ -52,8 +54,8 @@ def scorer_for(
     config: InferenceConfig,
     devices: Devices,
     thresholds: FixedThresholds | None = None,
-) -> Scorer:
-    """Opens and checks the validation split that `config` names, and returns its scorer.
+) -> tuple[Scorer, str]:
+    """Opens and checks the validation split that `config` names. Returns its scorer and hash.
 
     Args:
         thresholds: Those to count hits and mistakes at. By default the evaluator chooses them.
@@ -69,12 +71,27 @@ def scorer_for(
             labels = _labels_in(dataset, model, config)
             model = task.relabel(model, dataset, labels)
     task.prepare_scoring(model, dataset)
-    devices.cluster.from_chief(lambda: require_usable(dataset, config.data, report_path=None))
+    fingerprint = devices.cluster.from_chief(lambda: _check(dataset, config))
     records = dataset.val[: config.evaluation.max_images]
     evaluator = make_evaluator(config, model)
     if thresholds is not None:
         evaluator.fixed_thresholds = thresholds._replace(labels=labels)
-    return Scorer(evaluator, records, devices.strategy)
+    return Scorer(evaluator, records, devices.strategy), fingerprint
+
+
+def _check(dataset: Dataset, config: InferenceConfig) -> str:
+    """Checks the validation split, also against the run's training images. Returns its hash."""
+    require_usable(dataset, config.data, report_path=None)
+    val = hashes.cached_hashes(dataset, config.data)["val"]
+    stored = RunDirectory(config.run_dir).data_hashes() if config.run_dir else {}
+    if "train" in stored and not dataset.allows_overlap:
+        is_seen = np.isin(val[:, 0], stored["train"][:, 0])
+        if seen := [record.name for record in itertools.compress(dataset.val, is_seen)]:
+            _log.warning(
+                "The run was trained on %d of these %d images (%s), so the scores are too high.",
+                *(len(seen), len(val), first_few(seen, 3)),
+            )
+    return hashes.fingerprint(val)
 
 
 def _in_the_models_classes(

@@ -10,10 +10,10 @@ from zoo import files, models, remote
 from zoo.config import RecipeConfig
 from zoo.config.dotted import flatten
 from zoo.errors import UserError
-from zoo.reporting.run_files import changes_behind
+from zoo.reporting.run_files import changes_behind, fingerprint_of
 from zoo.runs.directory import RunDirectory
 from zoo.runs.model_files import WEIGHTS_SUFFIX, load_model, save_model
-from zoo.runs.provenance import fingerprint_of, is_other_data
+from zoo.runs.provenance import is_other_data
 from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)

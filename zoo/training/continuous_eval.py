@@ -42,7 +42,7 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> None
             if model is None:
                 with devices.scope():
                     model = configured(task, model_files.model_of(checkpoint), config)
-                scorer = scorer_for(task, model, make_evaluator, config, devices)
+                scorer, fingerprint = scorer_for(task, model, make_evaluator, config, devices)
                 main_score, pattern = scorer.evaluator.main_score, config.output.weights_path
                 weights = WeightsPattern(pattern, scorer.evaluator.headlines) if pattern else None
                 direction = better_is(main_score, scorer.evaluator)
@@ -50,7 +50,7 @@ def continuous_eval(config: RecipeConfig, make_evaluator: MakeEvaluator) -> None
             model_files.assign_weights(model, checkpoint)
 
             step, epoch = checkpoint.position.step, checkpoint.position.epoch
-            origin = provenance(config, directory.checkpoints.path_of(step).name)
+            origin = provenance(config, directory.checkpoints.path_of(step).name, fingerprint)
             scores = {**scorer(), "epoch": epoch, "step": step, "provenance": origin}
             task.calibrate(model, scores)
             remote.pull(directory.path)  # The trainer's history, and its best model.
@@ -81,7 +81,7 @@ def _refuse_to_replace_other_scores(config: RecipeConfig) -> None:
 def _new_checkpoints(
     folder: CheckpointFolder, history: History, config: RecipeConfig
 ) -> Iterator[Checkpoint]:
-    """Yields each trained checkpoint that is not yet scored, oldest first."""
+    """Yields each trained checkpoint that is not yet scored, oldest first, and the final one."""
     timeout = config.evaluation.timeout_seconds
     scored = {int(row["step"]) for row in history.rows}
     scored_at = history.path.stat().st_mtime_ns if scored else 0
@@ -104,10 +104,12 @@ def _new_checkpoints(
             except DamagedCheckpointError as error:
                 _log.warning("%s Passing over it.", error)
                 continue
-            if step > 0 and not (step in scored and written_at <= scored_at):
-                yield checkpoint
+            is_scored = step in scored and written_at <= scored_at
             is_extended = checkpoint.settings["train"]["epochs"] < config.train.epochs
-            if checkpoint.finished and not is_extended and not unseen():
+            is_final = checkpoint.finished and not is_extended and not unseen()
+            if step > 0 and (is_final or not is_scored):  # The labels may have changed since.
+                yield checkpoint
+            if is_final and not unseen():
                 _log.info("The run has finished, and its checkpoints are scored.")
                 return
     _log.info("No new checkpoint in %g seconds (evaluation.timeout_seconds); stopping.", timeout)

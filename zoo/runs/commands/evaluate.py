@@ -1,5 +1,6 @@
 """`zoo eval`: scores a model on labelled images."""
 
+import contextlib
 import logging
 from pathlib import Path
 
@@ -11,10 +12,11 @@ from zoo.config.folders import folder_name
 from zoo.errors import UserError
 from zoo.evaluation.protocol import FixedThresholds, Scores
 from zoo.models import Thresholds
+from zoo.reporting.run_files import changes_behind, fingerprint_of
 from zoo.reporting.tables import score_table
 from zoo.runs import model_files
 from zoo.runs.directory import RunDirectory
-from zoo.runs.provenance import is_as_trained, is_other_data, provenance
+from zoo.runs.provenance import changed_settings, is_as_trained, is_other_data, provenance
 from zoo.runs.report import write_report
 from zoo.runs.scoring import MakeEvaluator, scorer_for, scoring_session
 from zoo.runs.source import ModelSource, load_model
@@ -25,14 +27,14 @@ _log = logging.getLogger(__name__)
 
 def evaluate(task: Task, config: InferenceConfig, make_evaluator: MakeEvaluator) -> Scores:
     """Writes the scores and their report, and returns the scores."""
-    source = ModelSource.of(config)
-    origin = provenance(config, source.name)
-    with scoring_session(config, _folder_for(config, origin["changed"])) as (devices, directory):
+    source, changed = ModelSource.of(config), changed_settings(config)
+    with scoring_session(config, _folder_for(config, changed)) as (devices, directory):
         read_at = source.path.stat().st_mtime_ns if source.path else None
         with devices.scope():
             model = load_model(task, config)
-        thresholds = _fixed_thresholds(task, model, config, source, origin["changed"])
-        scorer = scorer_for(task, model, make_evaluator, config, devices, thresholds)
+        thresholds = _fixed_thresholds(task, model, config, source, changed)
+        scorer, fingerprint = scorer_for(task, model, make_evaluator, config, devices, thresholds)
+        origin = provenance(config, source.name, fingerprint)
         scores = scorer() | {"provenance": origin}
         height, width = config.data.image_size
         scorer.details["conditions"] = (
@@ -43,8 +45,10 @@ def evaluate(task: Task, config: InferenceConfig, make_evaluator: MakeEvaluator)
         def write() -> None:
             directory.write_scores(scores, scorer)
             _log.info("\n%s\n", score_table(scores, scorer.evaluator.main_score))
-            if task.finds_thresholds and not thresholds and is_as_trained(origin["changed"]):
+            if task.finds_thresholds and not thresholds and is_as_trained(changed):
                 _store_thresholds(task, model, scores, source, read_at)
+            if not changed and source.path == directory.best_model:
+                _renew_best_scores(directory, scores)
             _log.info("Report: %s", write_report(directory, type(model).__name__))
 
         devices.cluster.from_chief(write)
@@ -92,6 +96,14 @@ def _folder_for(config: InferenceConfig, changed: Settings) -> Path:
         )
     _log.info("This differs from the run's own evaluation, whose scores stay as they are.")
     return run.evaluations / folder_name(changed)
+
+
+def _renew_best_scores(run: RunDirectory, scores: Scores) -> None:
+    """Updates `best.json` if it is of other labels, unless a process that maintains it runs."""
+    with contextlib.suppress(UserError), run.locked("trainer"), run.locked("evaluator"):
+        best = run.best_scores()
+        if best and not changes_behind(best) and fingerprint_of(best) != fingerprint_of(scores):
+            run.write_best_scores(best | scores)
 
 
 def _store_thresholds(

@@ -13,10 +13,10 @@ from zoo.data import Record
 from zoo.engine.names import named_variables
 from zoo.evaluation import Evaluator, Scorer
 from zoo.evaluation.protocol import Scores, better_is
-from zoo.reporting.run_files import changes_behind, contents
+from zoo.reporting.run_files import changes_behind, contents, fingerprint_of
 from zoo.reporting.tables import score_table
 from zoo.runs.model_files import stored_weights
-from zoo.runs.provenance import fingerprint_of, provenance
+from zoo.runs.provenance import provenance
 from zoo.training.best_model import (
     has_same_conditions,
     is_comparable,
