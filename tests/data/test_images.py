@@ -24,12 +24,12 @@ STORED = {
 FAITHFUL = {"lossless": True, "quality": 100, "subsampling": 0}
 
 
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "AVIF"])
 def test_all_orientations_come_out_upright(kind, tmp_path):
     for orientation, stored in STORED.items():
         exif = Image.Exif()
         exif[0x0112] = orientation
-        options = {} if kind == "TIFF" else FAITHFUL
+        options = {"TIFF": {}, "AVIF": FAITHFUL | {"subsampling": "4:4:4"}}.get(kind, FAITHFUL)
         Image.fromarray(stored).save(path := tmp_path / "photo.dat", kind, exif=exif, **options)
         np.testing.assert_allclose(read_image(path).astype(int), UPRIGHT, atol=3)
         assert is_image(path) and upright_size(path) == UPRIGHT.shape[:2]
@@ -66,7 +66,7 @@ def test_16_bits_are_scaled_and_floats_are_refused(tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore")
-@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF"])
+@pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF", "AVIF"])
 def test_a_damaged_file_gives_pixels_or_our_error(kind, tmp_path):
     exif = Image.Exif()
     exif[0x0112] = 6

@@ -17,26 +17,26 @@ import tifffile
 from PIL import ExifTags, Image
 
 from zoo import limits
-from zoo.data.readers.images.decoding import PLAIN, Decoding, as_bytes, as_picture, pick_bands
+from zoo.data.readers.images.decoding import PLAIN, Decoding, as_bytes
+from zoo.data.readers.images.display import displayed
 from zoo.data.readers.images.tiffs import Tiff, is_tiff, open_tiff
 from zoo.errors import UserError
 
-# HEIC is listed so that such a photo is refused by name, and not passed over.
 IMAGE_SUFFIXES = (
-    ".jpg",
-    ".jpeg",
-    ".png",
-    ".bmp",
-    ".webp",
-    ".tif",
-    ".tiff",
-    ".gif",
-    ".ppm",
-    ".heic",
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".bmp", ".webp", ".avif", ".tif", ".tiff", ".gif"),
+    *(".ppm", ".pgm", ".pbm", ".pnm"),
+    *(".heic", ".heif"),  # Listed so that a phone's photo is refused by name, and not passed over.
 )
-_OTHER_SUFFIXES = (".txt", ".json", ".xml", ".csv", ".yaml", ".mat")
-_SIGNATURE = re.compile(rb"\xff\xd8\xff|\x89PNG|GIF8|II\*\0|MM\0\*|RIFF....WEBP|BM....\0{4}", re.S)
-_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "GIF", "PPM")
+_UNREADABLE_SUFFIXES = (
+    *(".jxl", ".jp2", ".j2k", ".tga", ".pcx", ".qoi", ".psd", ".exr", ".hdr", ".dcm", ".fits"),
+    # Most raw files begin as a TIFF does, but their first image is a thumbnail.
+    *(".dng", ".cr2", ".cr3", ".nef", ".arw", ".orf", ".raf", ".rw2"),
+)
+_OTHER_SUFFIXES = (".txt", ".json", ".xml", ".csv", ".yaml", ".mat", *_UNREADABLE_SUFFIXES)
+_SIGNATURE = re.compile(
+    rb"\xff\xd8\xff|\x89PNG|GIF8|II[*+]\0|MM\0[*+]|RIFF....WEBP|BM....\0{4}|....ftypavi[fs]", re.S
+)
+_FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "AVIF", "TIFF", "GIF", "PPM")
 _DAMAGE = (
     *(OSError, ValueError, SyntaxError, EOFError, TypeError, LookupError, RuntimeError),
     *(struct.error, tifffile.TiffFileError),
@@ -94,25 +94,28 @@ Picture = Path | PackedFile | Half
 
 @contextlib.contextmanager
 def open_picture(
-    path: Path | PackedFile, decoding: Decoding = PLAIN, max_pixels: int = limits.PIXELS
+    path: Path | PackedFile, decoding: Decoding | None = None, max_pixels: int = limits.PIXELS
 ) -> Iterator[Image.Image]:
-    """Opens a file by its content. Whatever goes wrong in the block is put down to the file."""
+    """Opens a file by its content. Whatever goes wrong in the block is put down to the file.
+
+    With a `decoding`, it gives the image as a viewer shows it. Without one, it gives the stored
+    values, as labels need.
+    """
     with _reading(path) as (file, tiff):
-        if tiff and not (tiff.suits_pillow and decoding.bands is None):
-            bands = decoding.bands or tiff.default_bands
-            levels = pick_bands(tiff.read(max_pixels), bands, path)
-            yield as_picture(levels, decoding, tiff.orientation, path)
+        if tiff and not tiff.suits_pillow(decoding):
+            yield tiff.picture(decoding, max_pixels)
             return
         file.seek(0)
         with Image.open(file, formats=_FORMATS) as picture:
             if picture.width * picture.height > max_pixels:
                 raise limits.too_many_pixels(path)
-            if decoding.bands or (decoding.value_range and _is_deep_png(picture)):
+            if decoding and (decoding.bands or (decoding.value_range and _is_deep(picture))):
                 levels = _stored_levels(picture, file)
-                bands = decoding.bands or ([1, 2, 3] if levels.shape[2] > 2 else [1])
-                yield as_picture(
-                    pick_bands(levels, bands, path), decoding, _orientation(picture), path
-                )
+                bands = [1, 2, 3] if levels.shape[2] > 2 else [1]
+                pixels = displayed(levels, bands, decoding, path)
+                shown = Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
+                shown.getexif()[ExifTags.Base.Orientation] = _orientation(picture) or 1
+                yield shown
             else:
                 yield picture
 
@@ -143,13 +146,16 @@ def _is_deep_png(picture: Image.Image) -> bool:
     return picture.format == "PNG" and ";16" in str(getattr(picture, "tile", ""))
 
 
+def _is_deep(picture: Image.Image) -> bool:
+    return _is_deep_png(picture) or picture.mode.startswith(("I", "F"))
+
+
 def _stored_levels(picture: Image.Image, file: IO[bytes]) -> np.ndarray:
     if _is_deep_png(picture):  # Of 16-bit colour, Pillow keeps the upper half.
         file.seek(0)
         return np.atleast_3d(imagecodecs.png_decode(file.read()))
-    return np.atleast_3d(
-        np.asarray(picture if picture.mode in ("L", "RGBA") else picture.convert("RGB"))
-    )
+    is_plain = picture.mode in ("L", "RGBA") or _is_deep(picture)
+    return np.atleast_3d(np.asarray(picture if is_plain else picture.convert("RGB")))
 
 
 def missing_file(path: object) -> UserError:
@@ -258,15 +264,21 @@ def storage_of(path: Picture) -> Storage:
     with _reading(path) as (file, tiff):
         if tiff is None:
             with Image.open(file, formats=_FORMATS) as picture:
-                return Storage(_is_deep_png(picture))
+                return Storage(_is_deep(picture))
         further = tiff.bands - len(tiff.default_bands or ())
         # GDAL calls any fourth band alpha. A true one is nearly all 0 or full.
         if further == 1:
             last = tiff.read(limits.PIXELS)[..., -1]
             further = int(np.mean((last == 0) | (last == last.max())) < 0.9 or last.max() < 255)
         return Storage(
-            tiff.is_deep, further * (tiff.default_bands is not None and not tiff.is_cmyk)
+            tiff.is_deep and not tiff.white_is_zero,  # There, a dark image has high values.
+            further * (tiff.default_bands is not None and not tiff.is_cmyk),
         )
+
+
+def is_unreadable_picture(path: Path) -> bool:
+    """Recognises a picture in a format that we do not read, so that it can be reported."""
+    return path.suffix.lower() in _UNREADABLE_SUFFIXES and not path.name.startswith(".")
 
 
 def is_image(path: Path) -> bool:
