@@ -12,6 +12,7 @@ from zoo.errors import UserError
 
 MASK_SIZE = 56  # Twice a mask head's output: a region may cover only half of its object.
 BACKGROUND_NAMES = ("background", "_background_", "__background__")
+_FIRST_PIXELS = 2
 
 
 class Entry(NamedTuple):
@@ -38,6 +39,7 @@ class Objects:
         areas: `[N]`, for the scores by size; NaN where the source gives none.
         size: The image's (height, width), if the source states it.
         masks: Returns each object's mask. None for boxes alone.
+        visible: Returns each mask without what higher layers hide. None if there are no layers.
         void: Returns the pixels that count for nothing once the masks are painted.
         fields: More labels, each `[N, ...]`, by the names given to `transforms.register_field`.
     """
@@ -53,6 +55,7 @@ class Objects:
     masks: Callable[[], Sequence[rle.Rle]] | None = None
     void: Callable[[], rle.Rle] | None = None
     fields: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
+    visible: Callable[[], Sequence[rle.Rle]] | None = None
 
     @classmethod
     def of(
@@ -84,6 +87,27 @@ class Objects:
         boxes = self._clipped(size)
         return (boxes[:, 2:] > boxes[:, :2]).all(axis=1) & np.isfinite(self.boxes).all(axis=1)
 
+    def is_in_first_pixels(self) -> np.ndarray:
+        """Returns bool `[N]`, True for boxes that look like fractions or like placeholders."""
+        return self.boxes.max(axis=1) <= _FIRST_PIXELS
+
+    def is_duplicate(self, masks: Sequence[rle.Rle] | None) -> np.ndarray:
+        """Returns bool `[N]`, True for exact copies of an earlier object, in its mask too."""
+        columns = [self.boxes, self.classes, self.is_crowd, self.is_difficult]
+        columns += self.fields.values()
+        keys = [[row.tobytes() for row in column] for column in columns]
+        outlines = [mask["counts"] for mask in masks] if masks else [""] * len(self.boxes)
+        firsts: dict[tuple[bytes | str, ...], int] = {}
+        rows = enumerate(zip(*keys, outlines, strict=True))
+        return np.array([firsts.setdefault(row, index) != index for index, row in rows], bool)
+
+    def is_scored(self, size: Sequence[int], masks: Sequence[rle.Rle] | None) -> np.ndarray:
+        """Returns bool `[N]`, False for bad boxes and duplicates.
+
+        A file that states areas is made for COCO's scorer. That counts every copy, so we do too.
+        """
+        return self.is_valid_box(size) & ~(self.is_duplicate(masks) & np.isnan(self.areas))
+
     def masks_at(self, size: Sequence[int]) -> Sequence[rle.Rle]:
         """Returns the N masks, and raises an error if one is not of the image's `size`."""
         assert self.masks is not None
@@ -102,13 +126,14 @@ class Objects:
         return ["boxes", "classes", *self.fields, *["instance_masks"] * (self.masks is not None)]
 
     def sample(self, size: Sequence[int]) -> dict[str, np.ndarray]:
-        """Returns the fields to train on in an image of `size`, without crowds and bad boxes."""
-        kept = np.flatnonzero(self.is_valid_box(size) & ~self.is_crowd).tolist()
+        """Returns the fields to train on, without crowds, bad boxes and duplicates."""
+        masks = self.masks_at(size) if self.masks else None
+        is_dropped = self.is_crowd | self.is_in_first_pixels() | self.is_duplicate(masks)
+        kept = np.flatnonzero(self.is_valid_box(size) & ~is_dropped).tolist()
         boxes = self._clipped(size)[kept]
         sample = {"boxes": boxes, "classes": self.classes[kept]}
         sample |= {name: values[kept] for name, values in self.fields.items()}
-        if self.masks is not None:
-            masks = self.masks_at(size)
+        if masks is not None:
             sample["instance_masks"] = crop_masks([masks[i] for i in kept], boxes, MASK_SIZE)
         return sample
 

@@ -47,6 +47,19 @@ def union(masks: Sequence[Rle]) -> Rle:
     return _as_text(codec.merge(list(masks)))
 
 
+def difference(mask: Rle, other: Rle) -> Rle:
+    """Returns the pixels of `mask` that are not in `other`."""
+    lengths = runs(other["counts"]).tolist()
+    outside = from_runs([0, *lengths] if lengths[0] else lengths[1:], other["size"])
+    return _as_text(codec.merge([mask, outside], intersect=True))
+
+
+def iou(first: Rle, second: Rle) -> float:
+    """Returns the masks' intersection over their union, or 1 if both are empty."""
+    either = area(union([first, second]))
+    return (area(first) + area(second)) / either - 1 if either else 1.0
+
+
 def from_runs(lengths: Sequence[int], size: Sequence[int]) -> Rle:
     """Encodes the lengths of alternating runs of 0 and 1, down each column in turn."""
     return _as_text(codec.frPyObjects({"size": list(size), "counts": list(lengths)}, *size))

@@ -60,13 +60,14 @@ def _painted(record: Record, keys: tuple[str, ...], ignore_label: int) -> Record
 
 
 def _paint(record: Record, count: int, ignore_label: int) -> list[np.ndarray]:
-    """Paints a record's objects into `[H, W]` maps. Where they overlap, the smaller shows."""
+    """Paints a record's objects into `[H, W]` maps. Within a layer, the smaller is on top."""
     objects, size = record.objects, upright_size(record.image)
     assert objects is not None
     masks = objects.masks_at(size)
+    visible = objects.visible() if objects.visible else masks
     labels, instances = np.zeros((2, *size), np.int32)
     for index in sorted(range(len(masks)), key=lambda index: -rle.area(masks[index])):
-        inside = rle.decode(masks[index])
+        inside = rle.decode(visible[index])
         labels[inside] = objects.classes[index] + 1
         instances[inside] = 0 if objects.is_crowd[index] else index + 1
     if objects.void is not None:

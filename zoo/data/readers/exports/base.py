@@ -3,25 +3,23 @@
 import collections
 import dataclasses
 import functools
-import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
-from urllib.parse import unquote
 
+from zoo.data.readers.exports.image_index import ImageIndex
 from zoo.data.readers.images.decoder import is_image
 from zoo.data.readers.layout.finding import entries, files_below, subfolders
-from zoo.data.readers.layout.pairing import LABEL_WORDS, SPLIT, SPLIT_WORD, WHOLE, without_suffix
-from zoo.data.readers.layout.patterns import below, plain_name
+from zoo.data.readers.layout.pairing import LABEL_WORDS, SPLIT, SPLIT_WORD, WHOLE
+from zoo.data.readers.layout.patterns import below
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.data.records import Listing, unreadable_objects
 from zoo.errors import UserError, counted, first_few
 
 _MAX_FILES = 20
-_UPLOAD_MARK = re.compile(r"^[0-9a-f]{8}-")  # Label Studio's, before a file's own name.
 
 
 class AnnotatedImage(NamedTuple):
@@ -89,7 +87,9 @@ class ExportedObjects:
 
     def listing(self, split: str, masks: bool) -> Listing:
         images = self._by_split[split]
-        image_paths = [self._find(item.file_name, path, split) for path, item in images]
+        image_paths = [
+            self._images.find(item.file_name, path.parent, split) for path, item in images
+        ]
         folder = Path(
             os.path.commonpath([file.parent for file in image_paths if file] or [self.root])
         )
@@ -115,12 +115,8 @@ class ExportedObjects:
         notes += shapes.rotation_notes(
             rotated, first_few(map(str, dict.fromkeys(sources.values())))
         )
-        left_out = [f"{kind} of {item.file_name}" for _, item in images for kind in item.left_out]
-        if left_out:
-            notes.append(
-                f"Leaving out {counted(len(left_out), 'label')} other than boxes, outlines and "
-                f"masks, such as keypoints and lines: {first_few(left_out)}."
-            )
+        notes += shapes.void_notes([i.file_name for _, i in images for s in i.shapes if s.is_void])
+        notes += _left_out_notes([item for _, item in images])
         return Listing(records, dict.fromkeys(labels), notes)
 
     @functools.cached_property
@@ -140,30 +136,22 @@ class ExportedObjects:
         return by_split
 
     @functools.cached_property
-    def _images(self) -> dict[str, list[Path]]:
-        by_stem = collections.defaultdict(list)
-        for path in filter(is_image, files_below(self.root)):
-            by_stem[plain_name(path.stem)].append(path)
-        return by_stem
+    def _images(self) -> ImageIndex:
+        return ImageIndex(self.root)
 
-    def _find(self, file_name: str, source: Path, split: str) -> Path | None:
-        """Finds an image by the end of its path, since tools write paths of their own machine."""
-        written = plain_name(file_name.rpartition("?d=")[2])
-        for text in written, unquote(written.partition("?")[0]):
-            parts = text.split("/")
-            stem = without_suffix(parts[-1])
-            own = _UPLOAD_MARK.sub("", stem) if "/data/upload/" in text else stem
-            if candidates := self._images.get(stem) or self._images.get(own):
-                break
-        else:
-            return None
 
-        def similarity(path: Path) -> tuple[int, bool, bool]:
-            both = zip(parts[::-1], map(plain_name, path.parts[::-1]), strict=False)
-            tail = list(itertools.takewhile(lambda pair: pair[0] == pair[1], both))
-            is_in_split = split.lower()[:3] in below(path.parent, self.root).lower()
-            return len(tail), source.parent in path.parents, is_in_split
-
-        best = max(map(similarity, candidates))
-        closest = [path for path in candidates if similarity(path) == best]
-        return closest[0] if len(closest) == 1 else None
+def _left_out_notes(images: Sequence[AnnotatedImage]) -> list[str]:
+    """Names every kind of label that was not read, with its count and one of its images."""
+    by_kind = collections.defaultdict(list)
+    for image in images:
+        for kind in image.left_out:
+            by_kind[kind].append(image.file_name)
+    kinds = [
+        f"{kind} of {names[0]}" + f" and {len(names) - 1} more" * (len(names) > 1)
+        for kind, names in by_kind.items()
+    ]
+    note = (
+        f"Leaving out {counted(sum(map(len, by_kind.values())), 'label')} other than boxes, "
+        f"outlines and masks, such as keypoints and lines: {first_few(kinds, 20)}."
+    )
+    return [note] * bool(kinds)

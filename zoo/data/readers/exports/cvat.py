@@ -1,5 +1,6 @@
 """Reads CVAT's own XML, "CVAT for images 1.1"."""
 
+import dataclasses
 import functools
 import re
 from pathlib import Path
@@ -29,20 +30,26 @@ def _read(path: Path) -> ExportedFile:
         try:
             size = int(image.attrib["height"]), int(image.attrib["width"])
             drawn = [
-                _shape(child, f"{name}, {child.tag} {number}")
+                _stacked(_shape(child, f"{name}, {child.tag} {number}"), child)
                 for number, child in enumerate(image, 1)
                 if child.tag in _SHAPES
             ]
-        except (KeyError, ValueError) as error:
+        except (KeyError, ValueError, OverflowError) as error:
             raise UserError(
                 f"{path} has a missing or malformed value for the image {name!r} ({error}). "
                 "Export it again."
             ) from None
         others = [f"a {child.tag}" for child in image if child.tag not in _SHAPES]
         images.append(AnnotatedImage(name, drawn, size, image.get("subset"), others))
-    used = {shape.label for image in images for shape in image.shapes}
+    used = {shape.label for image in images for shape in image.shapes if shape.is_object}
     listed = ((tag.text or "").strip() for tag in root.findall("meta//labels/label/name"))
     return ExportedFile(images, sorted(used, key=[*listed, *sorted(used)].index))
+
+
+def _stacked(shape: Shape, element: Element) -> Shape:
+    """Adds a shape's group and layer. The group 0 is none."""
+    group, layer = (int(element.get(key) or 0) for key in ("group_id", "z_order"))
+    return dataclasses.replace(shape, group=group or None, layer=layer)
 
 
 def _shape(element: Element, entry: str) -> Shape:
@@ -60,13 +67,15 @@ def _shape(element: Element, entry: str) -> Shape:
         outline = shapes.ellipse(numbers("cx", "cy"), numbers("rx", "ry"), degrees)
     else:
         outline = np.array(re.split("[,;]", element.attrib["points"]), float).reshape(-1, 2)
+        if len(outline) < 3:
+            raise ValueError("a polygon has fewer than 3 points")
     return Shape(entry, label, outlines=[outline])
 
 
 def _mask(runs: list[int], box: list[int], size: Size) -> rle.Rle:
     """Decodes runs that go along the rows of the mask's `box`, background first."""
     top, left, height, width = box
-    is_inside = min(top, left) >= 0 and top + height <= size[0] + 1 and left + width <= size[1] + 1
+    is_inside = min(box) >= 0 and top + height <= size[0] + 1 and left + width <= size[1] + 1
     if not (is_inside and min(runs) >= 0 and sum(runs) == height * width):
         raise ValueError("its runs do not fill a box within the image")
     window = np.repeat(np.arange(len(runs)) % 2 == 1, runs).reshape(height, width)

@@ -2,21 +2,24 @@
 
 import collections
 import functools
+import itertools
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from zoo.data import rle
 from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile, ExportFormat
+from zoo.data.readers.images.decoder import IMAGE_SUFFIXES
 from zoo.data.readers.objects.shapes import Shape, Size
 from zoo.data.readers.tables import read_rows
 from zoo.errors import UserError, first_few
+from zoo.files import read_start
 
 _HEADINGS = {
     "image": "(image|img|file)(id|name|path|file|filename)?|path|frame|id",
-    "split": "split|set|subset",
+    "split": "split|set|subset|datasplit|dataset|partition",
     "image_class": "imageidclassid|imagelabel",
     "class": "(class|label|category|object)(name)?|classes|labels|.*tag|species|type|name",
     "class_id": "(class|label|category)id",
@@ -36,13 +39,15 @@ _HEADINGS = {
     "runs": "encodedpixels|rle|rlemask",
 }
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
+_INDEX = re.compile(r"(unnamed: \d+(\.\d+)?|index|level_0)?", re.I)  # As pandas heads its index.
 _LINES_BEFORE_THE_HEADING = 10
+_SNIFFED_BYTES = 2**16
 _MAX_CLASSES = 1000
 
 Row = dict[str, str]
 
 
-def _keys(heading: list[str]) -> list[str]:
+def _keys(heading: list[str], first_row: Sequence[str] = ()) -> list[str]:
     """Maps column headings to our names. The earlier spelling wins, and others get a `?`."""
     words = [re.sub(r"[\W_]", "", cell).lower() for cell in heading]
     keys = [f"?{cell}" for cell in heading]
@@ -53,6 +58,15 @@ def _keys(heading: list[str]) -> list[str]:
         )
         if (column := next(fitting, None)) is not None:
             keys[column] = key
+    # File names are surer than an id, which may only number the rows.
+    files = [
+        column
+        for column, (word, cell) in enumerate(zip(words, first_row, strict=False))
+        if cell.lower().endswith(IMAGE_SUFFIXES) and "mask" not in word
+    ]
+    if files and not any(keys[column] == "image" for column in files):
+        keys = ["?" if key == "image" else key for key in keys]
+        keys[files[0]] = "image"
     return keys
 
 
@@ -68,25 +82,38 @@ def _box_columns(keys: list[str]) -> tuple[str, ...]:
     return next((columns for columns in choices if set(columns) <= set(keys)), ())
 
 
-def _rows(path: Path) -> Iterator[tuple[int, Row]]:
-    """Yields the numbered rows after the heading, which may itself follow a title."""
-    table, keys = read_rows(path), []
-    for start, (_, cells) in enumerate(table[:_LINES_BEFORE_THE_HEADING], 1):
-        keys = _keys(cells)
+def _heading(table: Sequence[list[str]]) -> tuple[int, list[str]] | None:
+    """Returns the place and the keys of the heading, which may follow a title."""
+    pairs = itertools.pairwise(table[: _LINES_BEFORE_THE_HEADING + 1])
+    for place, (cells, first_row) in enumerate(pairs):
+        keys = _keys(cells, first_row)
         if {"image", "image_class"} & set(keys) and ("runs" in keys or _box_columns(keys)):
-            for number, row in table[start:]:
-                if any(row[len(keys) :]) or _keys(row) == keys:
-                    raise UserError(f"{path}, line {number} does not fit the heading. Correct it.")
-                yield number, dict.fromkeys(keys, "") | dict(zip(keys, row, strict=False))
-            return
+            return place, keys
+    return None
+
+
+def _rows(path: Path) -> list[tuple[int, Row]]:
+    """Returns the numbered rows after the heading."""
+    table = read_rows(path)
+    if not (heading := _heading([cells for _, cells in table])):
+        raise UserError(f"{path} has no heading that fits its rows. Use one kind of separator.")
+    place, keys = heading
+    rows = []
+    for number, cells in table[place + 1 :]:
+        if any(cells[len(keys) :]) or cells == table[place][1]:
+            raise UserError(f"{path}, line {number} does not fit the heading. Correct it.")
+        rows.append((number, dict.fromkeys(keys, "") | dict(zip(keys, cells, strict=False))))
+    return rows
 
 
 def _has(path: Path, runs: bool) -> bool:
-    try:
-        first = None if "submission" in path.name.lower() else next(_rows(path), None)
-    except UserError:
-        return False
-    return first is not None and ("runs" in first[1]) == runs
+    """Goes by the heading alone, so that a file with a fault further down is not passed over."""
+    text = "" if "submission" in path.name.lower() else read_start(path, _SNIFFED_BYTES)
+    # Without the separators inside quotes, as in a `bbox`.
+    text = re.sub(r'"([^"]*)"', lambda quoted: re.sub(r"[,;|\s]", " ", quoted[1]), text)
+    lines = ([cell.strip() for cell in re.split("[,;\t|]", line)] for line in text.splitlines())
+    heading = _heading(list(filter(any, lines)))
+    return heading is not None and ("runs" in heading[1]) == runs
 
 
 def _label(row: Row, unnamed: str) -> str:
@@ -97,12 +124,14 @@ def _label(row: Row, unnamed: str) -> str:
 
 
 def _read(
-    path: Path, shape_of: Callable[[str, Row], Shape | None], note: str | None
+    path: Path,
+    rows: list[tuple[int, Row]],
+    shape_of: Callable[[str, Row], Shape | None],
+    note: str | None,
 ) -> ExportedFile:
     """Groups the rows' shapes by image. Classes that are numbers keep their order."""
     by_image: dict[tuple[str, str | None], list[Shape]] = collections.defaultdict(list)
-    row: Row = {}
-    for number, row in _rows(path):
+    for number, row in rows:
         if "image_class" in row:
             row["image"], _, row["class"] = row["image_class"].rpartition("_")
         try:
@@ -111,7 +140,9 @@ def _read(
             raise UserError(f"{path}, line {number}: a box is four numbers. Correct it.") from None
         by_image[row["image"], row.get("split")] += [shape] if shape else []
     notes = [f"{note.format(path)} Check data_samples.jpg."] if note else []
-    if not {"class", "class_id"} & row.keys() and (others := [k[1:] for k in row if k[0] == "?"]):
+    keys = rows[0][1].keys()
+    others = [key[1:] for key in keys if key[0] == "?" and not _INDEX.fullmatch(key[1:])]
+    if others and not {"class", "class_id"} & keys:
         notes.append(
             f"{path} has no column called class, so all its objects get one class. If "
             f"{first_few(others)} holds the classes, rename that column to class."
@@ -125,7 +156,9 @@ def _read(
 
 
 def _read_boxes(path: Path) -> ExportedFile:
-    columns = _box_columns(list(next(_rows(path))[1]))
+    rows = _rows(path)
+    columns = _box_columns(list(rows[0][1]))
+    _refuse_thousands(path, [(number, row[column]) for number, row in rows for column in columns])
 
     def shape(entry: str, row: Row) -> Shape | None:
         cells = [row[column].replace(",", ".") for column in columns]
@@ -138,7 +171,18 @@ def _read_boxes(path: Path) -> ExportedFile:
         return Shape(entry, _label(row, "object"), box.tolist())
 
     note = "The boxes in {} are read as left, top, width and height."
-    return _read(path, shape, note if columns[0] in ("x", "bbox") else None)
+    return _read(path, rows, shape, note if columns[0] in ("x", "bbox") else None)
+
+
+def _refuse_thousands(path: Path, cells: list[tuple[int, str]]) -> None:
+    """Refuses numbers such as 1,024, unless another cell shows that the mark is a decimal one."""
+    marked = [(number, cell) for number, cell in cells if re.fullmatch(r"-?\d*[.,]\d+", cell)]
+    if marked and all(re.fullmatch(r"[1-9][.,]\d{3}", cell) for _, cell in marked):
+        number, cell = marked[0]
+        raise UserError(
+            f"{path}, line {number}: {cell} may have a thousands separator. If so, save the "
+            f"numbers without one. If it is a decimal, write {cell}0."
+        )
 
 
 def _read_runs(path: Path) -> ExportedFile:
@@ -147,17 +191,20 @@ def _read_runs(path: Path) -> ExportedFile:
             return None
         return Shape(entry, _label(row, "class_1"), mask=functools.partial(_mask, row["runs"]))
 
-    return _read(path, shape, "The runs in {} are read down the columns, from 1.")
+    return _read(path, _rows(path), shape, "The runs in {} are read down the columns, from 1.")
 
 
 def _mask(text: str, size: Size) -> rle.Rle:
     """Decodes pairs of a first pixel and a length."""
-    starts, lengths = np.array(text.split(), np.int64).reshape(-1, 2).T
-    edges = np.stack([starts - 1, starts - 1 + lengths], axis=1).ravel()
-    runs = np.diff(edges, prepend=0, append=size[0] * size[1])
-    if runs.min() < 0:
+    numbers, total = [int(number) for number in text.split()], size[0] * size[1]
+    if len(numbers) % 2:
+        raise ValueError("its last run has no length")
+    pairs = zip(numbers[::2], numbers[1::2], strict=True)
+    edges = [edge for start, length in pairs for edge in (start - 1, start - 1 + length)]
+    runs = [end - start for start, end in itertools.pairwise([0, *edges, total])]
+    if min(runs) < 0:
         raise ValueError(f"its runs do not follow one another within {size[1]}x{size[0]} pixels")
-    return rle.from_runs(runs.tolist(), size)
+    return rle.from_runs(runs, size)
 
 
 BOXES = ExportFormat(

@@ -52,7 +52,7 @@ def _read(path: Path) -> ExportedFile:
                 continue
             try:
                 own.append(_shape(entry, label, region.shape_attributes))
-            except (KeyError, TypeError, ValueError):
+            except (KeyError, TypeError, ValueError, OverflowError):
                 raise UserError(
                     f"{path}, {entry} is not a complete {kind}. Draw it again."
                 ) from None
@@ -84,7 +84,7 @@ def _shape(entry: str, label: str, fields: dict[str, Any]) -> Shape:
 
     if fields["name"] == "rect":
         x, y, width, height = numbers("x", "y", "width", "height")
-        return Shape(entry, label, (x, y, x + width, y + height))
+        return Shape(entry, label, (x, y, x + width, y + height), layer=0)
     if fields["name"] == "polygon":
         outline = np.array([fields["all_points_x"], fields["all_points_y"]], float).T
         if len(outline) < 3:
@@ -92,7 +92,7 @@ def _shape(entry: str, label: str, fields: dict[str, Any]) -> Shape:
     else:
         radii = numbers("r", "r") if fields["name"] == "circle" else numbers("rx", "ry")
         outline = shapes.ellipse(numbers("cx", "cy"), radii, np.degrees(fields.get("theta", 0)))
-    return Shape(entry, label, outlines=[outline])
+    return Shape(entry, label, outlines=[outline], layer=0)
 
 
 def _fits(path: Path) -> bool:

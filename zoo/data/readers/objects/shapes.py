@@ -1,32 +1,37 @@
 """Makes records from named boxes, outlines and masks, as most labelling tools store them."""
 
+import collections
 import dataclasses
-import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from zoo import limits
 from zoo.data import rle
-from zoo.data.objects import Entry, Objects
+from zoo.data.objects import BACKGROUND_NAMES, Entry, Objects
 from zoo.data.readers.images.decoder import upright_size
 from zoo.data.records import Record, unreadable_objects
-from zoo.errors import UserError, counted
+from zoo.errors import UserError, counted, first_few
 
 Size = tuple[int, int]
 
+_VOID = "__ignore__"
 _TURN = np.linspace(0, 2 * np.pi, 64, endpoint=False)
 
 
 @dataclasses.dataclass(frozen=True)
 class Shape:
-    """Describes one object by a `box`, by `outlines` of `[N, 2]` as x, y, or by a `mask`.
+    """Describes an object, or a part of one, by a `box`, by `outlines` or by a `mask`.
 
     Attributes:
         entry: What its file calls it, for messages.
+        outlines: Each is `[N, 2]` as x, y.
         mask: Takes the image's size, which the file need not know.
         is_rotated: Whether it is a box that does not stand upright.
+        group: Shapes of one label and group are the parts of one object.
+        layer: A shape hides those on lower layers. It is None in formats that do not stack their
+            shapes, and there no label has a special meaning.
     """
 
     entry: str
@@ -35,6 +40,8 @@ class Shape:
     outlines: Sequence[np.ndarray] = ()
     mask: Callable[[Size], rle.Rle] | None = None
     is_rotated: bool = False
+    group: Hashable | None = None
+    layer: int | None = None
 
     @classmethod
     def of_box(
@@ -49,10 +56,21 @@ class Shape:
             return cls(entry, label, box)
         return cls(entry, label, outlines=[rectangle(box, degrees, about)], is_rotated=True)
 
-    def mask_at(self, size: Size) -> rle.Rle:
-        if self.mask:
-            return self.mask(size)
-        return rle.from_polygons([outline.ravel().tolist() for outline in self.outlines], size)
+    @property
+    def is_hole(self) -> bool:
+        return self.layer is not None and self.label.lower() in BACKGROUND_NAMES
+
+    @property
+    def is_void(self) -> bool:
+        return self.layer is not None and self.label == _VOID
+
+    @property
+    def is_object(self) -> bool:
+        return not (self.is_hole or self.is_void)
+
+    @property
+    def is_plain_box(self) -> bool:
+        return not (self.mask or self.outlines)
 
 
 def rectangle(
@@ -89,6 +107,15 @@ def rotation_notes(count: int, where: object) -> list[str]:
     return [note] * bool(count)
 
 
+def void_notes(sources: Sequence[str]) -> list[str]:
+    """Reports void shapes, given the file of each."""
+    note = (
+        f"{counted(len(sources), 'shape is', 'shapes are')} labelled {_VOID}. Detection skips such "
+        f"shapes, and segmentation ignores their pixels: {first_few(dict.fromkeys(sources))}."
+    )
+    return [note] * bool(sources)
+
+
 def record_of(
     name: str,
     image: Path,
@@ -100,41 +127,128 @@ def record_of(
 ) -> Record:
     """Makes the record of one image, and adds new class names to `labels`."""
     try:
-        needs_size = masks or any(shape.mask for shape in shapes)
+        needs_size = masks or any(shape.mask or shape.is_hole for shape in shapes)
         size = stated_size or (upright_size(image) if needs_size else None)
-        if size and size[0] * size[1] > limits.PIXELS:
-            raise limits.too_many_pixels(f"The size that {source} states for {name}")
-        entries = [
-            Entry(
-                shape.entry,
-                _box(shape, size, source, masks),
-                labels.setdefault(shape.label, len(labels)),
+        if size and (min(size) < 1 or size[0] * size[1] > limits.PIXELS):
+            raise UserError(
+                f"{source} says that {name} is {size[1]}x{size[0]} pixels, and an image has from 1 "
+                f"to {limits.PIXELS // 10**6} million pixels. Correct that, or cut the image up."
             )
-            for shape in shapes
-        ]
+        drawing = _Drawing(source, shapes, size)
+        drawing.validate(needs_masks=masks)
+        entries = drawing.entries(labels)
     except UserError as error:
         return unreadable_objects(name, image, source, error)
-    read = functools.partial(_masks, shapes, size) if masks and size else None
-    return Record(name, image, objects=Objects.of(source, entries, size, read))
-
-
-def _box(shape: Shape, size: Size | None, source: object, masks: bool) -> Sequence[float]:
-    where = f"{source}, {shape.entry}"
-    if not shape.label:
-        raise UserError(f"{where} has no class. Give it one.")
-    if shape.mask and size:
-        try:
-            return rle.box(shape.mask(size)).tolist()
-        except ValueError as error:
-            raise UserError(f"{where} has a damaged mask: {error}. Export it again.") from None
-    if shape.box is None:
-        if not all((np.abs(outline) < 1e6).all() for outline in shape.outlines):
-            raise UserError(f"{where} lies far outside any image. Correct it.")
-        return box_around(shape.outlines)
+    objects = Objects.of(source, entries, size)
     if masks:
-        raise UserError(f"{where} is a box, and masks need outlines. For boxes, use FasterRCNN.")
-    return shape.box
+        objects = dataclasses.replace(
+            objects,
+            masks=drawing.masks,
+            visible=drawing.visible if len({shape.layer for shape in shapes}) > 1 else None,
+            void=drawing.void if any(shape.is_void for shape in shapes) else None,
+        )
+    return Record(name, image, objects=objects)
 
 
-def _masks(shapes: Sequence[Shape], size: Size) -> list[rle.Rle]:
-    return [shape.mask_at(size) for shape in shapes]
+class _Drawing:
+    """Joins one image's shapes into objects, and cuts the holes out of them."""
+
+    def __init__(self, source: object, shapes: Sequence[Shape], size: Size | None) -> None:
+        self._source, self._shapes, self._size = source, shapes, size
+        self._holes = [index for index, shape in enumerate(shapes) if shape.is_hole]
+        groups: dict[Hashable, list[int]] = collections.defaultdict(list)
+        for index, shape in enumerate(shapes):
+            if shape.is_object:
+                groups[index if shape.group is None else (shape.label, shape.group)].append(index)
+        self._objects = list(groups.values())  # The indices of each object's parts.
+
+    def validate(self, *, needs_masks: bool) -> None:
+        for shape in self._shapes:
+            if not shape.label:
+                raise self._error(shape, "has no class. Give it one.")
+            if not all((np.abs(outline) < 1e6).all() for outline in _outlines(shape)):
+                raise self._error(shape, "lies far outside any image. Correct it.")
+        for parts in self._objects if needs_masks else ():
+            if not self._with_masks(parts):
+                problem = "is a box, and masks need outlines. For boxes, use FasterRCNN."
+                raise self._error(self._shapes[parts[0]], problem)
+
+    def entries(self, labels: dict[str, int]) -> list[Entry]:
+        """Returns an entry for each object, and adds new class names to `labels`."""
+        entries = []
+        for parts in self._objects:
+            first, boxes = self._shapes[parts[0]], [self._box(index) for index in parts]
+            corners = [np.reshape(box, (2, 2)) for box in boxes if any(box)]  # Not empty masks.
+            box = box_around(corners) if len(parts) > 1 and corners else boxes[0]
+            entries.append(Entry(first.entry, box, labels.setdefault(first.label, len(labels))))
+        return entries
+
+    def masks(self) -> list[rle.Rle]:
+        """Returns each object's mask."""
+        return [rle.union([*map(self._cut, self._with_masks(parts))]) for parts in self._objects]
+
+    def visible(self) -> list[rle.Rle]:
+        """Returns each object's mask, without what the objects on higher layers hide."""
+        by_layer = collections.defaultdict(list)
+        for parts in self._objects:
+            for index in self._with_masks(parts):
+                by_layer[self._shapes[index].layer or 0].append(index)
+        shown: dict[int, rle.Rle] = {}
+        hidden = rle.from_polygons([], self._known_size)
+        for _, indices in sorted(by_layer.items(), reverse=True):
+            shown |= {index: rle.difference(self._cut(index), hidden) for index in indices}
+            hidden = rle.union([hidden, *(shown[index] for index in indices)])
+        return [rle.union([shown[i] for i in self._with_masks(parts)]) for parts in self._objects]
+
+    def void(self) -> rle.Rle:
+        return rle.union([self._mask(shape) for shape in self._shapes if shape.is_void])
+
+    @property
+    def _known_size(self) -> Size:
+        assert self._size is not None
+        return self._size
+
+    def _with_masks(self, parts: Sequence[int]) -> list[int]:
+        """Leaves out boxes. CVAT groups an imported object's box with its polygons."""
+        return [index for index in parts if not self._shapes[index].is_plain_box]
+
+    def _box(self, index: int) -> Sequence[float]:
+        shape = self._shapes[index]
+        if self._holes and not shape.is_plain_box:
+            box = rle.box(self._cut(index)).tolist()
+            if box != rle.box(self._mask(shape)).tolist():  # A hole has taken one of its edges.
+                return box
+        if shape.box is not None:
+            return shape.box
+        return rle.box(self._mask(shape)).tolist() if shape.mask else box_around(shape.outlines)
+
+    def _cut(self, index: int) -> rle.Rle:
+        """Returns a shape's mask, without the holes above it."""
+        shape = self._shapes[index]
+        mask, layer = self._mask(shape), shape.layer or 0
+        for place in self._holes:
+            hole = self._shapes[place]
+            if (hole.layer or 0, place) > (layer, index):
+                rest = rle.difference(mask, self._mask(hole))
+                # People also draw one shape around the whole background, after their objects.
+                mask = rest if rle.area(rest) or hole.layer != layer else mask
+        return mask
+
+    def _mask(self, shape: Shape) -> rle.Rle:
+        if shape.mask is None:
+            polygons = [outline.ravel().tolist() for outline in _outlines(shape)]
+            return rle.from_polygons(polygons, self._known_size)
+        try:
+            return shape.mask(self._known_size)
+        except ValueError as error:
+            raise self._error(shape, f"has a damaged mask: {error}. Export it again.") from None
+
+    def _error(self, shape: Shape, problem: str) -> UserError:
+        return UserError(f"{self._source}, {shape.entry} {problem}")
+
+
+def _outlines(shape: Shape) -> Sequence[np.ndarray]:
+    """Returns the polygons to fill. A box is filled only if it is a hole or void."""
+    if shape.box is not None and shape.is_plain_box and not shape.is_object:
+        return [rectangle(shape.box, 0)]
+    return shape.outlines
