@@ -112,7 +112,11 @@ def test_images_of_any_size_are_not_compiled_size_by_size(as_on_a_gpu):
     ("kind", "labels"),
     [
         (models.Classifier, {"label": [2]}),
-        (models.RetinaNet, {"boxes": [[[0, 0, 9, 9.0]]], "classes": [[2]]}),
+        pytest.param(
+            models.RetinaNet,
+            {"boxes": [[[0, 0, 9, 9.0]]], "classes": [[2]]},
+            marks=pytest.mark.slow,
+        ),
     ],
 )
 def test_a_class_past_the_last_is_refused_though_xla_drops_assertions(kind, labels, as_on_a_gpu):

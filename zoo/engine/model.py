@@ -11,6 +11,7 @@ import keras
 import numpy as np
 
 from zoo.engine import keras_hooks, stock_losses
+from zoo.engine.class_axis import ClassAxis
 from zoo.engine.loop import loops
 from zoo.engine.loop.batches import Batches, untuned
 from zoo.engine.loop.label_check import LabelCheck
@@ -76,6 +77,15 @@ class Model(keras.Model):
     def label_check(self) -> LabelCheck | None:
         """Returns a check of the first batches of `fit`, for labels that would be misread."""
         return None
+
+    def class_axes(self) -> Mapping[str, ClassAxis]:
+        """Says where the classes lie in the weights whose names match each pattern.
+
+        `--initial_checkpoint` moves those entries by class name. By default, the "semantic" one of
+        `last_layers` has one output for each class.
+        """
+        pattern = self.last_layers.get("semantic")
+        return {pattern: ClassAxis()} if pattern else {}
 
     def input_signature(self) -> list[Any] | None:
         """Returns the input specs for `export`, or None to use those of an earlier call."""

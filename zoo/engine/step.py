@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import keras
 
-from zoo.engine import keras_hooks
+from zoo.engine import keras_hooks, label_errors
 from zoo.engine.optimization.updater import Updater
 from zoo.engine.phase import Batch, Losses
 from zoo.errors import UserError, suggestion
@@ -17,7 +17,7 @@ from zoo.ops.backend import Tensors, tf
 from zoo.ops.precision import at_least_float32
 
 Sums = Tensors
-"""For each loss, its total and its count over the global batch: `[2]`."""
+"""For each loss, its total and its count over the global batch: `[2]`. Label errors join them."""
 
 REGULARIZATION = "reg"
 
@@ -31,7 +31,7 @@ def train_step(
 ) -> Sums:
     """Runs each phase on one replica's batch. Returns each loss's global sum and count, `[2]`."""
     sums: Sums = {}
-    with _randomness(batch, number, seed):
+    with _randomness(batch, number, seed), label_errors.collecting() as errors:
         begun = {}
         for updater in updaters:
             if updater.phase.ahead:
@@ -51,7 +51,7 @@ def train_step(
         if name not in sums and not is_turned_off:
             advice = suggestion(name, sums)
             raise UserError(f"A weight is given for an unknown loss, {name}. {advice}")
-    return sums
+    return sums | errors
 
 
 class _ForwardPass:
@@ -100,11 +100,12 @@ def _update(
 
 def test_step(model: keras.Model, batch: Batch, number: tf.Tensor, seed: tf.Tensor) -> Sums:
     """Evaluates one replica's batch, and returns each loss's global sum and count, `[2]`."""
-    with _randomness(batch, number, seed):
+    with _randomness(batch, number, seed), label_errors.collecting() as errors:
         keras_hooks.clear_added_losses(model)
         losses = model.compute_losses(batch, training=False)
         added = keras_hooks.added_losses(model)
-        return _global_sums(_terms(losses, added, model.trainable_variables, batch))
+        sums = _global_sums(_terms(losses, added, model.trainable_variables, batch))
+    return sums | errors
 
 
 @contextlib.contextmanager

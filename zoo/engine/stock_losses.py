@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 import keras
@@ -46,6 +46,22 @@ def takes_logits(loss: keras.Loss | Callable[..., Tensor]) -> bool:
     if hasattr(loss, "from_logits"):
         return loss.from_logits
     return isinstance(loss, keras.losses.Loss) and loss.get_config().get("from_logits", False)
+
+
+def ignored_labels(losses: Iterable[keras.Loss | Callable[..., Tensor]]) -> set[int] | None:
+    """Returns the labels that all the losses on class ids ignore, or None if none takes ids.
+
+    The labels of any other loss may mean anything.
+    """
+    ignored = []
+    for loss in losses:
+        if hasattr(loss, "ignore_label"):
+            ignored.append({loss.ignore_label})
+        elif isinstance(loss, keras.losses.SparseCategoricalCrossentropy):
+            ignored.append({loss.get_config()["ignore_class"]} - {None})
+        elif loss is keras.losses.sparse_categorical_crossentropy:
+            ignored.append(set())
+    return set.intersection(*ignored) if ignored else None
 
 
 def loss_term(

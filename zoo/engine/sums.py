@@ -6,11 +6,15 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from zoo.engine import label_errors
 from zoo.ops.backend import tf
 
 
 class RunningSums:
-    """Adds up the losses of each step. Reading either property waits for the device."""
+    """Adds up the losses of each step. Reading either property waits for the device.
+
+    That is also when an error that a step has reported about its labels is raised.
+    """
 
     def __init__(self, total: Mapping[str, np.ndarray] | None = None) -> None:
         self._total = dict(total or {})
@@ -37,7 +41,7 @@ class RunningSums:
         return self._latest
 
     def _fetch(self) -> None:
-        for names, table in self._waiting:
-            self._latest = dict(zip(names, table.numpy(), strict=True))
+        waiting, self._waiting = self._waiting, []
+        for names, table in waiting:
+            self._latest = label_errors.without_errors(dict(zip(names, table.numpy(), strict=True)))
             self._total = {n: self._total.get(n, 0) + pair for n, pair in self._latest.items()}
-        self._waiting = []

@@ -9,15 +9,15 @@ import keras
 from keras import ops
 
 from zoo import layers
-from zoo.engine.loop.label_check import LabelCheck, class_range_check
+from zoo.engine.label_errors import checked_classes
 from zoo.engine.phase import Batch, Losses
-from zoo.engine.stock_losses import loss_term, takes_logits
+from zoo.engine.stock_losses import ignored_labels, loss_term, takes_logits
 from zoo.errors import UserError
 from zoo.layers.resizing import ToCenterCrop
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.registry import register
 from zoo.models.task import TaskModel
-from zoo.ops.backend import StaticShape, Tensor, Tensors, tf
+from zoo.ops.backend import StaticShape, Tensor, Tensors
 from zoo.ops.indexing import top_k
 from zoo.ops.precision import at_least_float32
 
@@ -156,15 +156,10 @@ class Classifier(TaskModel):
             raise UserError("A batch must be (images, labels), or a dict of 'image' and 'label'.")
         return images, labels, sample_weight
 
-    def label_check(self) -> LabelCheck | None:
-        """Returns a check for class ids that are too high, unless the loss is the user's own."""
-        if self.compile_options.losses or self.num_classes == 1:
-            return None
-        return class_range_check(lambda batch: self.unpack(batch)[1], self.num_classes)
-
     def compute_losses(self, batch: Batch, training: bool) -> Losses:
         """Returns each compiled loss, on the labels as they are, or else cross-entropy."""
         images, labels, sample_weight = self.unpack(batch)
+        labels = self._checked(labels)
         logits = self._logits(images, training, batch)
         probabilities = self._activated(logits)
         self.update_metrics(labels, probabilities, sample_weight)
@@ -181,6 +176,14 @@ class Classifier(TaskModel):
             for name, loss in named.items()
         }
 
+    def _checked(self, labels: Tensor) -> Tensor:
+        """Reports class ids that are out of range, unless the loss is the user's own."""
+        named = self.compile_options.losses
+        ignored = ignored_labels(named.values()) if named else set()
+        if ignored is None or self.multi_label or tuple(labels.shape[1:]) not in ((), (1,)):
+            return labels
+        return checked_classes(labels, self.num_classes, ignored)
+
     def _targets(self, labels: Tensor) -> Tensor:
         """Converts labels to `[B, classes]`."""
         if len(labels.shape) == 2 and labels.shape[1] == self.num_classes:
@@ -188,12 +191,7 @@ class Classifier(TaskModel):
         if self.multi_label or tuple(labels.shape[1:]) not in ((), (1,)):
             ids = "" if self.multi_label else "class ids [batch], or "
             raise UserError(f"Labels must be {ids}[batch, {self.num_classes}], not {labels.shape}.")
-        ids = ops.reshape(ops.cast(labels, "int32"), (-1,))
-        tf.debugging.Assert(
-            ops.all((ids >= 0) & (ids < self.num_classes)),
-            [f"Classes count from 0 and must be below {self.num_classes}, but are", ids],
-        )
-        return ops.one_hot(ids, self.num_classes)
+        return ops.one_hot(ops.reshape(ops.cast(labels, "int32"), (-1,)), self.num_classes)
 
     def _logits(self, images: Tensor, training: bool | None, batch: Batch = None) -> Tensor:
         if isinstance(batch, Mapping) and "encoded" in batch:

@@ -8,7 +8,7 @@ from typing import Any
 
 import keras
 
-from zoo.engine import keras_hooks
+from zoo.engine import keras_hooks, label_errors
 from zoo.engine.loop.empty_batches import guard_empty_batches
 from zoo.engine.phase import Batch
 from zoo.engine.step import Sums
@@ -81,7 +81,7 @@ class StepRunner:
             for part in self._strategy.experimental_local_results(batch) if watch else ():
                 watch(part)  # type: ignore[misc]
             sums = self._take_step(batch, batches.element_spec, first + done)
-            done, table = done + 1, sums if table is None else table + sums
+            done, table = done + 1, sums if table is None else self._added(table, sums)
         return done, table
 
     def traced(self, spec: Any) -> Callable[..., tf.Tensor]:
@@ -132,6 +132,11 @@ class StepRunner:
         self.loss_names = list(sums)
         return tf.stack([tf.cast(pair, tf.float64) for pair in sums.values()])
 
+    def _added(self, table: tf.Tensor, sums: tf.Tensor) -> tf.Tensor:
+        """Adds a step's losses to `table`. Of an error, it keeps the highest value."""
+        is_error = [[label_errors.is_error(name)] for name in self.loss_names]
+        return tf.where(is_error, tf.maximum(table, sums), table + sums)
+
     def _run_several(
         self, batches: tf.data.Iterator, first: tf.Tensor, limit: tf.Tensor
     ) -> tuple[tf.Tensor, tf.Tensor]:
@@ -142,7 +147,7 @@ class StepRunner:
             batch = batches.get_next_as_optional()
             done, table = tf.cond(
                 batch.has_value(),
-                lambda: (done + 1, table + step(batch.get_value(), first + done)),
+                lambda: (done + 1, self._added(table, step(batch.get_value(), first + done))),
                 lambda: (done, table),
             )
             return done, table, batch.has_value()

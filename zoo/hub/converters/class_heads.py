@@ -1,16 +1,43 @@
-"""Fills a model's class head from a published one's weight and bias, whose classes may differ."""
+"""Fills a model's class head from another model's, whose classes may differ."""
 
+import itertools
 from collections.abc import Sequence
 
 import keras
 import numpy as np
 
+from zoo.engine.class_axis import ClassAxis
 from zoo.errors import UserError
 
 Rows = Sequence[Sequence[int]]
-"""For each of a model's classes, the rows of the published head that it stands for."""
+"""For each of a model's classes, the rows of the other head that it stands for."""
 
 _SILENT = -1e4  # A bias at which a logit plays no part, and learns nothing.
+
+
+def fill_class_axis(
+    variable: keras.Variable, layout: ClassAxis, stored: np.ndarray, stored_count: int, rows: Rows
+) -> bool:
+    """Fills a weight from a `stored` one of `stored_count` classes. Returns whether that fits.
+
+    A class starts as the mean of its rows, and one without any keeps its random start. Entries of
+    no class, such as the background's, are copied in order.
+    """
+    if stored.ndim != variable.ndim:
+        return False
+    own = layout.entries(tuple(variable.shape), len(rows))
+    theirs = layout.entries(stored.shape, stored_count)
+    values, source = (np.moveaxis(a, layout.axis, 0) for a in (variable.numpy(), stored))
+    if own is None or theirs is None or values.shape[1:] != source.shape[1:]:
+        return False
+    values = values.copy()
+    for entries, sources in zip(own, rows, strict=True):
+        if sources:
+            values[entries] = source[theirs[list(sources)]].mean(0)
+    others = min(len(values) - own.size, len(source) - theirs.size)
+    values[own.size :][:others] = source[theirs.size :][:others]
+    variable.assign(np.moveaxis(values, 0, layout.axis))
+    return True
 
 
 def fill_linear_head(
@@ -25,9 +52,9 @@ def fill_linear_head(
         return
     left_over = [[row] for row in sorted(set(range(len(bias))).difference(*rows))]
     wanted = [*rows, *left_over, *[[]] * layer.units][: layer.units]
-    chosen = [list(sources) or slice(None) for sources in wanted]
-    layer.kernel.assign(np.stack([weight[group].mean(0) for group in chosen], axis=1))
-    layer.bias.assign(np.array([bias[group].mean() for group in chosen]))
+    chosen = [sources or range(len(bias)) for sources in wanted]
+    fill_class_axis(layer.kernel, ClassAxis(), weight.T, len(bias), chosen)
+    fill_class_axis(layer.bias, ClassAxis(), bias, len(bias), chosen)
 
 
 def fill_query_head(
@@ -62,3 +89,26 @@ def fill_query_head(
     layer.kernel.assign(kernel)
     layer.bias.assign(biases)
     model.classifier.owners.assign(owners)
+
+
+def refill_query_head(
+    model: keras.Model, kernel: np.ndarray, bias: np.ndarray, owners: np.ndarray, rows: Rows
+) -> None:
+    """Fills a `QueryClassifier` from another's `[C, logits]` kernel, and its bias and owners.
+
+    As far as there is room, the logits of classes that are gone pass to "no object".
+    """
+    layer, owners = model.classifier.logits, owners.round().astype(int)
+    is_live = bias > _SILENT / 2
+    by_class = [np.flatnonzero(np.isin(owners, sources)).tolist() for sources in rows]
+    no_object = int(np.flatnonzero(is_live & (owners == owners.max()))[-1])
+    uses = np.bincount([logit for logits in by_class for logit in logits], minlength=len(bias))
+    needed = {logits[0] for logits in by_class if logits}
+    live = set(np.flatnonzero(is_live).tolist())
+    optional = sorted(live - needed - {no_object}, key=lambda logit: -uses[logit])
+    room = layer.units - 1 - sum(not logits for logits in by_class) - uses[list(needed)].sum()
+    fits = np.cumsum(np.maximum(uses[optional], 1)) <= room
+    kept = [*sorted(needed.union(itertools.compress(optional, fits))), no_object]
+    places = {logit: place for place, logit in enumerate(kept)}
+    kept_rows = [[places[logit] for logit in logits if logit in places] for logits in by_class]
+    fill_query_head(model, layer, kernel.T[kept], bias[kept], kept_rows)

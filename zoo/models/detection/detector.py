@@ -7,8 +7,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import keras
 from keras import ops
 
-from zoo.engine import keras_hooks
-from zoo.engine.loop.label_check import LabelCheck, class_range_check
+from zoo.engine import keras_hooks, label_errors
 from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.layers import norm
@@ -17,13 +16,14 @@ from zoo.losses.query_masks import BoxMasks
 from zoo.losses.set_prediction import Objects
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.task import TaskModel, require_backbone
-from zoo.ops.backend import Tensor, Tensors, tf
+from zoo.ops.backend import Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.image.resizing import size_of
 from zoo.ops.indexing import ensure_shape, gather, top_k
 from zoo.ops.precision import at_least_float32
 
 _KERAS_KEYS = {"images": "image", "labels": "classes"}
+_MAX_FRACTION = 1.5  # A box may reach over its image's edge.
 
 
 class GroundTruth(NamedTuple):
@@ -223,10 +223,6 @@ class Detector(TaskModel):
             )
         return parts["image"], GroundTruth(*(_dense(parts[key], key) for key in keys[1:])), None
 
-    def label_check(self) -> LabelCheck | None:
-        """Looks out for class ids that are too high."""
-        return class_range_check(lambda batch: self.unpack(batch)[1].classes, self.num_classes)
-
     def compute_losses(self, batch: Any, training: bool) -> Losses:
         """Returns the subclass's losses by name, for a batch as the class describes it."""
         images, ground_truth, _ = self.unpack(batch)
@@ -264,11 +260,11 @@ class Detector(TaskModel):
         dtype = "float64" if self.variable_dtype == "float64" else "float32"
         boxes = ops.cast(ground_truth.boxes, dtype)
         classes = ops.cast(ground_truth.classes, "int32")
-        tf.debugging.Assert(
-            ops.all(classes < self.num_classes),
-            [f"Classes count from 0 and must be below {self.num_classes}, but are", classes],
-        )
-        is_object = (classes >= 0) & box_ops.has_area(boxes)
+        is_blank = ops.all(boxes <= 0, axis=-1)
+        classes = ops.where(is_blank, ops.maximum(classes, -1), classes)
+        classes = label_errors.checked_classes(classes, self.num_classes, ignored=[-1])
+        _check_boxes(boxes, (classes >= 0) & ~is_blank)
+        is_object = (classes >= 0) & box_ops.has_area(boxes) & ops.all(ops.isfinite(boxes), -1)
 
         def extended(tensor: Tensor, value: int = 0) -> Tensor:
             margins = [(0, 0), (0, 1), *[(0, 0)] * (len(tensor.shape) - 2)]
@@ -313,6 +309,27 @@ def keep_detections(detections: Tensors, is_kept: Tensor) -> Tensors:
         masks = gather(detections["instance_masks"], order, batch_dims=1)
         kept["instance_masks"] = ops.where(scores[..., None, None] > 0, masks, 0)
     return kept
+
+
+def _check_boxes(boxes: Tensor, is_object: Tensor) -> None:
+    """Reports `[B, N, 4]` boxes that are not corners in pixels, where `is_object`, `[B, N]`."""
+    rule = "A box must be left, top, right, bottom in pixels, but"
+    in_pixels = ops.any(boxes > _MAX_FRACTION, axis=-1)
+    label_errors.report(
+        f"{rule} one is not a finite number. Leave it out, or pad with the class -1.",
+        ops.any(is_object & ~ops.all(ops.isfinite(boxes), axis=-1)),
+    )
+    label_errors.report(
+        f"{rule} all boxes of a batch lie within the first pixel, as fractions of the image do. "
+        "Multiply x by the image's width, and y by its height.",
+        ops.any(is_object & box_ops.has_area(boxes)),
+        unless=ops.any(is_object & in_pixels),
+    )
+    label_errors.report(
+        f"{rule} one ends before it starts. If the boxes are x, y, width, height, convert them "
+        "with keras.utils.bounding_boxes.convert_format(boxes, 'xywh', 'xyxy').",
+        ops.any(is_object & ops.any(boxes[..., 2:] < boxes[..., :2], axis=-1)),
+    )
 
 
 def _dense(part: Any, key: str) -> Any:

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from keras import ops
 
+from zoo.engine.class_axis import ClassAxis
 from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.models.backbones.backbone import Backbone
@@ -79,6 +80,13 @@ class FasterRCNN(AnchorDetector):
         self.mask_head = mask_head(filters, num_classes) if self.predicts_instance_masks else None
         self._proposals, self._sampled_regions = proposals, sampled_regions
         self.build()
+
+    def class_axes(self) -> dict[str, ClassAxis]:
+        return {
+            self.last_layers["semantic"]: ClassAxis(has_others=True),
+            "^rcnn/rcnn_deltas/": ClassAxis(width=4),  # A cascade has one box for all classes.
+            "/mask_logits/": ClassAxis(),
+        }
 
     def _head_losses(self, maps: Maps, ground_truth: GroundTruth, size: Tensor) -> Losses:
         levels = self.anchors.run(self.proposal_head, maps)

@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from keras import ops
 
+from zoo.engine.class_axis import ClassAxis
 from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.losses import LossTerm
@@ -81,6 +82,9 @@ class RetinaNet(AnchorDetector):
         self._anchors_per_object = anchors_per_object
         self._alpha, self._gamma = alpha, gamma
         self.build()
+
+    def class_axes(self) -> dict[str, ClassAxis]:
+        return {self.last_layers["semantic"]: ClassAxis(repeats=self.anchors.count)}
 
     def _head_losses(self, maps: Maps, ground_truth: GroundTruth, size: Tensor) -> Losses:
         anchors, logits, deltas = concatenate_levels(self.anchors.run(self.head, maps))

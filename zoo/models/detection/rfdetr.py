@@ -5,6 +5,7 @@ from typing import Any, ClassVar
 
 from keras import ops
 
+from zoo.engine.class_axis import ClassAxis
 from zoo.engine.phase import Losses
 from zoo.errors import UserError
 from zoo.layers.resizing import ToStretchedCanvas
@@ -102,6 +103,9 @@ class RFDETR(Detector):
     def max_objects(self) -> int:
         """The number of queries, each of which finds at most one object."""
         return self.transformer.queries
+
+    def class_axes(self) -> dict[str, ClassAxis]:
+        return {self.last_layers["semantic"]: ClassAxis(has_others=True)}
 
     def predictions(self, features: Tensors, training: bool = False) -> list[QueryOutputs]:
         """Maps P4, `[B, h, w, C]`, to the proposals and then each decoder layer's prediction."""

@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from zoo.engine import Phase, keras_hooks
+from zoo.engine.label_errors import checked_classes
 from zoo.engine.phase import Batch
 from zoo.engine.stored import StoredModel
 from zoo.errors import UserError
@@ -254,6 +255,8 @@ class GAN(StoredModel):
                 "those, and no sample weights."
             )
         batch = {k: batch[k] if k == "label" else self._to_unit(batch[k]) for k in needed}
+        if self.class_names:
+            batch["label"] = checked_classes(batch["label"], len(self.class_names))
         if len(batch["image"].shape) == 4:
             return [batch] * self.discriminator_steps
         if batch["image"].shape[1] != self.discriminator_steps:

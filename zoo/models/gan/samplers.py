@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from zoo.engine.class_axis import ClassAxis
 from zoo.errors import UserError
 from zoo.models.gan.base import GAN, Network, to_bytes
 from zoo.models.gan.networks import Shape
@@ -53,6 +54,9 @@ class Sampler(GAN):
         noise = keras.InputSpec("float32", (None, self.noise_size), name="noise")
         labels = keras.InputSpec("int32", (None,), name="labels")
         return [[noise, labels] if self.class_names else noise]
+
+    def class_axes(self) -> dict[str, ClassAxis]:
+        return {r"(_scale|_shift|/embedding)/kernel$|/embeddings$": ClassAxis(axis=0)}
 
     def _require_fit(self) -> None:
         super()._require_fit()

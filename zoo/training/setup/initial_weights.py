@@ -12,13 +12,14 @@ from zoo.models.pretrained import NEW_CLASSES, load_pretrained, takes_whole_chec
 from zoo.models.task import TaskModel
 from zoo.runs.directory import RunDirectory
 from zoo.runs.model_files import stored_weights
+from zoo.training.setup.initial_classes import CLASS_MAP, load_class_weights
 
 _log = logging.getLogger(__name__)
 
 
 def start_from_pretrained(model: TaskModel, config: InitialConfig) -> bool:
     """Fills a model of the checkpoint's own kind. Returns whether it knows any of its classes."""
-    record, setting = PRETRAINED[str(config.pretrained)], "initial.class_map"
+    record, setting = PRETRAINED[str(config.pretrained)], CLASS_MAP
     if not takes_whole_checkpoint(type(model), record):
         _log.info("The backbone starts from %s, and the rest at random.", record.name)
         if config.class_map:
@@ -32,7 +33,10 @@ def start_from_pretrained(model: TaskModel, config: InitialConfig) -> bool:
 
 
 def load_initial_weights(model: models.Model, config: InitialConfig) -> None:
-    """Copies each weight whose name and shape match, and logs the outcome."""
+    """Copies each weight whose name and shape match, and logs the outcome.
+
+    Weights with entries for each class are copied class by class, where the classes have changed.
+    """
     path = config.checkpoint
     if path is None or not remote.pull(path).exists():
         raise UserError(f"{path} does not exist. Check --initial_checkpoint.")
@@ -57,14 +61,20 @@ def load_initial_weights(model: models.Model, config: InitialConfig) -> None:
         left_out.update(name for name in variables if not name.startswith(config.only))
 
     stored = stored_weights(path, model)
+    wanted = {name: stored[name] for name in variables if name in stored and name not in left_out}
+    by_class = load_class_weights(model, wanted, path, config.class_map or {})
     outcomes: dict[str, list[str]] = {}
     for name, variable in variables.items():
         if name in left_out:
             outcome = "left out, as asked"
         elif name not in stored:
             outcome = "skipped, not in the file"
+        elif by_class.get(name):
+            outcome = "loaded by class name"
         elif stored[name].shape != tuple(variable.shape):
             outcome = "skipped, of another shape"
+        elif name in by_class:
+            outcome = "skipped, of other classes"
         else:
             outcome = "loaded"
             variable.assign(stored[name])
@@ -75,7 +85,8 @@ def load_initial_weights(model: models.Model, config: InitialConfig) -> None:
             "Use --initial_checkpoint with the same backbone."
         )
 
-    missed = [name for name in variables.keys() - left_out if name not in outcomes["loaded"]]
+    loaded = {*outcomes["loaded"], *outcomes.get("loaded by class name", ())}
+    missed = variables.keys() - left_out - loaded
     if config.only is not None and missed:
         raise UserError(
             f"{len(missed)} weights of the {config.only} do not fit those in {path}. Use that "
