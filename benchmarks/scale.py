@@ -55,8 +55,8 @@ def panoptic_pipeline(folder: Path, arguments: argparse.Namespace) -> None:
 
 def polygons(folder: Path, arguments: argparse.Namespace) -> None:
     """The labels of one sample, from the outlines on."""
-    from zoo.data import Entry, Objects
-    from zoo.data.readers.objects.shapes import Shape, box_around
+    from zoo.data import Entry, Objects, rle
+    from zoo.data.readers.objects.shapes import box_around
 
     for size in (480, 640), _LARGE:
         random = np.random.default_rng(0)
@@ -64,7 +64,7 @@ def polygons(folder: Path, arguments: argparse.Namespace) -> None:
         objects = Objects.of(
             "generated",
             [Entry("", box_around(each), 0) for each in outlines],
-            masks=lambda: [Shape("", "", outlines=each).mask_at(size) for each in outlines],  # noqa: B023
+            masks=lambda: [rle.from_polygons([o.ravel().tolist()], size) for (o,) in outlines],  # noqa: B023
         )
         began = time.perf_counter()
         objects.sample(size)

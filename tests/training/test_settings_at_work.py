@@ -188,7 +188,8 @@ def test_initial_checkpoint_matches_by_name(source, scenes, baseline, tmp_path, 
     trained, initial = runs.newest(baseline).weights(), initial_weights(tmp_path)
     copied = {name for name in changed(baseline) if np.array_equal(initial[name], trained[name])}
     assert copied == {name for name in trained if name.startswith("backbone/")}
-    assert "2 skipped, of another shape: head/logits" in log.text
+    assert "2 loaded by class name: head/logits" in log.text
+    np.testing.assert_array_equal(initial["head/logits/bias"], [*trained["head/logits/bias"], 0])
 
     if not source:  # A run that has begun does not read it again, whatever kind of file it is.
         runs.train(scenes, tmp_path, *settings, "--epochs=2")

@@ -6,8 +6,6 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Sized
 from pathlib import Path
 from typing import Any
 
-from PIL import Image
-
 from zoo import files, serving
 from zoo.config import InferenceConfig, flags
 from zoo.config.command_line import check_paths
@@ -23,7 +21,7 @@ from zoo.runs.locating import with_arguments
 from zoo.runs.provenance import is_as_trained
 from zoo.runs.source import load_model
 from zoo.serving.export.exporter import FORMATS
-from zoo.serving.inputs import AnyImage, FolderResults, as_input, as_path, images_in
+from zoo.serving.inputs import AnyImage, FolderResults, as_input, as_path, images_in, is_one_image
 from zoo.serving.results.base import Input, Result
 from zoo.serving.video import video_files
 from zoo.tasks import Task
@@ -89,6 +87,8 @@ class TrainedModel:
 
         Args:
             images: Paths, PIL images, or uint8 arrays `[H, W]` or `[H, W, 3 or 4]` in RGB order.
+                An image file's bytes, or a file object, are read as that file would be. A model
+                with `data.bands` or `data.value_range` applies them to any other array.
             options: A `threshold`, which replaces the model's own for all classes. SAM takes
                 `boxes`, `points`, `point_labels` and `multimask` instead.
         """
@@ -111,8 +111,7 @@ class TrainedModel:
         if path and video_files.is_video(path):
             video_files.frame_count(path)  # A damaged file is refused now, and not at a frame.
             return results(video_files.read_inputs(path), is_clip=True)
-        is_several = isinstance(images, Iterable) and not isinstance(images, Image.Image | bytes)
-        if is_several and not path and getattr(images, "ndim", 4) >= 4:
+        if not is_one_image(images):
             return list(of_images(images))
         return next(results([as_input(images, predictor.decoding)]))  # type: ignore[arg-type]
 

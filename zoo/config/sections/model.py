@@ -68,6 +68,6 @@ class InitialConfig(Section):
                 raise ValueError(f"{key} needs --initial_checkpoint")
         if self.pretrained and self.checkpoint:
             raise ValueError("give --pretrained or --initial_checkpoint, and not both")
-        if self.class_map and not self.pretrained:
-            raise ValueError("class_map needs --pretrained")
+        if self.class_map and not (self.pretrained or self.checkpoint):
+            raise ValueError("class_map needs --pretrained or --initial_checkpoint")
         return self

@@ -10,7 +10,7 @@ from typing import Any
 
 from zoo.data.check.findings import Problem
 from zoo.data.readers.classes.class_lists import CLASS_FILES
-from zoo.data.readers.images.decoder import is_image
+from zoo.data.readers.images.decoder import is_image, is_unreadable_picture
 from zoo.data.readers.layout.finding import HIDDEN, is_run, walk
 from zoo.data.readers.layout.pairing import LABEL_WORDS, SPLIT_WORD
 from zoo.data.readers.layout.split_lists import is_split_list, listed_names
@@ -25,6 +25,7 @@ _SYSTEM = ("thumbs.db", "desktop.ini")
 _Reason = tuple[str, str]
 _OTHER_SPLIT = "file of an unused split", "files of unused splits"
 _PICTURES = "unused picture", "unused pictures"
+_UNREADABLE = "picture in a format that cannot be read", "pictures in formats that cannot be read"
 _LABELS = "unused file that may hold labels", "unused files that may hold labels"
 _MORE_LABELS = "unused label file of a used image", "unused label files of used images"
 _METADATA = "class list, split list or settings file", "class lists, split lists or settings files"
@@ -64,7 +65,7 @@ def inventory(dataset: Dataset, folder: Path | None) -> tuple[dict[str, Any], li
     others = {plural: {"count": len(v), "examples": v[:5]} for (_, plural), v in by_reason.items()}
     problems = [
         Problem("warning", f"{reason[1].capitalize()} ({len(names)}): {_by_folder(names)}.")
-        for reason in (_PICTURES, _LABELS)
+        for reason in (_PICTURES, _UNREADABLE, _LABELS)
         if (names := by_reason.get(reason))
     ]
     counts = (counted(len(names), *reason) for reason, names in by_reason.items())
@@ -101,6 +102,8 @@ def _reason(path: Path, root: Path, used_splits: set[str]) -> _Reason:
         return _OTHER_SPLIT
     if is_image(path):
         return _PICTURES
+    if is_unreadable_picture(path):
+        return _UNREADABLE
     return _LABELS if name.endswith(_LABEL_SUFFIXES) else _UNRELATED
 
 

@@ -163,7 +163,7 @@ def _encoding_and_names(
             f"The class {names[255]} has the id 255, which is ignored, so it is neither learnt nor "
             f"scored. To keep it, --set data.ignore_label={len(names)}."
         )
-    return encoding, names, notes
+    return dataclasses.replace(encoding, ignore_label=config.ignore_label), names, notes
 
 
 def _count(labels: set[int], source: Source) -> int:

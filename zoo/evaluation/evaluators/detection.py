@@ -182,8 +182,10 @@ def _true_objects(record: Record, size: tuple[int, int]) -> dict[int, Instance]:
     """Returns each usable object, by its index."""
     objects = record.objects
     assert objects is not None
-    masks = objects.masks_at(size) if objects.masks else [None] * len(objects.names)
+    masks = objects.masks_at(size) if objects.masks else None
     return {
-        index: Instance(objects.boxes[index], int(objects.classes[index]), None, masks[index])
-        for index in np.flatnonzero(objects.is_valid_box(size)).tolist()
+        index: Instance(
+            objects.boxes[index], int(objects.classes[index]), None, masks[index] if masks else None
+        )
+        for index in np.flatnonzero(objects.is_scored(size, masks)).tolist()
     }

@@ -117,7 +117,7 @@ class PanopticEoMT(EoMTBase, PanopticSegmenter):
 
     def compute_losses(self, batch: Batch, training: bool) -> Losses:
         """Returns the losses "class", "mask" and "mask_dice". Compiled losses are semantic."""
-        batch, _, _ = self.unpack(batch)
+        batch = self._with_checked_classes(self.unpack(batch)[0])
         if "segments" not in batch:
             batch = self._batch_with_targets(batch)
         masks = SegmentMasks(batch["segments"], self.queries.shape[0])

@@ -4,7 +4,9 @@ from typing import Any
 
 from keras import ops
 
+from zoo.engine.label_errors import checked_classes
 from zoo.engine.phase import Batch, Losses
+from zoo.engine.stock_losses import ignored_labels
 from zoo.errors import UserError
 from zoo.losses.query_masks import SegmentMasks
 from zoo.losses.set_prediction import Objects
@@ -42,20 +44,18 @@ class EoMT(EoMTBase, Segmenter):
         images, labels, sample_weight = self.unpack(batch)
         if sample_weight is not None:
             raise UserError("EoMT learns from whole segments, and takes no sample weights.")
+        ignored = ignored_labels(self.compile_options.losses.values())
+        ignored = {255} if ignored is None else ignored
+        labels = checked_classes(labels, self.num_classes, ignored)
         ids = ops.cast(labels[..., 0] if len(labels.shape) == 4 else labels, "int32")
         length = self.num_classes
         is_void = (ids < 0) | (ids >= length)
-        for label in self._ignored_labels():
+        for label in ignored:
             is_void |= ids == label
         is_there = areas_by_image(ops.where(is_void, length, ids), length) > 0
         classes = ops.where(is_there, ops.arange(length, dtype="int32"), -1)
         objects = Objects(classes, masks=SegmentMasks(ops.where(is_void, -1, ids), length))
         return self._segment_losses(batch, images, labels, objects, training)
-
-    def _ignored_labels(self) -> set[int]:
-        losses, names = self.compile_options.losses.values(), ("ignore_label", "ignore_class")
-        labels = [getattr(loss, name, None) for loss in losses for name in names]
-        return {label for label in labels if label is not None} or {255}
 
     def _coarse_logits(self, images: Tensor, training: bool | None, batch: Batch = None) -> Tensors:
         def network(images: Tensor) -> Tensor:

@@ -8,7 +8,9 @@ from typing import Any, ClassVar
 import keras
 from keras import ops
 
+from zoo.engine.label_errors import checked_classes
 from zoo.engine.phase import Batch
+from zoo.engine.stock_losses import ignored_labels
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
@@ -102,6 +104,12 @@ class PanopticTaskModel(TaskModel):
             key: value[..., 0] if key in self.label_keys and len(value.shape) == 3 else value
             for key, value in sample.items()
         }
+
+    def _with_checked_classes(self, batch: Tensors) -> Tensors:
+        """Reports class ids that are out of range, in the masks that the batch has."""
+        ignored = {self.ignore_label, *(ignored_labels(self.compile_options.losses.values()) or ())}
+        keys = [key for key in ("mask", "other_mask") if key in batch]
+        return batch | {key: checked_classes(batch[key], self.num_classes, ignored) for key in keys}
 
     def _batch_with_targets(self, batch: Tensors) -> Tensors:
         seeds = random.uniform([ops.shape(batch["image"])[0], 2]) * 2**23

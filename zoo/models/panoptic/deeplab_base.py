@@ -118,7 +118,7 @@ class PanopticDeepLabBase(PanopticTaskModel):
 
     def compute_losses(self, batch: Batch, training: bool) -> Losses:
         """Returns the loss of each head. Compiled losses and metrics apply to the semantic head."""
-        batch, _, _ = self.unpack(batch)
+        batch = self._with_checked_classes(self.unpack(batch)[0])
         if "center" not in batch:
             batch = self._batch_with_targets(batch)
         maps = {

@@ -50,7 +50,7 @@ def find_instances(sample: Mapping[str, Tensor], is_thing: Tensor) -> list[Insta
         maps = sample[f"{prefix}mask"], sample[f"{prefix}instances"]
         runs = Runs(*maps)
         classes, ids = (ops.cast(runs.of(labels), "int64") for labels in maps)
-        on_thing = gather(ops.pad(is_thing, [(0, 1)]), ops.minimum(classes, num_classes))
+        on_thing = gather(ops.pad(is_thing, [(1, 1)]), ops.clip(classes, -1, num_classes) + 1)
         frames.append((runs, classes, on_thing))
         keys.append(ops.where(on_thing & (ids > 0), ids * num_classes + classes, 0))
     # Classes may each count from 1. The leading 0 makes "no instance" the first unique key.

@@ -11,8 +11,10 @@ from keras import ops
 
 from zoo import losses
 from zoo.engine import keras_hooks
+from zoo.engine.label_errors import checked_classes
 from zoo.engine.loop.label_check import LabelCheck
 from zoo.engine.phase import Batch, Losses
+from zoo.engine.stock_losses import ignored_labels
 from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
@@ -164,11 +166,13 @@ class Segmenter(TaskModel):
     def compute_losses(self, batch: Batch, training: bool) -> Losses:
         """Returns each compiled loss, or cross-entropy. The first also trains an auxiliary head."""
         images, masks, sample_weight = self.unpack(batch)
+        named = self.compile_options.losses or {"cross_entropy": losses.PixelCrossEntropy()}
+        if (ignored := ignored_labels(named.values())) is not None:
+            masks = checked_classes(masks, self.num_classes, ignored)
         logits = self._logits(images, training, batch, self.label_step)
         masks, sample_weight = (subsampled(x, self.label_step) for x in (masks, sample_weight))
         if keras_hooks.compiled_metrics(self) is not None:
             self.update_metrics(masks, self.activation(logits["logits"]), sample_weight)
-        named = self.compile_options.losses or {"cross_entropy": losses.PixelCrossEntropy()}
         terms = pixel_terms(named, masks, logits["logits"], sample_weight, self.activation)
         if "auxiliary" in logits:
             first = {"auxiliary": next(iter(named.values()))}

@@ -4,7 +4,6 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-from PIL import ExifTags, Image
 
 from zoo.config.sections.data import DataConfig
 from zoo.errors import UserError, counted
@@ -39,21 +38,6 @@ def pick_bands(levels: np.ndarray, bands: Sequence[int] | None, source: object) 
             f"{source} has {counted(count, 'band')}, and data.bands is {list(bands)}. Change that."
         )
     return levels[..., np.subtract(bands, 1)]
-
-
-def as_picture(
-    levels: np.ndarray, decoding: Decoding, orientation: int | None, source: object
-) -> Image.Image:
-    """Converts `[H, W, bands]`. One band without a range keeps its values: it may be labels."""
-    if levels.dtype == bool:
-        levels = levels * np.uint8(255)
-    if levels.dtype != np.uint8 and (levels.shape[2] > 1 or decoding.value_range):
-        levels = as_bytes(levels, decoding.value_range, source)
-    elif levels.dtype not in (np.uint8, np.uint16):
-        levels = levels.astype(np.float32 if levels.dtype.kind == "f" else np.int32)
-    picture = Image.fromarray(levels[..., 0] if levels.shape[2] == 1 else levels)
-    picture.getexif()[ExifTags.Base.Orientation] = orientation or 1
-    return picture
 
 
 def as_bytes(

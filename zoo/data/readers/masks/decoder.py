@@ -30,10 +30,12 @@ class MaskEncoding:
         kind: "index": the stored value, of which a colour file has one in red or in all channels.
             "binary": 1 where it is bright. "instances": 1 where it is not 0.
             "colors": by `colors`, each with its id.
+        ignore_label: The id for the pixels that a TIFF marks as having no data.
     """
 
     kind: Literal["index", "binary", "instances", "colors"] = "index"
     colors: tuple[tuple[Color, int], ...] = ()
+    ignore_label: int = 255
 
 
 INDEX = MaskEncoding()
@@ -49,12 +51,15 @@ def read_mask(path: Path | PackedFile, encoding: MaskEncoding = INDEX) -> np.nda
         if encoding.kind == "binary":
             is_numeric = is_deep(picture) or picture.mode == "F"
             levels = np.asarray(picture) if is_numeric else colors_of(picture).max(axis=-1)
+            if (no_data := no_data_of(picture)) is not None:
+                is_known, levels = levels != no_data, np.where(levels == no_data, 0, levels)
             if 1 < (brightest := levels.max()) < 128 and picture.format not in ("JPEG", "WEBP"):
                 raise UserError(
                     f"{path} reaches only {brightest}, so data.mask_format=binary would erase it. "
                     "That setting is for masks of 0 and 1, or of 0 to 255."
                 )
-            return (levels > (127 if brightest > 1 else 0)).astype(np.int32)
+            ids = (levels > (127 if brightest > 1 else 0)).astype(np.int32)
+            return ids if no_data is None else np.where(is_known, ids, encoding.ignore_label)
         if picture.format == "JPEG" or picture.mode == "F":
             raise UserError(
                 f"{path} is a {picture.format} in mode {picture.mode}, which cannot hold class ids "
@@ -64,7 +69,10 @@ def read_mask(path: Path | PackedFile, encoding: MaskEncoding = INDEX) -> np.nda
         if encoding.kind == "colors":
             return _by_color(colors_of(picture), encoding, path)
         if len(picture.getbands()) == 1:
-            return np.asarray(picture).astype(np.int32)
+            ids = np.asarray(picture).astype(np.int32)
+            if (no_data := no_data_of(picture)) is not None:
+                ids[ids == no_data] = encoding.ignore_label
+            return ids
         red, green, blue = np.moveaxis(colors_of(picture), -1, 0)
     if not np.array_equal(green, blue) or (green.any() and not np.array_equal(red, green)):
         raise UserError(
@@ -89,7 +97,7 @@ def read_instances(path: Path | PackedFile) -> np.ndarray:
         is_colored = len(picture.getbands()) > 1 and picture.format != "JPEG"
         colors = colors_of(picture) if is_colored else None
     if colors is None or not np.ptp(colors, axis=-1).any():
-        return read_mask(path)
+        return read_mask(path, MaskEncoding(ignore_label=0))
     used_colors, ranks = np.unique(np.append(0, _packed(colors)), return_inverse=True)
     numbers = {color: number for number, color in enumerate(_packed(PALETTE).tolist())}
     is_voc = numbers.keys() >= {*used_colors}
@@ -101,6 +109,12 @@ def read_instances(path: Path | PackedFile) -> np.ndarray:
 def open_mask(path: Path | PackedFile) -> Iterator[Image.Image]:
     with open_picture(path) as picture:
         yield turned_upright(picture) if isinstance(path, Path) else picture
+
+
+def no_data_of(picture: Image.Image) -> float | None:
+    """Returns a TIFF's mark for no data, unless it may be a class: GDAL often gives it 0."""
+    value = picture.info.get("no_data")
+    return None if value is None or 0 <= value <= 255 or not is_deep(picture) else value
 
 
 def is_deep(picture: Image.Image) -> bool:

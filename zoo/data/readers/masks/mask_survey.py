@@ -23,6 +23,7 @@ from zoo.data.readers.masks.decoder import (
     MaskEncoding,
     colors_of,
     is_deep,
+    no_data_of,
     open_mask,
     read_mask,
 )
@@ -183,9 +184,8 @@ def _contents(path: Path) -> dict[Any, int]:
             return {(None, color): count for count, color in counts}
         if is_deep(picture) or picture.mode == "1":
             values, sizes = np.unique(np.asarray(picture, np.int32), return_counts=True)
-            return {
-                (int(value), None): int(size) for value, size in zip(values, sizes, strict=True)
-            }
+            pairs = zip(values.tolist(), sizes.tolist(), strict=True)
+            return {(value, None): size for value, size in pairs if value != no_data_of(picture)}
         table = picture.getpalette() or []
         used: list[Any] = picture.getcolors() or []
         return {(n, tuple(table[3 * n : 3 * n + 3]) or None): count for count, n in used}
