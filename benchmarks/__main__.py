@@ -8,7 +8,7 @@ _WITHOUT_DATA = (
     *("segmentation_step", "detection_step", "gan_step", "engine_overhead", "inference"),
     *("evaluation_cost", "panoptic_quality", "start_up", "model_sizes", "pretrained"),
     *("memory_over_epochs", "grouping_memory", "data_scaling", "tiling_memory", "using"),
-    *("panoptic_step", "scale", "accelerator", "transformers_inference"),
+    *("panoptic_step", "scale", "large_jobs", "accelerator", "transformers_inference"),
 )
 
 

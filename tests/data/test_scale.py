@@ -16,10 +16,10 @@ from zoo.data.check import check_dataset, report
 from zoo.data.mask_crops import crop_masks
 from zoo.data.readers.objects import coco_table
 from zoo.data.readers.tfrecords import index as tfrecords
-from zoo.evaluation.evaluators import segmentation
 from zoo.evaluation.extremes import BestAndWorst
 from zoo.evaluation.metrics import confusion
 from zoo.models.panoptic.runs import Runs
+from zoo.ops.image import strips
 
 
 @pytest.mark.parametrize("share", [0, 0.001, 0.5, 1])
@@ -108,24 +108,24 @@ def test_an_example_is_parsed_once_for_all_its_keys(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("views", [{}, {"scales": (1.0, 1.5), "flip": True}])
-def test_scoring_band_by_band_equals_the_whole_answer(views, monkeypatch):
+def test_scoring_strip_by_strip_equals_the_whole_answer(views, monkeypatch):
     random = np.random.default_rng(0)
     model = models.LightSegmenter(4, models.ResNetMini(), image_size=64)
     model.set_weights([each + random.normal(0, 0.05, each.shape) for each in model.get_weights()])
     image, mask = random.integers(0, 256, (75, 50, 3), np.uint8), random.integers(0, 4, (75, 50))
-    monkeypatch.setattr(segmentation, "_LOGITS_AT_ONCE", 4 * 50 * 8)
+    monkeypatch.setattr(strips, "_VALUES_AT_ONCE", 4 * 50 * 8)
     monkeypatch.setattr(confusion, "_PIXELS_AT_ONCE", 1000)
     evaluator = evaluation.SegmentationEvaluator(model, **views)
     sample = {"image": tf.constant(image), "mask": tf.constant(mask, tf.int32)}
     measured = evaluator.measure(sample)
 
     whole = model.segment(image[None], **views)
-    assert np.mean(measured["labels"] == whole["labels"][0]) > 0.999
+    np.testing.assert_array_equal(measured["labels"], whole["labels"][0])
     losses = tf.nn.sparse_softmax_cross_entropy_with_logits(mask, whole["logits"][0])
     np.testing.assert_allclose(measured["loss"], np.sum(losses), rtol=1e-5)
     evaluator.update(None, {"mask": mask}, {k: v.numpy() for k, v in measured.items()})
     expected = tf.math.confusion_matrix(mask.ravel(), np.ravel(measured["labels"]), 4)
-    np.testing.assert_array_equal(evaluator.state()["counts"], expected)
+    np.testing.assert_array_equal(evaluator.details()["confusion"], expected)
 
 
 def test_a_large_image_is_let_go_once_it_is_drawn():

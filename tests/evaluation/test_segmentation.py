@@ -28,8 +28,8 @@ def test_an_ignored_class_is_not_scored():
 def test_counts_stay_exact_past_int32():
     evaluator = SegmentationEvaluator(Sprout(2, Stump()))
     for _ in range(3):
-        evaluator.merge({"counts": [[2**31 + 1, 0], [0, 1]], "loss": 0})
-    assert evaluator.state()["counts"][0][0] == 3 * 2**31 + 3
+        evaluator.merge({"cells": [[0, 0, 2**31 + 1], [1, 1, 1]], "loss": 0})
+    assert evaluator.details()["confusion"] == [[3 * 2**31 + 3, 0], [0, 3]]
 
 
 def test_real_images_score_as_by_keras_at_their_own_size(voc2007):

@@ -116,7 +116,7 @@ def test_merging_a_worked_example(settings, labels, instances):
     pixels = np.arange(8)[:, None]
     logits = np.where((pixels >= spans[:, 0]) & (pixels < spans[:, 1]), 9, -9).astype(np.float32)
     options = models.Grouping(**settings), tf.constant([False, True]), 9, 1.0
-    found = merge_queries(probabilities, logits[None, None], lambda each: each, *options)
+    found = merge_queries(probabilities, logits[None, None], lambda each: each, (1, 8), *options)
     assert found["labels"].numpy().ravel().tolist() == labels
     assert found["instances"].numpy().ravel().tolist() == instances
     assert found["count"] == max(instances) and found["scores"][0, 0] == np.float32(0.95)

@@ -10,7 +10,6 @@ from zoo.ops.image.resizing import (
     resize_and_crop,
     resize_bicubic,
     resize_like_pillow,
-    resized_argmax,
     size_at_scale,
 )
 from zoo.ops.kernels import portable_kernels
@@ -32,12 +31,6 @@ def test_training_scale(size, training_size, multiple, expected):
     assert (
         tuple(size_at_scale(unknown_while_tracing, training_size, 1, multiple).numpy()) == expected
     )
-
-
-def test_the_argmax_in_chunks_is_that_of_the_resized_logits():
-    logits = tf.random.stateless_normal((5, 7, 21), (0, 0))
-    expected = tf.argmax(tf.image.resize(logits, (23, 30)), -1)
-    np.testing.assert_array_equal(resized_argmax(logits, tf.constant((23, 30))), expected)
 
 
 @pytest.mark.parametrize("kernels", [contextlib.nullcontext, portable_kernels])

@@ -1,5 +1,6 @@
 """Accuracy, and each class's precision and recall."""
 
+import base64
 from typing import Any
 
 import numpy as np
@@ -7,12 +8,17 @@ import tensorflow as tf
 from PIL import Image
 
 from zoo.data import Record
+from zoo.errors import first_few
+from zoo.evaluation.metrics.confusion import ConfusionMatrix
 from zoo.evaluation.metrics.quality import mean_of_known
 from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.models import Classifier
 from zoo.reporting.drawing.labels import captioned
 
 _TINY = 1e-7
+_NAMED = 10
+_CLASSES_AT_ONCE = 256
+_STORED = np.dtype("<f4")
 
 
 class ClassificationEvaluator(Evaluator):
@@ -44,9 +50,11 @@ class ClassificationEvaluator(Evaluator):
         self._sums = {
             "by_class": np.zeros((3, count), np.int64),  # Hits, true and predicted images.
             "totals": np.zeros(4),  # Images, right ones, those right within five, and loss.
-            "confusion": np.zeros((0, 0) if self._model.multi_label else (count, count), np.int64),
         }
-        self._ranked: list[list[list[float]]] = []
+        self._cells: list[list[int]] = []  # Of the confusion matrix, with one label an image.
+        # With several, an exact AP needs every image's probabilities, as float32, and its labels.
+        self._probabilities: list[bytes] = []
+        self._labels: list[list[int]] = []
 
     def update(self, record: Record, sample: Arrays, measured: Arrays) -> float | None:
         probabilities = measured["probabilities"].astype(np.float64)
@@ -54,10 +62,11 @@ class ClassificationEvaluator(Evaluator):
         is_predicted = np.isin(np.arange(len(probabilities)), self._predicted(measured))
         if self._model.multi_label:
             of_truth = np.where(is_true, probabilities, 1 - probabilities)
-            self._ranked.append([probabilities.tolist(), is_true.tolist()])
+            self._probabilities.append(probabilities.astype(_STORED).tobytes())
+            self._labels.append(np.flatnonzero(is_true).tolist())
         else:
             of_truth = probabilities[is_true]
-            self._sums["confusion"][is_true, is_predicted] += 1
+            self._cells.append([int(is_true.argmax()), int(is_predicted.argmax()), 1])
         is_in_top5 = is_true[np.argsort(-probabilities, kind="stable")[:5]].any()
         loss = -np.log(np.maximum(of_truth, _TINY)).mean()
         self._sums["by_class"] += np.array([is_true & is_predicted, is_true, is_predicted])
@@ -66,12 +75,16 @@ class ClassificationEvaluator(Evaluator):
 
     def state(self) -> Any:
         return {
-            "sums": {k: v.tolist() for k, v in self._sums.items() if v.size},
-            "ranked": self._ranked,
+            "sums": {name: sums.tolist() for name, sums in self._sums.items()},
+            "cells": self._cells,
+            "probabilities": [base64.b64encode(row).decode() for row in self._probabilities],
+            "labels": self._labels,
         }
 
     def merge(self, state: Any) -> None:
-        self._ranked += state["ranked"]
+        self._cells += state["cells"]
+        self._probabilities += map(base64.b64decode, state["probabilities"])
+        self._labels += state["labels"]
         for name, sums in state["sums"].items():
             self._sums[name] += sums
 
@@ -87,9 +100,7 @@ class ClassificationEvaluator(Evaluator):
         }
         first = {"accuracy": accuracy, "top5_accuracy": top5}
         if self._model.multi_label:
-            by_class["ap"] = [
-                average_precision(*column) for column in np.transpose(self._ranked, (2, 1, 0))
-            ]
+            by_class["ap"] = self._average_precisions()
             first = {"mean_ap": mean_of_known(by_class["ap"]) or 0.0, "accuracy": accuracy}
         tables = {key: dict(zip(names, row, strict=True)) for key, row in by_class.items()}
         return {
@@ -106,21 +117,38 @@ class ClassificationEvaluator(Evaluator):
         }
 
     def details(self) -> dict[str, Any]:
-        confusion = (
-            {} if self._model.multi_label else {"confusion": self._sums["confusion"].tolist()}
-        )
-        return {"unit": "images", **confusion}
+        if self._model.multi_label:
+            return {"unit": "images"}
+        confusion = ConfusionMatrix(self._model.num_classes)
+        confusion.add(self._cells)
+        return {"unit": "images", **confusion.details()}
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
         names, probabilities = self._model.class_names, measured["probabilities"]
-        truth = ", ".join(names[label] for label in record.image_labels)
-        guess = ", ".join(f"{names[n]} {probabilities[n]:.2f}" for n in self._predicted(measured))
+        predicted = sorted(self._predicted(measured), key=lambda label: -probabilities[label])
+        truth = first_few((names[label] for label in record.image_labels), _NAMED)
+        guess = first_few((f"{names[n]} {probabilities[n]:.2f}" for n in predicted), _NAMED)
         lines = f"true: {truth or 'none'}", f"predicted: {guess or 'none'}"
         return Image.fromarray(captioned(sample["image"], lines))
 
     def _predicted(self, measured: Arrays) -> np.ndarray:
         is_multi = self._model.multi_label
         return np.flatnonzero(measured["present"]) if is_multi else measured["classes"][:1]
+
+    def _average_precisions(self) -> list[float | None]:
+        """Returns each class's AP. It copies the probabilities of a few classes at a time."""
+        rows = [np.frombuffer(row, _STORED) for row in self._probabilities]
+        positives: list[list[int]] = [[] for _ in range(self._model.num_classes)]
+        for image, labels in enumerate(self._labels):
+            for label in labels:
+                positives[label].append(image)
+        precisions = []
+        for first in range(0, len(positives), _CLASSES_AT_ONCE):
+            some = slice(first, first + _CLASSES_AT_ONCE)
+            by_class = np.transpose([row[some] for row in rows])
+            for scores, images in zip(by_class, positives[some], strict=True):
+                precisions.append(average_precision(scores, np.isin(np.arange(len(rows)), images)))
+        return precisions
 
 
 def average_precision(scores: np.ndarray, is_true: np.ndarray) -> float | None:

@@ -1,6 +1,6 @@
 """Mean IoU, pixel accuracy and cross-entropy."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,12 @@ from PIL import Image
 from zoo.data import Record
 from zoo.evaluation.metrics.confusion import ConfusionMatrix
 from zoo.evaluation.protocol import Arrays, Evaluator, Scores
-from zoo.losses import PixelCrossEntropy
 from zoo.models import Segmenter
 from zoo.models.segmentation.segmenter import OWN_FLIP, OWN_SCALES
+from zoo.ops.image.resizing import size_of
+from zoo.ops.image.strips import Strip, map_strips
 from zoo.ops.indexing import argmax
 from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, overlay, with_legend
-
-_LOGITS_AT_ONCE = 2**23
 
 
 class SegmentationEvaluator(Evaluator):
@@ -42,29 +41,20 @@ class SegmentationEvaluator(Evaluator):
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Returns the predicted "labels", `[H, W]`, and the summed "loss" of one sample."""
-        logits_of = self._logits_by_rows(sample["image"][None])
-        height, width = tf.unstack(tf.shape(sample["mask"]))
-        rows = tf.maximum(_LOGITS_AT_ONCE // (width * self._model.num_classes), 1)
+        logits_of = self._model.logits_by_strip(sample["image"][None], **self._views)
 
-        def add_band(
-            first: tf.Tensor, labels: tf.TensorArray, loss: tf.Tensor
-        ) -> tuple[tf.Tensor, ...]:
-            end = tf.minimum(first + rows, height)
-            logits, truth = logits_of(first, end), sample["mask"][None, first:end]
-            band_loss = PixelCrossEntropy(self._ignore_label).term(truth, logits).total
-            labels = labels.write(first // rows, argmax(logits[0], -1))
-            return end, labels, loss + tf.cast(band_loss, loss.dtype)
+        def measure_strip(strip: Strip) -> dict[str, tf.Tensor]:
+            logits, truth = logits_of(strip)[0], tf.cast(strip.crop(sample["mask"]), tf.int32)
+            is_valid = truth != self._ignore_label
+            losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
+                tf.where(is_valid, truth, 0), logits
+            )
+            by_column = tf.reduce_sum(tf.where(is_valid, tf.cast(losses, tf.float64), 0), axis=0)
+            return {"labels": argmax(logits, -1), "loss": by_column}
 
-        bands = tf.TensorArray(
-            tf.int32, -(-height // rows), infer_shape=False, element_shape=[None, None]
-        )
-        _, labels, loss = tf.while_loop(
-            lambda first, *_: first < height,
-            tf.autograph.experimental.do_not_convert(add_band),
-            (0, bands, tf.zeros([], tf.float64)),
-            parallel_iterations=1,
-        )
-        return {"labels": labels.concat(), "loss": loss}
+        size, dtypes = size_of(sample["image"]), {"labels": "int32", "loss": "float64"}
+        measured = map_strips(measure_strip, size, self._model.num_classes, dtypes)
+        return measured | {"loss": tf.reduce_sum(measured["loss"])}
 
     def reset(self) -> None:
         self._confusion = ConfusionMatrix(self._model.num_classes, self._ignore_label)
@@ -75,10 +65,10 @@ class SegmentationEvaluator(Evaluator):
         return self._confusion.update(sample["mask"], measured["labels"])
 
     def state(self) -> Any:
-        return {"counts": self._confusion.counts.tolist(), "loss": self._loss}
+        return {"cells": self._confusion.cells(), "loss": self._loss}
 
     def merge(self, state: Any) -> None:
-        self._confusion.counts += state["counts"]
+        self._confusion.add(state["cells"])
         self._loss += state["loss"]
 
     def result(self) -> Scores:
@@ -93,7 +83,7 @@ class SegmentationEvaluator(Evaluator):
         }
 
     def details(self) -> dict[str, Any]:
-        return {"confusion": self._confusion.counts.tolist()}
+        return self._confusion.details()
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
         step = -(-max(sample["mask"].shape) // LONGEST_PICTURE_SIDE)
@@ -107,9 +97,3 @@ class SegmentationEvaluator(Evaluator):
         }
         shown = np.union1d(truth[truth != self._ignore_label], prediction).tolist()
         return with_legend(panels, shown, self._model.class_names)
-
-    def _logits_by_rows(self, images: tf.Tensor) -> Callable[[tf.Tensor, tf.Tensor], tf.Tensor]:
-        if type(self._model).segment is Segmenter.segment:
-            return self._model.logits_by_rows(images, **self._views)
-        logits = self._model.segment(images, **self._views)["logits"]  # The model overrides it.
-        return lambda first, end: logits[:, first:end]

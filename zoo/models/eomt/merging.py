@@ -5,16 +5,20 @@ from collections.abc import Callable
 from keras import ops
 
 from zoo.models.panoptic.grouping import Grouping
-from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.image.instances import areas_by_image
+from zoo.ops.image.strips import map_strips
 from zoo.ops.indexing import argmax, ensure_shape, gather, top_k
 from zoo.ops.loops import repeat
+
+_VALUES_TO_COMPARE = 8  # For each pixel: a query's mask, the best so far, and their copies.
 
 
 def merge_queries(
     probabilities: Tensor,
     logits: Tensor,
-    to_size: Callable[[Tensor], Tensor],
+    crop: Callable[[Tensor], Tensor],
+    size: Size,
     grouping: Grouping,
     is_thing: Tensor,
     void: int,
@@ -25,7 +29,8 @@ def merge_queries(
     Args:
         probabilities: Float32 `[B, Q, classes + 1]`, with "no object" last.
         logits: Float32 `[B, h, w, Q]`.
-        to_size: Resizes one mask's `[B, h, w, 1]` to the output size.
+        crop: Takes the part that shows the image out of one mask's `[B, h, w, 1]`.
+        size: The (H, W) of the output.
         is_thing: Boolean `[classes]`.
         pixel_area: The area of one output pixel at the training scale.
     """
@@ -35,12 +40,18 @@ def merge_queries(
     scores, order = top_k(ops.where(is_confident, scores, 0), length)
     classes = ops.minimum(gather(classes, order, batch_dims=1), num_classes - 1)
     planes = gather(ops.moveaxis(logits, -1, 1), order, batch_dims=1)
-    winners, is_inside, mask_areas = _best_queries(scores, planes, to_size)
-
-    won, areas = (
-        ops.cast(areas_by_image(ids, length), "float32")
-        for ids in (winners, ops.where(is_inside, winners, length))
+    best = map_strips(
+        lambda strip: _best_queries(scores, planes, lambda mask: strip.resize(crop(mask))),
+        size,
+        ops.shape(scores)[0] * _VALUES_TO_COMPARE,
+        {"winners": "int32", "mask_areas": "int32"},
     )
+    winners = best["winners"]
+    mask_areas = ops.cast(ensure_shape(ops.sum(best["mask_areas"], -1), scores.shape), "float32")
+
+    pixels = areas_by_image(winners, 2 * length)
+    inside, outside = pixels[:, :length], pixels[:, length:]
+    won, areas = ops.cast(inside + outside, "float32"), ops.cast(inside, "float32")
     is_kept = (areas > 0) & (won > grouping.overlap_threshold * mask_areas) & (scores > 0)
     of_things = gather(is_thing, classes)
     by_class = ops.one_hot(classes, num_classes, dtype="float32")
@@ -51,8 +62,9 @@ def merge_queries(
     numbers = ops.where(is_kept & of_things, numbers, 0)
 
     def painted(values: Tensor, elsewhere: int) -> Tensor:
-        per_pixel = gather(ops.where(is_kept, values, elsewhere), winners, batch_dims=1)
-        return ops.where(is_inside, per_pixel, elsewhere)
+        by_query = ops.where(is_kept, values, elsewhere)
+        by_winner = ops.pad(by_query, [(0, 0), (0, length)], constant_values=elsewhere)
+        return gather(by_winner, winners, batch_dims=1)
 
     places = ops.arange(1, grouping.max_instances + 1, dtype="int32")
     is_listed = places[:, None] == numbers[:, None]
@@ -65,14 +77,17 @@ def merge_queries(
     }
 
 
-def _best_queries(
-    scores: Tensor, planes: Tensor, to_size: Callable[[Tensor], Tensor]
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Returns each pixel's best query, whether it lies in that query's mask, and the mask areas.
+def _best_queries(scores: Tensor, planes: Tensor, to_size: Callable[[Tensor], Tensor]) -> Tensors:
+    """Finds each pixel's best query in a strip of n columns.
 
     It takes one query at a time, so that memory does not grow as pixels times queries.
+
+    Returns:
+        "winners", `[B, H, n]`: the query, plus Q if the pixel lies outside that query's mask; and
+        "mask_areas", `[B, Q, n]`: the pixels of each mask in each column.
     """
-    queries = ops.arange(scores.shape[1], dtype="int32")
+    length = scores.shape[1]
+    queries = ops.arange(length, dtype="int32")
 
     def mask_of(query: int | Tensor) -> Tensor:
         return ops.sigmoid(to_size(ops.take(planes, query, axis=1)[..., None])[..., 0])
@@ -81,16 +96,17 @@ def _best_queries(
         highest, winners, areas = state
         mask = mask_of(query)
         weighted = mask * ops.take(scores, query, axis=1)[:, None, None]
-        area = ops.cast(ops.sum(ops.cast(mask >= 0.5, "int32"), axis=(1, 2)), "float32")
+        area = ops.sum(ops.cast(mask >= 0.5, "int32"), axis=1, keepdims=True)
         return (
             ops.maximum(weighted, highest),
             ops.where(weighted > highest, query, winners),
-            ops.where(queries == query, area[:, None], areas),
+            ops.where(queries[:, None] == query, area, areas),
         )
 
     zeros = ops.zeros_like(mask_of(0))
-    start = zeros, ops.cast(zeros, "int32"), ops.zeros_like(scores)
+    batch, _, columns = ops.shape(zeros)
+    start = zeros, ops.cast(zeros, "int32"), ops.zeros((batch, length, columns), "int32")
     confident = ops.max(ops.sum(ops.cast(scores > 0, "int32"), axis=1))
     highest, winners, areas = repeat(confident, compare, start)
     is_inside = (highest > 0) & (highest >= 0.5 * gather(scores, winners, batch_dims=1))
-    return winners, is_inside, ensure_shape(areas, scores.shape)
+    return {"winners": ops.where(is_inside, winners, winners + length), "mask_areas": areas}

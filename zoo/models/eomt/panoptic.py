@@ -65,10 +65,10 @@ class PanopticEoMT(EoMTBase, PanopticSegmenter):
         scaled = inputs.images if isinstance(inputs, Canvas) else inputs
         scaled_size = self.to_training_scale.scaled_size(size) if self.square else size_of(scaled)
 
-        def to_size(logits: Tensor) -> Tensor:
-            if self.square:
-                logits = resize(logits, size_of(scaled))[:, : scaled_size[0], : scaled_size[1]]
-            return resize(logits, size)
+        def crop(logits: Tensor) -> Tensor:
+            if not self.square:
+                return logits
+            return resize(logits, size_of(scaled))[:, : scaled_size[0], : scaled_size[1]]
 
         predicted = self.predictions(scaled)[-1]
         assert predicted.masks
@@ -76,7 +76,8 @@ class PanopticEoMT(EoMTBase, PanopticSegmenter):
         return merge_queries(
             ops.cast(class_probabilities(predicted), "float32"),
             ops.cast(predicted.masks.logits(), "float32"),
-            to_size,
+            crop,
+            size,
             grouping or self.grouping,
             self._is_thing(),
             self.ignore_label,

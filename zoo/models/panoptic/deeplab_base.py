@@ -170,14 +170,15 @@ class PanopticDeepLabBase(PanopticTaskModel):
     def _decode(
         self, coarse: Tensors, scaled_size: Tensor, size: Tensor, grouping: Grouping | None
     ) -> tuple[Segments, Tensors]:
-        """Groups one image's `[h, w, C]` outputs. Also returns offsets and depth at `size`."""
+        """Groups one image's `[h, w, C]` outputs. Also returns motion and depth at `size`."""
         maps = {name: ops.cast(head, "float32") for name, head in coarse.items()}
-        for name in maps.keys() - {"logits"}:
+        for name in maps.keys() - {"logits", "offset"}:
             maps[name] = resize(maps[name], scaled_size if name == "center" else size)
         maps["center"] = maps["center"][..., 0]
         if self.max_depth:
             maps["depth"] = self._metres(maps["depth"])
-        return (grouping or self.grouping)(maps, self._is_thing(), void=self.ignore_label), maps
+        group = grouping or self.grouping
+        return group(maps, self._is_thing(), void=self.ignore_label, size=size), maps
 
     def _pack_outputs(
         self, segments: Segments, ids: Tensor, maps: Tensors, grouping: Grouping | None

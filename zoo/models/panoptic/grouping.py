@@ -7,11 +7,14 @@ import keras
 from keras import ops
 
 from zoo.errors import UserError
-from zoo.ops.backend import Tensor
+from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.image import instances
-from zoo.ops.image.resizing import resize, resized_argmax, size_of
-from zoo.ops.indexing import argmax, gather
+from zoo.ops.image.resizing import resize, size_of
+from zoo.ops.image.strips import Strip, map_strips
+from zoo.ops.indexing import argmax, gather, segment_sum
 from zoo.ops.precision import WIDEST_FLOAT
+
+_VALUES_TO_ASSIGN = 16  # For each pixel: its point, its offset, and its distances.
 
 
 class Segments(NamedTuple):
@@ -64,30 +67,45 @@ class Grouping(keras.layers.Layer):
         self.score_threshold, self.overlap_threshold = score_threshold, overlap_threshold
         self.built = True
 
-    def call(self, maps: Mapping[str, Tensor], is_thing: Tensor, *, void: int) -> Segments:
+    def call(
+        self, maps: Mapping[str, Tensor], is_thing: Tensor, *, void: int, size: Size | None = None
+    ) -> Segments:
         """Groups the pixels of one image into segments.
 
         Args:
-            maps: "center", a heatmap `[h, w]`; "logits", `[_, _, classes]` at any size; and at
-                the output size, "offset", `[H, W, 2]` from each pixel to its centre.
+            maps: "center", a heatmap `[h, w]`; and at any size "logits", `[_, _, classes]`, and
+                "offset", `[_, _, 2]` from each pixel to its centre.
             is_thing: Boolean `[classes]`.
             void: The label for pixels of a thing when there is no centre, and for small stuff.
+            size: The (H, W) of the output. By default that of "offset".
         """
         logits, num_classes = maps["logits"], is_thing.shape[0]
-        size, heatmap_size = size_of(maps["offset"]), size_of(maps["center"][..., None])
-        labels = resized_argmax(logits, size)
-        on_thing = gather(is_thing, labels)
+        size = size_of(maps["offset"]) if size is None else size
+        heatmap_size = size_of(maps["center"][..., None])
         centers, heights = instances.peaks(
             maps["center"], self.center_threshold, self.center_window, self.max_instances
         )
-        points = instances.pixel_grid(size, heatmap_size) + maps["offset"]
-        instance_map = instances.assign(points, on_thing, centers)
 
+        def vote(strip: Strip) -> Tensors:
+            labels = argmax(strip.resize(logits), -1)
+            grid = instances.pixel_grid(size, heatmap_size, strip.columns)
+            points = grid + strip.resize(maps["offset"])
+            instance_map = instances.assign(points, gather(is_thing, labels), centers)
+            return {"cells": instance_map * num_classes + labels}
+
+        # Each pixel votes in a table with a row for each instance, and a column for each class.
         shape = ops.shape(heights)[0] + 1, num_classes
-        votes = instances.pair_sums(ops.ones_like(labels), instance_map, labels, shape)
+        cells = map_strips(vote, size, num_classes + _VALUES_TO_ASSIGN, {"cells": "int32"})["cells"]
+
+        def tally(values: Tensor) -> Tensor:
+            return ops.reshape(segment_sum(values, cells, shape[0] * num_classes), shape)
+
+        def painted(table: Tensor) -> Tensor:
+            return gather(ops.reshape(ops.broadcast_to(table, shape), (-1,)), cells)
+
+        votes = tally(ops.ones_like(cells))
         confidence = ops.max(ops.softmax(logits), -1, keepdims=True)
-        confidence = ops.cast(resize(confidence, size)[..., 0], WIDEST_FLOAT)
-        confidence = instances.pair_sums(confidence, instance_map, labels, shape)[1:]
+        confidence = tally(ops.cast(ops.squeeze(resize(confidence, size), -1), WIDEST_FLOAT))[1:]
         classes = argmax(votes[1:], 1)
         areas = ops.sum(votes[1:], 1)
         confidence = gather(confidence, classes, batch_dims=1) / ops.cast(areas, WIDEST_FLOAT)
@@ -98,11 +116,11 @@ class Grouping(keras.layers.Layer):
             / ops.cast(ops.array(size), WIDEST_FLOAT)
         )
         is_kept = ~is_thing & (ops.cast(votes[0], WIDEST_FLOAT) * pixel_area >= self.stuff_area)
-        labels = gather(ops.where(is_kept, ops.arange(num_classes, dtype="int32"), void), labels)
+        stuff = ops.where(is_kept, ops.arange(num_classes, dtype="int32"), void)
         has_pixels = areas > 0
         return Segments(
-            ops.where(instance_map > 0, instances.paint(classes, instance_map), labels),
-            instances.paint(ops.cumsum(ops.cast(has_pixels, "int32")), instance_map),
+            painted(ops.concatenate([stuff[None], ops.tile(classes[:, None], (1, num_classes))])),
+            painted(ops.pad(ops.cumsum(ops.cast(has_pixels, "int32")), [(1, 0)])[:, None]),
             *(values[has_pixels] for values in (classes, scores, centers)),
         )
 

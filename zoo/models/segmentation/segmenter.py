@@ -21,7 +21,8 @@ from zoo.models.backbones.backbone import Backbone
 from zoo.models.pixel_losses import at_pixels, pixel_terms, subsampled
 from zoo.models.task import TaskModel
 from zoo.ops.backend import StaticShape, Tensor
-from zoo.ops.image.resizing import resize, resize_rows, size_of
+from zoo.ops.image.resizing import resize, size_of
+from zoo.ops.image.strips import Strip, map_strips
 from zoo.ops.indexing import argmax
 from zoo.ops.precision import at_least_float32
 
@@ -108,7 +109,7 @@ class Segmenter(TaskModel):
     def segment(
         self, images: Tensor, scales: Sequence[float] = OWN_SCALES, flip: bool = OWN_FLIP
     ) -> dict[str, Tensor]:
-        """Labels images of any size. Evaluation, prediction and export all come through here.
+        """Labels images of any size. Evaluation, prediction and export all give these labels.
 
         Args:
             images: RGB `[B, H, W, 3]` in 0..255.
@@ -123,15 +124,36 @@ class Segmenter(TaskModel):
         logits = _averaged([resize(view, size) for view in self._views(images, scales, flip)])
         return {"labels": argmax(logits, -1), "logits": logits}
 
-    def logits_by_rows(
+    def labels(
         self, images: Tensor, scales: Sequence[float] = OWN_SCALES, flip: bool = OWN_FLIP
-    ) -> Callable[[Tensor, Tensor], Tensor]:
-        """Makes a function that returns rows `first:end` of `segment`'s logits for `[B, H, W, 3]`.
+    ) -> Tensor:
+        """Returns `segment`'s labels, `[B, H, W]`, without holding the logits of all pixels."""
+        if self._overrides_segment():
+            return self.segment(images, scales, flip)["labels"]
+        logits_of = self.logits_by_strip(images, scales, flip)
+        return map_strips(
+            lambda strip: {"labels": argmax(logits_of(strip), -1)},
+            size_of(images),
+            ops.shape(images)[0] * self.num_classes,
+            {"labels": "int32"},
+        )["labels"]
 
-        All of them at once take 2 GB for a photo of 24 megapixels with 21 classes.
+    def logits_by_strip(
+        self, images: Tensor, scales: Sequence[float] = OWN_SCALES, flip: bool = OWN_FLIP
+    ) -> Callable[[Strip], Tensor]:
+        """Runs the network on `[B, H, W, 3]`, and returns a function that finishes one strip.
+
+        The function gives that strip of `segment`'s logits, `[B, H, n, classes]`.
         """
-        views, size = self._views(images, scales, flip), size_of(images)
-        return lambda first, end: _averaged([resize_rows(view, size, first, end) for view in views])
+        if self._overrides_segment():
+            logits = self.segment(images, scales=scales, flip=flip)["logits"]
+            return lambda strip: strip.crop(logits, axis=2)
+        views = self._views(images, scales, flip)
+        return lambda strip: _averaged([strip.resize(view) for view in views])
+
+    def _overrides_segment(self) -> bool:
+        """Returns whether a subclass has its own `segment`, which must then not be bypassed."""
+        return type(self).segment is not Segmenter.segment
 
     def _views(self, images: Tensor, scales: Sequence[float], flip: bool) -> list[Tensor]:
         """Returns the logits of each scale and flip, at the network's stride."""

@@ -13,11 +13,15 @@ from zoo.ops.loops import repeat
 from zoo.ops.precision import WIDEST_FLOAT, dtype_of
 
 
-def pixel_grid(size: Size, measured_in: Size | None = None) -> Tensor:
-    """Returns each pixel's (y, x), `[H, W, 2]`, optionally in a copy resized to `measured_in`."""
-    axes = ops.meshgrid(
-        ops.arange(size[0], dtype="int32"), ops.arange(size[1], dtype="int32"), indexing="ij"
-    )
+def pixel_grid(
+    size: Size, measured_in: Size | None = None, columns: Tensor | None = None
+) -> Tensor:
+    """Returns each pixel's (y, x), `[H, W, 2]`, optionally in a copy resized to `measured_in`.
+
+    With `columns`, int32 `[n]`, it returns only those, `[H, n, 2]`.
+    """
+    columns = ops.arange(size[1], dtype="int32") if columns is None else columns
+    axes = ops.meshgrid(ops.arange(size[0], dtype="int32"), columns, indexing="ij")
     points = ops.cast(ops.stack(axes, axis=-1), "float32")
     if measured_in is None:
         return points

@@ -11,16 +11,13 @@ from keras import ops
 
 from zoo.ops import native
 from zoo.ops.backend import ON_TENSORFLOW, Size, Tensor, native_on_tensorflow, tf
-from zoo.ops.indexing import argmax
 from zoo.ops.kernels import use_portable_kernels
-from zoo.ops.loops import repeat
 from zoo.ops.precision import at_least_float32, dtype_of
 
 MEAN_COLOR = (124, 116, 104)  # ImageNet's: about zero once normalised, like a conv's own padding.
 LUMA = (0.299, 0.587, 0.114)
 _LONGEST_SIDE_IN_CROPS = 4
 _DETR_ASPECT_RATIO = 1333 / 800
-_CLASSES_AT_ONCE = 8
 
 
 def size_of(images: Tensor) -> Size:
@@ -81,17 +78,6 @@ def resize(maps: Tensor, size: Size) -> Tensor:
     It keeps the dtype.
     """
     return maps if _has_size(maps, size) else ops.cast(bilinear(maps, size), dtype_of(maps))
-
-
-def resize_rows(maps: Tensor, size: Size, first: int | Tensor, end: int | Tensor) -> Tensor:
-    """Computes only `resize(maps, size)[:, first:end]`, which is `[B, end - first, size[1], C]`."""
-    height = ops.shape(maps)[1]
-    step = ops.cast(height, "float32") / ops.cast(size[0], "float32")
-    points = (ops.cast(ops.arange(first, end), "float32") + 0.5) * step - 0.5
-    before = ops.cast(ops.floor(points), "int32")
-    above, below = (ops.take(maps, ops.clip(before + n, 0, height - 1), axis=1) for n in (0, 1))
-    shares = ops.cast(points - ops.floor(points), dtype_of(maps))[:, None, None]
-    return resize(above + (below - above) * shares, (end - first, size[1]))
 
 
 @native_on_tensorflow(native.bilinear)
@@ -166,20 +152,6 @@ def bicubic_weights(old: int, new: int | Tensor) -> Tensor:
     gaps = ops.abs(points[:, None] - ops.array(taps.astype(np.float32)))
     beyond_repeats_edge = np.eye(old, dtype=np.float32)[np.clip(taps, 0, old - 1)]
     return _cubic(gaps, -0.75) @ ops.array(beyond_repeats_edge)
-
-
-def resized_argmax(logits: Tensor, size: Size) -> Tensor:
-    """Returns the argmax, `[H, W]`, of `[h, w, C]` resized to `size`, a few classes at a time."""
-
-    def compare(chunk: int | Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
-        (highest, labels), first = state, chunk * _CLASSES_AT_ONCE
-        resized = resize(logits[..., first : first + _CLASSES_AT_ONCE], size)
-        best, chunk_labels = ops.max(resized, -1), first + argmax(resized, -1)
-        return ops.maximum(best, highest), ops.where(best > highest, chunk_labels, labels)
-
-    shape = size[0], size[1]
-    start = ops.full(shape, -np.inf, dtype_of(logits)), ops.zeros(shape, "int32")
-    return repeat(-(-ops.shape(logits)[-1] // _CLASSES_AT_ONCE), compare, start)[1]
 
 
 def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
