@@ -66,6 +66,21 @@ def test_predict_gives_the_argmax_of_all_the_logits(views, widths):
     np.testing.assert_array_equal([each["labels"] for each in predictions], expected)
 
 
+def test_a_graph_holds_the_network_once_for_all_scales_and_flips(monkeypatch):
+    model, calls = Sprout(3, Stump(), image_size=32), []
+    network = model._coarse_logits
+    monkeypatch.setattr(Sprout, "_coarse_logits", lambda _, *a: calls.append(a) or network(*a))
+    serving.SegmentationPredictor(model, scales=(0.5, 1, 2), flip=True).predict_images(IMAGES)
+    assert len(calls) == 1
+
+
+def test_labels_past_255_survive_the_strips(widths):
+    model = Sprout(300, Stump())
+    model.head.get_layer("logits").bias.assign(1e4 * (np.arange(300) == 299))
+    labels = model.labels(IMAGES[:1, :, :9])
+    assert labels.dtype == tf.int32 and np.unique(labels).tolist() == [299] and widths
+
+
 def test_a_subclass_with_its_own_segment_is_not_bypassed(widths):
     class Contrary(Sprout):
         def segment(self, images, *args, **views):

@@ -30,6 +30,7 @@ CALLS = [
     (indexing.ensure_shape, (VALUES, (3, None, 5, 2))),
     (loops.repeat, (3, lambda index, total: total * 2 + VALUES[index], VALUES[0])),
     (loops.map_batch, (lambda each: {"out": each["in"][::-1]}, {"in": VALUES}, FLOATS)),
+    (loops.map_in_turn, (lambda each: each[::-1], [VALUES, SCORES])),
     (loops.scan, (lambda x, s: ({"out": s["sum"]}, {"sum": s["sum"] + x}), VALUES, TOTAL, FLOATS)),
     (resizing.bilinear, (VALUES, (7, 13))),
     (nms.greedy_nms, (BOXES, SCORES, 40, 0.3, 0.2, None)),

@@ -1,6 +1,6 @@
 """Loops whose steps run one at a time, and may change their shapes from step to step."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import keras
@@ -28,6 +28,15 @@ def map_batch(
     """Runs `function` on each sample of a dict of `[B, ...]`, and stacks outputs of `dtypes`."""
     count = len(keras.tree.flatten(batch)[0])
     return _stacked([function({k: v[row] for k, v in batch.items()}) for row in range(count)])
+
+
+@native_on_tensorflow(native.map_in_turn)
+def map_in_turn(function: Callable[[Tensor], Tensor], inputs: Sequence[Tensor]) -> list[Tensor]:
+    """Runs `function` on each of some tensors, whose shapes may differ, one after the other.
+
+    A plain loop would put a copy of the function into a graph for each, and run them side by side.
+    """
+    return [function(each) for each in inputs]
 
 
 @native_on_tensorflow(native.scan)

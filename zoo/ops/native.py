@@ -86,6 +86,19 @@ def map_batch(
     return tf.map_fn(_plain(function), batch, parallel_iterations=1, fn_output_signature=signature)
 
 
+def map_in_turn(
+    function: Callable[[tf.Tensor], tf.Tensor], inputs: Sequence[tf.Tensor]
+) -> list[tf.Tensor]:
+    if len(inputs) == 1 or tf.executing_eagerly() or use_portable_kernels():
+        return [function(each) for each in inputs]
+    shared = tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+    outputs: list[tf.Tensor] = []
+    for each in inputs:
+        with tf.control_dependencies(outputs[-1:]):
+            outputs.append(shared(each))
+    return outputs
+
+
 def scan(
     step: Callable[[tf.Tensor, Tensors], tuple[Tensors, Tensors]],
     items: tf.Tensor,

@@ -12,8 +12,7 @@ from zoo.evaluation.metrics.confusion import ConfusionMatrix
 from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.models import Segmenter
 from zoo.models.segmentation.segmenter import OWN_FLIP, OWN_SCALES
-from zoo.ops.image.resizing import size_of
-from zoo.ops.image.strips import Strip, map_strips
+from zoo.ops.image.strips import Strip
 from zoo.ops.indexing import argmax
 from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, overlay, with_legend
 
@@ -41,10 +40,9 @@ class SegmentationEvaluator(Evaluator):
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Returns the predicted "labels", `[H, W]`, and the summed "loss" of one sample."""
-        logits_of = self._model.logits_by_strip(sample["image"][None], **self._views)
 
-        def measure_strip(strip: Strip) -> dict[str, tf.Tensor]:
-            logits, truth = logits_of(strip)[0], tf.cast(strip.crop(sample["mask"]), tf.int32)
+        def measure_strip(batch: tf.Tensor, strip: Strip) -> dict[str, tf.Tensor]:
+            logits, truth = tf.squeeze(batch, 0), tf.cast(strip.crop(sample["mask"]), tf.int32)
             is_valid = truth != self._ignore_label
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
                 tf.where(is_valid, truth, 0), logits
@@ -52,8 +50,8 @@ class SegmentationEvaluator(Evaluator):
             by_column = tf.reduce_sum(tf.where(is_valid, tf.cast(losses, tf.float64), 0), axis=0)
             return {"labels": argmax(logits, -1), "loss": by_column}
 
-        size, dtypes = size_of(sample["image"]), {"labels": "int32", "loss": "float64"}
-        measured = map_strips(measure_strip, size, self._model.num_classes, dtypes)
+        images, dtypes = sample["image"][None], {"labels": "int32", "loss": "float64"}
+        measured = self._model.map_logits(measure_strip, images, dtypes, **self._views)
         return measured | {"loss": tf.reduce_sum(measured["loss"])}
 
     def reset(self) -> None:

@@ -9,12 +9,12 @@ from keras import ops
 from zoo.errors import UserError
 from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.image import instances
-from zoo.ops.image.resizing import resize, size_of
+from zoo.ops.image.resizing import size_of
 from zoo.ops.image.strips import Strip, map_strips
 from zoo.ops.indexing import argmax, gather, segment_sum
 from zoo.ops.precision import WIDEST_FLOAT
 
-_VALUES_TO_ASSIGN = 16  # For each pixel: its point, its offset, and its distances.
+_VALUES_PER_PIXEL = 16  # Apart from the logits: points, offsets, distances and their copies.
 
 
 class Segments(NamedTuple):
@@ -95,21 +95,15 @@ class Grouping(keras.layers.Layer):
 
         # Each pixel votes in a table with a row for each instance, and a column for each class.
         shape = ops.shape(heights)[0] + 1, num_classes
-        cells = map_strips(vote, size, num_classes + _VALUES_TO_ASSIGN, {"cells": "int32"})["cells"]
+        cells = map_strips(vote, size, num_classes + _VALUES_PER_PIXEL, {"cells": "int32"})["cells"]
 
-        def tally(values: Tensor) -> Tensor:
-            return ops.reshape(segment_sum(values, cells, shape[0] * num_classes), shape)
+        votes = ops.reshape(segment_sum(ops.ones_like(cells), cells, shape[0] * num_classes), shape)
+        classes, areas = argmax(votes[1:], 1), ops.sum(votes[1:], 1)
+        confidence = _summed_confidence(logits, cells, classes) / ops.cast(areas, WIDEST_FLOAT)
+        scores = ops.minimum(heights, 1) * ops.cast(confidence, "float32")
 
         def painted(table: Tensor) -> Tensor:
             return gather(ops.reshape(ops.broadcast_to(table, shape), (-1,)), cells)
-
-        votes = tally(ops.ones_like(cells))
-        confidence = ops.max(ops.softmax(logits), -1, keepdims=True)
-        confidence = tally(ops.cast(ops.squeeze(resize(confidence, size), -1), WIDEST_FLOAT))[1:]
-        classes = argmax(votes[1:], 1)
-        areas = ops.sum(votes[1:], 1)
-        confidence = gather(confidence, classes, batch_dims=1) / ops.cast(areas, WIDEST_FLOAT)
-        scores = ops.minimum(heights, 1) * ops.cast(confidence, "float32")
 
         pixel_area = ops.prod(
             ops.cast(ops.array(heatmap_size), WIDEST_FLOAT)
@@ -128,3 +122,26 @@ class Grouping(keras.layers.Layer):
         names = ["center_threshold", "center_window", "max_instances", "stuff_area"]
         names += ["score_threshold", "overlap_threshold"]
         return {name: getattr(self, name) for name in names}
+
+
+def _summed_confidence(logits: Tensor, cells: Tensor, classes: Tensor) -> Tensor:
+    """Adds up the confidence of the pixels that voted for their instance's class, to `[N]`.
+
+    Args:
+        logits: `[h, w, C]`.
+        cells: `[H, W]`: each pixel's instance times C, plus the class that it voted for.
+        classes: `[N]`, those of the instances.
+    """
+    highest, num_classes = ops.max(ops.softmax(logits), -1, keepdims=True), logits.shape[-1]
+
+    def by_column(strip: Strip) -> Tensors:
+        own = strip.crop(cells)
+        numbers, labels = own // num_classes, own % num_classes
+        numbers = ops.where(labels == instances.paint(classes, numbers), numbers, 0)
+        confidence = ops.cast(strip.resize(highest)[..., 0], WIDEST_FLOAT)
+        shape = ops.shape(classes)[0] + 1, ops.shape(own)[1]
+        columns = ops.arange(shape[1], dtype="int32")
+        return {"sums": instances.pair_sums(confidence, numbers, columns, shape)}
+
+    sums = map_strips(by_column, ops.shape(cells), _VALUES_PER_PIXEL, {"sums": WIDEST_FLOAT})
+    return ops.sum(sums["sums"][1:], axis=1)

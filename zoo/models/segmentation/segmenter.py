@@ -1,7 +1,6 @@
 """What all semantic segmentation models share: losses and inference."""
 
 import dataclasses
-import functools
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -20,10 +19,12 @@ from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.pixel_losses import at_pixels, pixel_terms, subsampled
 from zoo.models.task import TaskModel
-from zoo.ops.backend import StaticShape, Tensor
+from zoo.ops.backend import StaticShape, Tensor, Tensors
 from zoo.ops.image.resizing import resize, size_of
 from zoo.ops.image.strips import Strip, map_strips
 from zoo.ops.indexing import argmax
+from zoo.ops.kernels import use_tuned_kernels
+from zoo.ops.loops import map_in_turn
 from zoo.ops.precision import at_least_float32
 
 
@@ -130,26 +131,42 @@ class Segmenter(TaskModel):
         """Returns `segment`'s labels, `[B, H, W]`, without holding the logits of all pixels."""
         if self._overrides_segment():
             return self.segment(images, scales, flip)["labels"]
-        logits_of = self.logits_by_strip(images, scales, flip)
-        return map_strips(
-            lambda strip: {"labels": argmax(logits_of(strip), -1)},
-            size_of(images),
-            ops.shape(images)[0] * self.num_classes,
-            {"labels": "int32"},
-        )["labels"]
+        # Joining the strips takes several copies of them. A GPU has no lists of uint8 tensors.
+        dtype = "uint8" if self.num_classes <= 256 and use_tuned_kernels() else "int32"
 
-    def logits_by_strip(
-        self, images: Tensor, scales: Sequence[float] = OWN_SCALES, flip: bool = OWN_FLIP
-    ) -> Callable[[Strip], Tensor]:
-        """Runs the network on `[B, H, W, 3]`, and returns a function that finishes one strip.
+        def label(logits: Tensor, _: Strip) -> Tensors:
+            return {"labels": ops.cast(argmax(logits, -1), dtype)}
 
-        The function gives that strip of `segment`'s logits, `[B, H, n, classes]`.
+        joined = self.map_logits(label, images, {"labels": dtype}, scales, flip)
+        return ops.cast(joined["labels"], "int32")
+
+    def map_logits(
+        self,
+        function: Callable[[Tensor, Strip], Tensors],
+        images: Tensor,
+        dtypes: Mapping[str, str],
+        scales: Sequence[float] = OWN_SCALES,
+        flip: bool = OWN_FLIP,
+    ) -> Tensors:
+        """Runs `function` on `segment`'s logits for `[B, H, W, 3]`, a strip of columns at a time.
+
+        Args:
+            function: Maps a strip's logits, `[B, H, n, classes]`, to outputs `[..., n]`.
+            dtypes: Those of the outputs, by name.
+
+        Returns:
+            The outputs of all strips side by side, `[..., W]`.
         """
         if self._overrides_segment():
-            logits = self.segment(images, scales=scales, flip=flip)["logits"]
-            return lambda strip: strip.crop(logits, axis=2)
-        views = self._views(images, scales, flip)
-        return lambda strip: _averaged([strip.resize(view) for view in views])
+            views = [self.segment(images, scales=scales, flip=flip)["logits"]]
+        else:
+            views = self._views(images, scales, flip)
+        return map_strips(
+            lambda strip: function(_averaged([strip.resize(view) for view in views]), strip),
+            size_of(images),
+            ops.shape(images)[0] * self.num_classes * len(views),
+            dtypes,
+        )
 
     def _overrides_segment(self) -> bool:
         """Returns whether a subclass has its own `segment`, which must then not be bypassed."""
@@ -160,15 +177,13 @@ class Segmenter(TaskModel):
         scales = self.test_time_augmentation.scales if scales is OWN_SCALES else scales
         flip = self.test_time_augmentation.flip if flip is OWN_FLIP else flip
 
-        def view(scaled: Tensor, mirrored: bool) -> Tensor:
-            mirror = functools.partial(ops.flip, axis=2) if mirrored else ops.convert_to_tensor
-            return mirror(self._coarse_logits(mirror(scaled), False)["logits"])
+        def mirrored(maps: list[Tensor]) -> list[Tensor]:
+            """Mirrors every second map, if there are flips."""
+            return [ops.flip(each, 2) if flip and n % 2 else each for n, each in enumerate(maps)]
 
-        return [
-            view(self.to_training_scale(images, zoom=scale), mirrored)
-            for scale in scales
-            for mirrored in ((False, True) if flip else (False,))
-        ]
+        scaled = [self.to_training_scale(images, zoom=scale) for scale in scales]
+        inputs = mirrored([each for each in scaled for _ in range(2 if flip else 1)])
+        return mirrored(map_in_turn(lambda x: self._coarse_logits(x, False)["logits"], inputs))
 
     def unpack(self, batch: Batch) -> tuple[Any, Any, Any]:
         """Takes `(images, masks[, weights])`, or a dict with our keys or KerasCV's."""

@@ -107,9 +107,11 @@ def resize_like_pillow(images: Tensor, size: Size) -> Tensor:
 
     Like Pillow, it resizes bilinearly across and then down, and rounds each time.
     """
-    for step in (size_of(images)[0], size[1]), (size[0], size[1]):
+    for side in size[1], size[0]:
+        # TensorFlow's kernel goes down first. Going across, it would make a float32 copy of it all.
+        turned = ops.transpose(images, (0, 2, 1, 3))
         # Halves are common, and must go up whichever way a kernel's own rounding went.
-        images = ops.floor(resize_antialiased(images, step) + 0.501)
+        images = ops.floor(resize_antialiased(turned, (side, size_of(turned)[1])) + 0.501)
     return images
 
 

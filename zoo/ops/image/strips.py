@@ -23,9 +23,9 @@ class Strip(NamedTuple):
     size: Size
     columns: Tensor | None = None
 
-    def crop(self, maps: Tensor, axis: int = -1) -> Tensor:
-        """Cuts the strip, `[..., n, ...]`, out of maps that have the image's width on `axis`."""
-        return maps if self.columns is None else ops.take(maps, self.columns, axis=axis)
+    def crop(self, maps: Tensor) -> Tensor:
+        """Cuts the strip, `[..., n]`, out of `[..., W]`."""
+        return maps if self.columns is None else ops.take(maps, self.columns, axis=-1)
 
     def resize(self, maps: Tensor) -> Tensor:
         """Computes only the strip, `[B, H, n, C]`, of float `[B, h, w, C]` resized to `size`.
