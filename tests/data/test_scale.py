@@ -113,7 +113,8 @@ def test_scoring_strip_by_strip_equals_the_whole_answer(views, monkeypatch):
     model = models.LightSegmenter(4, models.ResNetMini(), image_size=64)
     model.set_weights([each + random.normal(0, 0.05, each.shape) for each in model.get_weights()])
     image, mask = random.integers(0, 256, (75, 50, 3), np.uint8), random.integers(0, 4, (75, 50))
-    monkeypatch.setattr(strips, "_VALUES_AT_ONCE", 4 * 50 * 8)
+    monkeypatch.setattr(strips, "_MAX_VALUES_WHOLE", 0)
+    monkeypatch.setattr(strips, "_VALUES_PER_STRIP", 4 * 50 * 8)
     monkeypatch.setattr(confusion, "_PIXELS_AT_ONCE", 1000)
     evaluator = evaluation.SegmentationEvaluator(model, **views)
     sample = {"image": tf.constant(image), "mask": tf.constant(mask, tf.int32)}

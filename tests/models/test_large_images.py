@@ -19,7 +19,8 @@ IMAGES = panoptic.clip(frames=2)["image"][:, :51, :77]
 def widths(monkeypatch):
     """Makes a small image take several strips, and lists the width of each that is resized."""
     seen, resize = [], strips.resize
-    monkeypatch.setattr(strips, "_VALUES_AT_ONCE", 15_000)
+    monkeypatch.setattr(strips, "_MAX_VALUES_WHOLE", 15_000)
+    monkeypatch.setattr(strips, "_VALUES_PER_STRIP", 15_000)
     monkeypatch.setattr(strips, "resize", lambda m, size: seen.append(size[1]) or resize(m, size))
     return seen
 
@@ -78,7 +79,7 @@ def test_labels_past_255_survive_the_strips(widths):
     model = Sprout(300, Stump())
     model.head.get_layer("logits").bias.assign(1e4 * (np.arange(300) == 299))
     labels = model.labels(IMAGES[:1, :, :9])
-    assert labels.dtype == tf.int32 and np.unique(labels).tolist() == [299] and widths
+    assert labels.dtype == tf.int32 and np.unique(labels).tolist() == [299] and max(widths) == 1
 
 
 def test_a_subclass_with_its_own_segment_is_not_bypassed(widths):
@@ -105,7 +106,7 @@ def test_panoptic_segments_are_those_of_the_whole_image(name, options, widths, m
     in_strips = model.segment(IMAGES, grouping)
     assert max(widths) < 20
 
-    monkeypatch.setattr(strips, "_VALUES_AT_ONCE", 10**9)
+    monkeypatch.setattr(strips, "_MAX_VALUES_WHOLE", 10**9)
     whole = model.segment(IMAGES, grouping)
     assert min(whole["count"]) > 1
     for key, expected in whole.items():

@@ -14,7 +14,8 @@ from zoo.ops.kernels import use_portable_kernels
 from zoo.ops.loops import map_batch
 from zoo.ops.precision import dtype_of
 
-_VALUES_AT_ONCE = 2**23
+_MAX_VALUES_WHOLE = 2**26  # Up to here, strips would only cost time.
+_VALUES_PER_STRIP = 2**23
 
 
 class Strip(NamedTuple):
@@ -63,19 +64,20 @@ def map_strips(
 
     if use_portable_kernels():
         return whole()
-    width = size[1]
-    count = -(-width // (_VALUES_AT_ONCE // depth // size[0] + 1))
+    height, width = size[0], size[1]
 
     def in_strips() -> Tensors:
+        count = -(-width // (_VALUES_PER_STRIP // depth // height + 1))
         # XLA needs strips of one shape, so the last is filled up with copies of the last column.
         columns = ops.minimum(ops.arange(count * -(-width // count), dtype="int32"), width - 1)
         strips = {"columns": ops.reshape(columns, (count, -1))}
         stacks = map_batch(lambda strip: function(Strip(size, **strip)), strips, dtypes)
         return {name: _side_by_side(stack)[..., :width] for name, stack in stacks.items()}
 
-    if ops.is_tensor(count):
-        return ops.cond(count > 1, in_strips, whole)
-    return in_strips() if count > 1 else whole()
+    is_large = width > _MAX_VALUES_WHOLE // depth // height  # Their product could overflow int32.
+    if ops.is_tensor(is_large):
+        return ops.cond(is_large, in_strips, whole)
+    return in_strips() if is_large else whole()
 
 
 def _side_by_side(stack: Tensor) -> Tensor:
