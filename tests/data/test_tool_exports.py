@@ -89,7 +89,7 @@ def test_no_painted_class_is_taken_for_the_ignored_label(tmp_path):
     [
         ("2 .5 .5 .1 .1", "line 2: the class is 2, and the classes are 0 to 1"),
         ("cat .5 .5 .1 .1", "expected numbers"),
-        ("0 0,5 0,5 0,1 0,1", "points for decimals"),
+        ("0,0,5,0,5,0,1,0,1", "points for decimals"),
         ("0 .5 .5 .1 .1 93", "got 5 numbers"),
         ("0 20 15 8 8", "fractions of the image's sides"),
         ("0 nan .5 .1 .1", "fractions of the image's sides"),

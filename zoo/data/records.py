@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from zoo.data.objects import Objects
-from zoo.data.readers.images.decoder import Picture, read_image
+from zoo.data.readers.images.decoder import Half, Picture, read_image
 from zoo.data.readers.images.decoding import PLAIN, Decoding
 from zoo.data.readers.masks.decoder import INDEX, MaskEncoding, read_masks
 from zoo.errors import UserError
@@ -61,6 +61,12 @@ class Record:
     more_masks: tuple[Path, ...] = ()
     decoding: Decoding = PLAIN
     other_files: tuple[Path, ...] = ()
+
+    @property
+    def image_file(self) -> Path | None:
+        """The image's file, or None if it is packed into a larger one."""
+        image = self.image.path if isinstance(self.image, Half) else self.image
+        return image if isinstance(image, Path) else None
 
     @property
     def image_labels(self) -> tuple[int, ...]:
@@ -130,8 +136,8 @@ class Listing:
     """Holds the records of one split, as a reader finds them.
 
     Attributes:
-        categories: Each class's name, with its id if the format has ids. The objects' classes
-            are positions in this.
+        categories: Each class's name, with its id if the format has ids. The records' labels
+            and their objects' classes are positions in this.
         notes: Warnings about what was left out or assumed.
     """
 
@@ -152,6 +158,7 @@ class Dataset:
         max_depth: In metres, if the records have depth.
         vpq_windows: The lengths, in frames, over which VPQ is averaged.
         roots: The folders that hold its files, and `files` the files that no record names.
+        unused: The records of other splits, where they were listed together with these.
         notes: The readers' warnings.
         allows_overlap: Validation images may be training images, as for a GAN that samples.
     """
@@ -170,6 +177,7 @@ class Dataset:
     vpq_windows: Sequence[int] = (1, 2, 3, 4)
     roots: Sequence[Path] = ()
     files: Sequence[Path] = ()
+    unused: Sequence[Record] = ()
     notes: Sequence[str] = ()
     allows_overlap: bool = False
 

@@ -40,6 +40,7 @@ def inventory(dataset: Dataset, folder: Path | None) -> tuple[dict[str, Any], li
     roots = [r for r in dict.fromkeys(roots) if not any(other in r.parents for other in roots)]
     named = {str(path) for record in (*dataset.train, *dataset.val) for path in _files_of(record)}
     used = {os.path.abspath(path) for path in (*named, *map(str, dataset.files))}  # noqa: PTH100
+    of_others = {os.path.abspath(path) for record in dataset.unused for path in _files_of(record)}  # noqa: PTH100
     by_reason: dict[_Reason, list[str]] = collections.defaultdict(list)
     count = 0
     for root in roots:
@@ -53,7 +54,7 @@ def inventory(dataset: Dataset, folder: Path | None) -> tuple[dict[str, Any], li
         lists = (path for path in unused if is_split_list(path) and "train" not in path.name)
         listed = {name for split_list in lists for name in listed_names(split_list)}
         for path in unused:
-            reason = _reason(path, root, splits)
+            reason = _OTHER_SPLIT if str(path) in of_others else _reason(path, root, splits)
             is_labels = reason == _LABELS or re.search(LABEL_WORDS, path.parent.name, re.I)
             if reason in (_PICTURES, _LABELS) and path.stem in listed and path.stem not in stems:
                 reason = _OTHER_SPLIT

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import hashlib
 import itertools
 import os
 from collections.abc import Sequence
@@ -10,11 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from zoo import console
-from zoo.data import memo
-from zoo.data.check import masks, objects
+from zoo.data import duplicates, memo
+from zoo.data.check import leaks, masks, objects
 from zoo.data.check.findings import Findings, Problem, absent_classes, summed
 from zoo.data.clips import size_change
 from zoo.data.readers.images.decoder import read_image, reduced_jpeg, storage_of
@@ -36,8 +33,8 @@ def cached_check(dataset: Dataset, settings: object) -> dict[str, Any]:
     # YOLO's lists may lead out of the data set's folder.
     paths += (str(record.image) for record in records if isinstance(record.image, Path))
     paths += (record.objects.source for record in records if record.objects)
-    sizes = len(dataset.train), len(dataset.val)
-    key = settings, sizes, dataset.class_names, records[0].keys, dataset.things, dataset.divisor
+    split = len(dataset.train), [record.name for record in dataset.val], dataset.notes
+    key = settings, split, dataset.class_names, records[0].keys, dataset.things, dataset.divisor
     return memo.cached_json(
         [key, dataset.ignore_label, dataset.max_depth, memo.fingerprint(dict.fromkeys(paths))],
         lambda: check_dataset(dataset),
@@ -82,7 +79,7 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
             own = {record: findings[record] for record in records}
             splits[split]["bad_boxes"] = summed(own.values()).entries.get("bad", [])
             problems += objects.object_warnings(split, own, dataset.max_objects)
-    problems += _repeats(dataset.val) + _overlap(dataset, findings)
+    problems += _repeats(dataset.val) + leaks.problems(dataset, findings)
     problems += _darkness(findings) + _bands(findings)
     problems += [Problem("warning", note) for note in dataset.notes]
     return {"splits": splits, "problems": [dataclasses.asdict(problem) for problem in problems]}
@@ -118,7 +115,7 @@ def _inspect_image(record: Record, findings: Findings, is_large: bool) -> None:
         findings.size = image.shape[:2]
         findings.is_deep = storage.is_deep and record.decoding.value_range is None
         findings.totals["further bands"] = storage.extra_bands * (record.decoding.bands is None)
-    findings.digest = hashlib.sha256(np.ascontiguousarray(image).data).digest()
+    findings.digest = duplicates.pixel_digest(image)
     findings.brightest = int(image.max())
 
 
@@ -163,17 +160,3 @@ def _repeats(records: Sequence[Record]) -> list[Problem]:
     repeated = [name for name, count in uses.items() if count > 1]
     message = f"The validation split lists {first_few(repeated)} twice. Remove the repeats."
     return [Problem("warning", message)] if repeated else []
-
-
-def _overlap(dataset: Dataset, findings: dict[Record, Findings]) -> list[Problem]:
-    if dataset.allows_overlap:
-        return []
-    trained_on = {findings[record].digest for record in dataset.train} - {None}
-    shared = [record.name for record in dataset.val if findings[record].digest in trained_on]
-    verb = "is" if len(shared) == 1 else "are"
-    message = (
-        f"{len(shared)} of the {len(dataset.val)} validation images {verb} in the training split "
-        f"too ({first_few(shared)}), so the scores will be too high. --set data.exclude_val=true "
-        "leaves out training images that have a validation image's name."
-    )
-    return [Problem("warning", message)] if shared else []

@@ -18,9 +18,8 @@ from zoo.data.readers.exports.base import ExportedObjects
 from zoo.data.readers.json_files import begins_with
 from zoo.data.readers.layout.finding import spellings
 from zoo.data.readers.layout.guessing import FileIndex
-from zoo.data.readers.layout.pairing import SplitFiles
+from zoo.data.readers.layout.pairing import PairedReader, SplitFiles
 from zoo.data.readers.layout.similarity import is_mask_of
-from zoo.data.readers.layout.split_lists import with_split_lists
 from zoo.data.readers.masks.instance_masks import InstanceMasks
 from zoo.data.readers.masks.mask_folders import MASKS
 from zoo.data.readers.objects.coco import CocoObjects
@@ -33,7 +32,7 @@ from zoo.data.readers.tfrecords.model_garden import ModelGardenObjects
 from zoo.data.records import Dataset, Listing, Record
 from zoo.data.sources.base import DataSource, Request, register_source
 from zoo.data.sources.locating import Format, locate
-from zoo.data.sources.splitting import Splits, notes_of, stored_name
+from zoo.data.sources.splitting import Splits, notes_of
 from zoo.errors import UserError, first_few
 
 _log = logging.getLogger(__name__)
@@ -63,17 +62,17 @@ def open_objects(config: DetectionData, location: Path | str | Source, request: 
         tfds.refuse_masks(masks)  # Before a download of many gigabytes.
         location = tfds.prepared_folder(location.removeprefix("tfds:"))
     source = _find(location, config, masks)
-    splits = Splits(source.splits(), config, source.root)
+    splits = _splits(source, config, masks)
     chosen = splits.stored_names(train=request.train, val=request.val)
-    listings = {name: source.listing(name, masks) for name in dict.fromkeys(chosen.values())}
+    listings = {name: splits.listing(name) for name in chosen.values()}
     for name in [] if categories else splits.present():  # So that no mode has other classes.
         with contextlib.suppress(UserError):
-            listings[name] = listings.get(name) or source.listing(name, masks)
+            listings[name] = splits.listing(name)
     extras, roots = [], [source.root]
     for extra in config.extra_train if request.train else []:
         other = _find(extra.dir, config, masks)
-        name = stored_name(extra.split, other.splits(), other.root)
-        extras.append((other.listing(name, masks), extra.repeat))
+        own = _splits(other, config, masks)
+        extras.append((own.listing(own.stored_name(extra.split)), extra.repeat))
         roots.append(other.root)
     others = [name for listing, _ in extras for name in listing.categories]
     classes = _classes(list(listings.values()), source, config, categories, others)
@@ -87,14 +86,16 @@ def open_objects(config: DetectionData, location: Path | str | Source, request: 
         records["train"] += _renumbered(listing, names, config) * repeat
     used = [listings[name] for name in chosen.values()] + [listing for listing, _ in extras]
     return Dataset(
-        f"{source.name} layout in {source.root}",
+        f"{source.name} layout in {source.root}{splits.remark}",
         names,
         records.get("train", []),
         records.get("val", []),
         category_ids=list(classes.values()),
         max_objects=config.max_objects,
         roots=roots,
-        notes=notes_of(used),
+        files=splits.files,
+        unused=splits.unused,
+        notes=[*_notes(source), *notes_of(used)],
     )
 
 
@@ -105,9 +106,10 @@ def open_every_split(config: DetectionData) -> tuple[Dataset, dict[str, list[Rec
     """Returns the boxes in `config.dir` as one training set, and the records of each split."""
     assert config.dir is not None
     source, listings, failures = _find(remote.pull(config.dir), config), {}, {}
-    for name in source.splits():
+    stored = _splits(source, config, False)
+    for name in stored.names:
         try:
-            listings[name] = source.listing(name, False)
+            listings[name] = stored.listing(name)
         except UserError as error:
             failures[name] = error
     for name, failure in failures.items():
@@ -126,7 +128,7 @@ def open_every_split(config: DetectionData) -> tuple[Dataset, dict[str, list[Rec
         [],
         category_ids=list(classes.values()),
         roots=[source.root],
-        notes=notes_of(listings.values()),
+        notes=[*_notes(source), *notes_of(listings.values())],
     )
     return whole, splits
 
@@ -178,16 +180,19 @@ def label_formats(
 
 def _find(location: Path | Source, config: DetectionData, masks: bool = False) -> Source:
     if not isinstance(location, Path):
-        source = location
-    else:
-        known = functools.partial(recognise, class_names=config.class_names, needs_masks=masks)
-        formats = label_formats(config.class_names, needs_masks=masks)
-        source = locate(location, config, known, formats, _EXPECTED)
-    if isinstance(source, tfds.TfdsObjects | ModelGardenObjects):
-        return source
-    return with_split_lists(
-        source, config, lambda: source.listing(source.splits()[0], False).records
-    )
+        return location
+    known = functools.partial(recognise, class_names=config.class_names, needs_masks=masks)
+    formats = label_formats(config.class_names, needs_masks=masks)
+    return locate(location, config, known, formats, _EXPECTED)
+
+
+def _splits(source: Source, config: DetectionData, masks: bool) -> Splits:
+    implied = source.implied_splits() if isinstance(source, PairedReader) else ()
+    return Splits(source.root, source.splits(), lambda n: source.listing(n, masks), config, implied)
+
+
+def _notes(source: Source) -> tuple[str, ...]:
+    return source.notes if isinstance(source, PairedReader) else ()
 
 
 def _classes(

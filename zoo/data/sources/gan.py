@@ -3,14 +3,16 @@
 from pathlib import Path
 
 from zoo.config.sections.data import GanData
+from zoo.data.holdout import hold_out
 from zoo.data.readers.images import folders
 from zoo.data.readers.images.decoder import is_image
 from zoo.data.readers.layout.finding import entries, spellings, subfolders
+from zoo.data.readers.layout.pairing import WHOLE
 from zoo.data.readers.tfrecords import tfds
-from zoo.data.records import Dataset, Record
+from zoo.data.records import Dataset, Listing, Record
 from zoo.data.sources import picture_pairs
 from zoo.data.sources.base import DataSource, Request, register_source
-from zoo.data.sources.splitting import hold_out, shuffled, stored_name
+from zoo.data.sources.splitting import Splits, shuffled
 from zoo.errors import UserError
 
 _SPLITS = ("train", "val", "test")
@@ -33,17 +35,19 @@ def _read(config: GanData, location: Path | str, request: Request) -> Dataset:
         location = tfds.prepared_folder(location.removeprefix("tfds:"), tfds.image_classes)
     source = _Source(location, kind, config)
     training = source.sets(config.train_split, may_be_whole=config.train_split == "train")
-    wanted = ("val", "test") if config.val_split == "val" else (config.val_split,)
+    wanted = (source.val_split, "test") if config.val_split == "val" else (config.val_split,)
     names = [name for split in wanted for name in spellings(split, source.splits)]
     if names or config.val_split != "val":
         validation = source.sets([*names, config.val_split][0])
     elif kind == "images":
         validation = training
     else:
-        parts = [hold_out(records, location) for records in training]
+        parts = [hold_out(records, config, location) for records in training]
         training, validation = [kept for kept, _ in parts], [held for _, held in parts]
     for extra in config.extra_train:
-        named = config.model_copy(update={"class_names": source.class_names})
+        named = config.model_copy(
+            update={"class_names": source.class_names, "train_split": extra.split}
+        )
         more = _Source(extra.dir, kind, named).sets(extra.split, extra.split == "train")
         training = [own + added * extra.repeat for own, added in zip(training, more, strict=True)]
     validation = list(map(shuffled, validation))  # The first so many are then a fair sample.
@@ -52,7 +56,8 @@ def _read(config: GanData, location: Path | str, request: Request) -> Dataset:
         validation = [folders.paired_up(validation[0], validation[1], min(map(len, validation)))]
     train, val = training[0] if request.train else [], validation[0] if request.val else []
     roots = [location, *(extra.dir for extra in config.extra_train)]
-    return Dataset(f"{kind} in {location}", source.class_names, train, val, roots=roots)
+    description = f"{kind} in {location}{source.found.remark if source.found else ''}"
+    return Dataset(description, source.class_names, train, val, roots=roots)
 
 
 SOURCE = register_source(DataSource(GanData, _read, lambda request: request.pictures))
@@ -79,22 +84,39 @@ class _Source:
             is_divided = spellings(config.train_split, names) and (len(known) > 1 or not others)
             self.splits = names if is_divided or config.train_split != "train" else []
         self.class_names = self._class_names(config) if config.conditional else []
+        self.found = self._found(config)
+        self.val_split = self.found.val_split if self.found else "val"
+        if self.found and self.found.remark:
+            self.splits = self.found.names
 
     def sets(self, split: str, may_be_whole: bool = False) -> list[list[Record]]:
         """Returns one list of records, or for two domains the sources and the targets."""
         split = [*spellings(split, self.splits), split][0]
         if self._tfds:
             return [self._tfds.records(split, with_labels=bool(self.class_names))]
-        if self._split_files:
-            name = stored_name(split, self.splits, self._root)
-            return [picture_pairs.records_of(self._split_files[name], self._reverse)]
+        if self.found and (self.splits or may_be_whole):
+            return [list(self.found.listing(self.found.stored_name(split)).records)]
         if self._kind == "domains":
             sides = "BA" if self._reverse else "AB"
             return [folders.by_class(self._root / f"{split}{side}", []) for side in sides]
-        folder = self._root if may_be_whole and not self.splits else self._root / split
+        return [self._images_in(self._root / split)]
+
+    def _found(self, config: GanData) -> Splits | None:
+        """Returns the splits of pairs in two files, or of a folder without split folders."""
+
+        def read(split: str) -> Listing:
+            if self._split_files:
+                return Listing(picture_pairs.records_of(self._split_files[split], self._reverse))
+            return Listing(self._images_in(self._root), dict.fromkeys(self.class_names))
+
+        if not self._split_files and (self.splits or self._tfds or self._kind == "domains"):
+            return None
+        return Splits(self._root, self.splits or [WHOLE], read, config)
+
+    def _images_in(self, folder: Path) -> list[Record]:
         if self._kind == "pairs":
-            return [folders.side_by_side(folder, self._reverse)]
-        return [folders.by_class(folder, self.class_names)]
+            return folders.side_by_side(folder, self._reverse)
+        return folders.by_class(folder, self.class_names)
 
     def _class_names(self, config: GanData) -> list[str]:
         if self._tfds:

@@ -1,11 +1,10 @@
 """Finds a folder's images and labels: by the user's patterns, a known layout, or a look at them."""
 
 import dataclasses
-import logging
 import os
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Generic, TypeVar
+from pathlib import Path, PurePosixPath
+from typing import Generic, TypeVar, cast
 
 from zoo.config.sections.data import PairedData
 from zoo.data.readers.layout.finding import (
@@ -17,9 +16,7 @@ from zoo.data.readers.layout.finding import (
 )
 from zoo.data.readers.layout.guessing import FileIndex, Fits, Pairing
 from zoo.data.readers.layout.pairing import LabelKind, PairedReader, SplitFiles, match_split_files
-from zoo.errors import UserError
-
-_log = logging.getLogger(__name__)
+from zoo.errors import UserError, first_few
 
 Reader = TypeVar("Reader", bound=OnDisk, covariant=True)
 _MAX_OFFERED = 5
@@ -72,13 +69,14 @@ def locate(
         if isinstance(error, SeveralDatasetsError) or len(pairings) != 1:
             raise _error(str(error), folder, pairings) from None
     (pairing,) = pairings
-    _log.warning(
-        "This layout is not a known one. Its files pair up in one way only, so it is read as %s",
-        pairing.flags,
-    )
     source = _open(directory, pairing.images, pairing.labels, formats)
-    assert source is not None
-    return source
+    assert isinstance(source, PairedReader)
+    labels = first_few(dict.fromkeys(f"{PurePosixPath(name).parent}/" for name in pairing.pairs), 3)
+    note = (
+        f"The labels are taken from {labels}. This layout is not a known one, but its files pair "
+        f"up in one way only, so it is read as {pairing.flags}"
+    )
+    return cast(Reader, dataclasses.replace(source, notes=(note,)))
 
 
 def layout_error(head: str, directory: Path, formats: Sequence[Format[OnDisk]] = ()) -> UserError:

@@ -7,13 +7,13 @@ from pathlib import Path
 from zoo.config.sections.data import PanopticData, VideoData
 from zoo.data.readers.layout.finding import NoDataError, find_dataset
 from zoo.data.readers.panoptic import LAYOUTS, Layout
-from zoo.data.records import SEGMENT_KEYS, Dataset, Record
+from zoo.data.records import SEGMENT_KEYS, Dataset, Listing, Record
 from zoo.data.sources import detection as object_sources
 from zoo.data.sources import painting
 from zoo.data.sources.base import DataSource, Request, register_source
-from zoo.data.sources.descriptions import describe
+from zoo.data.sources.descriptions import LabelDescription, describe
 from zoo.data.sources.locating import Format, layout_error, locate
-from zoo.data.sources.splitting import Splits, stored_name
+from zoo.data.sources.splitting import Splits, notes_of
 from zoo.errors import UserError
 
 _Reader = Layout | object_sources.Source
@@ -43,10 +43,11 @@ def _open_layout(config: PanopticData, layout: Layout, request: Request) -> Data
     if config.crowds_as_objects:
         raise UserError(f"{layout.root} has panoptic labels. Leave data.crowds_as_objects out.")
     description = describe(config, layout.root, layout.default_description())
-    roles, roots = Splits(layout.splits(), config, layout.root), [layout.root]
+    roles, roots = _splits(layout, description, config), [layout.root]
     splits: dict[str, list[Record]] = {"train": [], "val": []}
-    for role, name in roles.stored_names(train=request.train, val=request.val).items():
-        splits[role] = roles.part(role, layout.records(name, description))
+    chosen = roles.stored_names(train=request.train, val=request.val)
+    for role, name in chosen.items():
+        splits[role] = roles.part(role, roles.listing(name).records)
     for extra in config.extra_train if request.train else []:
         if not isinstance(other := _find(extra.dir, config), Layout):
             raise UserError(
@@ -62,14 +63,14 @@ def _open_layout(config: PanopticData, layout: Layout, request: Request) -> Data
                 f"{other.root} has other classes, things or another ignored label than "
                 f"{layout.root}. Sets in data.extra_train must be labelled alike."
             )
-        name = stored_name(extra.split, other.splits(), other.root)
-        splits["train"] += other.records(name, own) * extra.repeat
+        more = _splits(other, own, config)
+        splits["train"] += list(more.listing(more.stored_name(extra.split)).records) * extra.repeat
 
     records = [record for split in splits.values() for record in split]
     has_depth = request.depth and any("depth" in record.keys for record in records)
     splits = {name: [_with_depth(r, has_depth) for r in split] for name, split in splits.items()}
     return Dataset(
-        f"{layout.name} layout in {layout.root}",
+        f"{layout.name} layout in {layout.root}{roles.remark}",
         description.class_names,
         splits["train"],
         splits["val"],
@@ -80,8 +81,18 @@ def _open_layout(config: PanopticData, layout: Layout, request: Request) -> Data
         max_depth=description.max_depth if has_depth else None,
         vpq_windows=description.vpq_windows,
         roots=roots,
-        files=layout.documents(),
+        files=[*layout.documents(), *roles.files],
+        unused=roles.unused,
+        notes=notes_of(map(roles.listing, chosen.values())),
     )
+
+
+def _splits(layout: Layout, description: LabelDescription, config: PanopticData) -> Splits:
+    def read(split: str) -> Listing:
+        classes = dict.fromkeys(description.class_names)
+        return Listing(layout.records(split, description), classes)
+
+    return Splits(layout.root, layout.splits(), read, config)
 
 
 def _find(directory: Path, config: PanopticData) -> _Reader:

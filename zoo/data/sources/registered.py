@@ -13,7 +13,9 @@ Opener = TypeVar("Opener", bound=Callable[[Any], Dataset])
 
 _PREFIX = "own:"
 # What holds for any `Dataset`. The other settings say how our readers are to read.
-_SETTINGS = {"dataset", "image_size", "buckets", "exclude_val", "channels", "vpq_windows"}
+_SETTINGS = {
+    *("dataset", "image_size", "buckets", "exclude_val", "split_rules", "channels", "vpq_windows")
+}
 
 _openers: Registry[Callable[[Any], Dataset]] = Registry("data set")
 

@@ -1,28 +1,30 @@
 """Opens a data set for semantic segmentation: of masks in any layout, or of painted objects."""
 
 import dataclasses
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 
 from zoo.config.sections.data import SegmentationData
 from zoo.data.readers.layout.finding import find_dataset
 from zoo.data.readers.layout.similarity import is_mask_of
-from zoo.data.readers.layout.split_lists import with_split_lists
 from zoo.data.readers.masks import voc
 from zoo.data.readers.masks.decoder import INDEX, MaskEncoding
 from zoo.data.readers.masks.mask_folders import MASKS, MaskFolders
 from zoo.data.readers.masks.mask_survey import Survey, by_colors, look_like_instances
-from zoo.data.readers.panoptic.cityscapes import CityscapesMasks
+from zoo.data.readers.panoptic.cityscapes import (
+    CityscapesFiles,
+    CityscapesMasks,
+    is_cityscapes_mask,
+)
 from zoo.data.records import Dataset, Listing, Record
 from zoo.data.sources import detection as object_sources
 from zoo.data.sources import painting
 from zoo.data.sources.ambiguous_masks import check_for_other_masks
 from zoo.data.sources.base import DataSource, Request, register_source, without
-from zoo.data.sources.descriptions import named_classes
+from zoo.data.sources.descriptions import CITYSCAPES_CLASSES, named_classes
 from zoo.data.sources.downloads import downloaded
 from zoo.data.sources.locating import Format, locate
-from zoo.data.sources.splitting import Splits, notes_of, stored_name
+from zoo.data.sources.splitting import Splits, notes_of
 from zoo.errors import UserError, first_few
 
 Source = voc.VocFolder | CityscapesMasks | MaskFolders
@@ -50,9 +52,8 @@ def _open_masks(config: SegmentationData, root: Path, request: Request) -> Datas
         if config.colors or config.mask_format != "auto":
             raise UserError(f"{source.root} has no mask files for data.colors or data.mask_format.")
         return painting.open_painted(config, source, ("mask",), request)
-    divided = with_split_lists(source, config, lambda: source.listing(source.splits()[0]).records)
-    listing = functools.cache(divided.listing)
-    splits = Splits(divided.splits(), config, source.root)
+    splits = _splits(source, config)
+    listing = splits.listing
     chosen = splits.stored_names(train=request.train, val=request.val)
     # Over both splits, used or not, so that the classes do not depend on the mode.
     surveyed = [r for name in splits.present() for r in listing(name).records]
@@ -61,6 +62,7 @@ def _open_masks(config: SegmentationData, root: Path, request: Request) -> Datas
         role: splits.part(role, _encoded(listing(name), encoding)) for role, name in chosen.items()
     }
     roots, notes = [source.root], [*notes_of(map(listing, chosen.values())), *doubts]
+    notes += source.notes if isinstance(source, MaskFolders) else ()
     for extra in config.extra_train if request.train else []:
         other = _find(extra.dir, config)
         if not isinstance(other, Source):
@@ -70,7 +72,8 @@ def _open_masks(config: SegmentationData, root: Path, request: Request) -> Datas
                 f"{other.root} has the classes {listed.names}, and the main data set has "
                 f"{class_names}. Sets in data.extra_train must number their classes alike."
             )
-        more = other.listing(stored_name(extra.split, other.splits(), other.root))
+        stored = _splits(other, config)
+        more = stored.listing(stored.stored_name(extra.split))
         named = config.model_copy(update={"class_names": class_names})
         own, *_ = _encoding_and_names(named, other, more.records)
         if own.kind == "binary" != encoding.kind and len(class_names) > 2:
@@ -81,14 +84,21 @@ def _open_masks(config: SegmentationData, root: Path, request: Request) -> Datas
         records["train"] += _encoded(more, own) * extra.repeat
         roots, notes = [*roots, other.root], [*notes, *more.notes]
     return Dataset(
-        f"{divided.name} layout in {source.root}",
+        f"{source.name} layout in {source.root}{splits.remark}",
         class_names,
         records.get("train", []),
         records.get("val", []),
         ignore_label=config.ignore_label,
         roots=roots,
+        files=splits.files,
+        unused=splits.unused,
         notes=notes,
     )
+
+
+def _splits(source: Source, config: SegmentationData) -> Splits:
+    implied = source.implied_splits() if isinstance(source, MaskFolders) else ()
+    return Splits(source.root, source.splits(), source.listing, config, implied)
 
 
 def _find(directory: Path, config: SegmentationData) -> Source | object_sources.Source:
@@ -101,13 +111,18 @@ def _find(directory: Path, config: SegmentationData) -> Source | object_sources.
         )
 
     formats: list[Format[Source | object_sources.Source]] = [
+        Format(MASKS, lambda _, path: is_cityscapes_mask(path), MaskFolders),
         Format(MASKS, is_mask_of, MaskFolders),
         *object_sources.label_formats(None, needs_masks=True),
     ]
     source = locate(directory, config, recognise, formats, _EXPECTED)
-    if isinstance(source, MaskFolders) and not config.images:
+    if not isinstance(source, MaskFolders):
+        return source
+    if not config.images:
         check_for_other_masks(source)
-    return source
+    count = config.num_classes or len(config.class_names or CITYSCAPES_CLASSES)
+    is_plain = count == len(CITYSCAPES_CLASSES) and not config.colors
+    return (is_plain and CityscapesFiles.of(source, config.ignore_label)) or source
 
 
 def _encoded(listing: Listing, encoding: MaskEncoding) -> list[Record]:

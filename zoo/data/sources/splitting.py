@@ -1,47 +1,146 @@
-"""Finds the splits that the settings name, and makes a validation split where there is none."""
+"""Gives every task its splits: those that a reader lists, those that only show, or a new one."""
 
 import contextlib
-import hashlib
+import functools
 import logging
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
-from zoo.config.sections.data import DataConfig
-from zoo.data.readers.layout.finding import full_split_name, spellings, subfolders
+from zoo.config.sections.data import DataConfig, DetectionData, SegmentationData
+from zoo.data.holdout import hold_out, name_hash
+from zoo.data.readers.json_files import read_as
+from zoo.data.readers.layout.dividing import divide
+from zoo.data.readers.layout.finding import entries, full_split_name, spellings, subfolders
+from zoo.data.readers.layout.pairing import WHOLE
+from zoo.data.readers.layout.split_lists import Division, SplitLists
+from zoo.data.readers.layout.split_names import kind_of, split_name_in
+from zoo.data.readers.objects.voc_objects import parse_xml
+from zoo.data.readers.tables import read_rows
 from zoo.data.records import Listing, Record
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 
 _log = logging.getLogger(__name__)
 
-_SHARE = 0.2
+_LIKE_VAL = ("val", "dev", "eval", "holdout")
+_PARSERS: dict[str, Callable[[Path], object]] = {
+    ".csv": read_rows,
+    ".json": lambda path: read_as(path, object),
+    ".xml": parse_xml,
+}
 
 
 class Splits:
-    """Decides which of the stored splits, `names`, are used for "train" and for "val"."""
+    """Finds a data set's splits, and decides which are used for "train" and for "val".
 
-    def __init__(self, names: Collection[str], config: DataConfig, root: Path) -> None:
-        self._names, self._root = names, root
-        self._holds_out = config.val_split == "val" and not spellings("val", names)
-        val = config.train_split if self._holds_out else config.val_split
+    Args:
+        stored: The splits that the reader knows of. `read` lists one of them.
+        implied: Those of them that a reader finds by looking further, as `split_rules` 1 does not.
+
+    Attributes:
+        names: The splits. Where lists, a column or paths divide a stored split, its parts.
+        val_split: That of the settings, or `dev`, `eval` or `holdout` where the data has no `val`.
+    """
+
+    def __init__(
+        self,
+        root: Path,
+        stored: Sequence[str],
+        read: Callable[[str], Listing],
+        config: DataConfig,
+        implied: Collection[str] = (),
+    ) -> None:
+        self._root, self._config, self._read = root, config, functools.cache(read)
+        looks_further = config.split_rules > 1  # A run keeps the split that it was started with.
+        stored = [name for name in stored if looks_further or name not in implied] or stored
+        self._whole = _undivided(stored, config)
+        division = self._divided(stored) if looks_further else self._divided_by_nearby_lists(stored)
+        self._division = division or Division("", {})
+        self.names = [name for name in stored if not division or name != self._whole]
+        self.names += self._division.splits
+        kinds = _LIKE_VAL if looks_further else ()
+        like_val = [name for kind in kinds for name in self.names if kind_of(name) == kind]
+        is_missing = config.val_split == "val" and not spellings("val", self.names)
+        self._holds_out = is_missing and not (like_val and len(self.names) > 1)
+        self.val_split = like_val[0] if is_missing and not self._holds_out else config.val_split
+        val = config.train_split if self._holds_out else self.val_split
         self._asked = {"train": config.train_split, "val": val}
+        self._sides: tuple[list[Record], list[Record]] | None = None
+
+    @property
+    def remark(self) -> str:
+        """Says what divides the data, for its description. It is empty if the reader knew."""
+        return f" (split by {self._division.by})" if self._division.splits else ""
+
+    @property
+    def files(self) -> Sequence[Path]:
+        """The tables that the splits were read from."""
+        return self._division.files
+
+    @property
+    def unused(self) -> list[Record]:
+        """The records that were listed, and belong to neither the training nor the validation."""
+        used = self.present()
+        parts = (part for name, part in self._division.splits.items() if name not in used)
+        return [record for part in parts for record in part.records]
+
+    def listing(self, name: str) -> Listing:
+        return self._division.splits.get(name) or self._read(name)
+
+    def stored_name(self, split: str) -> str:
+        """Returns the name under which the data stores `split`.
+
+        An undivided data set serves as "train" and as "all", and as "test" if its folder is called
+        so. But a lone "val" or "test" is not "train".
+        """
+        names = self.names
+        if (
+            self._whole
+            and self._division.splits
+            and split in (WHOLE, self._whole)
+            and split not in names
+        ):
+            return self._whole
+        has_parts = spellings("train", names) or spellings("val", names)
+        if split == "train" and "trainval" in names and not has_parts:
+            return "trainval"
+        is_for_scores = spellings("val", names) or spellings("test", names)
+        is_whole = split == WHOLE or (split == "train" and not is_for_scores)
+        is_whole |= names == [WHOLE] and bool(spellings(split, [self._root.absolute().name]))
+        if len(names) == 1 and is_whole:
+            return names[0]
+        if not spellings(split, names):
+            self._passed_over(split)
+        return full_split_name(split, names, self._root)
 
     def stored_names(self, *, train: bool, val: bool) -> dict[str, str]:
+        """Returns the split for each role that is asked for, and says which others are not used."""
         roles = ["train"] * train + ["val"] * val
         if self._holds_out and roles == ["val"]:
             _log.warning(
                 "%s has no validation split, so only the fifth that training holds out is scored. "
                 "--set data.val_split=%s scores every image.",
                 self._root,
-                "all" if len(self._names) == 1 else self._asked["train"],
+                WHOLE if len(self.names) == 1 else self._asked["train"],
             )
-        return {role: stored_name(self._asked[role], self._names, self._root) for role in roles}
+        chosen = {role: self.stored_name(self._asked[role]) for role in roles}
+        for name in self.names if train and val else ():
+            part = self._division.splits.get(name)
+            if name not in chosen.values() and (part or kind_of(name) not in (None, "train")):
+                size = f" ({counted(len(part.records), 'image')})" if part else ""
+                _log.info(
+                    "The split %s%s is not used. --set data.val_split=%s scores it.",
+                    name,
+                    size,
+                    name,
+                )
+        return chosen
 
     def present(self) -> list[str]:
         """Returns the stored names of the training and validation splits that exist."""
         stored = []
         for split in self._asked.values():
-            with contextlib.suppress(UserError):
-                stored.append(stored_name(split, self._names, self._root))
+            with contextlib.suppress(UserError):  # `stored_names` raises it, if it matters.
+                stored.append(self.stored_name(split))
         return list(dict.fromkeys(stored))
 
     def part(self, role: str, records: Sequence[Record]) -> list[Record]:
@@ -50,86 +149,81 @@ class Splits:
             raise UserError(f"The {role} split in {self._root} has no images. Check the folder.")
         if not self._holds_out:
             return list(records)
-        training, validation = hold_out(records, self._root)
+        if self._sides is None:
+            self._warn_of_unread_validation(records)
+            self._sides = hold_out(records, self._config, self._root)
+        training, validation = self._sides
         if role == "train":
-            for folder in self._root, *subfolders(self._root):
-                for name in spellings("val", [path.name for path in subfolders(folder)]):
-                    if not any(Path(str(r.image)).is_relative_to(folder / name) for r in records):
-                        _log.warning("%s is not used: no labels were found for it.", folder / name)
-            if 1 < len(self._names) < 5:
-                _log.info("The splits are %s; data.val_split can name one.", ", ".join(self._names))
             _log.info(
                 "There is no validation split, so %d of the %d images are held out, the same ones "
                 "each time. --set data.val_split=train trains and scores on all.",
                 len(validation),
                 len(records),
             )
-        return training if role == "train" else validation
+        return list(training if role == "train" else validation)
+
+    def _divided(self, stored: Sequence[str]) -> Division | None:
+        if self._whole is None:
+            return None
+        division = divide(self._root, self._whole, self._read(self._whole), self._config)
+        others = {kind_of(name) or name for name in stored if name != self._whole}
+        is_new = division and others.isdisjoint(kind_of(name) or name for name in division.splits)
+        return division if is_new else None
+
+    def _divided_by_nearby_lists(self, stored: Sequence[str]) -> Division | None:
+        is_named = any(spellings(usual, stored) for usual in ("train", "val", "test"))
+        has_lists = isinstance(self._config, DetectionData | SegmentationData)
+        if len(stored) != 1 or is_named or not has_lists:
+            return None
+        whole = self._read(stored[0])
+        is_packed = any(record.image_file is None for record in whole.records)
+        return None if is_packed else SplitLists(self._root, whole, self._config).divide()
+
+    def _warn_of_unread_validation(self, records: Sequence[Record]) -> None:
+        images = {record.image_file.parent for record in records if record.image_file}
+        used = {folder for parent in images for folder in (parent, *parent.parents)}
+        folders = [
+            folder / name
+            for folder in (self._root, *subfolders(self._root))
+            for name in spellings("val", [path.name for path in subfolders(folder)])
+        ]
+        sources = {Path(record.objects.source) for record in records if record.objects}
+        suffixes = {".csv"} if records[0].image_labels else {path.suffix for path in sources}
+        files = self._passed_over("val", suffixes, {*sources, *self.files})
+        for path in [path for path in (*folders, *files) if path not in used][:3]:
+            _log.warning("%s is not used: no labels were found for it.", path)
+
+    def _passed_over(
+        self, split: str, suffixes: Collection[str] = _PARSERS, used: Collection[Path] = ()
+    ) -> list[Path]:
+        """Returns the files that are named after a missing split, and raises their damage.
+
+        A reader knows its files by their content, so it takes a damaged one for something else.
+        """
+        kind, paths = kind_of(split), []
+        for folder in (self._root, *subfolders(self._root)) if kind and suffixes else ():
+            for path in [path for path in entries(folder) if path.suffix in suffixes][:20]:
+                named = split_name_in(str(path.relative_to(self._root)))
+                if named and named.kind == kind and path.suffix in _PARSERS and path not in used:
+                    _PARSERS[path.suffix](path)
+                    paths.append(path)
+        return paths
 
 
-def stored_name(split: str, names: Collection[str], root: Path) -> str:
-    """Returns the name under which the data stores `split`.
-
-    An undivided data set serves as "train" and as "all", but a lone "val" or "test" is not "train".
-    """
-    if (
-        split == "train"
-        and "trainval" in names
-        and not spellings("train", names) + spellings("val", names)
-    ):
-        return "trainval"
-    is_for_scores = spellings("val", names) or spellings("test", names)
-    is_whole = len(names) == 1 and (split == "all" or (split == "train" and not is_for_scores))
-    return next(iter(names)) if is_whole else full_split_name(split, names, root)
+def _undivided(stored: Sequence[str], config: DataConfig) -> str | None:
+    """Returns the stored split that may hold several: one without a name, or else "train"."""
+    if len(stored) == 1:
+        return None if spellings("val", stored) or spellings("test", stored) else stored[0]
+    if WHOLE in stored:  # A reader has recognised only some of the splits' names.
+        return WHOLE
+    training = spellings(config.train_split, stored)
+    return training[0] if len(training) == 1 and not spellings(config.val_split, stored) else None
 
 
 def notes_of(listings: Iterable[Listing]) -> list[str]:
     return list(dict.fromkeys(note for listing in listings for note in listing.notes))
 
 
-def hold_out(records: Sequence[Record], root: object) -> tuple[list[Record], list[Record]]:
-    """Returns training and validation records, about four to one.
-
-    Neighbouring frames are nearly the same picture, so clips stay whole, and of a single clip the
-    end is held out. Otherwise a name decides its side, which new files then do not change.
-    Each class of two images or more is on both sides.
-    """
-    if len(records) < 2:
-        raise UserError(f"{root} has too few images to hold any out. Set data.val_split to train.")
-    groups: dict[str, list[Record]] = {}
-    for record in records:
-        groups.setdefault(record.clip or _original(record), []).append(record)
-    if len(groups) == 1:
-        kept = len(records) - max(round(_SHARE * len(records)), 1)
-        return list(records[:kept]), list(records[kept:])
-
-    hashes = {key: _name_hash(_original(group[0])) for key, group in groups.items()}
-    by_class: dict[int | None, dict[str, float]] = {}
-    for key, group in groups.items():
-        by_class.setdefault(group[0].label, {})[key] = hashes[key]
-    held = {key for own in by_class.values() for key in _lowest(own)} or set(_lowest(hashes))
-    return (
-        [record for key, group in groups.items() if key not in held for record in group],
-        [record for key, group in groups.items() if key in held for record in group],
-    )
-
-
 def shuffled(records: Sequence[Record]) -> list[Record]:
     """Shuffles records into an order that depends only on their names."""
-    return sorted(records, key=lambda record: _name_hash(record.name))
-
-
-def _lowest(hashes: dict[str, float]) -> list[str]:
-    """Returns the keys whose hash is below the held-out share: at least one, and never all."""
-    count = min(max(sum(value < _SHARE for value in hashes.values()), 1), len(hashes) - 1)
-    return sorted(hashes, key=hashes.__getitem__)[:count]
-
-
-def _original(record: Record) -> str:
-    """Returns the name that Roboflow's augmented copies of an image share."""
-    return record.name.partition(".rf.")[0]
-
-
-def _name_hash(name: str) -> float:
-    digest = hashlib.sha256(name.encode(errors="backslashreplace")).digest()
-    return int.from_bytes(digest[:4]) / 2**32
+    return sorted(records, key=lambda record: name_hash(record.name))

@@ -2,29 +2,33 @@
 
 import dataclasses
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from zoo.data.readers.images.decoder import is_image
-from zoo.data.readers.layout.finding import entries, files_below, is_run, spellings, subfolders
-from zoo.data.records import Record
+from zoo.data.readers.layout.finding import entries, files_below, is_run, subfolders
+from zoo.data.readers.layout.pairing import HOLDOUT, SPLIT
+from zoo.data.records import Listing, Record
 from zoo.errors import UserError, first_few
 
 _OF_OTHER_TASKS = {"annotations", "imagesets", "jpegimages", "labels", "masks"}
 
 
-class LabelledSplit(NamedTuple):
-    """Holds one split's images, each with the names of its classes, and warnings."""
-
-    images: list[tuple[Record, tuple[str, ...]]]
-    notes: list[str]
-    multi_label: bool = False
+def labelled_listing(
+    images: Iterable[tuple[Record, Iterable[str]]], notes: Sequence[str] = ()
+) -> Listing:
+    """Makes a listing of images, each given with the names of its classes."""
+    ids: dict[str, int] = {}
+    records = []
+    for record, names in images:
+        labels = tuple(ids.setdefault(name, len(ids)) for name in dict.fromkeys(names))
+        records.append(dataclasses.replace(record, label=None, labels=labels))
+    return Listing(records, dict.fromkeys(ids), notes)
 
 
 def split_of(name: str, asked: Collection[str]) -> str | None:
     """Returns the split that a file or folder is named after, as "train" for `seg_train`."""
-    if name in asked or any(spellings(usual, [name]) for usual in ("train", "val", "test")):
+    if name in asked or re.fullmatch(f"{SPLIT}|{HOLDOUT}", name, re.IGNORECASE):
         return name
     word = re.search(r"(?<![a-z])(train|val|test)(ing|id|idation)?(?![a-z])", name.lower())
     return word[1] if word else None
@@ -69,15 +73,15 @@ class ClassFolders:
     def splits(self) -> list[str]:
         return list(self.folders)
 
-    def labelled(self, split: str) -> LabelledSplit:
+    def listing(self, split: str) -> Listing:
         folder = self.folders[split]
-        classes = _class_folders(folder)
+        classes = dict.fromkeys(_class_folders(folder))
         if others := _OF_OTHER_TASKS & {path.name.lower() for path in subfolders(folder)}:
             raise UserError(
                 f"{folder} has the folder {min(others)}, as data of masks or boxes does. Use "
                 "`zoo segmentation` or `zoo detection` for those. If it is a class, rename it."
             )
-        images: list[tuple[Record, tuple[str, ...]]] = [
+        images = [
             (Record(path.relative_to(folder).as_posix(), path), (" ".join(subfolder.name.split()),))
             for subfolder in classes
             for path in files_below(subfolder)
@@ -95,7 +99,7 @@ class ClassFolders:
             for cause, paths in unused.items()
             if paths
         ]
-        return LabelledSplit(images, notes)
+        return labelled_listing(images, notes)
 
 
 def _class_folders(folder: Path) -> list[Path]:

@@ -3,20 +3,28 @@
 import collections
 import dataclasses
 import functools
+import itertools
 import re
 import unicodedata
 from collections.abc import Callable, Collection
 from pathlib import Path, PureWindowsPath
 
-from zoo.data.readers.classes.class_folders import LabelledSplit, split_of
-from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, is_image
+from zoo.data.readers.classes.class_folders import labelled_listing, split_of
+from zoo.data.readers.images.decoder import is_image
 from zoo.data.readers.layout.finding import entries, files_below, subfolders
-from zoo.data.readers.tables import Row, read_rows
-from zoo.data.records import Record
+from zoo.data.readers.layout.split_names import SplitColumn, split_column
+from zoo.data.readers.tables import (
+    INDEX_HEADING,
+    LABEL_HEADING,
+    Row,
+    has_image_suffix,
+    image_column,
+    read_rows,
+)
+from zoo.data.records import Listing, Record
 from zoo.errors import UserError, counted, first_few, suggestion
 
 _FILE = r"(?=.)(image|img|file|photo)?[ _]?(s|id|name|path|file|filename)?"
-_LABEL = r"(label|class|classe|category|categorie|tag|target)s?([ _]?names?)?"
 _SPLIT = r"split|set|subset|partition"
 _NO_LABELS = r"(sample_?)?submission|predictions"
 
@@ -57,7 +65,7 @@ class LabelTables:
     def splits(self) -> list[str]:
         return list(self._rows_by_split)
 
-    def labelled(self, split: str) -> LabelledSplit:
+    def listing(self, split: str) -> Listing:
         table, rows = self._rows_by_split[split]
         labels_of, notes = self._label_reader(table)
         by_image: dict[Path | str, tuple[Record, list[str]]] = {}
@@ -65,13 +73,12 @@ class LabelTables:
             record = table.record(line, cells, split)
             key = record.name if record.errors else str(record.image)
             by_image.setdefault(key, (record, []))[1].extend(labels_of(cells))
-        images = [(record, tuple(dict.fromkeys(names))) for record, names in by_image.values()]
         if unlisted := self._unlisted:
             notes.append(
                 f"{counted(len(unlisted), 'image is', 'images are')} in no table, and not used: "
                 f"{first_few(unlisted)}."
             )
-        return LabelledSplit(images, notes, any(len(names) > 1 for _, names in images))
+        return labelled_listing(by_image.values(), notes)
 
     @functools.cached_property
     def _rows_by_split(self) -> dict[str, tuple["_Table", list[Row]]]:
@@ -94,25 +101,15 @@ class LabelTables:
 
     @functools.cached_property
     def _unlisted(self) -> list[str]:
-        listed = {
-            path
-            for table in self.tables
-            for _, cells in table.rows
-            for path in table.images.matches(cells[table.file_column])
-        }
+        cells = {(t.images, row[t.file_column]) for t in self.tables for _, row in t.rows}
+        listed = {path for images, cell in cells for path in images.matches(cell)}
         every = {path for table in self.tables for path in table.images.paths}
         return sorted(map(str, every - listed))
 
     def _label_reader(self, table: "_Table") -> tuple[Callable[[list[str]], list[str]], list[str]]:
         """Returns a function from a row's cells to its labels, and warnings about its guesses."""
-        others = [
-            column
-            for column in range(len(table.heading))
-            if column not in (table.file_column, table.find(_SPLIT))
-            and any(cells[column] for _, cells in table.rows)
-            and (table.heading[column] or not any(table.heading))  # Not pandas' unnamed index.
-        ]
-        column = table.find(re.escape(self.column) if self.column else _LABEL)
+        others = table.other_columns
+        column = table.find(re.escape(self.column) if self.column else LABEL_HEADING.pattern)
         if column is None and self.column:
             advice = suggestion(self.column, table.heading)
             raise UserError(f"{table.path} has no column {self.column!r}. {advice}")
@@ -173,31 +170,49 @@ class _Table:
     heading: list[str]
     rows: list[Row]
     file_column: int
+    splits: SplitColumn | None
 
     @classmethod
     def read(cls, path: Path, images: "_ImageIndex") -> "_Table | None":
-        """Reads a table, or returns None if it names no images, as a list of classes does not."""
+        """Reads a table, or returns None if it labels no images, as a list of classes or splits."""
         rows = read_rows(path)
         width = max((len(cells) for _, cells in rows), default=0)
         rows = [(line, cells + [""] * (width - len(cells))) for line, cells in rows]
 
-        def likelihood(column: int) -> tuple[int, int]:
-            cells = {row[column] for _, row in rows}
-            return sum(map(_has_image_suffix, cells)), sum(bool(images.matches(c)) for c in cells)
-
-        if width < 2 or not any(likelihood(column := max(range(width), key=likelihood))):
+        if width < 2 or (column := image_column(rows, images.matches)) is None:
             return None
         first = next(
             index
             for index, (_, cells) in enumerate(rows)
-            if _has_image_suffix(cells[column]) or images.matches(cells[column])
+            if has_image_suffix(cells[column]) or images.matches(cells[column])
         )
         # A title above the heading fills one cell. Between the two may be images that are missing.
         above = [index for index in range(first) if sum(map(bool, rows[index][1])) > 1]
         named = [i for i in above if re.fullmatch(_FILE, rows[i][1][column], re.IGNORECASE)]
-        if top := named[-1:] or above[-1:]:
-            return cls(path, images, rows[top[0]][1], rows[top[0] + 1 :], column)
-        return cls(path, images, [""] * width, rows[first:], column)
+        top = named[-1:] or above[-1:]
+        heading, start = (rows[top[0]][1], top[0] + 1) if top else ([""] * width, first)
+        splits = split_column(rows[start - bool(top) :])
+        is_apart = splits and splits.position != column
+        table = cls(path, images, heading, rows[start:], column, splits if is_apart else None)
+        return None if table.splits and not table.other_columns else table
+
+    @functools.cached_property
+    def other_columns(self) -> list[int]:
+        """The columns that may hold labels: not the images, the splits or the rows' numbers."""
+        taken = self.file_column, self.find(_SPLIT), self.splits and self.splits.position
+        columns = [
+            column
+            for column, name in enumerate(self.heading)
+            if column not in taken
+            and any(cells[column] for _, cells in self.rows)
+            and (name or not any(self.heading))
+        ]
+        return [n for n in columns if not self._is_index(n)] or columns
+
+    def _is_index(self, column: int) -> bool:
+        cells = [row[column] for _, row in self.rows]
+        is_named = INDEX_HEADING.fullmatch(self.heading[column])
+        return bool(is_named) and all(map(str.isdecimal, cells)) and len(set(cells)) == len(cells)
 
     def find(self, pattern: str) -> int | None:
         """Returns the column whose heading matches `pattern`."""
@@ -230,13 +245,16 @@ class _Table:
     def record(self, line: int, cells: list[str], split: str) -> Record:
         name = cells[self.file_column]
         paths = self.images.matches(name)
-        if len(paths) > 1:  # Splits in folders of their own may use the same names.
-            paths = [
-                p for p in paths if split in (split_of(n, [split]) for n in self.images.parts(p))
-            ] or paths
+        if len(paths) > 1:  # The folders of splits or of classes may use the same names.
+            split = (self.splits and self.splits.splits.get(line)) or split
+            in_split = self.images.matches_in_split(name, split)
+            in_folder = (self.images.matches(f"{cell}/{name}") for cell in cells if cell != name)
+            candidates = itertools.chain([in_split], in_folder)
+            paths = next((own for own in candidates if len(own) == 1), in_split or paths)
         if len(paths) == 1:
             return Record("/".join(self.images.parts(paths[0])), paths[0])
-        cause = f"may be {first_few(map(str, paths))}" if paths else f"is not in {self.path.parent}"
+        examples = " or ".join(map(str, paths[:2]))
+        cause = f"may be {examples}" if paths else f"is not in {self.path.parent}"
         message = f"{self.path}, line {line}: the image {name!r} {cause}. Correct its path."
         return Record(f"line {line}", self.path.parent / name, errors=(message,))
 
@@ -245,37 +263,40 @@ class _ImageIndex:
     """Finds the images below a folder by the end of their path, with or without the suffix."""
 
     def __init__(self, folder: Path) -> None:
-        self._folder = folder
+        self._depth = len(folder.parts)
         self.paths = list(filter(is_image, files_below(folder)))
-        self._by_name: dict[str, list[Path]] = {}
+        # The keys are a file's name, and then its folders from the inside out.
+        self._by_whole: dict[tuple[str, ...], list[Path]] = collections.defaultdict(list)
+        self._by_end: dict[tuple[str, ...], list[Path]] = collections.defaultdict(list)
         for path in self.paths:
-            for name in {path.name, path.stem}:
-                self._by_name.setdefault(_folded(name), []).append(path)
+            folders = list(map(_folded, reversed(self.parts(path)[:-1])))
+            for name in {_folded(path.name), _folded(path.stem)}:
+                self._by_whole[name, *folders].append(path)
+                for count in range(len(folders)):
+                    self._by_end[name, *folders[:count]].append(path)
+        self.matches = functools.cache(self._matches)
+        self.matches_in_split = functools.cache(self._matches_in_split)
 
     def parts(self, path: Path) -> tuple[str, ...]:
-        return path.relative_to(self._folder).parts
+        return path.parts[self._depth :]
 
-    def matches(self, cell: str) -> list[Path]:
+    def _matches(self, cell: str) -> list[Path]:
         """Returns the images whose folders agree best with a path, perhaps another machine's."""
-        *folders, name = PureWindowsPath(cell).parts or [""]
-        wanted = list(map(_folded, reversed(folders)))
+        parts = PureWindowsPath(cell).parts or ("",)
+        key = tuple(map(_folded, reversed(parts)))
+        shorter = (self._by_whole.get(key[:count]) for count in range(len(key) - 1, 0, -1))
+        paths = self._by_whole.get(key) or self._by_end.get(key) or next(filter(None, shorter), [])
+        return [path for path in paths if parts[-1] in (path.name, path.stem)] or paths
 
-        def agreement(path: Path) -> tuple[int, bool, bool]:
-            own = list(map(_folded, reversed(self.parts(path)[:-1])))
-            shared = [a == b for a, b in zip(own, wanted, strict=False)]
-            return len(shared) if all(shared) else -1, own == wanted, name in (path.name, path.stem)
+    def _matches_in_split(self, cell: str, split: str) -> list[Path]:
+        def is_in_split(path: Path) -> bool:
+            return any(split_of(part, [split]) == split for part in self.parts(path))
 
-        ranked = {path: agreement(path) for path in self._by_name.get(_folded(name), ())}
-        best = max(ranked.values(), default=None)
-        return [path for path, rank in ranked.items() if rank == best and rank[0] >= 0]
+        return list(filter(is_in_split, self.matches(cell)))
 
 
 def _folded(name: str) -> str:
     return " ".join(unicodedata.normalize("NFC", name).casefold().split())
-
-
-def _has_image_suffix(cell: str) -> bool:
-    return cell.lower().endswith(IMAGE_SUFFIXES)
 
 
 def _plain(label: str) -> str:

@@ -66,6 +66,8 @@ def find_dataset(
 
     if whole := _found_above(directory, recognise):
         if tests := spellings("test", directory.absolute().relative_to(whole.root).parts):
+            if directory.name not in tests and (own := recognise(directory.absolute().parent)):
+                return own  # `test/images` stands for `test`.
             raise UserError(
                 f"{directory} is one split of a data set. Point --data_dir at {whole.root}, and "
                 f"--set data.val_split={tests[0]} to score it."

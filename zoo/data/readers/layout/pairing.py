@@ -15,6 +15,7 @@ from zoo.data.readers.layout.finding import (
     entries,
     files_below,
     subfolders,
+    walk,
 )
 from zoo.data.readers.layout.patterns import ANY_NAME, Pattern, below, name_of, pattern
 from zoo.errors import counted, first_few
@@ -27,10 +28,11 @@ LABEL_WORDS = (
 )
 _SPLIT_NAME = "train(?:ing)?|val(?:id|idation)?|test(?:ing)?|dev|eval"
 SPLIT = rf"(?:{_SPLIT_NAME})[-_]?\d*"
+HOLDOUT = "(?:hold|held)[-_ ]?out"
 SPLIT_WORD = re.compile(rf"(?<![a-zA-Z])(?i:{_SPLIT_NAME})\d*(?![a-z])")
 """Finds a split within a longer name, as in `images_train2017` or `trainA`."""
 MASK_MARK = re.compile(r"[-_.](masks?|labels?|gt|seg|segmentation|L)$|(?<![^/])mask[-_]", re.I)
-_IMAGE_MARK = re.compile(r"[-_.](image|img|sat|rgb)$|(?<![^/])(image|img)[-_]", re.I)
+IMAGE_MARK = re.compile(r"[-_.](image|img|sat|rgb)$|(?<![^/])(image|img)[-_]", re.I)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,7 +58,8 @@ class SplitFiles:
     """Pairs each image of one split with its label file, using a folder and a pattern for each.
 
     The layouts that we know by their folders' names have the pattern `{name}` in both, and there a
-    label's name may also bear a mark, as `a_mask` does.
+    label's name may also bear a mark, as `a_mask` does. With `is_nested`, labels lie beside their
+    images, and only in subfolders.
     """
 
     images: Path
@@ -64,6 +67,7 @@ class SplitFiles:
     kind: LabelKind
     patterns: tuple[str, str] = (ANY_NAME, ANY_NAME)
     split: str | None = None
+    is_nested: bool = False
 
     def pairs(self) -> tuple[list[Pair], list[str]]:
         """Returns each image with its label file, and a warning about label files left over."""
@@ -142,13 +146,22 @@ class SplitFiles:
         images = {path.stem for path in paths if path not in labels and is_image(path)}
         return not images.isdisjoint(map(_matcher(images), (path.stem for path in labels)))
 
+    def has_labels_in_subfolders(self) -> bool:
+        """Tells whether label files lie beside their images, anywhere below the folder."""
+        return any(SplitFiles(f, f, self.kind).has_labels() for f, _ in walk(self.images))
+
 
 @dataclasses.dataclass(frozen=True)
 class PairedReader:
-    """Serves as the base of the readers whose formats have a label file for each image."""
+    """Serves as the base of the readers whose formats have a label file for each image.
+
+    Attributes:
+        notes: Warnings about how the files were found.
+    """
 
     root: Path
     split_files: dict[str, SplitFiles]
+    notes: tuple[str, ...] = dataclasses.field(default=(), kw_only=True)
 
     @property
     def parts(self) -> list[str]:
@@ -160,9 +173,14 @@ class PairedReader:
     def splits(self) -> list[str]:
         return list(self.split_files)
 
+    def implied_splits(self) -> list[str]:
+        """Returns those of the splits that are found only by looking further."""
+        return [name for name, files in self.split_files.items() if files.is_nested]
+
     def class_names(self) -> list[str] | None:
-        """Returns the object classes that a file in `root` lists, if there is such a file."""
-        return listed.without_background if (listed := find_class_list([self.root])) else None
+        """Returns the object classes that a file lists, if there is such a file."""
+        listed = find_class_list([self.root]) or find_class_list(whole_above(self.root))
+        return listed.without_background if listed else None
 
     def require_pairs(self) -> None:
         """Raises an error if the first split's labels do not pair up with its images."""
@@ -172,15 +190,19 @@ class PairedReader:
 
 def find_split_files(root: Path, kind: LabelKind) -> dict[str, SplitFiles]:
     """Finds each split's files by the usual folder names. An undivided set is `WHOLE`."""
-    by_split = {}
+    by_split: dict[str, SplitFiles] = {}
+    doubtful: dict[str, SplitFiles] = {}
     for folder in subfolders(root):
-        split = re.sub(rf"^obj_|_data$|[-_]?({IMAGE_WORDS})[-_]?", "", folder.name, flags=re.I)
-        if not re.fullmatch(SPLIT, split, re.I):
+        if not (split := _split_of_folder(folder)):
             continue
         labels = _named(root, rf"{split}[-_]?({LABEL_WORDS})|({LABEL_WORDS})[-_]{split}")
         apart = [SplitFiles(folder, label_folder, kind) for label_folder in labels]
         if files := _only_labelled(apart + _within(folder, kind)):
-            by_split[split] = files
+            (by_split if re.fullmatch(SPLIT, split, re.I) else doubtful)[split] = files
+        elif (files := SplitFiles(folder, folder, kind, is_nested=True)).has_labels_in_subfolders():
+            doubtful[split] = files
+    if len(by_split | doubtful) > 1:  # Alone, such a folder is rather the data set itself.
+        by_split |= doubtful
     if by_split or not (whole := _only_labelled(_within(root, kind))):
         return by_split
     names = [path.name for path in subfolders(whole.labels)]
@@ -189,6 +211,18 @@ def find_split_files(root: Path, kind: LabelKind) -> dict[str, SplitFiles]:
     if whole.images == whole.labels or not (len(usual) > 1 or 0 < len(usual) == len(names)):
         return {WHOLE: whole}
     return {name: SplitFiles(whole.images / name, whole.labels / name, kind) for name in names}
+
+
+def whole_above(root: Path) -> list[Path]:
+    """Returns the folder above `root`, if that is one split among others. Else it is empty."""
+    folder = root.absolute()
+    splits = [path for path in subfolders(folder.parent) if _split_of_folder(path)]
+    return [folder.parent] if folder in splits and len(splits) > 1 else []
+
+
+def _split_of_folder(folder: Path) -> str | None:
+    split = re.sub(rf"^obj_|_data$|[-_]?({IMAGE_WORDS})[-_]?", "", folder.name, flags=re.I)
+    return split if re.fullmatch(f"{SPLIT}|{HOLDOUT}", split, re.I) else None
 
 
 def match_split_files(
@@ -238,7 +272,7 @@ def without_suffix(name: str) -> str:
 
 def _matcher(images: Iterable[str]) -> Callable[[str], str]:
     """Returns a function from a label file's name to its image's, as from `a_mask` to `a`."""
-    known = {_IMAGE_MARK.sub("", name): name for name in images} | {name: name for name in images}
+    known = {IMAGE_MARK.sub("", name): name for name in images} | {name: name for name in images}
 
     def image_name(name: str) -> str:
         guesses = name, without_suffix(name), without_suffix(MASK_MARK.sub("", name))

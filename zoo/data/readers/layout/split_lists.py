@@ -7,23 +7,25 @@ import logging
 import os
 import re
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
-from typing import Any
+from typing import NamedTuple
 
 from zoo.config.sections.data import DataConfig
-from zoo.data.readers.layout.finding import entries, is_run, spellings, subfolders
-from zoo.data.readers.layout.pairing import SPLIT, WHOLE, without_suffix
+from zoo.data.readers.layout.finding import is_run, subfolders, walk
+from zoo.data.readers.layout.pairing import HOLDOUT, IMAGE_MARK, MASK_MARK, SPLIT, without_suffix
 from zoo.data.readers.layout.patterns import plain_name
+from zoo.data.readers.layout.split_names import kind_of
+from zoo.data.readers.tables import has_image_suffix
 from zoo.data.records import Listing, Record
-from zoo.errors import UserError, counted, first_few
-from zoo.files import read_text
+from zoo.errors import counted, first_few
+from zoo.files import read_start, read_text
 
 _log = logging.getLogger(__name__)
 
 _LIST = re.compile(
-    rf"(?:.*?[-_ ])?(trainval|{SPLIT})(?:[-_ ](?:list|files|names|images|ids|set|split|data))?"
-    r"\.(?:txt|lst|list|csv)",
+    rf"(?:.*?[-_ ])?(trainval|{SPLIT}|{HOLDOUT})"
+    r"(?:[-_ ](?:list|files|names|images|ids|set|split|data))?\.(?:txt|lst|list|csv)",
     re.I,
 )
 _DARKNET_LINE = re.compile(r"^\s*(train|valid)\s*=\s*(.+?)\s*$", re.M)
@@ -33,7 +35,18 @@ _NO_ENTRY = re.compile(
     r"|\W?(?:id|name|file|image)_?(?:id|name|path)?\W?(?:[,;].*)?",  # A table's heading.
     re.I,
 )
+_LIST_FOLDER = re.compile(r".*(splits?|lists?|sets)|meta(data)?", re.I)
+_CLASS_AFTER_SUFFIX = re.compile(r"(?<=\.jpg|\.png)_\w+$", re.I)  # Kaggle's `a.jpg_3`.
 _DEPTH, _MAX_FOLDERS, _MAX_LISTS, _LINES_TRIED = 3, 200, 10, 200
+_SNIFFED_BYTES = 2**18
+
+
+class Division(NamedTuple):
+    """Holds the parts of a stored split, and says what it was divided `by`."""
+
+    by: str
+    splits: dict[str, Listing]
+    files: Sequence[Path] = ()
 
 
 def is_split_list(path: Path) -> bool:
@@ -43,81 +56,148 @@ def is_split_list(path: Path) -> bool:
 
 def listed_names(path: Path) -> set[str]:
     """Returns the stems that a list's lines begin with."""
-    return {_tails(_first_cell(line))[-1] for line in _lines(path)}
+    lines = _entries(read_text(path, errors="replace"))
+    return {_tails(_first_cell(line))[-1] for line in lines}
 
 
-@dataclasses.dataclass(frozen=True)
-class ListedSplits:
-    """Wraps a `source` that has one split, and divides it by the files in `lists`."""
+class SplitLists:
+    """Finds lists in `root`, up to three levels below it, or beside it, and divides by them."""
 
-    source: Any
-    lists: dict[str, Path]
-    offers_whole: bool
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.source, name)
+    def __init__(self, root: Path, whole: Listing, config: DataConfig) -> None:
+        self._root, self._whole, self._config = root, whole, config
 
     @property
-    def name(self) -> str:
-        return f"{self.source.name} (split by {first_few(p.name for p in self.lists.values())})"
+    def are_found(self) -> bool:
+        return bool(self._by_folder)
 
-    def splits(self) -> list[str]:
-        has_train = any(
-            "train" in path.name.lower() or "train" in n for n, path in self.lists.items()
-        )
-        return [*self.lists, *["train"] * (not has_train), *[WHOLE] * self.offers_whole]
+    @functools.cached_property
+    def index(self) -> "RecordIndex":
+        return RecordIndex(self._whole.records, self._names_of)
 
-    def listing(self, split: str, *options: Any) -> Listing:
-        whole = self.source.listing(self.source.splits()[0], *options)
-        if split == WHOLE:
-            return whole
-        index = _Index(whole.records)
-        if split not in self.lists:  # All that a lone list of validation images leaves.
-            listed = {index.find(line, p) for p in self.lists.values() for line in _lines(p)}
-            return dataclasses.replace(whole, records=[r for r in whole.records if r not in listed])
-        path = self.lists[split]
-        by_line = {line: index.find(line, path) for line in _lines(path)}
-        notes = list(whole.notes)
-        if missing := [line for line, record in by_line.items() if record is None]:
+    def divide(self) -> Division | None:
+        """Returns each list's records. Without a list for training, that gets all the others."""
+        lists = next(iter(self._by_folder.values()), {})
+        if len(self._by_folder) > 1:  # Then each goes by its path, and the user chooses.
+            paths = [path for group in self._by_folder.values() for path in group.values()]
+            names = (os.path.relpath(path.with_suffix(""), self._root) for path in paths)
+            lists = {Path(name).as_posix(): path for name, path in zip(names, paths, strict=True)}
+            if self._config.train_split not in lists:
+                _warn_of_several(lists)
+                return None
+        if not lists:
+            return None
+        splits = {name: self._listing(path) for name, path in lists.items()}
+        if not any("train" in f"{name} {path.name.lower()}" for name, path in lists.items()):
+            listed = self._listed(lists.values())
+            rest = [record for n, record in enumerate(self._whole.records) if n not in listed]
+            splits["train"] = dataclasses.replace(self._whole, records=rest)
+        return Division(first_few(path.name for path in lists.values()), splits)
+
+    def _listing(self, path: Path) -> Listing:
+        by_line = {line: self.index.find(line, path) for line in _entries(read_text(path))}
+        notes = list(self._whole.notes)
+        if missing := [line for line, position in by_line.items() if position is None]:
             notes.append(
                 f"{path} lists {counted(len(missing), 'image that is', 'images that are')} "
                 f"unlabelled or missing: {first_few(missing)}."
             )
-        records = list(dict.fromkeys(filter(None, by_line.values())))
-        return dataclasses.replace(whole, records=records, notes=notes)
+        records = [self._whole.records[n] for n in dict.fromkeys(by_line.values()) if n is not None]
+        return dataclasses.replace(self._whole, records=records, notes=notes)
+
+    def _listed(self, paths: Iterable[Path]) -> set[int | None]:
+        texts = {path: read_text(path, errors="replace") for path in paths}
+        return {self.index.find(line, p) for p in texts for line in _entries(texts[p])} - {None}
+
+    @functools.cached_property
+    def _by_folder(self) -> dict[Path, dict[str, Path]]:
+        """The lists in which most lines name an image, by folder and then by split."""
+        by_folder: dict[Path, dict[str, Path]] = collections.defaultdict(dict)
+        for split, path in _candidates(self._folders):
+            # Leniently, so that a damaged list is known for a list, and its damage is reported.
+            lines = _entries(read_start(path, _SNIFFED_BYTES))[:_LINES_TRIED]
+            if 2 * sum(self.index.find(line, path) is not None for line in lines) > len(lines):
+                by_folder[path.parent].setdefault(split, path)
+        kept = {folder: self._kept(folder, lists) for folder, lists in by_folder.items()}
+        return {folder: lists for folder, lists in kept.items() if lists}
+
+    @functools.cached_property
+    def _folders(self) -> dict[Path, list[str]]:
+        """The folders to look in, with the names of their files."""
+        level, folders = [self._root], [self._root, self._root.parent]
+        for _ in range(_DEPTH):
+            level = [child for parent in level for child in subfolders(parent) if not is_run(child)]
+            folders += (level := level[:_MAX_FOLDERS])
+        return dict(next(walk(folder)) for folder in folders)
+
+    def _kept(self, folder: Path, lists: dict[str, Path]) -> dict[str, Path]:
+        is_for_tests = all(kind_of(name) in ("test", "holdout") for name in lists)
+        return {} if is_for_tests or self._is_anothers(folder, lists) else lists
+
+    def _is_anothers(self, folder: Path, lists: dict[str, Path]) -> bool:
+        """Tells whether lists outside the root name so few images that they are another set's."""
+        is_outside = folder == self._root.parent or not folder.is_relative_to(self._root)
+        return is_outside and 2 * len(self._listed(lists.values())) <= self.index.size
+
+    @staticmethod
+    def _names_of(record: Record) -> set[str]:
+        return {record.name, *_tails(str(record.image))}
 
 
-def with_split_lists(
-    source: Any, config: DataConfig, records: Callable[[], Sequence[Record]]
-) -> Any:
-    """Divides `source` by any lists in or beside its folder. `records()` lists all of it."""
-    splits = source.splits()
-    if len(splits) > 1 or any(spellings(usual, splits) for usual in ("train", "val", "test")):
-        return source
-    by_folder = _lists_by_folder(source.root, functools.cache(lambda: _Index(records())))
-    lists = next(iter(by_folder.values()), {})
-    if len(by_folder) > 1:  # Then each goes by its path, and the user chooses.
-        paths = [path for group in by_folder.values() for path in group.values()]
-        lists = {Path(os.path.relpath(p.with_suffix(""), source.root)).as_posix(): p for p in paths}
-        if config.train_split not in lists:
-            _warn_of_several(lists)
-            return source
-    offers_whole = WHOLE in (config.train_split, config.val_split)
-    return ListedSplits(source, lists, offers_whole) if lists else source
+class FurtherSplitLists(SplitLists):
+    """Looks further: in every folder, for more spellings of a name, and at a lone list of tests."""
 
+    @property
+    def tables(self) -> list[Path]:
+        """The CSV files within the data folder."""
+        return [
+            folder / name
+            for folder, names in self._folders.items()
+            for name in names
+            if name.lower().endswith((".csv", ".tsv")) and folder.is_relative_to(self._top)
+        ]
 
-def _lists_by_folder(root: Path, index: Callable[[], "_Index"]) -> dict[Path, dict[str, Path]]:
-    """Returns the lists in which most lines name an image, by folder and then by split."""
-    by_folder: dict[Path, dict[str, Path]] = collections.defaultdict(dict)
-    for split, path in _candidates(root):
-        lines = _lines(path)[:_LINES_TRIED]
-        if 2 * sum(index().find(line, path) is not None for line in lines) > len(lines):
-            by_folder[path.parent].setdefault(split, path)
-    if beside := by_folder.get(root.parent):  # Those may be another data set's.
-        listed = {index().find(line, path) for path in beside.values() for line in _lines(path)}
-        if 2 * len(listed - {None}) <= index().size:
-            del by_folder[root.parent]
-    return {folder: own for folder, own in by_folder.items() if not all("test" in n for n in own)}
+    @property
+    def _top(self) -> Path:
+        given = self._config.dir
+        return given if given and self._root.is_relative_to(given) else self._root
+
+    @functools.cached_property
+    def _folders(self) -> dict[Path, list[str]]:
+        parent = self._root.parent
+        beside = [folder for folder in subfolders(parent) if _LIST_FOLDER.fullmatch(folder.name)]
+        return dict([*walk(self._top), *(next(walk(folder)) for folder in (parent, *beside))])
+
+    def _kept(self, folder: Path, lists: dict[str, Path]) -> dict[str, Path]:
+        if self._is_anothers(folder, lists):
+            return {}
+        return {
+            name: path
+            for name, path in lists.items()
+            if len(self._listed([path])) < self.index.size  # Else it is their table of labels.
+            and listed_names(path).isdisjoint(self._unlabelled[kind_of(name)])
+        }
+
+    @functools.cached_property
+    def _unlabelled(self) -> dict[str | None, set[str]]:
+        """The stems of the images in folders such as `test/` that have no record, by split.
+
+        A list of those may seem to name ours, where both are numbered from 0.
+        """
+        files = (file for r in self._whole.records for file in (r.image_file, r.mask) if file)
+        used = {file.parent for file in files}
+        stems: dict[str | None, set[str]] = collections.defaultdict(set)
+        for folder, names in self._folders.items():
+            if folder not in used and folder.is_relative_to(self._top):
+                for kind in filter(None, map(kind_of, folder.relative_to(self._top).parts)):
+                    stems[kind] |= set(map(without_suffix, filter(has_image_suffix, names)))
+        return stems
+
+    @staticmethod
+    def _names_of(record: Record) -> set[str]:
+        stem = _tails(str(record.image))[-1]
+        masks = [_tails(str(record.mask))[-1]] if record.mask else []
+        plain = [IMAGE_MARK.sub("", stem), *(MASK_MARK.sub("", mask) for mask in masks)]
+        return {*SplitLists._names_of(record), *masks, *plain}
 
 
 def _warn_of_several(lists: dict[str, Path]) -> None:
@@ -131,29 +211,20 @@ def _warn_of_several(lists: dict[str, Path]) -> None:
     )
 
 
-def _candidates(root: Path) -> Iterator[tuple[str, Path]]:
+def _candidates(folders: dict[Path, list[str]]) -> Iterator[tuple[str, Path]]:
     """Yields the files that may be lists, with their splits. Darknet's `.data` names its own."""
-    level = [root]
-    folders = [root, root.parent]
-    for _ in range(_DEPTH):
-        level = [child for folder in level for child in subfolders(folder) if not is_run(child)]
-        folders += (level := level[:_MAX_FOLDERS])
-    for paths in map(entries, folders):
-        for path in (p for p in paths if p.suffix == ".data" and p.stat().st_size < 2**16):
-            for split, written in _DARKNET_LINE.findall(read_text(path, errors="replace")):
+    for folder, names in folders.items():
+        for path in (folder / name for name in names if name.endswith(".data")):
+            for split, written in _DARKNET_LINE.findall(read_start(path, 2**16)):
                 if (own := path.with_name(PurePosixPath(plain_name(written)).name)).is_file():
                     yield split, own
-        named = {path: match[1].lower() for path in paths if (match := _LIST.fullmatch(path.name))}
+        named = {name: match[1].lower() for name in names if (match := _LIST.fullmatch(name))}
         if len(named) <= _MAX_LISTS:  # More are the labels of images that are named so.
-            yield from ((split, path) for path, split in named.items())
+            yield from ((split, folder / name) for name, split in named.items())
 
 
-def _lines(path: Path) -> list[str]:
-    try:
-        lines = [line.strip() for line in read_text(path).split("\n")]
-    except UserError as error:
-        _log.warning("%s", error)
-        return []
+def _entries(text: str) -> list[str]:
+    lines = (line.strip() for line in re.split("[\r\n]", text))
     return [line for line in lines if line and not _NO_ENTRY.fullmatch(line)]
 
 
@@ -161,26 +232,34 @@ def _first_cell(line: str) -> str:
     return re.split(r"[\s,;]", line)[0].strip('"')
 
 
-class _Index:
-    """Finds a record by the end of its image's path, if only one ends so."""
+class RecordIndex:
+    """Finds a record by one of its names, such as the end of its path, if no other has that."""
 
-    def __init__(self, records: Sequence[Record]) -> None:
-        self.size = len(records)
-        self._by_tail: dict[str, list[Record]] = collections.defaultdict(list)
-        for record in records:
-            for tail in {record.name, *_tails(str(record.image))}:
-                self._by_tail[tail].append(record)
+    def __init__(self, records: Sequence[Record], names_of: Callable[[Record], set[str]]) -> None:
+        self.size, self._records = len(records), records
+        self._by_name: dict[str, list[int]] = collections.defaultdict(list)
+        for position, record in enumerate(records):
+            for name in names_of(record):
+                self._by_name[name].append(position)
 
-    def find(self, line: str, source: Path) -> Record | None:
-        """Finds the record for a line: a name or a path, perhaps followed by a mask or a class."""
-        for written in line.strip('"'), _first_cell(line):
-            candidates = (self._by_tail.get(tail, []) for tail in _tails(written))
-            if record := next((matches[0] for matches in candidates if len(matches) == 1), None):
-                exact = source.parent / written  # If that exists, it may be another data set's.
-                is_there = os.path.isfile(exact) and not Path(written).is_absolute()  # noqa: PTH113
-                is_another = is_there and exact.resolve() != Path(str(record.image)).resolve()
-                return None if is_another else record
+    def find(self, line: str, source: Path | None = None) -> int | None:
+        """Finds the position for a line of `source`: a name or a path, and perhaps more cells."""
+        for written in line.strip('"'), _first_cell(line), _CLASS_AFTER_SUFFIX.sub("", line):
+            candidates = (self._by_name.get(tail, []) for tail in _tails(written))
+            if matches := next((own for own in candidates if len(own) == 1), None):
+                is_another = source and self._is_another(source, written, self._records[matches[0]])
+                return None if is_another else matches[0]
         return None
+
+    @staticmethod
+    def _is_another(source: Path, written: str, record: Record) -> bool:
+        """Tells whether the path as written leads to a file of another data set."""
+        exact = source.parent / written
+        if Path(written).is_absolute() or not os.path.isfile(exact):  # noqa: PTH113
+            return False
+        return exact.resolve() not in (
+            Path(str(own)).resolve() for own in (record.image, record.mask)
+        )
 
 
 def _tails(path: str) -> list[str]:

@@ -4,7 +4,13 @@ from pathlib import Path
 
 from zoo.data.readers.classes.class_lists import ClassList, find_class_list
 from zoo.data.readers.images.decoder import is_image
-from zoo.data.readers.layout.pairing import MASK_MARK, LabelKind, PairedReader, find_split_files
+from zoo.data.readers.layout.pairing import (
+    MASK_MARK,
+    LabelKind,
+    PairedReader,
+    find_split_files,
+    whole_above,
+)
 from zoo.data.records import Listing, Record
 
 MASKS = LabelKind(
@@ -22,9 +28,8 @@ class MaskFolders(PairedReader):
     def class_list(self) -> ClassList | None:
         split_files = [files for files in self.split_files.values() if files.has_pairs()]
         own = (path.parent for files in split_files for path in files.label_files)
-        return find_class_list(
-            dict.fromkeys([self.root, *(files.labels for files in split_files), *own])
-        )
+        near = dict.fromkeys([self.root, *(files.labels for files in split_files), *own])
+        return find_class_list(near) or find_class_list(whole_above(self.root))
 
     def listing(self, split: str) -> Listing:
         files = self.split_files[split]

@@ -7,7 +7,7 @@ from pathlib import Path
 from zoo.data.readers.classes.class_lists import CLASS_FILES, ClassList, find_class_list
 from zoo.data.readers.images.decoder import is_image
 from zoo.data.readers.layout.finding import entries
-from zoo.data.readers.layout.pairing import files_by_name, without_suffix
+from zoo.data.readers.layout.pairing import files_by_name, whole_above, without_suffix
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.records import Listing, Record
 from zoo.files import read_lines
@@ -63,7 +63,7 @@ class VocFolder:
         ]
 
     def class_list(self) -> ClassList | None:
-        return find_class_list([self.root])
+        return find_class_list([self.root]) or find_class_list(whole_above(self.root))
 
     def listing(self, split: str) -> Listing:
         return Listing(

@@ -1,6 +1,7 @@
 """Reads YOLO's text files: a line for each box or polygon, in fractions of the image's sides."""
 
 import collections
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -17,16 +18,18 @@ from zoo.data import rle
 from zoo.data.objects import Entry, Objects
 from zoo.data.readers.classes.class_lists import CLASS_FILES, ClassList, find_class_list
 from zoo.data.readers.images.decoder import upright_size
-from zoo.data.readers.layout.finding import NoDataError, entries, files_below, spellings
+from zoo.data.readers.layout.finding import NoDataError, entries, files_below, spellings, subfolders
 from zoo.data.readers.layout.pairing import (
     LabelKind,
     Pair,
     PairedReader,
     SplitFiles,
     find_split_files,
+    whole_above,
     without_suffix,
 )
 from zoo.data.readers.layout.patterns import plain_name
+from zoo.data.readers.layout.split_names import kind_of
 from zoo.data.readers.objects.shapes import box_around
 from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError, counted, first_few
@@ -37,6 +40,7 @@ _log = logging.getLogger(__name__)
 _SPLITS = ("train", "val", "valid", "validation", "test")
 _MAX_FRACTION = 2.0  # Tools let a box reach over the edge. Beyond this, it is in pixels.
 _SNIFFED_BYTES = 1000
+_DECIMAL_COMMAS = re.compile(r"\d+(,0+)?([\s;]+[-+]?\d+(,\d+)?(e[-+]?\d+)?){4,}", re.I)
 _MAX_CLASSES, _MAX_UNUSED = 100_000, 1000
 
 
@@ -49,9 +53,8 @@ TEXT_FILES = LabelKind(_is_label_file, _is_label_file)
 
 def is_yolo(path: Path) -> bool:
     """Tells whether a file's first line has five numbers or more."""
-    return bool(
-        re.match(r"\s*[-\d.e+]+([ \t]+[-\d.,e+]+){4}", read_start(path, _SNIFFED_BYTES), re.I)
-    )
+    start = read_start(path, _SNIFFED_BYTES)
+    return bool(re.match(r"\s*[-\d.e+]+([ \t,;]+[-\d.e+]+){4}", start, re.I))
 
 
 def _is_other_text(split_files: dict[str, SplitFiles]) -> bool:
@@ -78,6 +81,8 @@ class YoloObjects(PairedReader):
         """Finds YOLO labels in `root`. `names` are the names of the classes, from 0."""
         description, split_files = _description_in(root), find_split_files(root, TEXT_FILES)
         is_found = (description or split_files) and not _is_other_text(split_files)
+        if is_found and not description and (above := _description_above(root)):
+            return cls(root, split_files, above, names, follows_description=False)
         return cls(root, split_files, description, names) if is_found else None
 
     @classmethod
@@ -85,7 +90,8 @@ class YoloObjects(PairedReader):
         cls, root: Path, split_files: dict[str, SplitFiles], names: list[str] | None
     ) -> "YoloObjects":
         """Reads files that patterns have paired. A YAML file then gives only the class names."""
-        return cls(root, split_files, _description_in(root), names, follows_description=False)
+        description = _description_in(root) or _description_above(root)
+        return cls(root, split_files, description, names, follows_description=False)
 
     def require_pairs(self) -> None:
         if not self._listed:
@@ -94,8 +100,11 @@ class YoloObjects(PairedReader):
             raise NoDataError(f"No image that {self.description} names has a file in labels/.")
 
     def splits(self) -> list[str]:
-        """Returns the splits that exist. One that only the YAML names is left out."""
-        return list(self._listed or self.split_files)
+        """Returns the splits that exist, whether or not the YAML names them."""
+        return [*self._listed, *self._unlisted]
+
+    def implied_splits(self) -> list[str]:
+        return list(self._unlisted) if self._listed else super().implied_splits()
 
     def class_names(self) -> None:
         """Returns None, since the listing has the names."""
@@ -165,12 +174,33 @@ class YoloObjects(PairedReader):
                 _log.warning("%s names %s, which is missing.", self.description, first_few(written))
         return listed
 
+    @functools.cached_property
+    def _unlisted(self) -> dict[str, SplitFiles]:
+        """The splits that have folders of their own, and that the YAML does not name."""
+        if not self._listed:
+            return self.split_files
+        listed = [path.resolve() for paths in self._listed.values() for path in paths]
+        kinds = {None, *map(kind_of, self._listed)}
+        inner = [find_split_files(base, TEXT_FILES) for base in self._bases[:1]]
+        return {
+            name: files
+            for split_files in (*inner, self.split_files)
+            for name, files in split_files.items()
+            if kind_of(name) not in kinds
+            and not any(files.images.resolve().is_relative_to(path) for path in listed)
+        }
+
+    @functools.cached_property
+    def _bases(self) -> list[Path]:
+        """The folders that the YAML's `path` may stand for, if it is of another machine."""
+        ends = _tails(str(self._settings.get("path") or ""))
+        return [path for path in _within(self.root, ends) if path != self.root and _exists(path)]
+
     def _locate(self, written: str) -> Path | None:
         """Finds a path from the YAML. If it does not exist, leading folders are dropped in turn."""
-        parts = PurePosixPath(written.replace("\\", "/")).parts
-        tails = [Path(*parts[start:]) for start in range(len(parts))] or [Path()]
+        tails = _tails(written)
         near = [
-            self.root / tail for tail in tails if not tail.is_absolute() and ".." not in tail.parts
+            p for tail in tails for base in (self.root, *self._bases) for p in _within(base, [tail])
         ]
         as_written = [
             self.root / str(self._settings.get("path") or "") / tails[0],
@@ -180,8 +210,8 @@ class YoloObjects(PairedReader):
         return path.resolve() if path and ".." in path.parts else path
 
     def _pairs(self, split: str) -> tuple[list[Pair], list[str]]:
-        if not self._listed:
-            return self.split_files[split].pairs()
+        if split not in self._listed:
+            return self._unlisted[split].pairs()
         pairs: list[Pair] = []
         notes: list[str] = []
         for path in self._listed[split]:
@@ -208,7 +238,11 @@ class YoloObjects(PairedReader):
     @functools.cached_property
     def _class_list(self) -> ClassList | None:
         near = [self.root, *(files.labels for files in self.split_files.values())]
-        return find_class_list(near) or find_class_list([self.root.parent])
+        # A folder of several data sets may hold the list of another.
+        is_flat = any(files.images == self.root for files in self.split_files.values())
+        is_part = is_flat or len(subfolders(self.root.parent)) == 1
+        above = [self.root.parent] if is_part else whole_above(self.root)
+        return find_class_list(near) or find_class_list(above)
 
     def _names(self) -> list[str]:
         """Returns the class names. `--class_names` renames them, unless it only reorders them."""
@@ -229,11 +263,12 @@ class YoloObjects(PairedReader):
                 "the wrong names. Make the two agree."
             )
         if self.user_names and not (names and set(names) <= set(self.user_names)):
+            ids = {name: label for label, name in enumerate(names)}
             for label, name in enumerate(self.user_names):
-                if name in names and names.index(name) != label:
+                if ids.get(name, label) != label:
                     raise UserError(
                         f"--class_names would call class {label} {name}, the data's name for class "
-                        f"{names.index(name)}. To reorder the classes, give all of {names}."
+                        f"{ids[name]}. To reorder the classes, give all of {names}."
                     )
             names = self.user_names
         if len(set(names)) < len(names):
@@ -261,6 +296,8 @@ class YoloObjects(PairedReader):
                 kept, remark = _without_extras(numbers, "kpt_shape" in self._settings)
                 points = _points(kept, masks)
                 extras.update([remark] if remark else [])
+                if _has_decimal_commas(line):
+                    extras["with commas that are read as decimal points."] += 1
             except ValueError as error:
                 raise UserError(f"{path}, line {number}: {error}.") from None
             shapes[number] = label, points * size[::-1]
@@ -283,6 +320,32 @@ def _description_in(root: Path) -> Path | None:
     return next(iter(paths), None)
 
 
+def _description_above(root: Path) -> Path | None:
+    """Returns the YAML of the data set of which `root` is one split."""
+    folder = root.absolute()
+    parent = folder.parent
+    with contextlib.suppress(UserError):  # What else lies above the data is not our concern.
+        if description := _description_in(parent):
+            listed = YoloObjects(parent, {}, description, None)._listed
+            paths = [path.resolve() for own in listed.values() for path in own]
+            tops = {
+                p for path in paths for p in (path, *path.parents) if p.parent == parent.resolve()
+            }
+            is_beside = kind_of(folder.name) and any(kind_of(top.stem) for top in tops)
+            return description if is_beside or folder.resolve() in tops else None
+    return None
+
+
+def _tails(written: str) -> list[Path]:
+    """Returns a path, and then the same with one more leading folder dropped each time."""
+    parts = PurePosixPath(written.replace("\\", "/")).parts
+    return [Path(*parts[start:]) for start in range(len(parts))] or [Path()]
+
+
+def _within(folder: Path, paths: list[Path]) -> list[Path]:
+    return [folder / path for path in paths if not path.is_absolute() and ".." not in path.parts]
+
+
 def _numbered_names(records: list[Record]) -> list[str]:
     sources = {
         n: r.objects.source for r in records if r.objects for n in r.objects.classes.tolist()
@@ -295,9 +358,21 @@ def _numbered_names(records: list[Record]) -> list[str]:
     return [f"class_{label}" for label in range(highest + 1)]
 
 
+def _has_decimal_commas(line: str) -> bool:
+    return "," in line and bool(_DECIMAL_COMMAS.fullmatch(line.strip()))
+
+
 def _numbers(line: str, classes: int) -> tuple[int, np.ndarray]:
+    """Returns a line's class and numbers. Spaces, commas or semicolons may stand between them."""
+    line = line.replace(",", ".") if _has_decimal_commas(line) else line
+    cells = re.split(r"\s*[,;]\s*|\s+", line.strip().rstrip(",;"))
+    if "," in line and "." not in line and len(cells) > 5:
+        raise ValueError(
+            "its commas may be decimal points or stand between numbers. Write fractions of the "
+            "image's sides, with points for decimals"
+        )
     try:
-        label, *numbers = map(float, line.split())
+        label, *numbers = map(float, cells)
     except ValueError:
         raise ValueError("expected numbers separated by spaces, with points for decimals") from None
     if not (label.is_integer() and 0 <= label < (classes or _MAX_CLASSES)):

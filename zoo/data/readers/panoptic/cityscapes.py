@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -9,9 +10,11 @@ from typing import Any
 import numpy as np
 
 from zoo.data.readers.classes.class_lists import ClassList
+from zoo.data.readers.images.decoder import Picture
 from zoo.data.readers.json_files import read_as
 from zoo.data.readers.layout.finding import entries, subfolders
 from zoo.data.readers.masks.decoder import read_mask
+from zoo.data.readers.masks.mask_folders import MaskFolders
 from zoo.data.readers.objects.coco_json import ImageEntry, Panoptic
 from zoo.data.readers.panoptic.coco import segment_records
 from zoo.data.readers.panoptic.encodings import Segments
@@ -24,6 +27,7 @@ _IMAGES, _LABELS = "leftImg8bit", "gtFine"
 _SCORED_LABEL_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
 _LABEL_IDS = 34
 _RAW_DIVISOR = 1000
+_CLASS_MASK = re.compile(r".*_gt(?:Fine|Coarse)_label(Train)?Ids")
 
 
 class Cityscapes(Layout):
@@ -105,9 +109,51 @@ class CityscapesMasks:
                 records.append(Record(name, image, generated))
             else:
                 file = folder.labels_of(name, image, "labelIds")
-                read = functools.partial(_read_label_ids, file, self.ignore_label)
-                records.append(Record(name, image, maps=(Maps(file, ("mask",), read),)))
+                records.append(_with_label_ids(name, image, file, self.ignore_label))
         return Listing(records)
+
+
+@dataclasses.dataclass(frozen=True)
+class CityscapesFiles(MaskFolders):
+    """Reads masks that have kept Cityscapes' names, in folders of any other layout."""
+
+    ignore_label: int
+    name = Cityscapes.name
+
+    @classmethod
+    def of(cls, folders: MaskFolders, ignore_label: int) -> "CityscapesFiles | None":
+        """Returns None if the masks have other names, or a file lists classes for them."""
+        labelled = (files for files in folders.split_files.values() if files.has_pairs())
+        masks = [path for files in labelled for path in files.label_files]
+        is_named = masks and all(_CLASS_MASK.fullmatch(path.stem) for path in masks)
+        if not is_named or folders.class_list():
+            return None
+        return cls(folders.root, folders.split_files, ignore_label, notes=folders.notes)
+
+    def class_list(self) -> ClassList:
+        return ClassList(list(CITYSCAPES_CLASSES))
+
+    def listing(self, split: str) -> Listing:
+        listing = super().listing(split)
+        records = [
+            _with_label_ids(record.name, record.image, record.mask, self.ignore_label)
+            if record.mask and record.mask.stem.endswith("labelIds")
+            else record
+            for record in listing.records
+        ]
+        return dataclasses.replace(listing, records=records)
+
+
+def is_cityscapes_mask_of(image: Path, path: Path) -> bool:
+    """Recognises an image's class mask by its name: `labelTrainIds`, or else `labelIds`."""
+    generated = path.with_name(path.name.replace("labelIds", "labelTrainIds"))
+    is_named = _CLASS_MASK.fullmatch(path.stem) and not re.search("_gt(Fine|Coarse)_", image.name)
+    return bool(is_named) and (generated == path or not generated.exists())
+
+
+def _with_label_ids(name: str, image: Picture, file: Path, ignore_label: int) -> Record:
+    read = functools.partial(_read_label_ids, file, ignore_label)
+    return Record(name, image, maps=(Maps(file, ("mask",), read),))
 
 
 def _read_label_ids(path: Path, ignore_label: int) -> list[np.ndarray]:
