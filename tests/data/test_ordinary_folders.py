@@ -26,6 +26,31 @@ def test_row_numbers_are_not_taken_for_images(heading, tmp_path):
     assert labels(tmp_path) == {f"{n}.png": "ab"[n < 3] for n in range(6)}
 
 
+@pytest.mark.parametrize(
+    "cells", [["bär", "ba\u0308r", "ox"], ["1", "1.0", "1e+00", "\uff11", "2"]]
+)
+def test_spellings_of_one_label_are_one_class(cells, tmp_path):
+    lay_out(tmp_path, **{"{n}.png": photo})
+    save(tmp_path / "a.csv", "\n".join(["id,label", *(f"{n}.0,{e}" for n, e in enumerate(cells))]))
+    read = labels(tmp_path)
+    assert len(set(read.values())) == 2 and read["0.png"] == read["1.png"]
+
+
+@pytest.mark.parametrize("cell", ["NaN", "#DIV/0!"])
+def test_a_missing_value_is_no_class(cell, tmp_path):
+    lay_out(tmp_path, **{"{n}.png": photo})
+    save(tmp_path / "a.csv", f"file,label\n0.png,0\n1.png,{cell}\n2.png,1")
+    assert f"line 3, has '{cell}' in place of a label" in refusal("classification", tmp_path)
+
+
+def test_class_files_in_capitals_and_an_empty_list(tmp_path):
+    lay_out(tmp_path, **{"images/{n}.png": photo, "masks/{n}.png": mask})
+    save(tmp_path / "Classes.TXT", "soil\nant\nbee")
+    save(tmp_path / "splits/val.txt", "")
+    dataset = check("segmentation", tmp_path)
+    assert dataset.class_names == ["soil", "ant", "bee"] and "val.txt is not used" in dataset.notes
+
+
 def test_an_index_may_name_the_images(tmp_path):
     lay_out(tmp_path, **{"{n}.png": photo})
     save(tmp_path / "labels.csv", "\n".join([",label", *(f"{n},{SHUFFLED[n]}" for n in range(6))]))

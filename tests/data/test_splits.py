@@ -199,7 +199,9 @@ def roboflow(tmp_path):
 
 
 def test_a_split_that_the_yaml_does_not_list(roboflow):
-    assert numbers(DetectionData(dir=roboflow, val_split="test")) == [[0, 1, 2, 3], [6, 7]]
+    for rules in 1, 2:
+        config = DetectionData(dir=roboflow, val_split="test", split_rules=rules)
+        assert numbers(config) == [[0, 1, 2, 3], [6, 7]]
     save(roboflow / "data.yaml", "train: train/images\nnames: [fish]")
     assert numbers(DetectionData(dir=roboflow)) == EXPECTED
     assert numbers(DetectionData(dir=roboflow, split_rules=1)) == [[0, 1, 2], [3]]

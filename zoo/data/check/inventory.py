@@ -90,7 +90,7 @@ def _reason(path: Path, root: Path, used_splits: set[str]) -> _Reason:
     if name in _SYSTEM:
         return _HIDDEN
     is_list = (
-        path.name in CLASS_FILES
+        name in CLASS_FILES
         or (is_split_list(path) and path.suffix != ".csv")
         or "ImageSets" in path.parts
     )

@@ -47,7 +47,8 @@ def problems(dataset: Dataset, findings: dict[Record, Findings]) -> list[Problem
         partners = {n: first for first, group in mixed for n in group if n >= first_val}
         if shared := sorted(partners.keys() - counted):
             counted.update(shared)
-            pairs = (f"{records[n].name} and {records[partners[n]].name}" for n in shared)
+            names = ((records[n].name, records[partners[n]].name) for n in shared)
+            pairs = (own if own == other else f"{own} and {other}" for own, other in names)
             message = (
                 f"{len(shared)} of the {len(dataset.val)} validation images "
                 f"{'is' if len(shared) == 1 else 'are'} {cause} ({first_few(pairs, 3)}), so the "

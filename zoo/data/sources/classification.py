@@ -3,6 +3,7 @@
 import collections
 import contextlib
 import dataclasses
+import unicodedata
 from collections.abc import Collection
 from pathlib import Path
 
@@ -42,20 +43,22 @@ def _read(config: ClassificationData, location: Path | str, request: Request) ->
 
     every = [*stored.values(), *extras]
     labelled = [pair for split in every for pair in _labelled(split)]
-    label_names = in_natural_order({name for _, own in labelled for name in own})
-    several = [record.name for record, own in labelled if len(own) > 1]
+    spelt = {name for _, own in labelled for name in own}
+    # Of two spellings that look the same, as accents from macOS and Windows do, one is the class.
+    label_names = in_natural_order({_plain(name): name for name in sorted(spelt)[::-1]}.values())
+    several = [record.name for record, own in labelled if len(set(map(_plain, own))) > 1]
     listed = layout.class_names() if isinstance(layout, tfds.TfdsImages) else None
     names = list(
         config.class_names or request.categories or dict.fromkeys([*(listed or ()), *label_names])
     )
-    ids = _class_ids(label_names, names, listed, layout.root)
+    ids = {_plain(k): v for k, v in _class_ids(label_names, names, listed, layout.root).items()}
     multi_label = _is_multi_label(config, bool(several), layout.root)
     if len(names) < 2 - multi_label:
         raise UserError(f"{layout.root} has only the classes {names}. Add images of another.")
 
     def records(split: Listing) -> list[Record]:
         return [
-            _with_labels(record, [ids[name] for name in own], multi_label)
+            _with_labels(record, [ids[_plain(name)] for name in own], multi_label)
             for record, own in _labelled(split)
         ]
 
@@ -122,14 +125,14 @@ def _class_ids(
     label_names: list[str], names: list[str], listed: list[str] | None, root: Path
 ) -> dict[str, int]:
     """Returns each label's class id, by name. Numbers and TFDS' labels may instead be ids."""
-    uses = collections.Counter(name.casefold() for name in names)
-    if twins := [name for name in names if uses[name.casefold()] > 1]:
+    uses = collections.Counter(_plain(name).casefold() for name in names)
+    if twins := [name for name in names if uses[_plain(name).casefold()] > 1]:
         raise UserError(
             f"The classes {first_few(twins)} of {root} differ only in case. Spell it one way."
         )
-    folded = {name.casefold(): label for label, name in enumerate(names)}
-    if not (unknown := [name for name in label_names if name.casefold() not in folded]):
-        return {name: folded[name.casefold()] for name in label_names}
+    folded = {_plain(name).casefold(): label for label, name in enumerate(names)}
+    if not (unknown := [name for name in label_names if _plain(name).casefold() not in folded]):
+        return {name: folded[_plain(name).casefold()] for name in label_names}
     numbers = {name: label for label, name in enumerate(listed or map(str, range(len(names))))}
     is_unambiguous = listed or unknown == label_names  # The label 1 may be the class called 1.
     if len(numbers) == len(names) and set(label_names) <= set(numbers) and is_unambiguous:
@@ -138,6 +141,10 @@ def _class_ids(
         f"{root} has the labels {first_few(unknown)}, and the classes are {first_few(names, 10)}. "
         "Correct the labels or --class_names. Numbers that stand for names count from 0."
     )
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFKC", name)
 
 
 def _is_multi_label(config: ClassificationData, has_several: bool, root: Path) -> bool:

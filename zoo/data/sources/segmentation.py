@@ -14,7 +14,7 @@ from zoo.data.readers.masks.mask_survey import Survey, by_colors, look_like_inst
 from zoo.data.readers.panoptic.cityscapes import (
     CityscapesFiles,
     CityscapesMasks,
-    is_cityscapes_mask,
+    is_cityscapes_mask_of,
 )
 from zoo.data.records import Dataset, Listing, Record
 from zoo.data.sources import detection as object_sources
@@ -111,7 +111,7 @@ def _find(directory: Path, config: SegmentationData) -> Source | object_sources.
         )
 
     formats: list[Format[Source | object_sources.Source]] = [
-        Format(MASKS, lambda _, path: is_cityscapes_mask(path), MaskFolders),
+        Format(MASKS, is_cityscapes_mask_of, MaskFolders),
         Format(MASKS, is_mask_of, MaskFolders),
         *object_sources.label_formats(None, needs_masks=True),
     ]

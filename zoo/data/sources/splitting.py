@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import itertools
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
@@ -10,9 +11,9 @@ from zoo.config.sections.data import DataConfig, DetectionData, SegmentationData
 from zoo.data.holdout import hold_out, name_hash
 from zoo.data.readers.json_files import read_as
 from zoo.data.readers.layout.dividing import divide
-from zoo.data.readers.layout.finding import entries, full_split_name, spellings, subfolders
+from zoo.data.readers.layout.finding import file_names, full_split_name, spellings, subfolders
 from zoo.data.readers.layout.pairing import WHOLE
-from zoo.data.readers.layout.split_lists import Division, SplitLists
+from zoo.data.readers.layout.split_lists import Division, SplitLists, is_split_list
 from zoo.data.readers.layout.split_names import kind_of, split_name_in
 from zoo.data.readers.objects.voc_objects import parse_xml
 from zoo.data.readers.tables import read_rows
@@ -21,6 +22,7 @@ from zoo.errors import UserError, counted
 
 _log = logging.getLogger(__name__)
 
+_MAX_FILES = 20
 _LIKE_VAL = ("val", "dev", "eval", "holdout")
 _PARSERS: dict[str, Callable[[Path], object]] = {
     ".csv": read_rows,
@@ -51,7 +53,8 @@ class Splits:
     ) -> None:
         self._root, self._config, self._read = root, config, functools.cache(read)
         looks_further = config.split_rules > 1  # A run keeps the split that it was started with.
-        stored = [name for name in stored if looks_further or name not in implied] or stored
+        if not looks_further and config.val_split in ("train", "val", WHOLE):
+            stored = [name for name in stored if name not in implied]
         self._whole = _undivided(stored, config)
         division = self._divided(stored) if looks_further else self._divided_by_nearby_lists(stored)
         self._division = division or Division("", {})
@@ -190,8 +193,9 @@ class Splits:
         sources = {Path(record.objects.source) for record in records if record.objects}
         suffixes = {".csv"} if records[0].image_labels else {path.suffix for path in sources}
         files = self._passed_over("val", suffixes, {*sources, *self.files})
-        for path in [path for path in (*folders, *files) if path not in used][:3]:
-            _log.warning("%s is not used: no labels were found for it.", path)
+        lists = [path for path in self._named_after("val", {".txt"}) if is_split_list(path)]
+        for path in [path for path in (*folders, *files, *lists) if path not in used][:3]:
+            _log.warning("%s is not used: no labelled images were found for it.", path)
 
     def _passed_over(
         self, split: str, suffixes: Collection[str] = _PARSERS, used: Collection[Path] = ()
@@ -200,13 +204,20 @@ class Splits:
 
         A reader knows its files by their content, so it takes a damaged one for something else.
         """
+        paths = self._named_after(split, _PARSERS.keys() & set(suffixes))
+        paths = [path for path in paths if path not in used]
+        for path in paths:
+            _PARSERS[path.suffix](path)
+        return paths
+
+    def _named_after(self, split: str, suffixes: Collection[str]) -> list[Path]:
+        """Returns some files in or just below the root that have the split's name in their path."""
         kind, paths = kind_of(split), []
         for folder in (self._root, *subfolders(self._root)) if kind and suffixes else ():
-            for path in [path for path in entries(folder) if path.suffix in suffixes][:20]:
+            names = (name for name in file_names(folder) if name.endswith(tuple(suffixes)))
+            for path in (folder / name for name in itertools.islice(names, _MAX_FILES)):
                 named = split_name_in(str(path.relative_to(self._root)))
-                if named and named.kind == kind and path.suffix in _PARSERS and path not in used:
-                    _PARSERS[path.suffix](path)
-                    paths.append(path)
+                paths += [path] if named and named.kind == kind else []
         return paths
 
 

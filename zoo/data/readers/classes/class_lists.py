@@ -2,12 +2,12 @@
 
 import dataclasses
 import itertools
-import os
 import re
 from collections.abc import Iterable
 from pathlib import Path
 
 from zoo.data.objects import BACKGROUND_NAMES
+from zoo.data.readers.layout.finding import file_names
 from zoo.data.readers.tables import read_rows
 from zoo.errors import UserError, first_few
 from zoo.files import read_text
@@ -42,8 +42,8 @@ def find_class_list(folders: Iterable[Path]) -> ClassList | None:
     """Reads the first of `CLASS_FILES` in each folder. All folders must agree."""
     lists: dict[Path, ClassList] = {}
     for folder in folders:
-        paths = filter(os.path.isfile, (folder / name for name in CLASS_FILES))
-        for path in paths:
+        names = {name.lower(): name for name in file_names(folder)}
+        for path in (folder / names[name] for name in CLASS_FILES if name in names):
             if (listed := _read(path)).names:
                 lists[path] = listed
                 break
@@ -59,13 +59,13 @@ def _read(path: Path) -> ClassList:
     lines = [line.strip() for line in read_text(path).split("\n")]
     gaps = {len(gap) for gap in re.findall("\n+", "\n".join(lines).strip())}
     lines = [line for line in lines if line not in ("", "__ignore__")]
-    if path.suffix == ".csv":
+    if path.suffix.lower() == ".csv":
         return _from_table(path) if lines else ClassList([])
     if lines and all(colored := [_COLOR_AND_NAME.fullmatch(line) for line in lines]):  # CamVid's.
         matches = [match for match in colored if match]
         colors = [_color(path, match[4], list(match.groups()[:3])) for match in matches]
         return ClassList([match[4] for match in matches], colors)
-    if path.name != "labelmap.txt":
+    if path.name.lower() != "labelmap.txt":
         note = (
             f"{path} has a blank line between names, which is not counted as a class. If it holds "
             "the place of an id, write a name on it."

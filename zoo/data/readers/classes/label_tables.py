@@ -26,6 +26,8 @@ from zoo.errors import UserError, counted, first_few, suggestion
 
 _FILE = r"(?=.)(image|img|file|photo)?[ _]?(s|id|name|path|file|filename)?"
 _SPLIT = r"split|set|subset|partition"
+_NO_NUMBER = re.compile(r"nan|n/?a|null|none|-?inf", re.I)
+_FORMULA_ERROR = re.compile(r"#(N/A|DIV/0!|VALUE!|REF!|NAME\?|NUM!)")
 _NO_LABELS = r"(sample_?)?submission|predictions"
 
 
@@ -123,6 +125,7 @@ class LabelTables:
             "that with data.label_column, or move the file away to take them from the folders."
         )
         notes = [guess] if column is None and table.heading[at] else []
+        table.refuse_missing_values(at)
         separator = self.separator or self._separator(table, at)
         if separator in (None, "none"):
             return lambda cells: [_plain(cells[at])] if cells[at] else [], notes
@@ -194,7 +197,8 @@ class _Table:
         splits = split_column(rows[start - bool(top) :])
         is_apart = splits and splits.position != column
         table = cls(path, images, heading, rows[start:], column, splits if is_apart else None)
-        return None if table.splits and not table.other_columns else table
+        has_labels = table.other_columns or any(map(LABEL_HEADING.fullmatch, heading))
+        return table if has_labels or not table.splits else None
 
     @functools.cached_property
     def other_columns(self) -> list[int]:
@@ -227,6 +231,18 @@ class _Table:
                 "Keep one, or for labels choose with --set data.label_column=NAME."
             )
         return columns[0] if columns else None
+
+    def refuse_missing_values(self, column: int) -> None:
+        """Keeps `NaN` among numbers, and a spreadsheet's errors, from becoming classes."""
+        values = {_plain(cells[column]) for _, cells in self.rows} - {""}
+        words = {value for value in values if not value.isdecimal()}
+        is_numeric = words != values and all(map(_NO_NUMBER.fullmatch, words))
+        for line, cells in self.rows if words else ():
+            if _FORMULA_ERROR.fullmatch(cells[column]) or (is_numeric and cells[column] in words):
+                raise UserError(
+                    f"{self.path}, line {line}, has {cells[column]!r} in place of a label. Give "
+                    "the image its label, or remove the line."
+                )
 
     def require_indicators(self, columns: list[int]) -> None:
         """Checks that each of `columns` is named after a class, and holds 0 or 1."""
@@ -286,6 +302,8 @@ class _ImageIndex:
         key = tuple(map(_folded, reversed(parts)))
         shorter = (self._by_whole.get(key[:count]) for count in range(len(key) - 1, 0, -1))
         paths = self._by_whole.get(key) or self._by_end.get(key) or next(filter(None, shorter), [])
+        if not paths and _plain(cell) != cell:
+            return self.matches(_plain(cell))
         return [path for path in paths if parts[-1] in (path.name, path.stem)] or paths
 
     def _matches_in_split(self, cell: str, split: str) -> list[Path]:
@@ -300,5 +318,7 @@ def _folded(name: str) -> str:
 
 
 def _plain(label: str) -> str:
-    """Turns "1.0", as a spreadsheet may write the label 1, back into "1"."""
+    """Turns "1.0" or "1e+00", as a spreadsheet or NumPy may write the label 1, back into "1"."""
+    if re.fullmatch(r"\d(\.\d+)?[eE]\+0\d", label) and float(label).is_integer():
+        return str(int(float(label)))
     return re.sub(r"^(\d+)[.,]0+$", r"\1", label)

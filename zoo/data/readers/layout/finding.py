@@ -95,6 +95,10 @@ def subfolders(directory: Path) -> list[Path]:
     return [directory / name for name in _contents(directory)[1]]
 
 
+def file_names(directory: Path) -> list[str]:
+    return _contents(directory)[0]
+
+
 def files_below(folder: Path) -> Iterator[Path]:
     """Yields all files in sorted order. It skips runs, whose pictures are not data."""
     return (parent / name for parent, names in walk(folder) for name in names)

@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from zoo.config.sections.data import DataConfig
-from zoo.data.readers.layout.finding import is_run, subfolders, walk
+from zoo.data.readers.layout.finding import file_names, is_run, subfolders, walk
 from zoo.data.readers.layout.pairing import HOLDOUT, IMAGE_MARK, MASK_MARK, SPLIT, without_suffix
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.readers.layout.split_names import kind_of
@@ -127,7 +127,7 @@ class SplitLists:
         for _ in range(_DEPTH):
             level = [child for parent in level for child in subfolders(parent) if not is_run(child)]
             folders += (level := level[:_MAX_FOLDERS])
-        return dict(next(walk(folder)) for folder in folders)
+        return {folder: file_names(folder) for folder in folders}
 
     def _kept(self, folder: Path, lists: dict[str, Path]) -> dict[str, Path]:
         is_for_tests = all(kind_of(name) in ("test", "holdout") for name in lists)
@@ -165,7 +165,7 @@ class FurtherSplitLists(SplitLists):
     def _folders(self) -> dict[Path, list[str]]:
         parent = self._root.parent
         beside = [folder for folder in subfolders(parent) if _LIST_FOLDER.fullmatch(folder.name)]
-        return dict([*walk(self._top), *(next(walk(folder)) for folder in (parent, *beside))])
+        return dict(walk(self._top)) | {folder: file_names(folder) for folder in (parent, *beside)}
 
     def _kept(self, folder: Path, lists: dict[str, Path]) -> dict[str, Path]:
         if self._is_anothers(folder, lists):

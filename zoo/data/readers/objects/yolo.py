@@ -45,7 +45,7 @@ _MAX_CLASSES, _MAX_UNUSED = 100_000, 1000
 
 
 def _is_label_file(path: Path) -> bool:
-    return path.suffix.lower() == ".txt" and path.name not in CLASS_FILES
+    return path.suffix.lower() == ".txt" and path.name.lower() not in CLASS_FILES
 
 
 TEXT_FILES = LabelKind(_is_label_file, _is_label_file)
