@@ -58,3 +58,24 @@ def test_doubtful_numbers_and_spellings_are_named(tmp_path):
     assert "line 8: 1,024 may have a thousands separator" in refusal("detection", root)
     save(root / "boxes.csv", clean + '\n0.png,Ant,"1,024",5,"30,5",30')
     assert "'Ant' and 'ant'" in check("detection", root).notes
+
+
+@pytest.mark.parametrize("heading", ["split", "data set", "usage"])
+@pytest.mark.parametrize("third", ["test", "holdout"])
+def test_a_column_of_splits_is_followed(heading, third, tmp_path):
+    root = lay_out(tmp_path, **{"images/{n}.png": photo})
+    splits = ["train", "train", "train", "valid", "valid", third]
+    rows = (f"{n}.png,ant,5,5,20,20,{split}" for n, split in enumerate(splits))
+    save(root / "boxes.csv", "\n".join([f"file,class,x1,y1,x2,y2,{heading}", *rows]))
+    dataset = check("detection", root)
+    assert [record.name for record in dataset.train] == ["0", "1", "2"]
+    assert [record.name for record in dataset.val] == ["3", "4"]
+    held = check("detection", root, f"--set=data.val_split={third}")
+    assert [record.name for record in held.val] == ["5"]
+
+
+def test_runs_may_be_longer_than_a_usual_cell(tmp_path):
+    root = lay_out(tmp_path, **{"images/{n}.png": photo})
+    runs = (" " * 200).join(f"{start} 1" for start in range(1, 2000, 2))
+    save(root / "masks.csv", table("ImageId,EncodedPixels", "{n}.png," + runs))
+    assert samples(check("segmentation", root))[0]["mask"].sum() == 1000

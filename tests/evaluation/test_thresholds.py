@@ -29,13 +29,13 @@ def test_a_worked_example():
     assert (scores["threshold"], scores["precision"], scores["recall"]) == (0.5, 0.5, 0.5)
     assert scores["threshold_per_class"] == {"cat": None, "dog": None}
     assert scores["precision_per_class"] == {"cat": 0.5, "dog": None}
-    assert point.confusion.tolist() == [[2, 0, 0], [1, 0, 1], [1, 0, 0]]
+    assert point.confusion.details()["confusion"] == [[2, 0, 0], [1, 0, 1], [1, 0, 0]]
 
 
 def test_without_a_hit_there_is_no_threshold():
     image = {"key": "a", "truth": [box(0, 1)], "found": [box(50, 1, score=0.9)]}
     point = OperatingPoint([image], [1], 0.05)
-    assert point.thresholds is None and point.confusion.tolist() == [[0, 1], [1, 0]]
+    assert point.thresholds is None and point.confusion.details()["confusion"] == [[0, 1], [1, 0]]
 
 
 def test_no_threshold_is_better_by_pycocotools_matches(real_data):

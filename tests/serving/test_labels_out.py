@@ -180,6 +180,14 @@ def test_yolo_drafts_have_the_validation_split_that_we_would_hold_out(tmp_path):
         assert len(dataset.train) == 20 - len(val) > len(val)
 
 
+def test_an_image_that_is_added_to_yolo_drafts_is_not_lost_silently(tmp_path):
+    root = write("detection", drafts.detector(), "yolo", tmp_path, map(drafts.objects, range(3)))
+    assert not data.open_dataset(DetectionData(dir=root)).notes
+    Image.new("RGB", (8, 8)).save(root / "images/new.png")
+    (root / "labels/new.txt").write_text("0 0.5 0.5 0.5 0.5")
+    assert "new.png" in " ".join(data.open_dataset(DetectionData(dir=root)).notes)
+
+
 def test_a_videos_frames_stay_in_one_yolo_split(finder, tmp_path):
     (folder := tmp_path / "in").mkdir()
     for name, first in ("a", 0), ("b", 20):

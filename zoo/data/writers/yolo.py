@@ -7,9 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from zoo.config import yaml_files
+from zoo.config.sections.data import DetectionData
+from zoo.data.holdout import hold_out
 from zoo.data.instances import Instance
 from zoo.data.records import Record
-from zoo.data.sources.splitting import hold_out
 from zoo.data.writers import polygons
 from zoo.data.writers.base import (
     DESCRIPTION,
@@ -70,7 +71,7 @@ class YoloWriter(DatasetWriter):
     def _splits(self) -> dict[str, list[Path]]:
         """Returns the images of each split, as training would hold them out."""
         if len(self._records) > 1:
-            train, val = hold_out(self._records, self.root)
+            train, val = hold_out(self._records, DetectionData(), self.root)
         else:
             train = val = self._records
             _log.warning("YOLO needs a validation split, so the only image is in both splits.")

@@ -92,7 +92,7 @@ class DetectionEvaluator(Evaluator):
         return scores | {"never_predicted": [names[each] for each in names if each in missed]}
 
     def details(self) -> dict[str, Any]:
-        confusion = {"confusion": self._point.confusion.tolist(), "has_background": True}
+        confusion = {**self._point.confusion.details(), "has_background": True}
         return {"unit": "objects", "precision": self._precision, **confusion}
 
     def documents(self) -> dict[str, Any]:

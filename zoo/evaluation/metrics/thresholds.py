@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from zoo.evaluation.metrics.confusion import ConfusionMatrix
 from zoo.evaluation.metrics.matching import FALSE_ALARM, IGNORED, Entries, match_boxes
 from zoo.evaluation.protocol import FixedThresholds, Scores
 from zoo.models import Thresholds
@@ -65,11 +66,11 @@ class OperatingPoint:
         self.pairs = [pair for image in images for pair in _pairs(image, self.kept[image["key"]])]
 
     @property
-    def confusion(self) -> np.ndarray:
+    def confusion(self) -> ConfusionMatrix:
         """The objects by true and by predicted class, with the background last in both."""
-        counts = np.zeros((len(self._labels) + 1,) * 2, int)
-        np.add.at(counts, tuple(self._classes(self.pairs)), 1)
-        return counts
+        confusion = ConfusionMatrix(len(self._labels) + 1)
+        confusion.add([(self.label_of(p.truth), self.label_of(p.detection), 1) for p in self.pairs])
+        return confusion
 
     def label_of(self, entry: Mapping[str, Any] | None) -> int:
         """Returns an object's class as a row of `confusion`. None is the background."""
@@ -77,7 +78,8 @@ class OperatingPoint:
 
     def count(self, pairs: Sequence[Pair]) -> np.ndarray:
         """Returns each class's hits, true objects and detections among `pairs`, `[3, classes]`."""
-        true, predicted = self._classes(pairs)
+        classes = [(self.label_of(pair.truth), self.label_of(pair.detection)) for pair in pairs]
+        true, predicted = np.array(classes, int).reshape(-1, 2).T
         sides = true[true == predicted], true, predicted
         return np.array([np.bincount(side, minlength=len(self._labels) + 1)[:-1] for side in sides])
 
@@ -125,11 +127,6 @@ class OperatingPoint:
                 " the table shows the lowest."
             )
         return note
-
-    def _classes(self, pairs: Sequence[Pair]) -> np.ndarray:
-        """Returns the true and the predicted class of each pair, `[2, N]`."""
-        rows = [(self.label_of(pair.truth), self.label_of(pair.detection)) for pair in pairs]
-        return np.array(rows, int).reshape(-1, 2).T
 
     def _best(self, images: Sequence[Mapping[str, Any]]) -> Thresholds | None:
         rows = [

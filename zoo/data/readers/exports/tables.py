@@ -11,11 +11,9 @@ import numpy as np
 
 from zoo.data import rle
 from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile, ExportFormat
-from zoo.data.readers.images.decoder import IMAGE_SUFFIXES
 from zoo.data.readers.objects.shapes import Shape, Size
-from zoo.data.readers.tables import read_rows
+from zoo.data.readers.tables import INDEX_HEADING, first_rows, has_image_suffix, read_rows
 from zoo.errors import UserError, first_few
-from zoo.files import read_start
 
 _HEADINGS = {
     "image": "(image|img|file)(id|name|path|file|filename)?|path|frame|id",
@@ -39,9 +37,7 @@ _HEADINGS = {
     "runs": "encodedpixels|rle|rlemask",
 }
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
-_INDEX = re.compile(r"(unnamed: \d+(\.\d+)?|index|level_0)?", re.I)  # As pandas heads its index.
 _LINES_BEFORE_THE_HEADING = 10
-_SNIFFED_BYTES = 2**16
 _MAX_CLASSES = 1000
 
 Row = dict[str, str]
@@ -62,7 +58,7 @@ def _keys(heading: list[str], first_row: Sequence[str] = ()) -> list[str]:
     files = [
         column
         for column, (word, cell) in enumerate(zip(words, first_row, strict=False))
-        if cell.lower().endswith(IMAGE_SUFFIXES) and "mask" not in word
+        if has_image_suffix(cell) and "mask" not in word
     ]
     if files and not any(keys[column] == "image" for column in files):
         keys = ["?" if key == "image" else key for key in keys]
@@ -108,11 +104,8 @@ def _rows(path: Path) -> list[tuple[int, Row]]:
 
 def _has(path: Path, runs: bool) -> bool:
     """Goes by the heading alone, so that a file with a fault further down is not passed over."""
-    text = "" if "submission" in path.name.lower() else read_start(path, _SNIFFED_BYTES)
-    # Without the separators inside quotes, as in a `bbox`.
-    text = re.sub(r'"([^"]*)"', lambda quoted: re.sub(r"[,;|\s]", " ", quoted[1]), text)
-    lines = ([cell.strip() for cell in re.split("[,;\t|]", line)] for line in text.splitlines())
-    heading = _heading(list(filter(any, lines)))
+    rows = [] if "submission" in path.name.lower() else first_rows(path)
+    heading = _heading([cells for _, cells in rows])
     return heading is not None and ("runs" in heading[1]) == runs
 
 
@@ -141,7 +134,7 @@ def _read(
         by_image[row["image"], row.get("split")] += [shape] if shape else []
     notes = [f"{note.format(path)} Check data_samples.jpg."] if note else []
     keys = rows[0][1].keys()
-    others = [key[1:] for key in keys if key[0] == "?" and not _INDEX.fullmatch(key[1:])]
+    others = [key[1:] for key in keys if key[0] == "?" and not INDEX_HEADING.fullmatch(key[1:])]
     if others and not {"class", "class_id"} & keys:
         notes.append(
             f"{path} has no column called class, so all its objects get one class. If "

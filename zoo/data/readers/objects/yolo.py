@@ -17,7 +17,7 @@ from zoo.config import yaml_files
 from zoo.data import rle
 from zoo.data.objects import Entry, Objects
 from zoo.data.readers.classes.class_lists import CLASS_FILES, ClassList, find_class_list
-from zoo.data.readers.images.decoder import upright_size
+from zoo.data.readers.images.decoder import is_image, upright_size
 from zoo.data.readers.layout.finding import NoDataError, entries, files_below, spellings, subfolders
 from zoo.data.readers.layout.pairing import (
     LabelKind,
@@ -136,6 +136,11 @@ class YoloObjects(PairedReader):
         notes += [
             f"The split {split} has {counted(n, 'line')} {text}" for text, n in extras.items()
         ]
+        if split == "train" and (strays := self._in_no_list(pairs)):
+            notes.append(
+                f"Leaving out {counted(len(strays), 'labelled image')} that no list of "
+                f"{self.description} names: {first_few(strays)}. Add them to a list."
+            )
         if self.description is None and (listed := self._class_list):
             notes += listed.notes
         names = names or _numbered_names(records)
@@ -234,6 +239,20 @@ class YoloObjects(PairedReader):
                 name = without_suffix(plain_name(image.name))
                 pairs.append(Pair(name, image, next(filter(_exists, texts), None)))
         return pairs, notes
+
+    def _in_no_list(self, training: list[Pair]) -> list[str]:
+        """Returns the labelled images that lie beside listed `training` images, and in no split."""
+        if all(path.is_dir() for path in self._listed.get("train", [])):
+            return []
+        others = (self._pairs(split)[0] for split in self._listed if split != "train")
+        listed = {pair.image for pair in itertools.chain(training, *others)}
+        folders = sorted({pair.image.parent for pair in training})
+        unlisted = (path for folder in folders for path in entries(folder) if path not in listed)
+        return [
+            path.name
+            for path in filter(is_image, unlisted)
+            if _exists(_labels_of(path).with_suffix(".txt"))
+        ]
 
     @functools.cached_property
     def _class_list(self) -> ClassList | None:
