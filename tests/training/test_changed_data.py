@@ -13,7 +13,7 @@ from tests.support import layouts, runs
 from tests.support.folders import photo, save
 from zoo import data, training
 from zoo.config.sections.data import DetectionData
-from zoo.data.hashes import describe_changes, hash_dataset
+from zoo.data.check.hashes import describe_changes, hash_dataset
 from zoo.errors import UserError
 from zoo.reporting.run_files import fingerprint_of
 from zoo.runs.directory import RunDirectory

@@ -42,19 +42,19 @@ def cached_json(
     return value
 
 
-def cached_arrays(key: object, source: Path, compute: Callable[[], Arrays]) -> Arrays:
-    """Returns `compute()`, cached as arrays. A change of `source` replaces the entry."""
-    path, current = _entry(key, ".npz"), fingerprint([source])
+def cached_arrays(key: object, state: str, compute: Callable[[], Arrays]) -> Arrays:
+    """Returns `compute()`, cached as arrays. Another `state` of the files replaces the entry."""
+    path = _entry(key, ".npz")
     with (
         contextlib.suppress(OSError, ValueError, EOFError, KeyError, zipfile.BadZipFile),
         path.open("rb") as file,
         np.load(file, allow_pickle=False) as archive,
     ):
-        if archive["stamp"] == current:
+        if archive["stamp"] == state:
             return {name: archive[name] for name in archive if name != "stamp"}
     arrays: dict[str, Any] = compute()
     with contextlib.suppress(UserError), files.atomic(path, durable=False) as draft:
-        np.savez(draft, stamp=current, **arrays)
+        np.savez(draft, stamp=state, **arrays)
     return arrays
 
 

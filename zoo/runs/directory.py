@@ -19,7 +19,7 @@ import zoo
 from zoo import files, remote
 from zoo.config import RecipeConfig, trust, yaml_files
 from zoo.config.config_files import is_run_config
-from zoo.data.hashes import Hashes
+from zoo.data.check.hashes import Hashes
 from zoo.errors import UserError
 from zoo.evaluation import Scorer
 from zoo.reporting.run_files import contents

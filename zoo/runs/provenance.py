@@ -18,9 +18,7 @@ _WHICH_DATA = (
 )
 
 
-def provenance(
-    config: InferenceConfig, checkpoint: str, fingerprint: str | None
-) -> dict[str, Any]:
+def provenance(config: InferenceConfig, checkpoint: str, fingerprint: str | None) -> dict[str, Any]:
     """Describes an evaluation. Its "changed" is what `changed_settings` returns.
 
     Args:

@@ -12,7 +12,8 @@ import numpy as np
 
 from zoo import remote
 from zoo.config import InferenceConfig
-from zoo.data import Dataset, hashes
+from zoo.data import Dataset
+from zoo.data.check import hashes
 from zoo.data.check.usable import require_usable
 from zoo.errors import UserError, first_few
 from zoo.evaluation import Evaluator, Scorer

@@ -7,7 +7,7 @@ from typing import Any, Self
 
 from zoo import remote
 from zoo.data import Dataset
-from zoo.data.hashes import Hashes, describe_changes
+from zoo.data.check.hashes import Hashes, describe_changes
 from zoo.errors import counted, first_few
 from zoo.reporting.run_files import contents
 from zoo.runs.checkpoints import Checkpoint

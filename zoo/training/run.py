@@ -13,8 +13,8 @@ from zoo import data, files, models, remote, tasks
 from zoo.config.resolving import Config
 from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.tasks.base import BackboneRecipeConfig
+from zoo.data.check.hashes import cached_hashes, fingerprint
 from zoo.data.check.usable import require_usable
-from zoo.data.hashes import cached_hashes, fingerprint
 from zoo.engine.loop.runner import check_xla
 from zoo.errors import UserError
 from zoo.models.registry import find

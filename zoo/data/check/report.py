@@ -27,19 +27,28 @@ _MAX_FULLY_DECODED = 10_000  # Past this, JPEGs are decoded at 1/8 size. Damage 
 
 def cached_check(dataset: Dataset, settings: object) -> dict[str, Any]:
     """Runs `check_dataset`, unless it has passed on the same files with the same `settings`."""
-    records = [*dataset.train, *dataset.val]
-    walked = (listing for root in dataset.roots for listing in walk(root))
-    paths = [f"{folder}{os.sep}{name}" for folder, names in walked for name in names]
-    # YOLO's lists may lead out of the data set's folder.
-    paths += (str(record.image) for record in records if isinstance(record.image, Path))
-    paths += (record.objects.source for record in records if record.objects)
-    split = len(dataset.train), [record.name for record in dataset.val], dataset.notes
-    key = settings, split, dataset.class_names, records[0].keys, dataset.things, dataset.divisor
     return memo.cached_json(
-        [key, dataset.ignore_label, dataset.max_depth, memo.fingerprint(dict.fromkeys(paths))],
+        state_of(dataset, settings),
         lambda: check_dataset(dataset),
         lambda report: all(problem["severity"] != "error" for problem in report["problems"]),
     )
+
+
+def state_of(dataset: Dataset, settings: object) -> str:
+    """Returns a hash that changes with the settings, or if any of the data's files is written."""
+    records = [*dataset.train, *dataset.val]
+    walked = (listing for root in dataset.roots for listing in walk(root))
+    paths = [f"{folder}{os.sep}{name}" for folder, names in walked for name in names]
+    # Lists and patterns may lead out of the data set's folder.
+    paths += (str(path) for r in records for path in (r.image, r.mask) if isinstance(path, Path))
+    paths += (record.objects.source for record in records if record.objects)
+    paths += map(str, dataset.files)
+    split = len(dataset.train), [record.name for record in dataset.val], dataset.notes
+    key = settings, split, dataset.class_names, records[0].keys, dataset.things, dataset.divisor
+    files = memo.fingerprint(dict.fromkeys(paths))
+    return hashlib.sha256(
+        ascii((key, dataset.ignore_label, dataset.max_depth, files)).encode()
+    ).hexdigest()
 
 
 def check_dataset(dataset: Dataset) -> dict[str, Any]:

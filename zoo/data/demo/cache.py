@@ -35,6 +35,7 @@ def demo_folder(kind: str) -> Path:
     with filelock.FileLock(folder.with_suffix(".lock")):
         if not folder.is_dir():
             _log.info("Generating the demo set")
+            files.remove_unfinished(folder.parent)
             with files.atomic(folder) as draft:
                 _WRITERS[kind](draft)
     return folder

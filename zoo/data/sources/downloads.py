@@ -67,6 +67,7 @@ def fetch(archive: Archive, directory: Path) -> Path:
     with filelock.FileLock(directory / f"{archive.name}.lock"):
         if not folder.is_dir():
             _download_verified(archive, download)
+            files.remove_unfinished(folder.parent)
             with files.atomic(folder) as draft:
                 _unpack(download, draft)
             download.unlink()

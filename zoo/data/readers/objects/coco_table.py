@@ -44,7 +44,9 @@ class CocoTable:
         self._source, self._with_masks = str(path), with_masks
         if path.is_file() and path.stat().st_size > _LARGE_BYTES:
             self._arrays = memo.cached_arrays(
-                (str(path), with_masks), path, lambda: _tabulated(path, with_masks, is_large=True)
+                (str(path), with_masks),
+                memo.fingerprint([path]),
+                lambda: _tabulated(path, with_masks, is_large=True),
             )
         else:
             self._arrays = _tabulated(path, with_masks)

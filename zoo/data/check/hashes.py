@@ -13,8 +13,12 @@ from pathlib import Path
 import numpy as np
 
 from zoo import console, files
+from zoo.config.sections.data import DataConfig
+from zoo.data import memo
+from zoo.data.check.report import state_of
 from zoo.data.readers.images.decoder import Half, Picture
 from zoo.data.records import Dataset, Record
+from zoo.data.sources.registered import is_registered
 from zoo.errors import counted, first_few
 
 Hashes = dict[str, np.ndarray]
@@ -23,8 +27,12 @@ Hashes = dict[str, np.ndarray]
 _CHUNK_SIZE = 64
 
 
-def cached_hashes(dataset: Dataset, config: object) -> Hashes:
-    return hash_dataset(dataset)
+def cached_hashes(dataset: Dataset, config: DataConfig) -> Hashes:
+    """Runs `hash_dataset`, unless none of the data's files has been written since it last ran."""
+    if is_registered(config):  # Its labels may change without any file doing so.
+        return hash_dataset(dataset)
+    key = "hashes", config.model_dump_json(), bool(dataset.train), bool(dataset.val)
+    return memo.cached_arrays(key, state_of(dataset, key), lambda: hash_dataset(dataset))
 
 
 def hash_dataset(dataset: Dataset) -> Hashes:
