@@ -2,6 +2,7 @@
 
 import collections
 import dataclasses
+import hashlib
 import itertools
 import os
 from collections.abc import Sequence
@@ -45,10 +46,8 @@ def state_of(dataset: Dataset, settings: object) -> str:
     paths += map(str, dataset.files)
     split = len(dataset.train), [record.name for record in dataset.val], dataset.notes
     key = settings, split, dataset.class_names, records[0].keys, dataset.things, dataset.divisor
-    files = memo.fingerprint(dict.fromkeys(paths))
-    return hashlib.sha256(
-        ascii((key, dataset.ignore_label, dataset.max_depth, files)).encode()
-    ).hexdigest()
+    state = key, dataset.ignore_label, dataset.max_depth, memo.fingerprint(dict.fromkeys(paths))
+    return hashlib.sha256(ascii(state).encode()).hexdigest()
 
 
 def check_dataset(dataset: Dataset) -> dict[str, Any]:
