@@ -117,9 +117,20 @@ def test_a_label_files_own_column(heading, train, val, has_boxes, tmp_path):
     assert numbers((DetectionData if has_boxes else ClassificationData)(dir=tmp_path)) == EXPECTED
 
 
+def test_rows_to_hold_out_are_not_trained_on_in_a_file_called_train(tmp_path):
+    names = photos(tmp_path, "{n}.png")
+    rows = (
+        f"{e},{s.replace('test', 'holdout')},1,2,9,9" for e, s in zip(names, SPLITS, strict=True)
+    )
+    table(tmp_path / "train.csv", "file,split,x1,y1,x2,y2", rows)
+    assert numbers(DetectionData(dir=tmp_path)) == EXPECTED
+    assert numbers(DetectionData(dir=tmp_path, val_split="holdout"))[1] == [6, 7]
+
+
 def test_an_unused_split_is_named_and_not_trained_on(tmp_path, caplog):
     caplog.set_level("INFO", "zoo")
     coco(tmp_path, photos(tmp_path, "{split}/{n}.png", ["farm"] * 6 + ["test"] * 2))
+    (tmp_path / "export.json").rename(tmp_path / "train.json")
     dataset = data.open_dataset(DetectionData(dir=tmp_path))
     assert {record.image.parent.name for record in (*dataset.train, *dataset.val)} == {"farm"}
     assert "The split test (2 images) is not used" in caplog.text

@@ -176,5 +176,6 @@ def _thumbnail(record: Record) -> np.ndarray:
     with open_picture(image) as picture:
         picture.draft("L", _THUMBNAIL)
         grey = picture.convert("F").resize(_THUMBNAIL, Image.Resampling.BOX)
-    levels = np.ravel(grey) - np.mean(grey)
+    levels = np.asarray(grey).ravel()
+    levels = levels - levels.mean()
     return levels / max(float(np.linalg.norm(levels)), 1.0)

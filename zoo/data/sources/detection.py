@@ -188,7 +188,11 @@ def _find(location: Path | Source, config: DetectionData, masks: bool = False) -
 
 def _splits(source: Source, config: DetectionData, masks: bool) -> Splits:
     implied = source.implied_splits() if isinstance(source, PairedReader) else ()
-    return Splits(source.root, source.splits(), lambda n: source.listing(n, masks), config, implied)
+    read, is_listed = (
+        functools.partial(source.listing, masks=masks),
+        isinstance(source, ExportedObjects),
+    )
+    return Splits(source.root, source.splits(), read, config, implied, is_listed=is_listed)
 
 
 def _notes(source: Source) -> tuple[str, ...]:

@@ -2,33 +2,24 @@
 
 import contextlib
 import functools
-import itertools
 import logging
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
 from zoo.config.sections.data import DataConfig, DetectionData, SegmentationData
 from zoo.data.holdout import hold_out, name_hash
-from zoo.data.readers.json_files import read_as
 from zoo.data.readers.layout.dividing import divide
-from zoo.data.readers.layout.finding import file_names, full_split_name, spellings, subfolders
+from zoo.data.readers.layout.finding import full_split_name, spellings
+from zoo.data.readers.layout.missing_splits import report_unread_validation, require_undamaged
 from zoo.data.readers.layout.pairing import WHOLE
-from zoo.data.readers.layout.split_lists import Division, SplitLists, is_split_list
-from zoo.data.readers.layout.split_names import kind_of, split_name_in
-from zoo.data.readers.objects.voc_objects import parse_xml
-from zoo.data.readers.tables import read_rows
+from zoo.data.readers.layout.split_lists import Division, SplitLists
+from zoo.data.readers.layout.split_names import kind_of
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError, counted
 
 _log = logging.getLogger(__name__)
 
-_MAX_FILES = 20
 _LIKE_VAL = ("val", "dev", "eval", "holdout")
-_PARSERS: dict[str, Callable[[Path], object]] = {
-    ".csv": read_rows,
-    ".json": lambda path: read_as(path, object),
-    ".xml": parse_xml,
-}
 
 
 class Splits:
@@ -37,6 +28,8 @@ class Splits:
     Args:
         stored: The splits that the reader knows of. `read` lists one of them.
         implied: Those of them that a reader finds by looking further, as `split_rules` 1 does not.
+        is_listed: The reader has parsed all splits already, so that it is cheap to look within the
+            training split even if there is a validation split.
 
     Attributes:
         names: The splits. Where lists, a column or paths divide a stored split, its parts.
@@ -50,16 +43,19 @@ class Splits:
         read: Callable[[str], Listing],
         config: DataConfig,
         implied: Collection[str] = (),
+        *,
+        is_listed: bool = False,
     ) -> None:
         self._root, self._config, self._read = root, config, functools.cache(read)
         looks_further = config.split_rules > 1  # A run keeps the split that it was started with.
         if not looks_further and config.val_split in ("train", "val", WHOLE):
             stored = [name for name in stored if name not in implied]
-        self._whole = _undivided(stored, config)
+        self._whole = _undivided(stored, config, is_listed)
         division = self._divided(stored) if looks_further else self._divided_by_nearby_lists(stored)
         self._division = division or Division("", {})
         self.names = [name for name in stored if not division or name != self._whole]
         self.names += self._division.splits
+        self._names_of_whole = (WHOLE, *stored) if division and len(stored) == 1 else ()
         kinds = _LIKE_VAL if looks_further else ()
         like_val = [name for kind in kinds for name in self.names if kind_of(name) == kind]
         is_missing = config.val_split == "val" and not spellings("val", self.names)
@@ -87,7 +83,9 @@ class Splits:
         return [record for part in parts for record in part.records]
 
     def listing(self, name: str) -> Listing:
-        return self._division.splits.get(name) or self._read(name)
+        if name in self._division.splits:
+            return self._division.splits[name]
+        return self._read(self._names_of_whole[-1] if name in self._names_of_whole else name)
 
     def stored_name(self, split: str) -> str:
         """Returns the name under which the data stores `split`.
@@ -96,13 +94,8 @@ class Splits:
         so. But a lone "val" or "test" is not "train".
         """
         names = self.names
-        if (
-            self._whole
-            and self._division.splits
-            and split in (WHOLE, self._whole)
-            and split not in names
-        ):
-            return self._whole
+        if split in self._names_of_whole and split not in names:
+            return WHOLE
         has_parts = spellings("train", names) or spellings("val", names)
         if split == "train" and "trainval" in names and not has_parts:
             return "trainval"
@@ -112,7 +105,7 @@ class Splits:
         if len(names) == 1 and is_whole:
             return names[0]
         if not spellings(split, names):
-            self._passed_over(split)
+            require_undamaged(self._root, split)
         return full_split_name(split, names, self._root)
 
     def stored_names(self, *, train: bool, val: bool) -> dict[str, str]:
@@ -128,7 +121,9 @@ class Splits:
         chosen = {role: self.stored_name(self._asked[role]) for role in roles}
         for name in self.names if train and val else ():
             part = self._division.splits.get(name)
-            if name not in chosen.values() and (part or kind_of(name) not in (None, "train")):
+            # VOC has a list for each class, and `trainval` has the images of two other splits.
+            is_notable = kind_of(name) != "train" and (kind_of(name) or len(self.names) < 6)
+            if name not in chosen.values() and is_notable:
                 size = f" ({counted(len(part.records), 'image')})" if part else ""
                 _log.info(
                     "The split %s%s is not used. --set data.val_split=%s scores it.",
@@ -153,7 +148,7 @@ class Splits:
         if not self._holds_out:
             return list(records)
         if self._sides is None:
-            self._warn_of_unread_validation(records)
+            report_unread_validation(self._root, records)
             self._sides = hold_out(records, self._config, self._root)
         training, validation = self._sides
         if role == "train":
@@ -182,53 +177,16 @@ class Splits:
         is_packed = any(record.image_file is None for record in whole.records)
         return None if is_packed else SplitLists(self._root, whole, self._config).divide()
 
-    def _warn_of_unread_validation(self, records: Sequence[Record]) -> None:
-        images = {record.image_file.parent for record in records if record.image_file}
-        used = {folder for parent in images for folder in (parent, *parent.parents)}
-        folders = [
-            folder / name
-            for folder in (self._root, *subfolders(self._root))
-            for name in spellings("val", [path.name for path in subfolders(folder)])
-        ]
-        sources = {Path(record.objects.source) for record in records if record.objects}
-        suffixes = {".csv"} if records[0].image_labels else {path.suffix for path in sources}
-        files = self._passed_over("val", suffixes, {*sources, *self.files})
-        lists = [path for path in self._named_after("val", {".txt"}) if is_split_list(path)]
-        for path in [path for path in (*folders, *files, *lists) if path not in used][:3]:
-            _log.warning("%s is not used: no labelled images were found for it.", path)
 
-    def _passed_over(
-        self, split: str, suffixes: Collection[str] = _PARSERS, used: Collection[Path] = ()
-    ) -> list[Path]:
-        """Returns the files that are named after a missing split, and raises their damage.
-
-        A reader knows its files by their content, so it takes a damaged one for something else.
-        """
-        paths = self._named_after(split, _PARSERS.keys() & set(suffixes))
-        paths = [path for path in paths if path not in used]
-        for path in paths:
-            _PARSERS[path.suffix](path)
-        return paths
-
-    def _named_after(self, split: str, suffixes: Collection[str]) -> list[Path]:
-        """Returns some files in or just below the root that have the split's name in their path."""
-        kind, paths = kind_of(split), []
-        for folder in (self._root, *subfolders(self._root)) if kind and suffixes else ():
-            names = (name for name in file_names(folder) if name.endswith(tuple(suffixes)))
-            for path in (folder / name for name in itertools.islice(names, _MAX_FILES)):
-                named = split_name_in(str(path.relative_to(self._root)))
-                paths += [path] if named and named.kind == kind else []
-        return paths
-
-
-def _undivided(stored: Sequence[str], config: DataConfig) -> str | None:
+def _undivided(stored: Sequence[str], config: DataConfig, is_listed: bool) -> str | None:
     """Returns the stored split that may hold several: one without a name, or else "train"."""
     if len(stored) == 1:
         return None if spellings("val", stored) or spellings("test", stored) else stored[0]
     if WHOLE in stored:  # A reader has recognised only some of the splits' names.
         return WHOLE
     training = spellings(config.train_split, stored)
-    return training[0] if len(training) == 1 and not spellings(config.val_split, stored) else None
+    has_val = spellings(config.val_split, stored)
+    return training[0] if len(training) == 1 and (is_listed or not has_val) else None
 
 
 def notes_of(listings: Iterable[Listing]) -> list[str]:
