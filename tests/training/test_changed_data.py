@@ -92,6 +92,14 @@ def test_eval_renews_the_best_scores_and_names_images_that_were_trained_on(root,
     assert f"trained on 1 of these 8 images ({seen})" in caplog.text
 
 
+@pytest.mark.parametrize(("name", "count"), [("test", 5), ("Valid", 5), ("more", 1)])
+def test_a_folder_for_scoring_is_scored_whole(name, count, root):
+    for index in range(5):
+        save(root / f"{name}/images/p{index}.png", image := photo(index))
+        save(root / f"{name}/masks/p{index}.png", np.ones(image.shape[:2], np.uint8))
+    assert zoo.load(root / "run").evaluate(root / name)["images"] == count
+
+
 def test_corrected_training_labels_give_the_run_that_they_would_have_given(root, caplog):
     (root / "run/notes.txt").write_text("own")
     old_model, old_scores = (root / "run/best.keras").read_bytes(), runs.scores(root / "run")

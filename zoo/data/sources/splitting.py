@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import logging
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from zoo.data.holdout import hold_out, name_hash
 from zoo.data.readers.layout.dividing import divide
 from zoo.data.readers.layout.finding import full_split_name, spellings
 from zoo.data.readers.layout.missing_splits import report_unread_validation, require_undamaged
-from zoo.data.readers.layout.pairing import WHOLE
+from zoo.data.readers.layout.pairing import IMAGE_WORDS, WHOLE
 from zoo.data.readers.layout.split_lists import Division, SplitLists
 from zoo.data.readers.layout.split_names import kind_of
 from zoo.data.records import Listing, Record
@@ -187,6 +188,14 @@ def _undivided(stored: Sequence[str], config: DataConfig, is_listed: bool) -> st
     training = spellings(config.train_split, stored)
     has_val = spellings(config.val_split, stored)
     return training[0] if len(training) == 1 and (is_listed or not has_val) else None
+
+
+def is_for_scoring(folder: Path) -> bool:
+    """Tells whether a folder is one split, such as `test` or `val/images`, that is not "train"."""
+    named = folder.parent if re.fullmatch(IMAGE_WORDS, folder.name, re.I) else folder
+    inner = (name for child in subfolders(folder) for name in (child, *subfolders(child)))
+    is_divided = any(kind_of(each.name) in ("val", "test") for each in inner)
+    return kind_of(named.name) not in (None, "train") and not is_divided
 
 
 def notes_of(listings: Iterable[Listing]) -> list[str]:

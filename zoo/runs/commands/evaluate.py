@@ -9,6 +9,8 @@ import keras
 from zoo.config import InferenceConfig
 from zoo.config.dotted import Settings, flatten
 from zoo.config.folders import folder_name
+from zoo.data.readers.layout.pairing import WHOLE
+from zoo.data.sources.splitting import is_for_scoring
 from zoo.errors import UserError
 from zoo.evaluation.protocol import FixedThresholds, Scores
 from zoo.models import Thresholds
@@ -27,6 +29,7 @@ _log = logging.getLogger(__name__)
 
 def evaluate(task: Task, config: InferenceConfig, make_evaluator: MakeEvaluator) -> Scores:
     """Writes the scores and their report, and returns the scores."""
+    config = _with_all_of_a_split(config)
     source, changed = ModelSource.of(config), changed_settings(config)
     with scoring_session(config, _folder_for(config, changed)) as (devices, directory):
         read_at = source.path.stat().st_mtime_ns if source.path else None
@@ -53,6 +56,15 @@ def evaluate(task: Task, config: InferenceConfig, make_evaluator: MakeEvaluator)
 
         devices.cluster.from_chief(write)
     return scores
+
+
+def _with_all_of_a_split(config: InferenceConfig) -> InferenceConfig:
+    """Scores all of a folder such as `test/`, and not only the fifth that training holds out."""
+    data = config.data
+    is_other = not config.run_dir or "data.dir" in changed_settings(config)
+    if not (is_other and data.dir and data.val_split == "val" and is_for_scoring(data.dir)):
+        return config
+    return config.model_copy(update={"data": data.model_copy(update={"val_split": WHOLE})})
 
 
 def _fixed_thresholds(
