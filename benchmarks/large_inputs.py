@@ -5,6 +5,7 @@ It runs as a process of its own, because Linux counts a parent's memory in its c
 
 import sys
 import time
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -62,9 +63,7 @@ def overlay(folder: Path, kind: str, num_classes: int, height: int, width: int) 
     if kind == "labels":
         result = SegmentationResult({"labels": _regions(num_classes, size)}, item, names)
     elif kind == "masks":
-        corners, sides = random.uniform([[0], [0.05]], [[0.7], [0.3]], (_OBJECTS, 2, 2)).swapaxes(
-            0, 1
-        )
+        corners, sides = (random.uniform(*span, (_OBJECTS, 2)) for span in [(0, 0.7), (0.05, 0.3)])
         boxes = np.hstack([corners, corners + sides]) * (width, height, width, height)
         disc = np.hypot(*np.mgrid[-1:1:28j, -1:1:28j]) < 1
         objects["boxes"] = boxes.astype(np.float32)
@@ -95,5 +94,7 @@ def _regions(count: int, size: tuple[int, ...]) -> np.ndarray:
 
 if __name__ == "__main__":
     place, function, *words = sys.argv[1:]
-    call = {each.__name__: each for each in (class_folders, segmenter, overlay)}[function]
+    call: Callable[..., None] = {
+        each.__name__: each for each in (class_folders, segmenter, overlay)
+    }[function]
     call(Path(place), *(int(word) if word.isdecimal() else word for word in words))

@@ -77,9 +77,7 @@ def measure(job: Job, log: Path, cap: float) -> str:
     code, text = os.waitstatus_to_exitcode(status), log.read_text()
     if code == -signal.SIGKILL:
         return f"killed at the cap of {cap} GB"
-    if request:
-        request.result()
-    elif code:
+    if request.exception() if request else code:  # A server ends by our signal.
         raise RuntimeError(f"{job.name} failed:\n{text}")
     seconds, note = usage.ru_utime + usage.ru_stime, "".join(re.findall(r"plot\(\) took.*", text))
     return f"{usage.ru_maxrss * 1024 / 1e9:5.2f} GB {seconds:5.0f} CPU s  {note}".rstrip()
@@ -100,7 +98,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--jobs", default="", help="a regular expression for the jobs' names")
     parser.add_argument("--cap", type=float, default=4, help="in GB")
-    parser.add_argument("--model_name", default="DeepLabV3", help="a segmenter or a panoptic model")
+    parser.add_argument("--model_name", default="DeepLabV3", help="the segmenter's class")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
         folder, written = Path(name), []

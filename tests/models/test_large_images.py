@@ -61,7 +61,7 @@ def test_predict_gives_the_argmax_of_all_the_logits(views, widths):
     expected = np.argmax(model.segment(IMAGES, **views)["logits"], -1)
     assert len(np.unique(expected)) > 4
 
-    np.testing.assert_array_equal(model.labels(IMAGES, **views), expected)
+    np.testing.assert_array_equal(model.predict_labels(IMAGES, **views), expected)
     assert max(widths) < 10
     predictions = serving.SegmentationPredictor(model, **views).predict_images(IMAGES)
     np.testing.assert_array_equal([each["labels"] for each in predictions], expected)
@@ -78,7 +78,7 @@ def test_a_graph_holds_the_network_once_for_all_scales_and_flips(monkeypatch):
 def test_labels_past_255_survive_the_strips(widths):
     model = Sprout(300, Stump())
     model.head.get_layer("logits").bias.assign(1e4 * (np.arange(300) == 299))
-    labels = model.labels(IMAGES[:1, :, :9])
+    labels = model.predict_labels(IMAGES[:1, :, :9])
     assert labels.dtype == tf.int32 and np.unique(labels).tolist() == [299] and max(widths) == 1
 
 
@@ -90,7 +90,7 @@ def test_a_subclass_with_its_own_segment_is_not_bypassed(widths):
 
     model = liven(Contrary(21, Stump()))
     expected = model.segment(IMAGES[:1])["labels"]
-    np.testing.assert_array_equal(model.labels(IMAGES[:1]), expected)
+    np.testing.assert_array_equal(model.predict_labels(IMAGES[:1]), expected)
     sample = {"image": tf.constant(IMAGES[0]), "mask": expected[0]}
     measured = evaluation.SegmentationEvaluator(model).measure(sample)
     np.testing.assert_array_equal(measured["labels"], expected[0])

@@ -125,7 +125,7 @@ class Segmenter(TaskModel):
         logits = _averaged([resize(view, size) for view in self._views(images, scales, flip)])
         return {"labels": argmax(logits, -1), "logits": logits}
 
-    def labels(
+    def predict_labels(
         self, images: Tensor, scales: Sequence[float] = OWN_SCALES, flip: bool = OWN_FLIP
     ) -> Tensor:
         """Returns `segment`'s labels, `[B, H, W]`, without holding the logits of all pixels."""

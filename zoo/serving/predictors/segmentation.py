@@ -34,7 +34,7 @@ class SegmentationPredictor(ImagePredictor):
         self._tiling = tiling
 
     def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"labels": self.model.labels(images, self._scales, self._flip)}
+        return {"labels": self.model.predict_labels(images, self._scales, self._flip)}
 
     def predict_images(self, images: Sequence[np.ndarray]) -> list[Arrays]:
         if self._tiling is None:
