@@ -4,6 +4,7 @@ import keras
 import numpy as np
 import pytest
 
+from tests.support.runs import Stump
 from tests.support.tensors import dtype_policy, mirrored
 from zoo import models
 
@@ -104,3 +105,13 @@ def test_a_constant_loss_stays_constant_over_many_steps():
         model = Line()
         model.compile(keras.optimizers.SGD(0.0), steps_per_execution=100)
     assert model.fit(np.ones((4000, 1), "float32"), batch_size=2, verbose=0).history["loss"] == [4]
+
+
+def test_a_state_copies_no_weight_and_yet_stays_as_it_was():
+    model = models.Classifier(2, Stump())
+    model.compile(keras.optimizers.Adam())
+    state, again = model.trainer.state(), model.trainer.state()
+    name = next(key for key in state if key.endswith("logits/bias"))
+    assert np.shares_memory(state[name], again[name])
+    model.head.get_layer("logits").bias.assign_add([1, 1])
+    assert state[name].tolist() == [0, 0] and model.trainer.state()[name].tolist() == [1, 1]

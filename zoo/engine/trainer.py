@@ -18,6 +18,7 @@ from zoo.engine.optimization.updater import Updater
 from zoo.engine.phase import Batch
 from zoo.engine.sums import RunningSums
 from zoo.errors import UserError, first_few
+from zoo.ops.backend import tf
 
 
 class Trainer:
@@ -110,7 +111,8 @@ class Trainer:
         variables = self._variables() | self._metric_variables()
         return {
             "step": np.asarray(self.step, np.int64),
-            **{name: np.asarray(variable.numpy()) for name, variable in variables.items()},
+            # Read-only views. TensorFlow copies a variable only if it changes while one is held.
+            **{name: np.asarray(tf.convert_to_tensor(each)) for name, each in variables.items()},
             **{f"sums/{name}": pair for name, pair in self.sums.total.items()},
         }
 

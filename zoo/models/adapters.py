@@ -1,6 +1,6 @@
 """Wrappers that change a model's outputs for scoring or prediction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,8 @@ from zoo.models.detection.detector import Selection, keep_detections
 from zoo.models.sam.model import SAM
 from zoo.models.task import TaskModel
 from zoo.ops.backend import Tensor, Tensors
-from zoo.ops.indexing import argmax, ensure_shape, gather
+from zoo.ops.image.strips import Strip
+from zoo.ops.indexing import ensure_shape, gather, segment_max, segment_sum
 from zoo.ops.loops import map_batch
 
 _MASK_SIZE = 112  # SAM's own mask has 256 cells across the whole image.
@@ -52,18 +53,31 @@ class Relabelled(_Adapter):
         """Classifies RGB `[B, H, W, 3]` among these classes alone."""
         own = self._model.classify(images)["probabilities"]
         if self.multi_label:
-            is_own = ops.one_hot(self._labels, self.num_classes)
-            return self.rank(ops.max(own[..., None] * is_own, axis=1))
+            return self.rank(ops.maximum(self._by_class(segment_max, own), 0))
         return self.rank(self._shares(own))
 
-    def segment(self, images: Tensor, **views: Any) -> Tensors:
-        """Segments RGB `[B, H, W, 3]` among these classes alone."""
-        shares = self._shares(ops.softmax(self._model.segment(images, **views)["logits"]))
-        return {"labels": argmax(shares, -1), "logits": ops.log(ops.maximum(shares, 1e-30))}
+    def map_logits(
+        self,
+        function: Callable[[Tensor, Strip], Tensors],
+        images: Tensor,
+        dtypes: Mapping[str, str],
+        **views: Any,
+    ) -> Tensors:
+        """Does what a segmenter's does with RGB `[B, H, W, 3]`, among these classes alone."""
+
+        def relabelled(logits: Tensor, strip: Strip) -> Tensors:
+            return function(ops.log(ops.maximum(self._shares(ops.softmax(logits)), 1e-30)), strip)
+
+        return self._model.map_logits(relabelled, images, dtypes, **views)
 
     def _shares(self, probabilities: Tensor) -> Tensor:
-        sums = probabilities @ ops.one_hot(self._labels, self.num_classes)
+        sums = self._by_class(segment_sum, probabilities)
         return ops.divide_no_nan(sums, ops.sum(sums, -1, keepdims=True))
+
+    def _by_class(self, reduce: Callable[..., Tensor], probabilities: Tensor) -> Tensor:
+        """Reduces `[..., the model's classes]` to `[..., these classes]`."""
+        planes = ops.moveaxis(probabilities, -1, 0)
+        return ops.moveaxis(reduce(planes, ops.array(self._labels), self.num_classes), 0, -1)
 
 
 class DetectorWithSAM(_Adapter):

@@ -11,6 +11,8 @@ from PIL import Image
 from zoo import files
 from zoo.config import RecipeConfig
 
+_MAX_CLASS_CURVES = 1000  # Each is a chart of its own, and nobody could look through more.
+
 
 class Summaries:
     """One of a run's curves, "train" or "validation", against the step."""
@@ -37,7 +39,8 @@ class Summaries:
             self._writer.flush()
 
     def write_scores(self, scores: Mapping[str, Any], pictures: Mapping[str, Image.Image]) -> None:
-        per_class = {f"per_class/{name}": value for name, value in scores["per_class"].items()}
+        by_class = scores["per_class"] if len(scores["per_class"]) <= _MAX_CLASS_CURVES else {}
+        per_class = {f"per_class/{name}": value for name, value in by_class.items()}
         self.write(scores["step"], {**scores, **per_class}, pictures)
 
     def close(self) -> None:

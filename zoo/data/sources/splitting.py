@@ -10,7 +10,7 @@ from pathlib import Path
 from zoo.config.sections.data import DataConfig, DetectionData, SegmentationData
 from zoo.data.holdout import hold_out, name_hash
 from zoo.data.readers.layout.dividing import divide
-from zoo.data.readers.layout.finding import full_split_name, spellings
+from zoo.data.readers.layout.finding import full_split_name, spellings, subfolders
 from zoo.data.readers.layout.missing_splits import report_unread_validation, require_undamaged
 from zoo.data.readers.layout.pairing import IMAGE_WORDS, WHOLE
 from zoo.data.readers.layout.split_lists import Division, SplitLists

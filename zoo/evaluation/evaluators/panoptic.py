@@ -46,9 +46,9 @@ class PanopticEvaluator(Evaluator):
     def reset(self) -> None:
         count = self._classes.count
         self._coco = CocoAccumulator()
+        self._pixels = ConfusionMatrix(count + 1)  # The last class is void.
         self._sums: Arrays = {
             "segments": np.zeros((count, 3)),
-            "pixels": np.zeros((count + 1, count + 1), np.int64),  # The last class is void.
             "depth": np.zeros(depth.SUMS),
         }
 
@@ -63,10 +63,11 @@ class PanopticEvaluator(Evaluator):
 
     def state(self) -> Any:
         sums = {name: sums.tolist() for name, sums in self._sums.items()}
-        return {"sums": sums, "objects": self._coco.images}
+        return {"sums": sums, "pixels": self._pixels.cells(), "objects": self._coco.images}
 
     def merge(self, state: Any) -> None:
         self._coco.images += state["objects"]
+        self._pixels.add(state["pixels"])
         for name, sums in state["sums"].items():
             self._sums[name] += sums
 
@@ -82,8 +83,6 @@ class PanopticEvaluator(Evaluator):
 
         truth, results = self._coco.documents(dict(enumerate(names)))
         figures, *_ = coco_scores(truth, results, "segm")
-        pixels = self._sums["pixels"][:-1, :-1]
-        missed = np.flatnonzero(self._sums["pixels"][:-1].any(1) & ~pixels.any(0))
         tables = {name: dict(zip(names, row, strict=True)) for name, row in by_class.items()}
         return {
             **scores,
@@ -92,12 +91,14 @@ class PanopticEvaluator(Evaluator):
             "per_class_score": "pq",
             "per_class": tables.pop("pq"),
             **{f"{name}_per_class": table for name, table in tables.items()},
-            "never_predicted": [names[label] for label in missed],
+            "never_predicted": [names[label] for label in self._pixels.never_predicted()],
         }
 
     def details(self) -> dict[str, Any]:
-        has_classes = self._classes.count > 1
-        return {"confusion": self._sums["pixels"][:-1, :-1].tolist()} if has_classes else {}
+        void = self._classes.count
+        confusion = ConfusionMatrix(void)
+        confusion.add([cell for cell in self._pixels.cells() if cell[1] != void])
+        return confusion.details() if self._classes.count > 1 else {}
 
     def draw(self, record: Record, sample: Arrays, measured: Arrays) -> Image.Image:
         image, names = for_report(sample["image"]), self._model.class_names
@@ -119,10 +120,12 @@ class PanopticEvaluator(Evaluator):
     def _add(self, record: Record, sample: Arrays, measured: Arrays, overlaps: Overlaps) -> None:
         classes = self._classes
         self._sums["segments"] += match_segments(overlaps, classes, spare_crowds=True)
-        for (truth, predicted), pixels in overlaps.items():
-            if truth.label in classes:
-                column = predicted.label if predicted.label in classes else -1
-                self._sums["pixels"][truth.label, column] += pixels
+        cells = [
+            (truth.label, predicted.label if predicted.label in classes else classes.count, pixels)
+            for (truth, predicted), pixels in overlaps.items()
+            if truth.label in classes
+        ]
+        self._pixels.add(cells)
         if "depth" in sample and "depth" in measured:
             self._sums["depth"] += depth.depth_sums(sample["depth"], measured["depth"])
 
@@ -144,9 +147,7 @@ class PanopticEvaluator(Evaluator):
 
     def _ious(self) -> list[float | None]:
         """Returns each class's IoU, and last void's, which is 0 if it was ever predicted."""
-        confusion = ConfusionMatrix(self._classes.count + 1, ignore_label=-1)
-        confusion.counts += self._sums["pixels"]
-        return confusion.iou()
+        return self._pixels.iou()
 
 
 def _entry(segment: Segment, labels: np.ndarray, instances: np.ndarray) -> Document:

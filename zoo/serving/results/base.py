@@ -156,13 +156,19 @@ class Result(dict[str, np.ndarray]):
 
 
 def trimmed(prediction: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Copies one image's arrays out of their batch, without the padding after "count"."""
+    """Takes one image's arrays out of their batch, without the padding after "count"."""
     count = prediction.get("count")
     return {
-        name: np.array(each[:count] if name in _PER_OBJECT else each)
+        name: _own(each[:count] if name in _PER_OBJECT else each)
         for name, each in prediction.items()
         if name != "count"
     }
+
+
+def _own(part: np.ndarray) -> np.ndarray:
+    """Copies an array, unless it is all that its buffer holds, as a large image's labels are."""
+    is_whole = isinstance(part.base, np.ndarray) and part.base.nbytes == part.nbytes
+    return part if is_whole and part.flags.writeable else np.array(part)
 
 
 def png_bytes(picture: Image.Image) -> bytes:
