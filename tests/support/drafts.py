@@ -8,6 +8,7 @@ import numpy as np
 
 from zoo import tasks
 from zoo.data.writers.formats import writing_dataset
+from zoo.outputs import output_folder
 from zoo.serving.results.base import Input
 from zoo.serving.results.detection import DetectionResult
 
@@ -44,7 +45,8 @@ def objects(shift=0, has_masks=False):
 
 
 def write(task, model, format, folder, results, names=None):
-    with writing_dataset(folder, tasks.find(task).label_writer(model, format)) as writer:
+    make = tasks.find(task).label_writer(model, format)
+    with output_folder(folder) as output, writing_dataset(output, make) as writer:
         for name, result in zip(names or itertools.count(), results, strict=False):
             writer.add(str(name), result)
     return folder / "dataset"
