@@ -183,14 +183,42 @@ def test_frames_lost_with_a_part_of_the_container_are_counted(tmp_path, caplog):
     middle = len(content) // 2
     (path := tmp_path / "b.ts").write_bytes(content[:middle] + content[middle + 3000 :])
     assert 90 <= (count := len(videos.images(path))) < 99
-    assert f"skipped {100 - count} frames" in caplog.text
+    assert f"jump over {100 - count} frames" in caplog.text
 
 
-def test_a_file_that_was_cut_short_gives_its_first_frames(tmp_path, caplog):
-    path = write(tmp_path / "a.mkv", [grey(n) for n in range(100)], gop_size=1)
+@pytest.mark.parametrize(("name", "codec"), [("a.mkv", "h264"), ("a.avi", "ffv1")])
+def test_a_file_that_was_cut_short_gives_its_first_frames(name, codec, tmp_path, caplog):
+    path = write(tmp_path / name, [grey(n) for n in range(100)], codec, gop_size=1)
     path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     assert 30 < len(videos.images(path)) < 70
     assert "of its 10.0 seconds" in caplog.text
+
+
+def test_a_trimmed_video_is_not_taken_for_one_that_was_cut_short(tmp_path, caplog):
+    """Phones trim with an edit list, and leave the earlier frames in the file."""
+    milliseconds = list(range(-6000, 4000, 100))
+    path = write(tmp_path / "a.mp4", [grey(2 * n) for n in range(100)], milliseconds=milliseconds)
+    np.testing.assert_allclose(levels(path), 2 * np.arange(60, 100), atol=3)
+    assert not caplog.text
+
+
+def test_sound_may_go_on_after_the_last_frame(tmp_path, caplog):
+    with av.open(path := tmp_path / "a.mkv", "w") as container:
+        video = container.add_stream("h264", 10, width=48, height=32)
+        sound = container.add_stream("pcm_s16le", 8000, layout="mono")
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 64_000), np.int16), layout="mono")
+        silence.sample_rate, silence.pts = 8000, 0
+        for stream, frames in (video, [grey(0), grey(99)]), (sound, [silence]):
+            for each in *frames, None:
+                container.mux(stream.encode(each))
+    assert len(videos.images(path)) == 2 and not caplog.text
+
+
+def test_a_pause_is_not_called_damage(tmp_path, caplog):
+    milliseconds = [*range(0, 2000, 100), *range(5000, 7000, 100)]
+    path = write(tmp_path / "a.mkv", [grey(0)] * 40, milliseconds=milliseconds)
+    assert videos.times(path) == pytest.approx(np.divide(milliseconds, 1000))
+    assert "jump over 30 frames" in caplog.text and "skipped" not in caplog.text
 
 
 def test_a_file_with_no_whole_frame_is_refused(tmp_path):

@@ -35,20 +35,27 @@ class Decoded(NamedTuple):
 
 @dataclasses.dataclass
 class _Tally:
-    """Counts packets, and the frames by how many periods each came after the one before it."""
+    """Counts what has been read, to tell afterwards whether anything is missing.
+
+    Attributes:
+        packets, failures: The video's packets, and those that could not be decoded.
+        seconds: How far any stream has come. The sound may go on after the last frame.
+        periods: The frames, by how many periods each came after the one before it.
+    """
 
     packets: int = 0
     failures: int = 0
+    seconds: float = 0
     periods: collections.Counter[int] = dataclasses.field(default_factory=collections.Counter)
 
-    def lost(self, is_indexed: bool) -> int:
-        """Returns the number of frames that were not decoded."""
-        frames = self.periods.total()
-        undecoded = self.failures and max(self.packets - frames, self.failures)
-        # Without an index, FFmpeg silently skips what it cannot parse. A steady rate shows that.
-        if is_indexed or self.periods[1] < 0.9 * frames:
-            return undecoded
-        return max(undecoded, sum(n - 1 for n in self.periods.elements() if n > 1))
+    def undecoded(self) -> int:
+        """Returns the number of frames that damaged packets have cost."""
+        return self.failures and max(self.packets - self.periods.total(), self.failures)
+
+    def in_gaps(self) -> int:
+        """Returns the number of frames that would fill the gaps in an otherwise steady rate."""
+        is_steady = self.periods[1] >= 0.9 * self.periods.total()
+        return sum(n - 1 for n in self.periods.elements() if n > 1) if is_steady else 0
 
 
 def size_limit() -> dict[str, str]:
@@ -77,12 +84,7 @@ def decoded_frames(stream: av.VideoStream, rate: Fraction, source: Path) -> Iter
 
     if not tally.periods:
         raise damaged_file(source, "it has no frame that can be decoded")
-    if lost := tally.lost(is_indexed=bool(stream.frames)):
-        _log.warning("%s: skipped %s, damaged or missing.", source, counted(lost, "frame"))
-    promised = float(stream.frames / rate or (stream.container.duration or 0) / av.time_base)
-    reached = max(time, (stamp or 0) * time_base)  # Matroska counts from 0, wherever it starts.
-    if reached < 0.9 * promised - 1:
-        _log.warning("%s has frames for %.1f of its %.1f seconds.", source, reached, promised)
+    _warn_of_losses(stream, rate, tally, source)
 
 
 def as_fraction(rational: Fraction | None) -> Fraction:
@@ -90,10 +92,29 @@ def as_fraction(rational: Fraction | None) -> Fraction:
     return Fraction(rational.numerator, rational.denominator) if rational else Fraction(0)
 
 
+def _warn_of_losses(stream: av.VideoStream, rate: Fraction, tally: _Tally, source: Path) -> None:
+    assert isinstance(stream.container, InputContainer)
+    # Without an index, FFmpeg silently skips what it cannot parse, and only a gap shows that.
+    lost, in_gaps = tally.undecoded(), 0 if stream.frames else tally.in_gaps()
+    if lost:
+        _log.warning("%s: skipped %s because of damage.", source, counted(lost, "frame"))
+    if in_gaps > lost:
+        _log.warning(
+            "%s: its timestamps jump over %s. The recording paused, or a part is missing.",
+            source,
+            counted(in_gaps - lost, "frame"),
+        )
+    stated = (stream.container.duration or 0) / av.time_base
+    if stream.container.format.name == "avi":  # FFmpeg fits its duration to what is left of it.
+        stated = float(stream.frames / rate)
+    if tally.seconds < 0.9 * stated - 1:
+        _log.warning("%s ends after %.1f of its %.1f seconds.", source, tally.seconds, stated)
+
+
 def _frames(stream: av.VideoStream, tally: _Tally, source: Path) -> Iterator[av.VideoFrame]:
     codec = stream.codec_context
     codec.options = size_limit()
-    for packet in _packets(stream):
+    for packet in _packets(stream, tally):
         tally.packets += packet is not None and packet.pts is not None and not packet.is_discard
         try:
             yield from codec.decode(packet)
@@ -105,14 +126,16 @@ def _frames(stream: av.VideoStream, tally: _Tally, source: Path) -> Iterator[av.
             tally.failures += 1
 
 
-def _packets(stream: av.VideoStream) -> Iterator[av.Packet | None]:
+def _packets(stream: av.VideoStream, tally: _Tally) -> Iterator[av.Packet | None]:
     """Yields the packets that can be read, and then None, which empties the decoder."""
     assert isinstance(stream.container, InputContainer)
     failures = 0
     while failures < _MAX_READ_FAILURES:
         try:
-            for packet in stream.container.demux(stream):
-                if packet.size:
+            for packet in stream.container.demux():
+                end = (packet.pts or packet.dts or 0) + (packet.duration or 0)
+                tally.seconds = max(tally.seconds, float(end * as_fraction(packet.time_base)))
+                if packet.size and packet.stream_index == stream.index:
                     failures = 0
                     yield packet
             break
