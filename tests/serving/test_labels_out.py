@@ -216,6 +216,19 @@ def test_images_of_any_name_go_round(format, seed, tmp_path):
     assert not any(set(name) & set('<>:"|?*\\') for name in stored)
 
 
+def test_drafts_hold_only_jpeg_and_png_files(finder, tmp_path):
+    (photos := tmp_path / "photos").mkdir()
+    for suffix in "avif", "bmp", "gif", "jfif", "jpeg", "ppm", "tif", "webp":
+        Image.fromarray(painted.scene()).save(photos / f"{suffix}.{suffix}")
+    images = (
+        finder.save_predictions(photos, tmp_path / "out", label_format="yolo") / "dataset/images"
+    )
+    assert (images / "jpeg.jpeg").read_bytes() == (photos / "jpeg.jpeg").read_bytes()
+    for path in set(photos.iterdir()) - {photos / "jpeg.jpeg"}:
+        with Image.open(path) as original, Image.open(images / f"{path.stem}.png") as copy:
+            np.testing.assert_array_equal(copy, original.convert("RGB"))
+
+
 def test_an_ordinary_name_stays_and_its_suffix_is_in_lower_case(tmp_path):
     Image.new("RGB", (4, 4)).save(photo := tmp_path / "a.JPG")
     folder = ImageFolder(tmp_path / "out")

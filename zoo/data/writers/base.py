@@ -11,12 +11,14 @@ import numpy as np
 
 from zoo.data.instances import Instance
 from zoo.data.objects import BACKGROUND_NAMES
+from zoo.data.readers.images.decoder import read_image
 from zoo.data.writers.images import ImageFolder
 
 _log = logging.getLogger(__name__)
 
 SPLIT = "train"
 DESCRIPTION = "Model-labelled: these are predictions."
+_SUFFIXES_OF_ALL_TOOLS = ".jpg", ".jpeg", ".png"  # Label Studio silently passes over any other.
 
 
 class Category(NamedTuple):
@@ -94,6 +96,8 @@ class DatasetWriter:
         Subfolders become part of its name, since many tools do not look into them.
         """
         image = labelled.original()
+        if isinstance(image, Path) and image.suffix.lower() not in _SUFFIXES_OF_ALL_TOOLS:
+            image = read_image(image)
         self._write(self._images.add(re.sub(r"[/\\\s]", "_", name), image), labelled)
 
     def finish(self) -> None:
