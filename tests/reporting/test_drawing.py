@@ -108,8 +108,8 @@ def test_void_is_pale(void):
 def test_a_large_images_masks_are_drawn_where_they_are(monkeypatch):
     monkeypatch.setattr(detection, "_LONGEST_MASK_SIDE", 100)
     rows, columns = np.ogrid[:28, :28]
-    arrays = {"boxes": np.float32([[100, 60, 280, 190]]), "classes": [1], "scores": [0.9]}
-    arrays["instance_masks"] = np.float32([rows > columns])
+    arrays = {"boxes": np.float32([[100, 60, 280, 190]]), "classes": np.array([1])}
+    arrays |= {"scores": np.float32([0.9]), "instance_masks": np.float32([rows > columns])}
     result = detection.DetectionResult(arrays, Input(BLACK), NAMES)
     differs = np.asarray(result.plot()).any(axis=-1) != result.masks[0]
     assert not scipy.ndimage.binary_erosion(differs[60:], iterations=2).any()
@@ -143,6 +143,15 @@ def test_in_a_crowd_each_class_is_named_and_each_track_keeps_its_id():
         for labels, shown in ((block(50, 50, 250, 150).astype(int), s) for s in (False, True))
     )
     assert (first[0] == first[1]).all() and (second[0] != second[1]).any()
+
+
+def test_letters_beyond_ascii_are_drawn():
+    """A font draws the same empty box for every letter that it lacks."""
+    pictures = set()
+    for letter in (letters := "üéñłşжωệ\U0010ffff"):
+        draw_labels(pixels := BLACK.copy(), [Label(letter, (255, 0, 0), [50, 50, 150, 150])])
+        pictures.add(pixels.tobytes())
+    assert len(pictures) == len(letters)
 
 
 @pytest.mark.parametrize("side", [8, 64, 300])

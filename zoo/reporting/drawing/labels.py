@@ -3,19 +3,20 @@
 import functools
 import itertools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 Box = tuple[int, int, int, int]
-Font = ImageFont.FreeTypeFont | ImageFont.ImageFont
+Font = ImageFont.FreeTypeFont
 
 _PADDING = 2
 _MAX_HIDDEN = 0.2  # Of any object's box.
 _MAX_COVERED = 0.15  # Of the picture.
 _MAX_CHARACTERS = 100
-_THUMBNAIL, _CAPTION_SIZE, _CAPTION_LINE = 224, 14, 19  # Pixels.
+_THUMBNAIL, _CAPTION_SIZE, _CAPTION_LINE = 224, 13, 19  # Pixels.
 
 
 class Label(NamedTuple):
@@ -44,7 +45,10 @@ class Label(NamedTuple):
 
 @functools.lru_cache(maxsize=16)
 def font_of(size: int) -> Font:
-    return ImageFont.load_default(size)
+    """Returns DejaVu Sans. Pillow's own font has no accents, and no Greek or Cyrillic letters."""
+    import matplotlib  # Slow to import.
+
+    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts/ttf/DejaVuSans.ttf"), size)
 
 
 def draw_labels(pixels: np.ndarray, labels: Sequence[Label]) -> list[Box]:
