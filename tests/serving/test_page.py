@@ -176,6 +176,17 @@ def test_the_slider_keeps_the_thresholds_of_classes(page):
     expect(slider).to_have_value("0.5")
 
 
+def test_the_slider_returns_to_a_threshold_between_its_steps(visit, tmp_path):
+    (finder := painted.PatchFinder()).thresholds = models.Thresholds(0.596, [None, None, 0.1])
+    with serving(loaded(finder, tmp_path)) as port:
+        choose(page := visit(port), SCENE)
+        status(page).to_have_text(ALL)  # The green patch scores 0.6.
+        page.get_by_role("slider").press("ArrowRight")
+        status(page).to_have_text(f"{RED}, =blue")
+        page.get_by_role("slider").press("ArrowLeft")
+        status(page).to_have_text(ALL)
+
+
 def test_errors_are_in_plain_words(page):
     choose(page, b"words", "a.jpg")
     status(page).to_contain_text("a.jpg is damaged, or is not an image")
@@ -199,6 +210,15 @@ def test_it_fits_a_phone(page):
     status(page).to_have_text(ALL)
     page.get_by_text("The server's response").click()
     assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+
+
+def test_a_classifier_names_one_class_and_lists_the_likeliest(visit, tmp_path):
+    classifier = liven(models.Classifier(8, Stump(), image_size=32))
+    with serving(model := loaded(classifier, tmp_path)) as port:
+        choose(page := visit(port), SCENE)
+        likeliest = model.predict(painted.scene())["probabilities"].argmax()
+        status(page).to_have_text(model.class_names[likeliest])
+    assert len(table(page)) == 5
 
 
 def test_a_multi_label_classifier_lists_every_class_that_is_present(visit, tmp_path):

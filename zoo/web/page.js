@@ -7,6 +7,7 @@ const ARROW_STEP = 0.02;
 let model = null; // What /health says.
 let photo = null; // { file, preview, points }. A new photo replaces all three.
 let threshold = null; // The slider's value, or null for the model's own thresholds.
+let sliderStart = null; // The step that stands for the model's threshold, which may lie between two.
 let seed = -1;
 let cursor = [0.5, 0.5]; // Where the next point goes, as shares of the image's width and height.
 let latest = new AbortController();
@@ -144,11 +145,12 @@ function showPrediction({ overlay, ...prediction }) {
     byId("original").src = photo.preview.preview;
     byId("input").hidden = false;
   }
-  say(summary(prediction.names));
+  say(summary(prediction));
 }
 
-function summary(names) {
+function summary({ names, probabilities, present }) {
   if (takes("point")) return "Click again to refine it.";
+  if (probabilities && !present) return names[0]; // The other names are a classifier's runners-up.
   const counts = new Map();
   for (const name of names) counts.set(name, (counts.get(name) ?? 0) + 1);
   const found = [...counts].map(([name, count]) => (count > 1 ? `${count} ${name}` : name));
@@ -258,7 +260,8 @@ document.ondragover = document.ondragleave = document.ondrop = (event) => {
   if (event.type === "drop") choose(event.dataTransfer.files[0]);
 };
 byId("threshold").oninput = byId("uniform").onchange = () => {
-  threshold = byId("threshold").valueAsNumber;
+  const value = byId("threshold").valueAsNumber;
+  threshold = value === sliderStart ? model.threshold : value;
   update(SLIDER_PAUSE_MS);
 };
 byId("reset").onclick = () => {
@@ -294,6 +297,7 @@ try {
   byId("prompts").hidden = !takes("point");
   if (takes("point")) listenForPoints(byId("frame"));
   showControls();
+  sliderStart = byId("threshold").valueAsNumber;
 } catch (error) {
   showError(error);
 }
