@@ -47,7 +47,8 @@ def test_the_models_bands_and_range_apply_to_all_but_rgb_bytes():
     [
         (b"", "is empty"),
         (b"hello", "not an image"),
-        (io.StringIO("hello"), "mode 'rb'"),
+        (io.StringIO("hello"), "not open to read bytes.*mode 'rb'"),
+        (io.BufferedWriter(io.BytesIO()), "not open to read bytes.*mode 'rb'"),
         (io.BytesIO(bytes(200)), "has over"),
         (np.moveaxis(DEEP, 2, 0), "moveaxis"),
         (DEEP[..., :2], "has 2 bands"),

@@ -1,5 +1,6 @@
 """Turns what `predict` takes in Python into pixels."""
 
+import io
 import logging
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -121,7 +122,9 @@ def _held(source: Any) -> HeldPicture:
             if getattr(source, "seekable", bool)():
                 source.seek(0)
             source = _read_up_to(source, limits.IMAGE_BYTES)
-        except (OSError, ValueError, TypeError) as error:
+        except (io.UnsupportedOperation, UnicodeError, TypeError):
+            raise UserError(f"{name} is not open to read bytes. Open it in mode 'rb'.") from None
+        except (OSError, ValueError) as error:
             raise UserError(f"{name} cannot be read ({error}). Open it in mode 'rb'.") from None
     if not (size := memoryview(source).nbytes):
         raise UserError(f"{name} is empty. Give the bytes of an image file.")
