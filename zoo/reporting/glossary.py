@@ -17,8 +17,8 @@ _MEANINGS = {
     "threshold": "The score that a prediction must pass, unless its class has its own threshold.",
     "best_f1": "The F1 that the model would reach with thresholds chosen on these images.",
     "best_f1_threshold": "The threshold that would give the best F1 on these images.",
-    "ap": "Average precision, from 0 to 1, rewards finding everything with few false alarms, and "
-    "for objects a tight fit.",
+    "ap": "Average precision, from 0 to 1. It is high if the model finds everything with few false "
+    "alarms. For objects, it also rewards a tight fit.",
     "ap50": "Average precision where a loose fit counts: an overlap (IoU) of 0.5 with the truth.",
     "ap75": "Average precision where only a tight fit counts: an overlap (IoU) of 0.75.",
     "ap_small": "Average precision on objects of up to 32x32 pixels.",

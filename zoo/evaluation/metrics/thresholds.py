@@ -15,8 +15,8 @@ from zoo.models import Thresholds
 MIN_OBJECTS = 20
 """For a class to get a threshold of its own. Fewer would fit it to chance."""
 _WHICH_THRESHOLDS = {
-    "chosen": "the thresholds of best F1. Those were chosen on these images, which flatters the "
-    "three",
+    "chosen": "the thresholds of best F1. Choosing those on the same images flatters the model a "
+    "little",
     "stored": "the thresholds that are stored in the model, which predict applies",
     "default": "{:g}, which predict applies because the model has no stored thresholds",
     "given": "{:g}, the threshold that you gave",
@@ -117,9 +117,9 @@ class OperatingPoint:
     def _note(self) -> str:
         overall = self.thresholds.overall if self.thresholds else self._floor
         which = _WHICH_THRESHOLDS[self._source].format(overall)
-        note = f"Precision, recall and F1 are of boxes at an IoU of 0.5, with scores above {which}."
+        note = f"Precision, recall and F1 use an IoU of 0.5, and the boxes scoring above {which}."
         if self._source == "stored" and self.thresholds == self._tuned.thresholds:
-            note += " They are also the best ones for these images, which flatters the three."
+            note += " They are also the best ones for these images, which flatters the model."
         matched = [n for n in (self._fixed and self._fixed.labels) or () if n >= 0]
         if self._source == "stored" and len(set(matched)) < len(matched):
             note += (
