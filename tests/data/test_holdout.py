@@ -2,12 +2,13 @@
 
 import shutil
 
+import numpy as np
 import pytest
 from PIL import Image
 
-from tests.support.folders import photo, save
+from tests.support.folders import mask, photo, save
 from zoo import data
-from zoo.config.sections.data import DetectionData
+from zoo.config.sections.data import DetectionData, SegmentationData
 from zoo.config.tasks.classification import ClassificationData
 from zoo.data.check import check_dataset
 
@@ -151,3 +152,42 @@ def test_the_check_says_what_a_users_split_shares(tmp_path):
 def test_files_that_differ_are_not_read_whole(tmp_path, monkeypatch):
     monkeypatch.setattr("zoo.data.duplicates._digest", pytest.fail)
     assert all(sides(ClassificationData(dir=pets(tmp_path))))
+
+
+@pytest.mark.parametrize("settings", [DetectionData, SegmentationData])
+def test_the_only_video_of_an_objects_class_is_trained_on(settings, tmp_path):
+    def film(video, label):
+        for n in range(10):
+            save(tmp_path / f"images/{video}_mp4-{n}.png", photo(10 * VIDEOS.index(video) + n))
+            if settings is DetectionData:
+                save(tmp_path / f"labels/{video}_mp4-{n}.txt", f"{label} 0.5 0.5 0.2 0.2")
+            else:
+                save(tmp_path / f"masks/{video}_mp4-{n}.png", (mask(n) == 1) * np.uint8(label + 1))
+
+    film("street", 0)
+    film("park", 1)
+    assert sides(settings(dir=tmp_path))[1] == [
+        f"{video}_mp4-{n}" for video in ("park", "street") for n in (8, 9)
+    ]
+    film("yard", 1)
+    train, val = ({name.split("_")[0] for name in own} for own in sides(settings(dir=tmp_path)))
+    assert "street" in train and len(val) == 1 and not train & val
+
+
+@pytest.mark.parametrize("place", "abc")
+def test_a_stray_photo_beside_videos_is_not_all_that_is_scored(place, tmp_path):
+    names = [f"{place}{video}_mp4-{n}" for video in range(4) for n in range(8)] + ["p", "q", "r"]
+    with_boxes(tmp_path, {name: photo(number) for number, name in enumerate(names)})
+    assert 8 <= len(sides(DetectionData(dir=tmp_path))[1]) <= 11
+
+
+def test_the_same_pixels_in_another_format_are_a_copy(tmp_path):
+    for number, path in enumerate(sorted(pets(tmp_path).glob("*/*.png"))):
+        with Image.open(path) as picture:
+            picture.save(path.with_name(f"scan {number}.{['bmp', 'tif'][number % 2]}"))
+    for _ in "computed", "cached":
+        dataset = data.open_dataset(ClassificationData(dir=tmp_path))
+        train, val = (
+            {r.read_image().tobytes() for r in own} for own in (dataset.train, dataset.val)
+        )
+        assert val and not train & val

@@ -78,6 +78,21 @@ def test_cityscapes_names_in_other_folders(kinds, tmp_path):
         np.testing.assert_array_equal(sample["mask"], np.array([0, 13, 255])[mask(number)])
 
 
+def test_cityscapes_instances_in_other_folders(tmp_path):
+    ids = np.array([7, 26000, 24003], np.uint16)
+    files = {
+        "{split}_img/a_{n}_leftImg8bit.png": photo,
+        "{split}_label/a_{n}_gtFine_instanceIds.png": lambda n: ids[mask(n)],
+        "{split}_label/a_{n}_gtFine_labelIds.png": lambda n: np.uint8([7, 26, 24])[mask(n)],
+    }
+    dataset = check("panoptic", lay_out(tmp_path, **files))
+    assert [dataset.class_names[n] for n in (0, 13, 11)] == ["road", "car", "person"]
+    assert len(dataset.val) == 2
+    for number, sample in samples(dataset).items():
+        np.testing.assert_array_equal(sample["mask"], np.array([0, 13, 11])[mask(number)])
+        np.testing.assert_array_equal(sample["instances"], np.array([0, 1, 4])[mask(number)])
+
+
 @pytest.mark.parametrize("recipe", ["segmentation", "detection"])
 def test_the_check_names_the_folder_of_labels_that_it_chose(recipe, tmp_path):
     notes = {"Annotation/p{n}.txt": lambda n: f"Notes on picture {n}"}

@@ -150,6 +150,77 @@ def test_a_class_is_not_taken_for_a_split(classes, pattern, tmp_path):
     assert len(dataset.train) + len(dataset.val) == 8
 
 
+@pytest.mark.parametrize(
+    "words", [("valid", "invalid"), ("test", "control"), ("train", "test tube")]
+)
+@pytest.mark.parametrize("pattern", ["images/{split}/{n}.png", "{split}_{n}.png"])
+def test_nor_is_a_word_that_marks_a_class_of_another_name(words, pattern, tmp_path):
+    classes_csv(tmp_path, photos(tmp_path, pattern, words * 4))
+    for part in numbers(ClassificationData(dir=tmp_path)):
+        assert {number % 2 for number in part} == {0, 1}
+
+
+@pytest.mark.parametrize(
+    "statuses", [["valid"] * 8, ["valid"] * 6 + [""] * 2, ["train", "bus"] * 4]
+)
+def test_a_column_that_says_something_else_divides_nothing(statuses, tmp_path):
+    classes_csv(tmp_path, names := photos(tmp_path, "{n}.png"))
+    undivided = numbers(ClassificationData(dir=tmp_path))
+    rows = (f"{name},{'ab'[n % 2]},{statuses[n]}" for n, name in enumerate(names))
+    table(tmp_path / "labels.csv", "file,label,status", rows)
+    assert numbers(ClassificationData(dir=tmp_path)) == undivided
+
+
+@pytest.mark.parametrize(
+    ("heading", "cells"),
+    [("group", [*SPLITS[:7], "excluded"]), ("split", ["TRAIN", "Train", *SPLITS[2:]])],
+)
+def test_a_column_may_have_other_words_and_any_case(heading, cells, tmp_path):
+    rows = (f"{name},a,{cells[n]},1,2,9,9" for n, name in enumerate(photos(tmp_path, "{n}.png")))
+    table(tmp_path / "labels.csv", f"file,class,{heading},x1,y1,x2,y2", rows)
+    assert numbers(DetectionData(dir=tmp_path)) == EXPECTED
+
+
+@pytest.mark.parametrize("train", ["Train", "default"])
+@pytest.mark.parametrize("val", ["Validation", "holdout"])
+def test_cvats_subsets(train, val, tmp_path):
+    subsets = [train] * 4 + [val] * 2 + ["Test"] * 2
+    images = (
+        f'<image name="{name}" subset="{subset}" width="60" height="40">'
+        '<box label="a" xtl="1" ytl="1" xbr="9" ybr="9"/></image>'
+        for name, subset in zip(photos(tmp_path, "images/{n}.png"), subsets, strict=True)
+    )
+    save(tmp_path / "annotations.xml", f"<annotations>{''.join(images)}</annotations>")
+    assert numbers(DetectionData(dir=tmp_path)) == EXPECTED
+
+
+def test_a_table_of_all_images_is_not_the_training_split(tmp_path):
+    classes_csv(tmp_path, names := photos(tmp_path, "{n}.png", SPLITS[:6]))
+    table(tmp_path / "val.csv", "file,label", ["4.png,a", "5.png,b"])
+    with pytest.raises(UserError, match="0 matches for the split 'train'"):
+        numbers(ClassificationData(dir=tmp_path))
+    classes_csv(tmp_path, names[:4])
+    assert numbers(ClassificationData(dir=tmp_path)) == EXPECTED
+
+
+def test_an_image_may_be_deleted_with_its_labels_from_yolos_lists(tmp_path):
+    yolo(tmp_path, names := photos(tmp_path, "images/{n}.png", SPLITS[:6]))
+    save(tmp_path / "train.txt", "\n".join(f"./{name}" for name in names[:4]))
+    save(tmp_path / "val.txt", "\n".join(f"./{name}" for name in names[4:]))
+    save(tmp_path / "data.yaml", "train: train.txt\nval: val.txt\nnames: [fish]")
+    for path in list(tmp_path.glob("*/[14].*")):
+        path.unlink()
+    assert numbers(DetectionData(dir=tmp_path)) == [[0, 2, 3], [5]]
+    assert "./images/1.png" in data.open_dataset(DetectionData(dir=tmp_path)).notes[0]
+    for path in list(tmp_path.glob("*/5.*")):
+        path.unlink()
+    with pytest.raises(UserError, match=r"val\.txt leads to no image.*remove the line for val"):
+        numbers(DetectionData(dir=tmp_path))
+    save(tmp_path / "data.yaml", "train: train.txt\nnames: [fish]")
+    train, val = numbers(DetectionData(dir=tmp_path))
+    assert val and sorted(train + val) == [0, 2, 3]
+
+
 def test_splits_within_class_folders(tmp_path):
     for number, split in enumerate(SPLITS):
         save(tmp_path / ["bus", "tram"][number % 2] / split / f"{number}.png", photo(number))

@@ -23,7 +23,7 @@ def compute_losses(model, batch):
     """Raises what a step would, without its cost."""
     with random.step_scope(*tf.constant([1, 2, 0], tf.int64)), label_errors.collecting() as rows:
         model.compute_losses(tf.nest.map_structure(tf.constant, batch), training=False)
-    label_errors.without_errors({name: row.numpy() for name, row in rows.items()})
+    label_errors.without_errors({name: row.numpy() for name, row in rows.items()}, set())
 
 
 @pytest.mark.parametrize(
@@ -92,14 +92,27 @@ def test_boxes_must_be_corners_in_pixels():
     run([[0, 0, 1, 1], [5, 5, 20, 20]], [0, 1])
 
 
+def test_a_lone_box_that_a_crop_has_left_in_the_corner_is_no_fraction():
+    model = detectors.detector("RetinaNet")
+    model.compile("sgd", run_eagerly=True)
+    boxes = np.float32([[[5, 5, 20, 20]], [[0, 0, 0, 0]], [[0, 0, 1.2, 0.8]]])
+    images, classes = np.zeros((3, 32, 32, 3), "f4"), np.int32([[0], [-1], [0]])
+    batches = tf.data.Dataset.from_tensor_slices(
+        {"image": images, "boxes": boxes, "classes": classes}
+    ).batch(1, True)
+    model.evaluate(batches, verbose=0)
+    with pytest.raises(UserError, match="fractions"):
+        model.evaluate(batches.skip(1), verbose=0)
+
+
 def test_one_replicas_box_in_pixels_excuses_anothers_tiny_one():
     def step():
         is_first = tf.distribute.get_replica_context().replica_id_in_sync_group == 0
         with label_errors.collecting() as rows:
             label_errors.report("excused", is_first, unless=~is_first)
             label_errors.report("not excused", is_first)
-        return [row[0] for row in rows.values()]
+        return list(rows.values())
 
     strategy = mirrored(2)
     results = strategy.experimental_local_results(tf.function(lambda: strategy.run(step))())
-    assert np.array(results).tolist() == [[0, 1], [0, 1]]
+    assert np.array(results).tolist() == [[[1, 1], [1, 0]]] * 2

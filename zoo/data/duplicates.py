@@ -16,7 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image
 
-from zoo.data.readers.images.decoder import Half, open_picture, read_image
+from zoo.data import memo
+from zoo.data.readers.images.decoder import Half, open_picture, read_image, upright_size
 from zoo.data.readers.layout.split_names import kind_of
 from zoo.data.records import Record
 from zoo.errors import UserError
@@ -59,12 +60,14 @@ def original_name(name: str) -> str:
 
 
 def exact_copies(records: Sequence[Record]) -> list[Group]:
-    """Groups identical files, and JPEGs that differ only in their metadata.
+    """Groups identical files, and the same pixels with other metadata or in another format.
 
-    A file is read whole only if a small sample of it equals another's.
+    Within one format, a file is read whole only if a small sample of it equals another's. The
+    groups may overlap.
     """
     groups = _grouped(range(len(records)), lambda n: _sample(records[n]))
-    return [copies for group in groups for copies in _grouped(group, lambda n: _digest(records[n]))]
+    copies = [own for group in groups for own in _grouped(group, lambda n: _digest(records[n]))]
+    return copies + _converted_copies(records)
 
 
 def augmented_copies(records: Sequence[Record]) -> list[Group]:
@@ -113,6 +116,25 @@ def _grouped(positions: Iterable[int], key: Callable[[int], Hashable]) -> list[G
         with contextlib.suppress(UserError, OSError):  # The data check reports such a file.
             groups[key(position)].append(position)
     return [group for shared, group in groups.items() if shared is not None and len(group) > 1]
+
+
+def _converted_copies(records: Sequence[Record]) -> list[Group]:
+    """Compares the pixels of lossless files, where files of one size come in several formats."""
+    files = enumerate(record.image_file for record in records)
+    paths = {position: path for position, path in files if path and not _is_jpeg(path)}
+
+    def has_several_formats(positions: Iterable[int]) -> bool:
+        return len({paths[position].suffix.lower() for position in positions}) > 1
+
+    def compare() -> list[Group]:
+        by_size = _grouped(paths, lambda n: upright_size(paths[n]))
+        mixed = itertools.chain.from_iterable(filter(has_several_formats, by_size))
+        return _grouped(mixed, lambda n: pixel_digest(read_image(paths[n])))
+
+    if not has_several_formats(paths):
+        return []
+    key = "converted copies", list(paths), memo.fingerprint(paths.values())
+    return memo.cached_json(key, compare, lambda _: True)
 
 
 def _sample(record: Record) -> Hashable:

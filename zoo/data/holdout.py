@@ -1,6 +1,7 @@
 """Holds out about a fifth of the images for validation, where the data has no such split."""
 
 import collections
+import contextlib
 import hashlib
 import re
 from collections.abc import Iterable, Sequence
@@ -17,7 +18,9 @@ from zoo.errors import UserError
 
 _NUMBER = re.compile(r"\d+\D*$")  # A frame's name without it stays the same as frames are added.
 _SHARE = 0.2
+_MIN_SHARE = 0.1  # A few stray photos could otherwise be all that is scored, beside long videos.
 _MAX_SHARE = 1 / 3  # A long video could otherwise take most of a class with it.
+_MASKS_READ = 3  # Of each video, to learn which classes it shows.
 
 
 def hold_out(
@@ -84,11 +87,17 @@ def _without_leaks(records: Sequence[Record], groups: list[Group], held: set[int
 
 
 class _Unit(NamedTuple):
-    """Holds images that go to one side together. Those of the lowest `rank` are held out first."""
+    """Holds images that go to one side together. Those of the lowest `rank` are held out first.
+
+    Attributes:
+        sizes: The number of its images with each `label`. Only classification has several.
+        classes: Those labels, and the classes of its objects or pixels.
+    """
 
     rank: float
     positions: Group
-    classes: collections.Counter[int | None]
+    sizes: collections.Counter[int | None]
+    classes: set[int | None]
 
 
 class _Sides:
@@ -105,62 +114,90 @@ class _Sides:
         videos: list[Group],
         held: set[int],
     ) -> None:
+        frames = {n for video in videos for n in video if not records[n].clip}
+        related = _connected(len(records), [*groups, *copies, *videos])
+        self._units = sorted(_unit(records, positions, frames) for positions in related)
         self._sizes = collections.Counter(record.label for record in records)
         self._held: set[int] = set()
         self._held_sizes: collections.Counter[int | None] = collections.Counter()
+        self._training_units = collections.Counter(n for unit in self._units for n in unit.classes)
+
         group_of = {position: group[0] for group in groups for position in group}
-        frames = {n for video in videos for n in video if not records[n].clip}
-        self._units, joined = [], []
-        for positions in _connected(len(records), [*groups, *copies, *videos]):
-            # Of copies, the shortest name is most likely the one that was there first.
-            names = [_NUMBER.sub("", _name(records[n])) for n in positions if n in frames]
-            names = names or [_name(records[n]) for n in positions]
-            rank = name_hash(min(names, key=lambda name: (len(name), name)))
-            unit = _Unit(rank, positions, collections.Counter(records[n].label for n in positions))
-            self._units.append(unit)
-            if len({group_of.get(n, n) for n in positions}) > 1:
+        joined = []
+        for unit in self._units:
+            if len({group_of.get(n, n) for n in unit.positions}) > 1:
                 joined.append(unit)
-            elif positions[0] in held:
+            elif unit.positions[0] in held:
                 self._move(unit)
-        for unit in sorted(joined):
+        for unit in joined:
             if unit.rank < _SHARE and self._fits(unit, _MAX_SHARE):
                 self._move(unit)
 
     def held(self) -> set[int]:
         """Returns the held-out positions. It is empty if no unit can be spared from training."""
-        by_class = collections.defaultdict(list)
-        for unit in sorted(self._units):
-            for label in unit.classes:
-                by_class[label].append(unit)
-        for label, units in by_class.items():
+        by_label = collections.defaultdict(list)
+        for unit in self._units:
+            for label in unit.sizes:
+                by_label[label].append(unit)
+        for label, units in by_label.items():
             if self._held_sizes[label] == self._sizes[label]:
                 self._move(units[-1])
-        for label, units in by_class.items():
-            if not self._held_sizes[label]:
-                small = (unit for unit in units if self._fits(unit, 0.5))
-                by_size = sorted(units, key=lambda unit: len(unit.positions))
-                spare = (unit for unit in by_size if self._can_spare(unit))
-                if chosen := next(small, None) or next(spare, None):
-                    self._move(chosen)
+        for label, units in by_label.items():
+            self._top_up(label, units)
         return self._held
 
+    def _top_up(self, label: int | None, units: list[_Unit]) -> None:
+        """Holds out more where chance has left a label with few validation images, or none."""
+        for unit in units:
+            count = self._held_sizes[label]
+            is_needed = count < _MIN_SHARE * self._sizes[label] and len(unit.positions) > 1
+            if (is_needed or not count) and self._fits(unit, 0.5):
+                self._move(unit)
+        if not self._held_sizes[label] and (spare := list(filter(self._can_spare, units))):
+            self._move(min(spare, key=lambda unit: len(unit.positions)))
+
     def _fits(self, unit: _Unit, share: float) -> bool:
-        """Tells whether at most `share` of each class would be held out, with `unit`."""
-        return all(
+        """Tells whether `unit` can be held out, and at most `share` of each label then is."""
+        return self._can_spare(unit) and all(
             self._held_sizes[label] + count <= share * self._sizes[label]
-            for label, count in unit.classes.items()
+            for label, count in unit.sizes.items()
         )
 
     def _can_spare(self, unit: _Unit) -> bool:
-        return all(
-            self._held_sizes[n] + count < self._sizes[n] for n, count in unit.classes.items()
-        )
+        """Tells whether `unit` is trained on, and all its classes would be without it."""
+        is_held = unit.positions[0] in self._held
+        return not is_held and all(self._training_units[label] > 1 for label in unit.classes)
 
     def _move(self, unit: _Unit) -> None:
         """Moves a unit to the other side."""
-        is_held = unit.positions[0] in self._held
-        (self._held_sizes.subtract if is_held else self._held_sizes.update)(unit.classes)
+        if unit.positions[0] in self._held:
+            self._held_sizes.subtract(unit.sizes)
+            self._training_units.update(unit.classes)
+        else:
+            self._held_sizes.update(unit.sizes)
+            self._training_units.subtract(unit.classes)
         self._held.symmetric_difference_update(unit.positions)
+
+
+def _unit(records: Sequence[Record], positions: Group, frames: set[int]) -> _Unit:
+    members = [records[n] for n in positions]
+    filmed = [records[n] for n in positions if n in frames]
+    names = [_NUMBER.sub("", _name(frame)) for frame in filmed] or list(map(_name, members))
+    # Of copies, the shortest name is most likely the one that was there first.
+    rank = name_hash(min(names, key=lambda name: (len(name), name)))
+    sizes = collections.Counter(record.label for record in members)
+    classes = set(sizes).union(*(record.classes for record in members))
+    for frame in filmed[:: max(len(filmed) // _MASKS_READ, 1)]:
+        classes |= _classes_in_mask(frame)
+    return _Unit(rank, positions, sizes, classes)
+
+
+def _classes_in_mask(record: Record) -> set[int]:
+    for maps in record.all_maps:
+        if "mask" in maps.keys:
+            with contextlib.suppress(UserError):  # The data check reports such a file.
+                return set(np.unique(maps.read()[maps.keys.index("mask")]).tolist())
+    return set()
 
 
 def _connected(count: int, groups: Iterable[Group]) -> list[Group]:

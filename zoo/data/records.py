@@ -41,6 +41,7 @@ class Record:
         encoding: How `mask` and `more_masks` store class ids. Where they overlap, the highest wins.
         decoding: Which bands and values of its images are meant.
         other_files: Label files of this image that no other attribute names.
+        split: The split that its label file states, if its reader has not sorted it by that.
     """
 
     name: str
@@ -61,6 +62,7 @@ class Record:
     more_masks: tuple[Path, ...] = ()
     decoding: Decoding = PLAIN
     other_files: tuple[Path, ...] = ()
+    split: str | None = None
 
     @property
     def image_file(self) -> Path | None:
@@ -72,6 +74,11 @@ class Record:
     def image_labels(self) -> tuple[int, ...]:
         """The classes of the whole image, from `label` or `labels`."""
         return self.labels or () if self.label is None else (self.label,)
+
+    @property
+    def classes(self) -> set[int]:
+        """The classes of the whole image and of its objects."""
+        return {*self.image_labels, *(self.objects.classes.tolist() if self.objects else ())}
 
     @property
     def all_maps(self) -> tuple[Maps, ...]:

@@ -27,7 +27,7 @@ def report(message: str, value: Tensor, unless: Tensor | bool = False) -> None:
 
     Args:
         message: A `{}` in it stands for the highest value.
-        unless: A boolean scalar. If it is true on any replica, there is no error.
+        unless: A boolean scalar. Once it is true on any replica, the epoch has no such error.
     """
     pair = ops.stack([ops.cast(value, "float32"), ops.cast(unless, "float32")])
     reports = _reports.get()
@@ -57,7 +57,10 @@ def checked_classes(ids: Tensor, count: int, ignored: Collection[int] = ()) -> T
 
 @contextlib.contextmanager
 def collecting() -> Iterator[dict[str, tf.Tensor]]:
-    """Yields a dict that, after the block, has a row `[2]` for each message. All replicas agree."""
+    """Yields a dict that, after the block, has the value and `unless`, `[2]`, of each message.
+
+    All replicas get the same rows.
+    """
     rows: dict[str, tf.Tensor] = {}
     reports: list[tuple[str, Tensor]] = []
     token = _reports.set(reports)
@@ -70,8 +73,7 @@ def collecting() -> Iterator[dict[str, tf.Tensor]]:
     pairs = tf.stack([pair for _, pair in reports])
     if replicas.count() > 1:
         pairs = tf.reduce_max(replicas.stack(pairs), axis=0)
-    values = tf.unstack(tf.where(pairs[:, 1:] > 0, 0.0, pairs))
-    for (message, _), row in zip(reports, values, strict=True):
+    for (message, _), row in zip(reports, tf.unstack(pairs), strict=True):
         rows[_PREFIX + message] = tf.maximum(row, rows.get(_PREFIX + message, 0.0))
 
 
@@ -80,9 +82,15 @@ def is_error(name: str) -> bool:
     return name.startswith(_PREFIX)
 
 
-def without_errors(rows: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Raises the first error that a step has reported, or else returns the rows of the losses."""
-    for name, (value, _) in rows.items():
-        if is_error(name) and value > 0:
+def without_errors(rows: Mapping[str, np.ndarray], excused: set[str]) -> dict[str, np.ndarray]:
+    """Raises the first error that a step has reported, or else returns the rows of the losses.
+
+    Args:
+        excused: The errors whose `unless` has been true. This step's are added to it.
+    """
+    errors = {name: row for name, row in rows.items() if is_error(name)}
+    excused.update(name for name, (_, unless) in errors.items() if unless > 0)
+    for name, (value, _) in errors.items():
+        if value > 0 and name not in excused:
             raise UserError(name.removeprefix(_PREFIX).replace("{}", f"{value:.0f}"))
-    return {name: row for name, row in rows.items() if not is_error(name)}
+    return {name: row for name, row in rows.items() if name not in errors}

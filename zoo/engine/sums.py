@@ -20,13 +20,14 @@ class RunningSums:
         self._total = dict(total or {})
         self._latest: dict[str, np.ndarray] = {}
         self._waiting: list[tuple[Sequence[str], tf.Tensor]] = []
+        self._excused: set[str] = set()
 
     def add(self, names: Sequence[str], table: tf.Tensor) -> None:
         """Queues one call's totals and counts, float64 `[losses, 2]`."""
         self._waiting.append((names, table))
 
     def clear(self) -> None:
-        self._total, self._waiting = {}, []
+        self._total, self._waiting, self._excused = {}, [], set()
 
     @property
     def total(self) -> dict[str, np.ndarray]:
@@ -43,5 +44,6 @@ class RunningSums:
     def _fetch(self) -> None:
         waiting, self._waiting = self._waiting, []
         for names, table in waiting:
-            self._latest = label_errors.without_errors(dict(zip(names, table.numpy(), strict=True)))
+            rows = dict(zip(names, table.numpy(), strict=True))
+            self._latest = label_errors.without_errors(rows, self._excused)
             self._total = {n: self._total.get(n, 0) + pair for n, pair in self._latest.items()}

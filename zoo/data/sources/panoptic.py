@@ -1,12 +1,14 @@
 """Opens a data set of panoptic labels, of images or of clips, in any layout."""
 
 import dataclasses
-from collections.abc import Sequence
 from pathlib import Path
 
 from zoo.config.sections.data import PanopticData, VideoData
 from zoo.data.readers.layout.finding import NoDataError, find_dataset
+from zoo.data.readers.layout.pairing import PairedReader
+from zoo.data.readers.masks.mask_folders import MASKS
 from zoo.data.readers.panoptic import LAYOUTS, Layout
+from zoo.data.readers.panoptic.cityscapes import CityscapesInstanceFiles
 from zoo.data.records import SEGMENT_KEYS, Dataset, Listing, Record
 from zoo.data.sources import detection as object_sources
 from zoo.data.sources import painting
@@ -69,6 +71,7 @@ def _open_layout(config: PanopticData, layout: Layout, request: Request) -> Data
     records = [record for split in splits.values() for record in split]
     has_depth = request.depth and any("depth" in record.keys for record in records)
     splits = {name: [_with_depth(r, has_depth) for r in split] for name, split in splits.items()}
+    notes = layout.notes if isinstance(layout, PairedReader) else ()
     return Dataset(
         f"{layout.name} layout in {layout.root}{roles.remark}",
         description.class_names,
@@ -83,7 +86,7 @@ def _open_layout(config: PanopticData, layout: Layout, request: Request) -> Data
         roots=roots,
         files=[*layout.documents(), *roles.files],
         unused=roles.unused,
-        notes=notes_of(map(roles.listing, chosen.values())),
+        notes=[*notes, *notes_of(map(roles.listing, chosen.values()))],
     )
 
 
@@ -102,7 +105,10 @@ def _find(directory: Path, config: PanopticData) -> _Reader:
 
     expected = f"the layout of {', '.join(layout.name for layout in LAYOUTS)}"
     if not isinstance(config, VideoData):
-        formats: Sequence[Format[_Reader]] = object_sources.label_formats(None, needs_masks=True)
+        formats: list[Format[_Reader]] = [
+            Format(MASKS, CityscapesInstanceFiles.fits, CityscapesInstanceFiles),
+            *object_sources.label_formats(None, needs_masks=True),
+        ]
         return locate(
             directory, config, recognise, formats, f"{expected}, polygons or instance masks"
         )

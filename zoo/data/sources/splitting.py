@@ -100,6 +100,8 @@ class Splits:
         has_parts = spellings("train", names) or spellings("val", names)
         if split == "train" and "trainval" in names and not has_parts:
             return "trainval"
+        if split == "train" and not spellings("train", names) and self._has_unnamed_rest():
+            return WHOLE
         is_for_scores = spellings("val", names) or spellings("test", names)
         is_whole = split == WHOLE or (split == "train" and not is_for_scores)
         is_whole |= names == [WHOLE] and bool(spellings(split, [self._root.absolute().name]))
@@ -160,6 +162,14 @@ class Splits:
                 len(records),
             )
         return list(training if role == "train" else validation)
+
+    def _has_unnamed_rest(self) -> bool:
+        """Tells whether some images have no split's name, and none of them is in a named split."""
+        if WHOLE not in self.names or len(self.names) < 2:
+            return False
+        images = {name: {str(r.image) for r in self.listing(name).records} for name in self.names}
+        rest = images.pop(WHOLE)
+        return all(map(rest.isdisjoint, images.values()))
 
     def _divided(self, stored: Sequence[str]) -> Division | None:
         if self._whole is None:

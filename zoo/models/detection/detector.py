@@ -320,7 +320,7 @@ def _check_boxes(boxes: Tensor, is_object: Tensor) -> None:
         ops.any(is_object & ~ops.all(ops.isfinite(boxes), axis=-1)),
     )
     label_errors.report(
-        f"{rule} all boxes of a batch lie within the first pixel, as fractions of the image do. "
+        f"{rule} all boxes so far lie within the first pixel, as fractions of the image do. "
         "Multiply x by the image's width, and y by its height.",
         ops.any(is_object & box_ops.has_area(boxes)),
         unless=ops.any(is_object & in_pixels),

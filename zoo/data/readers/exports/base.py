@@ -12,7 +12,7 @@ from typing import NamedTuple
 from zoo.data.readers.exports.image_index import ImageIndex
 from zoo.data.readers.images.decoder import is_image
 from zoo.data.readers.layout.finding import entries, files_below, subfolders
-from zoo.data.readers.layout.pairing import LABEL_WORDS, SPLIT, SPLIT_WORD, WHOLE
+from zoo.data.readers.layout.pairing import HOLDOUT, LABEL_WORDS, SPLIT, SPLIT_WORD, WHOLE
 from zoo.data.readers.layout.patterns import below
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
@@ -107,9 +107,9 @@ class ExportedObjects:
             if sources.setdefault(image, path) != path:
                 raise UserError(f"{sources[image]} and {path} both label {image}. Move one away.")
             name = below(image.with_suffix(""), folder)
-            records.append(
-                shapes.record_of(name, image, path, item.shapes, labels, masks, item.size)
-            )
+            record = shapes.record_of(name, image, path, item.shapes, labels, masks, item.size)
+            is_holdout = re.fullmatch(HOLDOUT, item.split or "", re.I)
+            records.append(dataclasses.replace(record, split="holdout") if is_holdout else record)
         rotated = sum(shape.is_rotated for _, item in images for shape in item.shapes)
         notes = [note for path in dict(images) for note in self._documents[path].notes]
         notes += shapes.rotation_notes(
@@ -126,11 +126,13 @@ class ExportedObjects:
     @functools.cached_property
     def _by_split(self) -> dict[str, list[tuple[Path, AnnotatedImage]]]:
         by_split, is_per_image = collections.defaultdict(list), len(self.paths) > _MAX_FILES
+        spellings: dict[str, str] = {}  # `Train` and `train` are one split.
         for path, document in self._documents.items():
             words = SPLIT_WORD.findall(below(path.parent if is_per_image else path, self.root))
             for item in document.images:
                 named = item.split if re.fullmatch(SPLIT, item.split or "", re.I) else None
-                by_split[(named or [*words, WHOLE][0])].append((path, item))
+                split = named or [*words, WHOLE][0]
+                by_split[spellings.setdefault(split.lower(), split)].append((path, item))
         if not by_split:
             raise UserError(f"{self.paths[0]} has no labelled image. Check the export.")
         return by_split

@@ -21,7 +21,7 @@ _MAX_TABLES = 20
 
 
 def divide(root: Path, name: str, whole: Listing, config: DataConfig) -> Division | None:
-    """Divides the stored split `name` by lists, or else by a table's column and by paths."""
+    """Divides the stored split `name` by lists, or else by what its labels and paths say."""
     files = [record.image_file for record in whole.records]
     if not files or None in files:
         return None
@@ -34,8 +34,9 @@ def divide(root: Path, name: str, whole: Listing, config: DataConfig) -> Divisio
             break
 
     table, by_table = _splits_in_a_table(further.tables[:_MAX_TABLES], further.index, whole)
-    by_path = _splits_in_paths(root, whole)
-    splits = [stated or shown for stated, shown in zip(by_table, by_path, strict=True)]
+    by_labels = [record.split for record in whole.records]
+    sources = zip(by_table, by_labels, _splits_in_paths(root, whole), strict=True)
+    splits = [next(filter(None, own), None) for own in sources]
     if all(split is None or kind_of(split) == "train" for split in splits):
         return None
     parts = {
@@ -43,7 +44,7 @@ def divide(root: Path, name: str, whole: Listing, config: DataConfig) -> Divisio
         for split, records in _by_split(whole.records, splits).items()
     }
     if table is None:
-        return Division("the images' paths", parts)
+        return Division("the label file" if any(by_labels) else "the images' paths", parts)
     return Division(f"a column of {table.name}", parts, [table])
 
 
@@ -85,7 +86,9 @@ def _splits_in_a_table(
                 stated[index.find(cells[images], path)].add(column.splits[line])
         # A name that is in two splits stands for two images, which only their folders tell apart.
         splits = [own.pop() if len(own := stated[n]) == 1 else None for n in range(index.size)]
-        if any(splits):
+        kinds = {kind_of(split) for split in splits if split}
+        # One word on most images, as in a column of `valid`, says something else about them.
+        if "train" in kinds or len(kinds) > 1 or 0 < 2 * sum(map(bool, splits)) <= index.size:
             return path, splits
     return None, [None] * index.size
 
@@ -102,8 +105,18 @@ def _splits_in_paths(root: Path, whole: Listing) -> list[str | None]:
     every = set(names)
 
     def classes(record: Record) -> Collection[str]:
-        labels = record.objects.classes.tolist() if record.objects else record.image_labels
-        return {names[label] for label in labels if 0 <= label < len(names)} or every
+        return {names[label] for label in record.classes if 0 <= label < len(names)} or every
 
     splits = splits_in_folders([path[:-1] for path in paths], list(map(classes, whole.records)))
-    return splits if any(splits) else splits_in_file_names([path[-1] for path in paths], every)
+    if not any(splits):
+        splits = splits_in_file_names([path[-1] for path in paths])
+    return [None] * len(paths) if _are_classes(splits, whole.records) else splits
+
+
+def _are_classes(splits: Sequence[str | None], records: Sequence[Record]) -> bool:
+    """Tells whether each word marks the images of one class, as `valid/` beside `invalid/` does."""
+    pairs = {(split, record.image_labels) for split, record in zip(splits, records, strict=True)}
+    by_split = collections.Counter(split for split, _ in pairs)
+    by_labels = collections.Counter(labels for _, labels in pairs)
+    named = ((split, labels) for split, labels in pairs if split)
+    return all(labels and by_split[split] == by_labels[labels] == 1 for split, labels in named)

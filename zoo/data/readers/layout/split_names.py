@@ -81,11 +81,11 @@ def splits_in_folders(
     return [split.word if split else None for split in splits]
 
 
-def splits_in_file_names(stems: Sequence[str], classes: Collection[str]) -> list[str | None]:
+def splits_in_file_names(stems: Sequence[str]) -> list[str | None]:
     """Returns each image's split if all are named like `train_01` and `test_01`, else all None."""
     splits = [split for stem in stems if (split := split_name_in(re.sub(r"\d", "", stem)))]
-    kinds, words = {split.kind for split in splits}, {split.word for split in splits}
-    if len(splits) < len(stems) or "train" not in kinds or len(kinds) < 2 or words <= set(classes):
+    kinds = {split.kind for split in splits}
+    if len(splits) < len(stems) or "train" not in kinds or len(kinds) < 2:
         return [None] * len(stems)
     return [split.word for split in splits]
 
@@ -124,9 +124,12 @@ def _splits_of_values(heading: str, cells: list[str]) -> dict[str, str]:
         # Where most rows are `is_valid`, that means that they are sound.
         is_mostly_train = 2 * sum(splits.get(cell) == "train" for cell in cells) >= len(cells)
         return splits if kind and is_mostly_train else {}
-    is_enough = any if _HEADING.fullmatch(heading) else all
-    # With many values, they are the images' own names, as `train_1` and `test_1` are.
-    if len(values) > _MAX_SPLITS or not is_enough(map(kind_of, values)):
+    if len(values) > _MAX_SPLITS:  # They are the images' own names, as `train_1` and `test_1` are.
+        return {}
+    kinds = set(map(kind_of, values))
+    # A column of vehicles has `train` too, so beside other words it takes two names of splits.
+    needed = 1 if _HEADING.fullmatch(heading) or None not in kinds else 2
+    if len(kinds - {None}) < needed:
         return {}
     names = {value: split_name_in(value) if kind_of(value) else None for value in values}
     return {value: name.word if name else value.lower() for value, name in names.items()}

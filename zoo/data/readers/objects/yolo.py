@@ -111,6 +111,11 @@ class YoloObjects(PairedReader):
 
     def listing(self, split: str, masks: bool) -> Listing:
         pairs, notes = self._pairs(split)
+        if not pairs and split in self._listed:
+            raise UserError(
+                f"{first_few(map(str, self._listed[split]))} leads to no image. Correct it, or "
+                f"remove the line for {split} from {self.description}."
+            )
         names, records = self._names(), []
         extras: collections.Counter[str] = collections.Counter()
         for name, image, path, _ in pairs:
@@ -227,18 +232,27 @@ class YoloObjects(PairedReader):
                 renamed = {_labels_of(path)} - {path}
                 labels = next(filter(Path.is_dir, [*renamed, *paired, path]))
                 own, note = SplitFiles(path, labels, TEXT_FILES).pairs()
-                pairs, notes = pairs + own, notes + note
-                continue
-            for line in read_lines(path):
-                image = self._locate(line) or path.parent / line
-                texts = (
-                    candidate.with_suffix(".txt")
-                    for candidate in (_labels_of(image), image)
-                    if candidate.name
-                )
-                name = without_suffix(plain_name(image.name))
-                pairs.append(Pair(name, image, next(filter(_exists, texts), None)))
+            else:
+                own, note = self._pairs_in_list(path)
+            pairs, notes = pairs + own, notes + note
         return pairs, notes
+
+    def _pairs_in_list(self, path: Path) -> tuple[list[Pair], list[str]]:
+        """Returns the images that a list names, and a warning about those that were deleted."""
+        pairs, deleted = [], []
+        for line in read_lines(path):
+            image = self._locate(line) or path.parent / line
+            texts = (file.with_suffix(".txt") for file in (_labels_of(image), image) if file.name)
+            labels = next(filter(_exists, texts), None)
+            if labels or _exists(image):
+                pairs.append(Pair(without_suffix(plain_name(image.name)), image, labels))
+            else:
+                deleted.append(line)
+        note = (
+            f"Leaving out {counted(len(deleted), 'line')} of {path} with neither an image nor a "
+            f"label file: {first_few(deleted)}."
+        )
+        return pairs, [note] * bool(deleted)
 
     def _in_no_list(self, training: list[Pair]) -> list[str]:
         """Returns the labelled images that lie beside listed `training` images, and in no split."""

@@ -13,6 +13,7 @@ from zoo.data.readers.classes.class_lists import ClassList
 from zoo.data.readers.images.decoder import Picture
 from zoo.data.readers.json_files import read_as
 from zoo.data.readers.layout.finding import entries, subfolders
+from zoo.data.readers.layout.pairing import PairedReader
 from zoo.data.readers.masks.decoder import read_mask
 from zoo.data.readers.masks.mask_folders import MaskFolders
 from zoo.data.readers.objects.coco_json import ImageEntry, Panoptic
@@ -27,7 +28,9 @@ _IMAGES, _LABELS = "leftImg8bit", "gtFine"
 _SCORED_LABEL_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
 _LABEL_IDS = 34
 _RAW_DIVISOR = 1000
-_CLASS_MASK = re.compile(r".*_gt(?:Fine|Coarse)_label(Train)?Ids")
+_LABEL_MARK = re.compile("_gt(?:Fine|Coarse)_")
+_CLASS_MASK = re.compile(f".*{_LABEL_MARK.pattern}label(Train)?Ids")
+_INSTANCE_MASK = re.compile(f".*{_LABEL_MARK.pattern}instanceIds")
 
 
 class Cityscapes(Layout):
@@ -66,8 +69,7 @@ class Cityscapes(Layout):
         records = []
         for name, image in images.items():
             file = self.labels_of(name, image, "instanceIds")
-            read = functools.partial(_read_instance_ids, file, description.ignore_label)
-            records.append(Record(name, image, maps=(Maps(file, SEGMENT_KEYS, read),)))
+            records.append(_with_instance_ids(name, image, file, description.ignore_label))
         return records
 
     def images(self, split: str) -> dict[str, Path]:
@@ -81,6 +83,27 @@ class Cityscapes(Layout):
 
     def _panoptic_file(self, split: str) -> Path:
         return self.root / _LABELS / f"cityscapes_panoptic_{split}_trainId.json"
+
+
+@dataclasses.dataclass(frozen=True)
+class CityscapesInstanceFiles(PairedReader, Layout):  # type: ignore[misc]
+    """Reads `instanceIds` that have kept Cityscapes' names, in folders of any other layout."""
+
+    name = Cityscapes.name
+
+    @staticmethod
+    def fits(image: Path, path: Path) -> bool:
+        return bool(_INSTANCE_MASK.fullmatch(path.stem)) and not _LABEL_MARK.search(image.name)
+
+    def default_description(self) -> Mapping[str, Any]:
+        return KNOWN["cityscapes"]
+
+    def category_ids(self) -> list[int]:
+        return list(_SCORED_LABEL_IDS)
+
+    def records(self, split: str, description: LabelDescription) -> list[Record]:
+        pairs, _ = self.split_files[split].labelled_pairs()  # The check counts the other images.
+        return [_with_instance_ids(*pair, description.ignore_label) for pair in pairs]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -147,13 +170,18 @@ class CityscapesFiles(MaskFolders):
 def is_cityscapes_mask_of(image: Path, path: Path) -> bool:
     """Recognises an image's class mask by its name: `labelTrainIds`, or else `labelIds`."""
     generated = path.with_name(path.name.replace("labelIds", "labelTrainIds"))
-    is_named = _CLASS_MASK.fullmatch(path.stem) and not re.search("_gt(Fine|Coarse)_", image.name)
+    is_named = _CLASS_MASK.fullmatch(path.stem) and not _LABEL_MARK.search(image.name)
     return bool(is_named) and (generated == path or not generated.exists())
 
 
 def _with_label_ids(name: str, image: Picture, file: Path, ignore_label: int) -> Record:
     read = functools.partial(_read_label_ids, file, ignore_label)
     return Record(name, image, maps=(Maps(file, ("mask",), read),))
+
+
+def _with_instance_ids(name: str, image: Picture, file: Path, ignore_label: int) -> Record:
+    read = functools.partial(_read_instance_ids, file, ignore_label)
+    return Record(name, image, maps=(Maps(file, SEGMENT_KEYS, read),))
 
 
 def _read_label_ids(path: Path, ignore_label: int) -> list[np.ndarray]:
