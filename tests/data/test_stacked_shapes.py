@@ -16,6 +16,7 @@ from tests.support.folders import (
     corners,
     lay_out,
     mask,
+    photo,
     refusal,
     samples,
     save,
@@ -141,3 +142,15 @@ def test_absurd_counts_and_sizes_are_named(write, name, old, new, message, tmp_p
     write(root := lay_out(tmp_path, **formats.PHOTOS))
     save(root / name, (root / name).read_text().replace(old, new, 1))
     assert message in refusal("detection", root)
+
+
+def test_a_box_labelled_background_is_not_dropped_silently(tmp_path):
+    boxes = "".join(
+        f'<box label="{e}" xtl="1" ytl="1" xbr="9" ybr="9"/>' for e in ("a", "Background")
+    )
+    images = "".join(f'<image name="{n}.png" width="60" height="40">{boxes}</image>' for n in "01")
+    save(tmp_path / "annotations.xml", f"<annotations>{images}</annotations>")
+    for number in range(2):
+        save(tmp_path / f"{number}.png", photo(number))
+    dataset = check("detection", tmp_path)
+    assert dataset.class_names == ["a"] and "2 shapes are labelled as background" in dataset.notes

@@ -115,7 +115,7 @@ class ExportedObjects:
         notes += shapes.rotation_notes(
             rotated, first_few(map(str, dict.fromkeys(sources.values())))
         )
-        notes += shapes.void_notes([i.file_name for _, i in images for s in i.shapes if s.is_void])
+        notes += shapes.non_object_notes([(i.file_name, s) for _, i in images for s in i.shapes])
         notes += _left_out_notes([item for _, item in images])
         return Listing(records, dict.fromkeys(labels), notes)
 

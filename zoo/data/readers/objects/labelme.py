@@ -105,7 +105,7 @@ class LabelMeObjects(PairedReader):
     def listing(self, split: str, masks: bool) -> Listing:
         pairs, notes = self.split_files[split].labelled_pairs()
         labels: dict[str, int] = {}
-        records, left_out, void = [], [], []
+        records, left_out, others = [], [], []
         for name, image, path in pairs:
             try:
                 content = read_as(path, _File, limits.TEXT_BYTES)
@@ -117,8 +117,8 @@ class LabelMeObjects(PairedReader):
             drawn = [shape.as_shape(f"shape {n}") for n, shape in numbered if shape.has_area]
             records.append(shapes.record_of(name, image, path, drawn, labels, masks, size))
             left_out += [f"{path} ({s.kind} {s.label})" for s in content.shapes if not s.has_area]
-            void += [str(path) for shape in drawn if shape.is_void]
-        notes += shapes.void_notes(void)
+            others += [(str(path), shape) for shape in drawn if not shape.is_object]
+        notes += shapes.non_object_notes(others)
         if left_out:
             notes.append(
                 f"Leaving out {counted(len(left_out), 'point or line', 'points or lines')}: "

@@ -107,13 +107,22 @@ def rotation_notes(count: int, where: object) -> list[str]:
     return [note] * bool(count)
 
 
-def void_notes(sources: Sequence[str]) -> list[str]:
-    """Reports void shapes, given the file of each."""
-    note = (
-        f"{counted(len(sources), 'shape is', 'shapes are')} labelled {_VOID}. Detection skips such "
-        f"shapes, and segmentation ignores their pixels: {first_few(dict.fromkeys(sources))}."
-    )
-    return [note] * bool(sources)
+def non_object_notes(drawn: Sequence[tuple[str, Shape]]) -> list[str]:
+    """Reports the holes and the void shapes, given each shape with its file."""
+    uses = {
+        f"{_VOID}. Detection skips such shapes, and segmentation ignores their pixels": [
+            source for source, shape in drawn if shape.is_void
+        ],
+        "as background. Such shapes are not objects, but holes in the masks below them": [
+            source for source, shape in drawn if shape.is_hole
+        ],
+    }
+    return [
+        f"{counted(len(sources), 'shape is', 'shapes are')} labelled {use}: "
+        f"{first_few(dict.fromkeys(sources))}."
+        for use, sources in uses.items()
+        if sources
+    ]
 
 
 def record_of(

@@ -31,6 +31,7 @@ from zoo.data.readers.layout.pairing import (
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.readers.layout.split_names import kind_of
 from zoo.data.readers.objects.shapes import box_around
+from zoo.data.readers.tables import has_image_suffix
 from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError, counted, first_few
 from zoo.files import read_lines, read_start, read_text
@@ -244,10 +245,12 @@ class YoloObjects(PairedReader):
             image = self._locate(line) or path.parent / line
             texts = (file.with_suffix(".txt") for file in (_labels_of(image), image) if file.name)
             labels = next(filter(_exists, texts), None)
-            if labels or _exists(image):
-                pairs.append(Pair(without_suffix(plain_name(image.name)), image, labels))
-            else:
+            # Any other line that leads nowhere is damaged, and is reported as a missing image.
+            is_path = has_image_suffix(line) and _exists(image.parent)
+            if is_path and not (labels or _exists(image)):
                 deleted.append(line)
+            else:
+                pairs.append(Pair(without_suffix(plain_name(image.name)), image, labels))
         note = (
             f"Leaving out {counted(len(deleted), 'line')} of {path} with neither an image nor a "
             f"label file: {first_few(deleted)}."
