@@ -123,8 +123,8 @@ def test_every_task_reads_videos_beside_images(task, tmp_path):
         written = np.asarray(Image.open(out / "deep/a_frames/000001.png"))
         assert np.mean(written == predictor.predict_untiled(last)["labels"]) > 0.999
         (out / "deep/a_frames/notes.txt").write_text("mine")
-        with pytest.raises(UserError, match=r"notes\.txt exists"):
-            serving.predict_files(predictor, folder.parent, out)
+        serving.predict_files(predictor, folder.parent, out)
+        assert (out / "deep/a_frames/notes.txt").read_text() == "mine"
 
 
 def test_a_damaged_video_costs_no_other_answer(finder, tmp_path):
