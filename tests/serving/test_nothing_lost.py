@@ -152,6 +152,15 @@ def test_only_what_has_changed_is_predicted_again(finder, finder_file, tmp_path,
     assert rows and all(row["category_name"].isupper() for row in rows)
 
 
+def test_the_same_model_made_again_predicts_nothing_again(tmp_path, written):
+    save(tmp_path / "in/a.png", painted.scene())
+    for _ in range(2):  # Keras gives the second one another name.
+        keras.utils.set_random_seed(0)
+        predictor = DetectionPredictor(painted.PatchFinder())
+        serving.predict_files(predictor, tmp_path / "in", tmp_path / "out", settings="")
+    assert written == ["a.png"]
+
+
 def test_a_corrected_mask_stays_and_the_others_are_renewed(segmenter, tmp_path, caplog):
     for name in "ab":
         save(tmp_path / f"in/{name}.png", photo(0))

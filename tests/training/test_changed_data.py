@@ -41,6 +41,12 @@ def again(root, *more):
     return runs.train(root / "data", root / "run", *SHORT, *more)
 
 
+def opened(root, *more):
+    flags = runs.flags(root / "data", root / "run", *SHORT, *more)
+    with training.Run(runs.segmentation_voc.command_line.parse(flags)) as run:
+        return run
+
+
 def relabel(root, split, count):
     names = (root / f"data/ImageSets/Segmentation/{split}.txt").read_text().split()[:count]
     for name in names:
@@ -79,6 +85,38 @@ def test_corrected_validation_labels_give_true_scores(root, caplog):
         relabel(root, "val", 3)
     again(root)
     assert runs.scores(root / "run") == old_score
+
+
+def test_eval_before_the_same_command_changes_nothing_of_what_that_does(root, caplog):
+    old_model = (root / "run/best.keras").read_bytes()
+    relabel(root, "val", 3)
+    zoo.load(root / "run").evaluate()
+    again(root)
+    assert [path.read_bytes() for path in root.glob("run/best_at_step_*")] == [old_model]
+    assert "when_selected" not in json.loads((root / "run/best.json").read_text())
+    opened(root)
+    assert caplog.text.count("The validation data has changed") == 1
+
+
+@pytest.mark.parametrize(("count", "state"), [(0, {"best": 0.9, "wait": 2}), (1, {"wait": 0})])
+def test_early_stopping_forgets_a_score_of_other_labels(count, state, root):
+    checkpoint = runs.newest(root / "run")
+    checkpoint.callbacks["StopOnPlateau#1"] = {"best": 0.9, "wait": 2}
+    checkpoint.write(RunDirectory(root / "run").checkpoints.path_of(checkpoint.position.step))
+    relabel(root, "val", count)
+    assert opened(root, "--checkpoint=4").resumed.callbacks["StopOnPlateau#1"] == state
+
+
+def test_eval_leaves_no_overlay_of_a_removed_image_and_no_draft(root):
+    listed, overlays = root / "data/ImageSets/Segmentation/val.txt", root / "run/overlays"
+    kept, edited, *_ = listed.read_text().split()
+    listed.write_text(kept)
+    for name in edited, "own":
+        (overlays / f"{name}.png").write_text("own")
+    (draft := root / "run/.unfinished-1-0").mkdir()
+    zoo.load(root / "run").evaluate()
+    assert {path.stem for path in overlays.iterdir()} == {kept, edited, "own"}
+    assert not draft.exists()
 
 
 def test_eval_renews_the_best_scores_and_names_images_that_were_trained_on(root, caplog):
@@ -127,14 +165,11 @@ def test_a_run_of_the_first_format_keeps_its_split_and_notices_other_counts(root
     run.config.write_text(yaml.safe_dump(config))
     assert zoo.load(run.path).config.data.split_rules == 1
 
-    def opened():
-        flags = runs.flags(root / "data", run.path, *SHORT)
-        with training.Run(runs.segmentation_voc.command_line.parse(flags)) as opened:
-            return opened.start.step, opened.config.data.split_rules
-
-    assert opened() == (4, 1)
+    resumed = opened(root)
+    assert (resumed.start.step, resumed.config.data.split_rules) == (4, 1)
     relabel(root, "train", 1)
-    assert opened() == (0, 2)
+    new = opened(root)
+    assert (new.start.step, new.config.data.split_rules) == (0, 2)
     assert runs.kept_steps(run.path / "earlier/1")[-1] == 4
 
 

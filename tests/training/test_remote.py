@@ -158,7 +158,7 @@ def test_training_goes_on_through_an_outage_and_a_cleared_cache(
         epochs.append(len(epochs) + 1)
         if len(epochs) == 2:
             shutil.rmtree(remote.local("gs://bucket/run/checkpoints"))
-            for name in "best.keras", "best.json", "notes.txt":
+            for name in "best.keras", "best.json", "notes.txt", "timing.json":
                 remote.local(f"gs://bucket/run/{name}").unlink()
         return measure(*arguments) | {"mean_iou": 1 / len(epochs)}
 
@@ -169,6 +169,7 @@ def test_training_goes_on_through_an_outage_and_a_cleared_cache(
     assert len(pauses) == 2 and runs.kept_steps(bucket / "run") == [8, 12]
     assert json.loads((bucket / "run/best.json").read_text())["epoch"] == 1
     assert len(runs.history(bucket / "run")) == 3 and (bucket / "run/notes.txt").is_file()
+    assert len(json.loads((bucket / "run/timing.json").read_text())["seconds_by_epoch"]) == 3
 
 
 def test_a_mask_that_was_corrected_in_the_bucket_stays(bucket, on_machine, tmp_path):

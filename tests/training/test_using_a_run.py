@@ -16,7 +16,7 @@ import zoo
 from tests.support import detectors, runs
 from tests.support.commands import zoo_command
 from tests.training.test_finished_run import Page
-from zoo import console, files
+from zoo import console, files, tasks
 from zoo import runs as stored_runs
 from zoo.config.flags import of_keywords
 from zoo.errors import UserError
@@ -25,6 +25,7 @@ from zoo.reporting.drawing.detections import draw_objects
 from zoo.reporting.drawing.resizing import for_report
 from zoo.runs.locating import locate
 from zoo.runs.model_files import save_model
+from zoo.training.best_model import store_new_scores
 
 
 def detection(*flags):
@@ -130,6 +131,16 @@ def test_evaluating_gives_a_model_the_thresholds_that_it_lacks(detector, tmp_pat
     assert scores == runs.scores(tmp_path / "scores") and scores["ap"] == runs.scores(run)["ap"]
     assert model.threshold == zoo.load(run).threshold == detector.threshold
     assert scores["threshold_source"] == "chosen"
+
+
+def test_each_correction_of_the_labels_keeps_the_thresholds_before_it(detector, tmp_path):
+    run = shutil.copytree(detector.config.output.model_dir, tmp_path / "run")
+    config = zoo.load(run).config
+    for threshold in 0.7, 0.8:
+        earlier = run_files.contents(run / "best.json")
+        store_new_scores(tasks.of(config), earlier, earlier | {"threshold": threshold}, config)
+    kept = [keras.saving.load_model(path) for path in sorted(run.glob("best*.keras"))]
+    assert [model.thresholds.overall for model in kept] == [0.8, detector.threshold, 0.7]
 
 
 def test_a_runs_thresholds_are_not_tuned_again(detector, tmp_path):

@@ -7,13 +7,14 @@ import logging
 import os
 import platform
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 import zoo
 from zoo import files, remote
@@ -149,13 +150,11 @@ class RunDirectory:
     def write_scores(self, scores: dict[str, Any], scorer: Scorer) -> None:
         for name, document in scorer.evaluator.documents().items():
             files.write_text(self.path / name, json.dumps(document))
-        for name, picture in scorer.pictures.items():
-            with files.atomic(self.overlays / f"{name.replace('/', '_')}.png") as draft:
-                picture.save(draft, compress_level=1)
+        overlays = self._replace_overlays(scorer.pictures)
         if scores["per_class"]:
             table = per_class_csv(scores, scorer.evaluator.main_score)
             files.write_text(self.path / "per_class.csv", table)
-        files.write_json(self.details, scorer.details)
+        files.write_json(self.details, scorer.details | {"overlays": overlays})
         files.write_json(self.scores, scores)
 
     def data_hashes(self) -> Hashes:
@@ -175,6 +174,7 @@ class RunDirectory:
 
     def write_epoch_time(self, epoch: int, seconds: float) -> None:
         """Records it apart from the history, which must not depend on how long a run took."""
+        remote.restore(self.path)  # Or a cleared cache would lose the earlier epochs.
         by_epoch = contents(self.timing).get("seconds_by_epoch", {}) | {str(epoch): seconds}
         files.write_json(self.timing, {"seconds_by_epoch": by_epoch})
 
@@ -187,6 +187,22 @@ class RunDirectory:
 
     def write_best_scores(self, scores: dict[str, Any]) -> None:
         files.write_json(self._best_scores, scores)
+
+    def _replace_overlays(self, pictures: Mapping[str, Image.Image]) -> dict[str, str]:
+        """Writes the pictures, and deletes the earlier evaluation's others unless they are edited.
+
+        Returns:
+            The hash of each new file by its name, for `details.json`.
+        """
+        earlier, hashes = contents(self.details).get("overlays", {}), {}
+        for name, picture in pictures.items():
+            with files.atomic(self.overlays / f"{name.replace('/', '_')}.png") as draft:
+                picture.save(draft, compress_level=1)
+                hashes[draft.name] = files.sha256(draft)
+        for path in self.overlays.glob("*.png"):
+            if path.name not in hashes and files.sha256(path) == earlier.get(path.name):
+                remote.remove(path)
+        return hashes
 
     def _require_own(self) -> None:
         """Refuses a folder that no run has used, if it has a file that a run would replace."""

@@ -10,7 +10,7 @@ from typing import Any
 import keras
 import numpy as np
 
-from zoo import remote
+from zoo import files, remote
 from zoo.config import InferenceConfig
 from zoo.data import Dataset
 from zoo.data.check import hashes
@@ -45,6 +45,7 @@ def scoring_session(
     log_file = directory.logging(name) if devices.cluster.is_chief else contextlib.nullcontext()
     with log_file, failures.explained(devices.cluster.size):
         _log.info("Devices: %s", devices.description)
+        files.remove_unfinished(folder)
         yield devices, directory
 
 

@@ -1,5 +1,6 @@
 """Keeps the model with the best score, for training and for continuous evaluation alike."""
 
+import itertools
 import logging
 import shutil
 from collections.abc import Sequence
@@ -103,7 +104,11 @@ def store_new_scores(
 
 
 def _former_best(directory: RunDirectory, scores: dict[str, Any]) -> Path:
-    return directory.best_model.with_stem(f"best_at_step_{scores['step']}")
+    """Returns a path at which to keep `best.keras` without replacing another model."""
+    best, stem = directory.best_model, f"best_at_step_{scores['step']}"
+    stems = itertools.chain([stem], (f"{stem}_{number}" for number in itertools.count(2)))
+    paths, content = map(best.with_stem, stems), files.sha256(best)
+    return next(path for path in paths if not path.exists() or files.sha256(path) == content)
 
 
 def with_conditions(scores: dict[str, Any], config: RecipeConfig) -> dict[str, Any]:

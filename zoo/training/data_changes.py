@@ -9,7 +9,7 @@ from zoo import remote
 from zoo.data import Dataset
 from zoo.data.check.hashes import Hashes, describe_changes
 from zoo.errors import counted, first_few
-from zoo.reporting.run_files import contents
+from zoo.reporting.run_files import contents, fingerprint_of
 from zoo.runs.checkpoints import Checkpoint
 from zoo.runs.directory import RunDirectory
 
@@ -62,8 +62,11 @@ def make_way(directory: RunDirectory, checkpoint: Checkpoint, changes: list[str]
     )
 
 
-def forget_best_values(checkpoint: Checkpoint) -> None:
+def forget_outdated_best_values(checkpoint: Checkpoint, val_fingerprint: str | None) -> None:
     """Keeps early stopping and its like from comparing new scores with those of old labels."""
+    scores = checkpoint.callbacks.get("Evaluation#1", {}).get("scores") or {}
+    if val_fingerprint is None or fingerprint_of(scores) in (None, val_fingerprint):
+        return
     for state in checkpoint.callbacks.values():
         if "wait" in state:
             state.pop("best", None)

@@ -25,7 +25,7 @@ from zoo.runs.directory import RunDirectory
 from zoo.runs.imports import import_modules
 from zoo.runs.source import store_settings
 from zoo.training.auto import apply_auto
-from zoo.training.data_changes import StoredData, forget_best_values, make_way
+from zoo.training.data_changes import StoredData, forget_outdated_best_values, make_way
 from zoo.training.resuming import (
     asks_for_the_same_data,
     changed_settings,
@@ -206,31 +206,33 @@ class Run(Generic[Config]):
         self.dataset = dataset or self.task.open_dataset(config, val=config.mode != "train")
         self.class_names = list(self.dataset.class_names)
         checked = self.cluster.from_chief(self._check_data)
-        self.class_counts, self.val_fingerprint, changed = checked
-        if changed == "val" and self.resumed is not None:
-            forget_best_values(self.resumed)
-        return changed == "train"
+        self.class_counts, self.val_fingerprint, has_made_way = checked
+        if self.resumed is not None:
+            forget_outdated_best_values(self.resumed, self.val_fingerprint)
+        return has_made_way
 
-    def _check_data(self) -> tuple[list[int], str | None, str | None]:
-        """Returns `class_counts`, `val_fingerprint`, and the split that has changed, if any."""
+    def _check_data(self) -> tuple[list[int], str | None, bool]:
+        """Returns `class_counts`, `val_fingerprint`, and whether the stored run has made way."""
         directory, dataset, data = self.directory, self.dataset, self.config.data
         earlier = StoredData.read(directory)
         counts = require_usable(dataset, data, directory.data_report)["train"]
         self._hashes = hashes = cached_hashes(dataset, data)
-        changed = None
+        has_made_way = False
         if self.resumed is not None and asks_for_the_same_data(self.config, self.resumed):
             if changes := earlier.training_changes(self.resumed, dataset, hashes, counts):
                 make_way(directory, self.resumed, changes)
-                changed = "train"
+                has_made_way = True
             elif changes := earlier.changes_in("val", dataset, hashes):
                 _log.warning("The validation data has changed: %s.", "; ".join(changes))
-                changed = "val"
         val = fingerprint(hashes["val"]) if "val" in hashes else None
-        return list(counts["classes"].values()), val, changed
+        return list(counts["classes"].values()), val, has_made_way
 
     def _store_hashes(self) -> None:
-        if self.start.epoch < self.config.train.epochs or not self.directory.data_hashes():
-            self.directory.write_data_hashes(self._hashes)
+        stored = self.directory.data_hashes()
+        hashes = stored | self._hashes
+        if self.start.epoch >= self.config.train.epochs and "train" in stored:
+            hashes["train"] = stored["train"]  # The weights will learn from no other.
+        self.directory.write_data_hashes(hashes)
 
     def _feature_cache(self, model: models.Model) -> FeatureCache | None:
         config, folder = self.config, files.cache_directory() / "features"

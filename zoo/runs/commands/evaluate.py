@@ -111,11 +111,15 @@ def _folder_for(config: InferenceConfig, changed: Settings) -> Path:
 
 
 def _renew_best_scores(run: RunDirectory, scores: Scores) -> None:
-    """Updates `best.json` if it is of other labels, unless a process that maintains it runs."""
+    """Updates `best.json` if it is of other labels, unless a process that maintains it runs.
+
+    The model is still the one that the earlier labels selected. So their scores stay under
+    "when_selected", until training selects the model and its thresholds again.
+    """
     with contextlib.suppress(UserError), run.locked("trainer"), run.locked("evaluator"):
         best = run.best_scores()
         if best and not changes_behind(best) and fingerprint_of(best) != fingerprint_of(scores):
-            run.write_best_scores(best | scores)
+            run.write_best_scores({"when_selected": best} | best | scores)
 
 
 def _store_thresholds(

@@ -246,7 +246,10 @@ class Job:
 
 def _fingerprint(model: keras.Model) -> str:
     """Hashes a model's weights and its config, which has its classes and thresholds."""
-    digest = hashlib.sha256(json.dumps(model.get_config(), default=str).encode())
+    config = json.dumps(model.get_config(), default=str)
+    # Keras numbers the names of models, so they depend on what else the process has made.
+    unnamed = json.loads(config, object_hook=lambda each: each | {"name": None})
+    digest = hashlib.sha256(json.dumps(unnamed).encode())
     for weight in model.weights:
         digest.update(keras.ops.convert_to_numpy(weight).tobytes())
     return digest.hexdigest()

@@ -134,10 +134,13 @@ class Evaluation(keras.callbacks.Callback):
         return self._evaluate({"weights": kept})
 
     def _rescore_best(self, main_score: str) -> None:
-        """Scores `best.keras` again if the validation labels have changed since it was scored."""
+        """Scores `best.keras` again if the validation labels have changed since it was selected."""
         run, directory = self._run, self._run.directory
-        best = run.cluster.from_chief(directory.best_scores)
-        if not best or fingerprint_of(best) == run.val_fingerprint:
+        if not (best := run.cluster.from_chief(directory.best_scores)):
+            return
+        if "when_selected" in best:  # `zoo eval` has renewed the scores, and left the model.
+            best = best["when_selected"]
+        elif fingerprint_of(best) == run.val_fingerprint:
             return
         if changes_behind(best) or not has_same_conditions(best, run.config):
             return  # `keep_if_best` sets such a model aside.
