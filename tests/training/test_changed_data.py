@@ -135,7 +135,9 @@ def test_a_folder_for_scoring_is_scored_whole(name, count, root):
     for index in range(5):
         save(root / f"{name}/images/p{index}.png", image := photo(index))
         save(root / f"{name}/masks/p{index}.png", np.ones(image.shape[:2], np.uint8))
-    assert zoo.load(root / "run").evaluate(root / name)["images"] == count
+    model = zoo.load(root / "run")
+    scores = model.evaluate(root / name, settings={"data.class_names": model.class_names})
+    assert scores["images"] == count
 
 
 def test_corrected_training_labels_give_the_run_that_they_would_have_given(root, caplog):

@@ -135,7 +135,7 @@ def test_a_second_trainer_is_refused(train, copy):
 def test_a_full_disk_leaves_the_last_good_checkpoint(train, unbroken, tmp_path, monkeypatch):
     def fill_up(file, **arrays):
         save(file, **arrays)
-        if arrays["step"] == 7:
+        if arrays.get("step") == 7:
             file.truncate(100)
             raise OSError(errno.ENOSPC, "full")
 
