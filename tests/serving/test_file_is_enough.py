@@ -6,12 +6,14 @@ import shutil
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 import tifffile
 from zoo_recipes import segmentation_voc
 
 import zoo
 from tests.support.folders import save
 from tests.support.runs import Stump  # noqa: F401
+from tests.test_docs import ROOT, blocks
 from zoo import serving
 
 SETTINGS = {"data.bands": [4, 3, 2], "data.value_range": [0, 3000]}
@@ -52,6 +54,13 @@ def test_an_export_records_them(run, tmp_path):
     folder = zoo.load(run.config.run_dir / "best.keras").export(output_dir=tmp_path)
     metadata = json.loads((folder / "assets.extra/model.json").read_text())
     assert (metadata["bands"], metadata["value_range"]) == ([4, 3, 2], [0, 3000])
+
+    (example,) = (each for each in blocks(ROOT / "docs/export.md", "py") if "def to_rgb" in each)
+    exec(example, names := {"np": np})
+    image = names["to_rgb"](tifffile.imread(scene(run)), metadata)
+    exported = tf.saved_model.load(str(folder)).signatures["serving_default"](images=image[None])
+    found = run.predict(scene(run))["probabilities"]
+    np.testing.assert_allclose(exported["probabilities"][0], found, atol=1e-5)
 
 
 def test_an_earlier_file_takes_them_from_its_run_and_no_file_names_code(run, tmp_path):
