@@ -17,6 +17,7 @@ from tests.support.processes import ROOT
 from zoo import models
 from zoo.config import flags
 from zoo.config.dotted import flatten
+from zoo.models.registry import find
 
 RECIPES = {
     "classification": classification_imagenet.command_line,
@@ -70,11 +71,7 @@ def test_every_setting_is_described(recipe):
 
 
 def test_every_model_is_an_attribute():
-    built_in = [
-        name
-        for name in models.list_models()
-        if name not in ("PatchFinder", "Seedling", "Sprout", "Stump", "Twig")
-    ]
+    built_in = [name for name in models.list_models() if find(name).__module__.startswith("zoo.")]
     assert set(built_in) <= set(models.__all__)
     assert all(hasattr(models, name) for name in models.__all__)
 

@@ -132,12 +132,12 @@ def test_clips_that_fail_are_named_after_the_rest(predictor, tmp_path):
 def test_a_data_sets_folder_is_predicted_by_clip_and_replaces_longer_results(
     predictor, clips, tmp_path
 ):
-    stale = tmp_path / "panoptic_maps/train/000001/9.png", tmp_path / "overlays/train/000001/9.jpg"
-    for path in stale:
-        path.parent.mkdir(parents=True)
-        path.touch()
-    assert serving.predict_clips(predictor, clips / "train", tmp_path) == 8
-    assert [len(list(each.iterdir())) for each in tmp_path.glob("panoptic_maps/train/*")] == [2] * 4
+    source, out = shutil.copytree(clips / "train", tmp_path / "train"), tmp_path / "out"
+    assert serving.predict_clips(predictor, source, out, settings="") == 8
+    max(source.glob("*_leftImg8bit.jpg")).unlink()
+    assert serving.predict_clips(predictor, source, out, settings="") == 7
+    counts = [len(list(each.iterdir())) for each in sorted(out.glob("panoptic_maps/train/*"))]
+    assert counts == [2, 2, 2, 1]
 
 
 def test_labels_are_never_overwritten(predictor, tmp_path):

@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 import zoo
@@ -16,3 +18,11 @@ def finder_file(tmp_path_factory):
 @pytest.fixture(scope="session")
 def finder(finder_file):
     return zoo.load(finder_file)
+
+
+@pytest.fixture
+def ctrl_c():
+    """Lets SIGINT interrupt, even if the tests run as a background job, which ignores it."""
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, earlier)

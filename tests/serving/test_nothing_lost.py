@@ -193,6 +193,7 @@ def test_a_second_prediction_into_the_folder_is_refused(finder, tmp_path, writte
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.usefixtures("ctrl_c")
 def test_a_stopped_video_keeps_its_frames_so_far(number, finder, tmp_path, written):
     film(clip := tmp_path / "in/clip.mp4", 6)
     written.stops, written.stop = (4, 13), lambda: signal.raise_signal(number)

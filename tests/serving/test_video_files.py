@@ -282,6 +282,7 @@ def test_a_frame_is_written_at_its_time_or_else_at_the_rate(tmp_path):
         assert container.duration / av.time_base == pytest.approx(3.08)
 
 
+@pytest.mark.usefixtures("ctrl_c")
 def test_ctrl_c_within_a_frame_leaves_a_whole_video(tmp_path, monkeypatch):
     encode = Mp4Encoder._encode
 

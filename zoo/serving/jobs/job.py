@@ -123,6 +123,7 @@ class Job:
         self._predictor, self._folder, self._journal = predictor, folder, journal
         self.dataset = dataset
         self.failures: list[str] = []
+        self._unit = "clip" if predictor.is_stateful else "file"
         predictor.rows = journal.rows
 
         self._fingerprints = {s: journal.fingerprint(s.frames or [s.path], s.stem) for s in sources}
@@ -132,8 +133,7 @@ class Job:
         self.pending = [source for source in sources if source not in self._done]
         self._require_room()
         if self._done:
-            done = counted(len(self._done), "input is", "inputs are")
-            _log.info("%s unchanged, and predicted already with this model and settings.", done)
+            _log.info("Skipping %s, which this model has predicted already.", self._progress())
 
     @property
     def images(self) -> int:
@@ -182,8 +182,8 @@ class Job:
 
     def stop(self, *, can_resume: bool) -> None:
         """Writes a summary of what is done so far."""
-        done = f"{len(self._done)} of {counted(len(self._fingerprints), 'input')}"
-        _log.info("Stopped after %s.%s", done, " The same command does the rest." * can_resume)
+        advice = " The same command does the rest." if can_resume else ""
+        _log.info("Stopped after %s.%s", self._progress(), advice)
         if self._predictor.summary and (self._done or self._stopped):
             with self._summary() as draft:
                 place = self._add_partial(draft)
@@ -191,10 +191,11 @@ class Job:
 
     def report_failures(self) -> None:
         if self.failures:
-            done = f"{len(self._done)} of {counted(len(self._fingerprints), 'input')}"
-            raise UserError(
-                "\n".join([f"Predicted {done} into {self._folder.path}.", *self.failures])
-            )
+            summary = f"Predicted {self._progress()} into {self._folder.path}."
+            raise UserError("\n".join([summary, *self.failures]))
+
+    def _progress(self) -> str:
+        return f"{len(self._done)} of {counted(len(self._fingerprints), self._unit)}"
 
     def _require_room(self) -> None:
         """Refuses a folder in which the user's own files have the names of our outputs."""

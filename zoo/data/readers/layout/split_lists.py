@@ -138,8 +138,7 @@ class SplitLists:
         is_outside = folder == self._root.parent or not folder.is_relative_to(self._root)
         return is_outside and 2 * len(self._listed(lists.values())) <= self.index.size
 
-    @staticmethod
-    def _names_of(record: Record) -> set[str]:
+    def _names_of(self, record: Record) -> set[str]:
         return {record.name, *_tails(str(record.image))}
 
 
@@ -192,12 +191,11 @@ class FurtherSplitLists(SplitLists):
                     stems[kind] |= set(map(without_suffix, filter(has_image_suffix, names)))
         return stems
 
-    @staticmethod
-    def _names_of(record: Record) -> set[str]:
+    def _names_of(self, record: Record) -> set[str]:
         stem = _tails(str(record.image))[-1]
         masks = [_tails(str(record.mask))[-1]] if record.mask else []
         plain = [IMAGE_MARK.sub("", stem), *(MASK_MARK.sub("", mask) for mask in masks)]
-        return {*SplitLists._names_of(record), *masks, *plain}
+        return {*super()._names_of(record), *masks, *plain}
 
 
 def _warn_of_several(lists: dict[str, Path]) -> None:

@@ -95,26 +95,26 @@ class YoloObjects(PairedReader):
         return cls(root, split_files, description, names, follows_description=False)
 
     def require_pairs(self) -> None:
-        if not self._listed:
+        if not self.listed_paths:
             super().require_pairs()
-        elif not any(pair.labels for split in self._listed for pair in self._pairs(split)[0]):
+        elif not any(pair.labels for split in self.listed_paths for pair in self._pairs(split)[0]):
             raise NoDataError(f"No image that {self.description} names has a file in labels/.")
 
     def splits(self) -> list[str]:
         """Returns the splits that exist, whether or not the YAML names them."""
-        return [*self._listed, *self._unlisted]
+        return [*self.listed_paths, *self._unlisted]
 
     def implied_splits(self) -> list[str]:
-        return list(self._unlisted) if self._listed else super().implied_splits()
+        return list(self._unlisted) if self.listed_paths else super().implied_splits()
 
     def class_names(self) -> None:
         """Returns None, since the listing has the names."""
 
     def listing(self, split: str, masks: bool) -> Listing:
         pairs, notes = self._pairs(split)
-        if not pairs and split in self._listed:
+        if not pairs and split in self.listed_paths:
             raise UserError(
-                f"{first_few(map(str, self._listed[split]))} leads to no image. Correct it, or "
+                f"{first_few(map(str, self.listed_paths[split]))} leads to no image. Correct it, or "
                 f"remove the line for {split} from {self.description}."
             )
         names, records = self._names(), []
@@ -161,7 +161,7 @@ class YoloObjects(PairedReader):
         return {str(key).lower(): value for key, value in content.items()}
 
     @functools.cached_property
-    def _listed(self) -> dict[str, list[Path]]:
+    def listed_paths(self) -> dict[str, list[Path]]:
         """The folders or list files of each split."""
         listed: dict[str, list[Path]] = {}
         for split in filter(self._settings.get, _SPLITS * self.follows_description):
@@ -188,10 +188,10 @@ class YoloObjects(PairedReader):
     @functools.cached_property
     def _unlisted(self) -> dict[str, SplitFiles]:
         """The splits that have folders of their own, and that the YAML does not name."""
-        if not self._listed:
+        if not self.listed_paths:
             return self.split_files
-        listed = [path.resolve() for paths in self._listed.values() for path in paths]
-        kinds = {None, *map(kind_of, self._listed)}
+        listed = [path.resolve() for paths in self.listed_paths.values() for path in paths]
+        kinds = {None, *map(kind_of, self.listed_paths)}
         inner = [find_split_files(base, TEXT_FILES) for base in self._bases[:1]]
         return {
             name: files
@@ -221,11 +221,11 @@ class YoloObjects(PairedReader):
         return path.resolve() if path and ".." in path.parts else path
 
     def _pairs(self, split: str) -> tuple[list[Pair], list[str]]:
-        if split not in self._listed:
+        if split not in self.listed_paths:
             return self._unlisted[split].pairs()
         pairs: list[Pair] = []
         notes: list[str] = []
-        for path in self._listed[split]:
+        for path in self.listed_paths[split]:
             if path.is_dir():
                 paired = (
                     files.labels for files in self.split_files.values() if files.images == path
@@ -259,9 +259,9 @@ class YoloObjects(PairedReader):
 
     def _in_no_list(self, training: list[Pair]) -> list[str]:
         """Returns the labelled images that lie beside listed `training` images, and in no split."""
-        if all(path.is_dir() for path in self._listed.get("train", [])):
+        if all(path.is_dir() for path in self.listed_paths.get("train", [])):
             return []
-        others = (self._pairs(split)[0] for split in self._listed if split != "train")
+        others = (self._pairs(split)[0] for split in self.listed_paths if split != "train")
         listed = {pair.image for pair in itertools.chain(training, *others)}
         folders = sorted({pair.image.parent for pair in training})
         unlisted = (path for folder in folders for path in entries(folder) if path not in listed)
@@ -362,7 +362,7 @@ def _description_above(root: Path) -> Path | None:
     parent = folder.parent
     with contextlib.suppress(UserError):  # What else lies above the data is not our concern.
         if description := _description_in(parent):
-            listed = YoloObjects(parent, {}, description, None)._listed
+            listed = YoloObjects(parent, {}, description, None).listed_paths
             paths = [path.resolve() for own in listed.values() for path in own]
             tops = {
                 p for path in paths for p in (path, *path.parents) if p.parent == parent.resolve()
