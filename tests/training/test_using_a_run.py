@@ -259,7 +259,9 @@ def test_comparing(segmenters, detector, tmp_path):
     assert rows["training time"][1] == "s" and rows["model size"][1] == "MB"
     assert [key for key in rows if "." in key and ":" not in key] == ["optimizer.learning_rate"]
     page = Page(tmp_path / "a.html")
-    assert str(segmenters[1]) in page.texts and [tag for tag, _ in page.tags].count("img") >= 2
+    tags = [tag for tag, _ in page.tags]
+    assert str(segmenters[1]) in "".join(page.texts) and "fast" not in tags
+    assert tags.count("img") >= 2
     assert "\nap50 " in zoo_command("compare", segmenters[0], detector.config.output.model_dir)
     with pytest.raises(SystemExit, match="folder of a run"):
         zoo_command("compare", segmenters[0], tmp_path / "absent")

@@ -114,8 +114,8 @@ class YoloObjects(PairedReader):
         pairs, notes = self._pairs(split)
         if not pairs and split in self.listed_paths:
             raise UserError(
-                f"{first_few(map(str, self.listed_paths[split]))} leads to no image. Correct it, or "
-                f"remove the line for {split} from {self.description}."
+                f"{first_few(map(str, self.listed_paths[split]))} leads to no image. Correct it, "
+                f"or remove the line for {split} from {self.description}."
             )
         names, records = self._names(), []
         extras: collections.Counter[str] = collections.Counter()
