@@ -106,7 +106,12 @@ def test_every_format_is_divided_in_every_way(settings, write, way, tmp_path):
 
 @pytest.mark.parametrize(
     ("heading", "train", "val"),
-    [("data set", "Train", "Valid"), ("split", "train", "holdout"), ("is_valid", "False", "True")],
+    [
+        ("data set", "Train", "Valid"),
+        ("split", "train", "holdout"),
+        ("is_valid", "False", "True"),
+        ("Validation", "0", "1"),
+    ],
 )
 @pytest.mark.parametrize("has_boxes", [False, True])
 def test_a_label_files_own_column(heading, train, val, has_boxes, tmp_path):
@@ -115,6 +120,17 @@ def test_a_label_files_own_column(heading, train, val, has_boxes, tmp_path):
     rows = (f"{e},{'ab'[n % 2]},{train if n < 4 else val}{box}" for n, e in enumerate(names))
     table(tmp_path / "labels.csv", f"file,type,{heading}" + ",x1,y1,x2,y2" * has_boxes, rows)
     assert numbers((DetectionData if has_boxes else ClassificationData)(dir=tmp_path)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("heading", "yes", "no"), [("file,label,test", "1", "0"), ("", "test", "train")]
+)
+def test_rows_marked_as_test_are_not_trained_on(heading, yes, no, tmp_path):
+    names = photos(tmp_path, "{n}.png")
+    rows = (f"{e},{'ab'[n % 2]},{yes if n < 2 else no}" for n, e in enumerate(names))
+    table(tmp_path / "labels.csv", heading, rows)
+    train, test = numbers(ClassificationData(dir=tmp_path, val_split="test"))
+    assert (train, test) == ([2, 3, 4, 5, 6, 7], [0, 1])
 
 
 def test_rows_to_hold_out_are_not_trained_on_in_a_file_called_train(tmp_path):

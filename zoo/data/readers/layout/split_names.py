@@ -17,7 +17,8 @@ _WORD = re.compile(
 )
 _FILLER = re.compile(rf"(?:{IMAGE_WORDS}|data|sets?|split|obj|[-_ ])*", re.I)
 _HEADING = re.compile(r"(data[-_ ]?)?(split|set)([-_ ]?name)?|subset|partition|phase|usage", re.I)
-_FLAG_HEADING = re.compile(rf"is[-_ ]?(.+)|({HOLDOUT})", re.I)
+# A column of 0 and 1 that is headed just `train` or `valid` may well be a class.
+_FLAG_HEADING = re.compile(rf"is[-_ ]?(.+)|({HOLDOUT}|test(?:ing)?|val(?:idation)?)", re.I)
 _FLAGS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _MAX_SPLITS = 8
 
@@ -103,13 +104,17 @@ def split_column(rows: Sequence[Row]) -> SplitColumn | None:
     top = heading_row(rows)
     columns = []
     for position, heading in enumerate(rows[top][1] if rows else ()):
-        is_value = kind_of(heading) and not _FLAG_HEADING.fullmatch(heading)
-        body = rows[top:] if is_value else rows[top + 1 :]
-        cells = {line: "".join(row[position : position + 1]) for line, row in body}
+        cells = {line: "".join(row[position : position + 1]) for line, row in rows[top + 1 :]}
+        if kind_of(heading) and not _are_flags(cells.values()):  # The table has no heading.
+            cells = {rows[top][0]: heading, **cells}
         if splits := _splits_of_values(heading, list(cells.values())):
             by_line = {line: splits.get(cell) for line, cell in cells.items()}
             columns.append(SplitColumn(position, heading, by_line))
     return max(columns, key=lambda column: bool(_HEADING.fullmatch(column.heading)), default=None)
+
+
+def _are_flags(cells: Collection[str]) -> bool:
+    return any(cells) and all(cell.lower() in _FLAGS for cell in cells if cell)
 
 
 def _splits_of_values(heading: str, cells: list[str]) -> dict[str, str]:
@@ -117,7 +122,7 @@ def _splits_of_values(heading: str, cells: list[str]) -> dict[str, str]:
     values = set(cells) - {""}
     if not values or LABEL_HEADING.fullmatch(heading):
         return {}
-    if (flag := _FLAG_HEADING.fullmatch(heading)) and {v.lower() for v in values} <= _FLAGS.keys():
+    if (flag := _FLAG_HEADING.fullmatch(heading)) and _are_flags(values):
         kind = kind_of(flag[1] or flag[2])
         yes, no = ("train", "test") if kind == "train" else (kind or "train", "train")
         splits = {value: yes if _FLAGS[value.lower()] else no for value in values}
