@@ -157,7 +157,8 @@ def test_corrected_training_labels_give_the_run_that_they_would_have_given(root,
     assert old_scores != runs.scores(root / "run") and (root / "run/notes.txt").is_file()
 
 
-def test_a_run_of_the_first_format_keeps_its_split_and_notices_other_counts(root):
+@pytest.mark.parametrize("is_checked_first", [False, True])
+def test_a_run_of_the_first_format_keeps_its_split_and_notices_other_counts(is_checked_first, root):
     """Such a run has no hashes, and no `data.split_rules`."""
     run = RunDirectory(root / "run")
     (run.path / "data_hashes.npz").unlink()
@@ -167,9 +168,13 @@ def test_a_run_of_the_first_format_keeps_its_split_and_notices_other_counts(root
     run.config.write_text(yaml.safe_dump(config))
     assert zoo.load(run.path).config.data.split_rules == 1
 
-    resumed = opened(root)
-    assert (resumed.start.step, resumed.config.data.split_rules) == (4, 1)
+    if not is_checked_first:
+        resumed = opened(root)
+        assert (resumed.start.step, resumed.config.data.split_rules) == (4, 1)
     relabel(root, "train", 1)
+    if is_checked_first:
+        flags = runs.flags(root / "data", run.path, *SHORT, "--mode=check_data")
+        runs.segmentation_voc.main(runs.segmentation_voc.command_line.parse(flags))
     new = opened(root)
     assert (new.start.step, new.config.data.split_rules) == (0, 2)
     assert runs.kept_steps(run.path / "earlier/1")[-1] == 4

@@ -37,7 +37,8 @@ _OF_ONE_TRAINING = (
     *(*_DOCUMENTS, "data_samples.jpg", "*.weights.h5"),
     *("best.keras", "best_at_step_*.keras", "last.keras", "evaluations/**/*", "overlays/*.png"),
     *("coco/truth.json", "coco/boxes.json", "coco/masks.json", "samples/epoch_*.png"),
-    *("samples/training.gif", "tensorboard/**/*", "checkpoints/**/*.npz", "data_hashes.npz"),
+    *("samples/training.gif", "tensorboard/**/*", "data_hashes.npz", "data_counts.json"),
+    "checkpoints/**/*.npz",
 )
 
 
@@ -65,6 +66,7 @@ class RunDirectory:
         self.data_report = path / "data_report.json"
         self.data_samples = path / "data_samples.jpg"
         self._data_hashes = path / "data_hashes.npz"
+        self._data_counts = path / "data_counts.json"
         self._best_scores = path / "best.json"
 
     def locked(self, role: str) -> contextlib.AbstractContextManager[None]:
@@ -166,6 +168,17 @@ class RunDirectory:
         ):
             return dict(archive)
         return {}
+
+    def keep_data_counts(self) -> dict[str, Any]:
+        """Returns the counts of the training split, for a run that has no hashes.
+
+        They are first copied out of `data_report.json`, because each data check replaces that.
+        """
+        has_no_record = not (self._data_hashes.exists() or self._data_counts.exists())
+        if has_no_record and self.checkpoints.by_step():
+            counts = contents(self.data_report).get("splits", {}).get("train", {})
+            files.write_json(self._data_counts, {"train": counts})
+        return contents(self._data_counts).get("train", {})
 
     def write_data_hashes(self, hashes: Hashes) -> None:
         arrays: dict[str, Any] = hashes

@@ -29,6 +29,7 @@ def check_data(config: RecipeConfig, build_model: BuildModel, make_batches: Make
     task, directory = tasks.of(config), RunDirectory(config.output.model_dir)
     config, dataset = apply_auto(config, devices) if config.auto else (config, None)
     dataset = dataset or task.open_dataset(config)
+    directory.keep_data_counts()
     splits = require_usable(dataset, config.data, directory.data_report)
     if dataset.class_names:
         _log.info("\n%s\n", count_table(splits, task.unit))

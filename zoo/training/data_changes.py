@@ -9,7 +9,7 @@ from zoo import remote
 from zoo.data import Dataset
 from zoo.data.check.hashes import Hashes, describe_changes
 from zoo.errors import counted, first_few
-from zoo.reporting.run_files import contents, fingerprint_of
+from zoo.reporting.run_files import fingerprint_of
 from zoo.runs.checkpoints import Checkpoint
 from zoo.runs.directory import RunDirectory
 
@@ -25,8 +25,7 @@ class StoredData:
 
     @classmethod
     def read(cls, directory: RunDirectory) -> Self:
-        report = contents(directory.data_report)
-        return cls(directory.data_hashes(), report.get("splits", {}).get("train", {}))
+        return cls(directory.data_hashes(), directory.keep_data_counts())
 
     def changes_in(self, split: str, dataset: Dataset, hashes: Hashes) -> list[str]:
         """Describes how "train" or "val" has changed, if it has hashes from both times."""
