@@ -21,6 +21,7 @@ from zoo.evaluation.protocol import better_is
 PAGE = ROOT / "docs/extending.md"
 
 
+@pytest.mark.slow(part="manual")
 def test_the_page_trains_and_exports(tmp_path):
     (source, _), (commands,) = blocks(PAGE, "python"), blocks(PAGE, "sh")
     assert len(source.splitlines()) < 60

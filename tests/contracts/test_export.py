@@ -251,9 +251,8 @@ for folder in pathlib.Path(sys.argv[1]).glob("*/saved_model"):
 """
 
 
-@pytest.mark.parametrize(
-    "names", [("SNGAN", "Pix2Pix"), pytest.param(("DCGAN", "CycleGAN"), marks=pytest.mark.slow)]
-)
+@pytest.mark.slow  # serving/test_formats.py has quick tests of exported generators.
+@pytest.mark.parametrize("names", [("SNGAN", "Pix2Pix"), ("DCGAN", "CycleGAN")])
 def test_a_generator_answers_alike_alone_in_a_batch_and_exported(names, without_zoo, tmp_path):
     built = {name: liven(gans.model(name)) for name in names}
     for name, model in built.items():

@@ -100,6 +100,7 @@ def test_averaged_weights_are_lent_and_given_back():
     assert model.values() == latest == pytest.approx([0.8] * 4)
 
 
+@pytest.mark.slow
 def test_a_constant_loss_stays_constant_over_many_steps():
     with mirrored(2).scope():
         model = Line()

@@ -25,6 +25,7 @@ def test_recomputing_changes_no_update_and_no_statistic(replicas):
         np.testing.assert_allclose(recomputed[name], kept[name], rtol=1e-3, atol=1e-5)
 
 
+@pytest.mark.slow
 @ops.stock_kernels()  # The tuned ones add convolutions to the graph that are never run.
 def test_the_backward_pass_runs_each_convolution_again():
     def convolutions(backbone):

@@ -139,6 +139,7 @@ def test_mistakes():
         models.DeepLabV3.from_config({**small().get_config(), "format_version": 99})
 
 
+@pytest.mark.slow
 def test_after_a_short_overfit_the_moving_statistics_answer_as_the_batchs_own(scenes):
     records = data.open_dataset(SegmentationData(dir=scenes)).train[:4]
     images, masks = (np.stack([each.read()[key] for each in records]) for key in ("image", "mask"))

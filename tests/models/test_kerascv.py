@@ -25,9 +25,11 @@ SIZES = {
 built = functools.cache(models.create)
 
 
-@pytest.mark.parametrize(
-    "name", [*FAMILIES, *(pytest.param(n, marks=pytest.mark.slow) for n in LARGER)]
-)
+def first_is_quick(first, *others):
+    return [first, *(pytest.param(name, marks=pytest.mark.slow) for name in others)]
+
+
+@pytest.mark.parametrize("name", first_is_quick(*FAMILIES, *LARGER))
 def test_levels_layers_and_size(name):
     backbone = built(name) if name in FAMILIES else models.create(name)
     features = backbone.features(np.zeros((1, 64, 96, 3), "float32"))
@@ -43,7 +45,7 @@ def test_levels_layers_and_size(name):
     assert backbone.count_params() == SIZES.get(name, preset["metadata"].get("params"))
 
 
-@pytest.mark.parametrize("name", FAMILIES)
+@pytest.mark.parametrize("name", first_is_quick(*FAMILIES))
 def test_weight_names_do_not_depend_on_what_was_built_before(name):
     assert list(named_variables(built(name))) == list(named_variables(models.create(name)))
 

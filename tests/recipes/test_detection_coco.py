@@ -71,6 +71,7 @@ def test_from_coco_files_to_predictions_and_an_export(tmp_path, caplog):
         main("--mode=export", f"--model_dir={run}")
 
 
+@pytest.mark.slow  # The shared contracts have a quick test of exact resuming.
 def test_a_resumed_run_ends_as_an_unbroken_one(scenes, tmp_path):
     train_small("FasterRCNN", scenes, tmp_path / "whole", "--set=checkpoints.every_steps=4")
     shutil.copytree(tmp_path / "whole", tmp_path / "cut")

@@ -61,6 +61,7 @@ def command(*flags, model_dir, monkeypatch):
     return keras.saving.load_model(model_dir / "best.keras")
 
 
+@pytest.mark.slow
 def test_a_yaml_file_with_parts_of_ones_own_trains_resumes_and_samples(tmp_path):
     picture_folders.write_figures(tmp_path / "figures", count=12, side=20)
     Image.new("L", (31, 17)).save(tmp_path / "figures" / "car" / "grey.jpg")

@@ -94,6 +94,7 @@ def test_a_tracker_starts_from_a_still_model(name, clips, still_run, tmp_path):
     assert ({"dstq", "dvpq", "abs_rel"} < scores.keys()) == (name == "ViPDeepLab")
 
 
+@pytest.mark.slow  # The shared contracts have a quick test of exact resuming.
 def test_a_video_run_resumes_exactly_and_predicts_a_video_file(clips, tmp_path):
     flags = "--epochs=2", "--set=checkpoints.every_steps=4"
     train_small("MotionDeepLab", clips, tmp_path / "whole", *flags)

@@ -80,6 +80,7 @@ def test_flags_are_answered_before_tensorflow_is_imported(flag, message, tmp_pat
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow  # The next test takes the same path to one message.
 def test_an_unknown_model_is_one_line(tmp_path):
     output = recipe("--model_name=DeepLab3", expect=1, cwd=tmp_path)
     assert output.startswith("Error: Unknown model 'DeepLab3'. Did you mean DeepLabV3?")

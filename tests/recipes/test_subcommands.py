@@ -54,6 +54,7 @@ def test_scoring_matches_classes_by_name(run):
     assert runs.scores(Path("out"))["ap50"] == pytest.approx(0.5)
 
 
+@pytest.mark.slow
 def test_a_file_needs_no_run_and_a_setting_pairs_its_classes(run):
     root = layouts.write_coco(Path("pets").absolute())
     model = liven(detectors.detector("DETR", class_names=["puppy", "x", "y"], image_size=32))

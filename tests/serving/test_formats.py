@@ -77,8 +77,8 @@ def slow(*names):
 
 
 EVERYWHERE = [
-    *("Classifier", "DeepLabV3Plus", "LightSegmenter", "RetinaNet", "SNGAN", "Pix2Pix"),
-    *slow("DeepLabV3", "DCGAN", "CycleGAN"),
+    *("Classifier", "DeepLabV3Plus", "RetinaNet", "SNGAN", "Pix2Pix"),
+    *slow("DeepLabV3", "LightSegmenter", "DCGAN", "CycleGAN"),
 ]
 
 
@@ -87,8 +87,7 @@ EVERYWHERE = [
     [
         *EVERYWHERE,
         "DETR",
-        "MaskRCNN",
-        *slow("FasterRCNN", "CascadeRCNN", "CascadeMaskRCNN", "MaskDETR"),
+        *slow("FasterRCNN", "MaskRCNN", "CascadeRCNN", "CascadeMaskRCNN", "MaskDETR"),
     ],
 )
 def test_onnx_takes_any_size_and_batch(name, tmp_path):
@@ -102,6 +101,7 @@ def test_onnx_takes_any_size_and_batch(name, tmp_path):
     assert carried["class_names"] == facts["class_names"] and carried["inputs"]
 
 
+@pytest.mark.slow
 def test_onnx_for_a_cpu_gives_the_same_labels_with_fewer_convs(tmp_path):
     backbone = models.ResNetMini(output_stride=8)
     model = liven(models.DeepLabV3(3, backbone, filters=128, atrous_rates=(2, 9), image_size=256))
@@ -138,7 +138,7 @@ def test_litert_needs_no_flex_op(name, tmp_path):
     "name",
     ["DeepLabV3Plus", *slow("Classifier", "LightSegmenter", "RetinaNet", "Pix2Pix", "DCGAN")],
 )
-@pytest.mark.parametrize("precision", ["float16", "int8"])
+@pytest.mark.parametrize("precision", [*slow("float16"), "int8"])
 def test_litert_in_fewer_bits(name, precision, tmp_path):
     tensors = export_litert(predictor_of(name), tmp_path, precision).get_tensor_details()
     assert sum(np.dtype(each["dtype"]) == precision for each in tensors) > 3

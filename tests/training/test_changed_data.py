@@ -87,6 +87,7 @@ def test_corrected_validation_labels_give_true_scores(root, caplog):
     assert runs.scores(root / "run") == old_score
 
 
+@pytest.mark.slow
 def test_eval_before_the_same_command_changes_nothing_of_what_that_does(root, caplog):
     old_model = (root / "run/best.keras").read_bytes()
     relabel(root, "val", 3)

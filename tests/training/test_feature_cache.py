@@ -121,6 +121,7 @@ def test_each_image_has_so_many_views(scenes):
     assert len(set.union(*views.values())) == 48
 
 
+@pytest.mark.slow
 def test_a_cached_run_resumes_exactly_and_equals_itself_on_replicas(scenes, tmp_path, monkeypatch):
     monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
     steady = *CACHED, "schedule.name=constant"

@@ -71,6 +71,7 @@ def test_deeplab_survives_24_random_kills(scenes, tmp_path):
     runs.assert_same_run(tmp_path / "run", tmp_path / "unbroken")
 
 
+@pytest.mark.slow  # test_resuming.py has a quick test of signals.
 def test_one_signal_saves_and_a_second_ends_at_once(scenes, tmp_path):
     steps = tmp_path / "steps"
 
@@ -145,6 +146,7 @@ def test_workers_train_as_one_device_and_survive_a_death(scenes, tmp_path):
     assert log.count("Devices:") == 4  # Once for each start: only the chief writes.
 
 
+@pytest.mark.slow
 def test_continuous_evaluation_follows_a_trainer(scenes, tmp_path):
     follower = processes.start(
         *COMMAND, "--mode=continuous_eval", f"--model_dir={tmp_path / 'run'}"

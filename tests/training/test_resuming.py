@@ -178,6 +178,7 @@ class Restoring(keras.callbacks.EarlyStopping):
         super().__init__("loss", min_delta=9, patience=3, restore_best_weights=True)
 
 
+@pytest.mark.slow
 def test_stock_callbacks_keep_their_state(scenes, tmp_path):
     stock = (
         "{name: ReduceLROnPlateau, kwargs: {monitor: loss, min_delta: 9, patience: 2}}, "
@@ -200,6 +201,7 @@ def test_stock_callbacks_keep_their_state(scenes, tmp_path):
     np.testing.assert_equal(resumed.get_weights(), whole.get_weights())
 
 
+@pytest.mark.slow
 def test_a_new_constant_rate_takes_effect(scenes, tmp_path):
     constant = ("--mode=train", "schedule.name=constant", "schedule.warmup_steps=0")
     runs.train(scenes, tmp_path, *constant, "--epochs=1")
@@ -225,6 +227,7 @@ def test_a_begun_run_keeps_its_true_start_and_compares_like_with_like(train, cop
     assert former.read_bytes() == (unbroken / "best.keras").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_begun_run_keeps_the_norm_that_its_start_chose(scenes, tmp_path, monkeypatch):
     monkeypatch.setattr(runs.Stump, "pretrained_norm", "frozen")
     runs.train(scenes, tmp_path, "model.norm=null", "--epochs=1")

@@ -67,7 +67,7 @@ def test_it_changes_the_weights(setting, scenes, baseline, tmp_path):
         ("--cpu_replicas=2 train.steps_per_call=2", 1e-5),
         ("--jit_compile", 1e-5),
         ("--mixed_precision", 1e-2),
-        ("devices.dtype=float16 --cpu_replicas=2", 1e-2),
+        pytest.param("devices.dtype=float16 --cpu_replicas=2", 1e-2, marks=pytest.mark.slow),
     ],
 )
 def test_it_changes_only_the_rounding(settings, tolerance, scenes, baseline, tmp_path):
@@ -155,6 +155,7 @@ def test_grappler_options_reach_tensorflow(scenes, tmp_path):
     tf.config.optimizer.set_experimental_options({"debug_stripper": False})
 
 
+@pytest.mark.slow
 def test_continuous_evaluation_gives_up_after_its_timeout(scenes, tmp_path, log):
     runs.train(scenes, tmp_path, *SHORT, "--epochs=2")
     (tmp_path / "checkpoints" / "step_00000008.npz").unlink()

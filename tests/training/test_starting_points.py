@@ -27,6 +27,7 @@ def chosen(config):
     return apply_auto(config, Devices(config.devices))[0]
 
 
+@pytest.mark.slow
 def test_tuning_on_wrong_labels_keeps_the_published_weights(tmp_path, caplog):
     names = ["Bow_Tie", "ruler"]
     for split, paths in {"train": (LOGO, PORTRAIT), "val": (PORTRAIT, LOGO)}.items():

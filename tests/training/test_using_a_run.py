@@ -171,6 +171,7 @@ def test_an_export_applies_the_thresholds(detector, settings, threshold, scenes,
     np.testing.assert_allclose(boxes, expected["boxes"], atol=1e-3)
 
 
+@pytest.mark.slow
 def test_a_trial_leaves_the_runs_own_scores(segmenters, scenes, tmp_path):
     run = shutil.copytree(segmenters[0], tmp_path / "run")
     own = {name: (run / name).read_text() for name in ("metrics.json", "report.html")}
