@@ -40,6 +40,7 @@ def test_the_demo_from_training_to_export(tmp_path):
         *("config.yaml", "checkpoints", "best.keras", "best.json", "last.keras", "run.log"),
         *("metrics.json", "training.csv", "tensorboard", "data_report.json", "overlays"),
         *("report.html", "details.json", "per_class.csv", "data_samples.jpg", "timing.json"),
+        "data_hashes.npz",
     }
     assert f"{scores['per_class']['balloon']:.3f}" in recipe("--model_name=DeepLabV3", cwd=tmp_path)
 
