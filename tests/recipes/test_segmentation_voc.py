@@ -35,7 +35,7 @@ def test_the_demo_from_training_to_export(tmp_path):
     scores = runs.scores(run)
     assert scores["mean_iou"] >= 0.7
     assert "generated demo set" in output and str(run / "report.html") in output
-    # A line within an epoch comes only after a long silence, so their number depends on the CPU.
+    # Progress lines come only after a long silence, so their number depends on the CPU.
     lines = [line for line in output.splitlines() if "  step " not in line]
     assert output.startswith("Devices: ") and len(lines) < 35
     assert {path.name for path in run.iterdir() if path.name[0] != "."} == {
