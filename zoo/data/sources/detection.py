@@ -26,7 +26,8 @@ from zoo.data.readers.objects.coco import CocoObjects
 from zoo.data.readers.objects.labelme import JSON_FILES, LabelMeObjects, is_labelme
 from zoo.data.readers.objects.named_boxes import NamedBoxes, has_named_boxes
 from zoo.data.readers.objects.voc_objects import XML_FILES, VocObjects
-from zoo.data.readers.objects.yolo import TEXT_FILES, YoloObjects, is_yolo
+from zoo.data.readers.objects.yolo import TEXT_FILES, YoloObjects
+from zoo.data.readers.objects.yolo_lines import is_yolo
 from zoo.data.readers.tfrecords import tfds
 from zoo.data.readers.tfrecords.model_garden import ModelGardenObjects
 from zoo.data.records import Dataset, Listing, Record
