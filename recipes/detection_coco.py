@@ -21,6 +21,7 @@ import tensorflow as tf
 
 from zoo import data, models, tasks, training
 from zoo.data import transforms
+from zoo.ops.image.resizing import zoomed_size
 from zoo.training import callbacks, modes
 
 __all__ = ["command_line", "train"]
@@ -50,29 +51,35 @@ def training_batches(
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
     """Builds one worker's endless stream of images and objects, in batches for one replica."""
-    size, settings = config.data.image_size, config.augment
-    scale = model.to_training_scale
+    size, settings, records = config.data.image_size, config.augment, dataset.train
+    scale, crop_size = model.to_training_scale, config.cache.crop_size
+    fitting: dict[str, Any] = {"within": scale.fits_within, "short_side": scale.short_side}
     recolor = transforms.recoloring(settings.color, settings.rand_augment)
-    buckets = data.aspect_buckets(dataset.train, size, config.data.buckets, scale.scaled_size)
+    buckets = data.aspect_buckets(records, size, config.data.buckets, scale.scaled_size)
+    if crop_size:
+        zoom = settings.scales[1]
+        largest = zoomed_size(size, zoom, scale.stride)
+        records = data.shrunk(records, lambda own: zoomed_size(scale.scaled_size(own), zoom))
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        sample = transforms.scale_and_crop(
-            sample,
-            size,
-            settings.scales,
-            crop_size=buckets[0].canvas,
-            within=scale.fits_within,
-            short_side=scale.short_side,
-        )
+        if crop_size:  # The backbone sees a whole view once, and each step takes a new crop of it.
+            view = transforms.scale_jitter(
+                sample, size, settings.scales, multiple=scale.stride, **fitting
+            )
+            sample = transforms.crop_view(recolor(view), crop_size, scale.stride, largest)
+        else:
+            sample = transforms.scale_and_crop(
+                sample, size, settings.scales, crop_size=buckets[0].canvas, **fitting
+            )
         if settings.flip:
             sample = transforms.random_flip(sample)
         sample = transforms.pad_objects(sample, dataset.objects_per_image)
-        return transforms.as_uint8(recolor(sample))
+        return transforms.as_uint8(sample if crop_size else recolor(sample))
 
     batch_size = config.train.batch_size
     return (
         data.training_samples(
-            dataset.train,
+            records,
             batch_size,
             seed=config.seed,
             first_step=first_step,
@@ -88,7 +95,7 @@ def training_batches(
 
 def train(config: DetectionConfig) -> tuple[models.Detector, dict[str, Any] | None]:
     """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
-    with training.Run(config) as run:
+    with training.Run(config, train) as run:
         config, dataset = run.config, run.dataset
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
@@ -110,6 +117,7 @@ def train(config: DetectionConfig) -> tuple[models.Detector, dict[str, Any] | No
             callbacks.CSVLogger(run),
             callbacks.TensorBoard(run, scoring),
             callbacks.Report(run),
+            callbacks.Advice(run, scoring),
             *callbacks.from_config(run, scoring),
         ]
         model.fit(

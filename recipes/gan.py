@@ -72,7 +72,7 @@ def training_batches(
 
 def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
     """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
-    with training.Run(config) as run:
+    with training.Run(config, train) as run:
         config, dataset = run.config, run.dataset
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
@@ -98,6 +98,7 @@ def train(config: GanConfig) -> tuple[models.GAN, dict[str, Any] | None]:
             callbacks.CSVLogger(run),
             callbacks.TensorBoard(run, scoring),
             callbacks.Report(run),
+            callbacks.Advice(run, scoring),
             *callbacks.from_config(run, scoring),
         ]
         model.fit(

@@ -83,7 +83,7 @@ def training_batches(
 
 def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any] | None]:
     """Trains or resumes. Returns the model and its last scores, which `--mode=train` lacks."""
-    with training.Run(config) as run:
+    with training.Run(config, train) as run:
         config, dataset = run.config, run.dataset
 
         with run.scope():  # The strategy's scope, with mixed precision where it is on.
@@ -105,6 +105,7 @@ def train(config: PanopticConfig) -> tuple[models.PanopticDeepLab, dict[str, Any
             callbacks.CSVLogger(run),
             callbacks.TensorBoard(run, scoring),
             callbacks.Report(run),
+            callbacks.Advice(run, scoring),
             *callbacks.from_config(run, scoring),
         ]
         model.fit(

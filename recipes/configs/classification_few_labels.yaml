@@ -26,5 +26,3 @@ optimizer:
 schedule:
   name: cosine
   warmup_steps: 10
-evaluation:
-  every_epochs: 2 # Each one runs the transformer on every validation image.

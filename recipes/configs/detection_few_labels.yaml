@@ -25,8 +25,6 @@ optimizer:
 schedule:
   name: cosine
   warmup_steps: 25
-evaluation:
-  every_epochs: 5 # Each one runs the transformer on every validation image.
 per_model:
   RetinaNet:
     model:
@@ -49,3 +47,12 @@ per_model:
     data: {image_size: 336}
     train: {steps_per_epoch: 120}
     optimizer: {backbone_rate_scale: 0.05, global_clipnorm: 1}
+  DenseDetector, DenseMaskDetector:
+    model: {kwargs: null, backbone_kwargs: null, freeze: ["^backbone/"]}
+    data: {image_size: 560}
+    augment: {scales: [1, 1]}
+    cache: {views: 1, crop_size: 280}
+    train: {steps_per_epoch: 400, batch_size: 8}
+    optimizer: {name: convmuon, learning_rate: 3e-3}
+    schedule: {name: poly, power: 1, warmup_steps: 50}
+    inference: {score_threshold: 0.01}

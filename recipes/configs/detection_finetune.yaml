@@ -50,3 +50,9 @@ per_model:
     data: {image_size: 504}
     optimizer: {learning_rate: 3e-4, backbone_rate_scale: 0.1, weight_decay: 0.05, global_clipnorm: 1}
     schedule: {warmup_steps: 50}
+  DenseDetector, DenseMaskDetector:
+    augment: {scales: [0.6, 1.4]}
+    train: {batch_size: 8}
+    optimizer: {name: convmuon, learning_rate: 3e-3, backbone_rate_scale: 0.1, weight_decay: 0.05}
+    schedule: {warmup_steps: 50}
+    inference: {score_threshold: 0.01}

@@ -25,8 +25,6 @@ optimizer:
 schedule:
   name: poly
   warmup_steps: 10
-evaluation:
-  every_epochs: 5 # Each one runs the transformer on every validation image.
 per_model:
   EoMT:
     model:

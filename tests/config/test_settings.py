@@ -90,12 +90,6 @@ def test_in_other_modes_a_file_wins_over_the_run_and_a_flag_over_the_file(caplog
     assert caplog.messages == ["--mode=eval does not use train.epochs (--epochs)."]
 
 
-def test_tiles_refuse_soft_nms():
-    both = "--set=inference.soft_nms_sigma=0.5", "--set=prediction.tile_size=256"
-    with pytest.raises(UserError, match="joined by plain NMS"):
-        detection_coco.command_line.parse(both)
-
-
 def test_a_feature_networks_file_is_found_from_any_folder():
     config = gan.command_line.parse(["--set=evaluation.features=net.keras"])
     assert config.evaluation.features == str(Path.cwd() / "net.keras")

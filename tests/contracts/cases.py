@@ -136,7 +136,7 @@ TASK_MODELS = {
     "EoMT": Case(eomt),
     **{
         name: detector(name)
-        for name in (*detectors.NAMES, "CascadeMaskRCNN", *detectors.QUERY_BASED)
+        for name in (*detectors.NAMES, "CascadeMaskRCNN", *detectors.DENSE, *detectors.QUERY_BASED)
     },
     **{name: panoptic_model(name) for name in panoptic.WITH_EOMT},
     **{name: gan(name) for name in gans.NAMES},
@@ -172,7 +172,7 @@ ENGINE_FEATURES = {
 ALL = ENGINE_FEATURES | TASK_MODELS
 PICKED_BY_AUTO = [
     *("Classifier", "EoMT", "PanopticEoMT", "MotionDeepLab"),
-    *("DETR", "MaskDETR", "CascadeRCNN", "CascadeMaskRCNN"),
+    *("DETR", "MaskDETR", *detectors.DENSE),
 ]
 # Without the detectors whose whole step is part of another's, as DETR's is of MaskDETR's.
 DISTINCT = [

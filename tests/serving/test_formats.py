@@ -17,6 +17,7 @@ from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.data.demo.scenes import Scene
 from zoo.errors import UserError
+from zoo.ops.image.tiles import Tiling
 from zoo.serving.export import onnx, saved_model
 from zoo.serving.predictors import agreement
 
@@ -25,17 +26,21 @@ IMAGES = [Scene(seed, *SIZE).frame().image for seed in range(4)]
 
 
 def predictor_of(name):
+    name, _, tiles = name.partition(" ")
+    tiling = Tiling((32, 32)) if tiles else None
     if name in gans.NAMES:
         model = liven(gans.model(name))
         is_sampler = isinstance(model, models.Sampler)
         return (serving.SamplingPredictor if is_sampler else serving.TranslationPredictor)(model)
-    if name in [*detectors.NAMES, *detectors.QUERY_BASED, "CascadeMaskRCNN"]:
+    if name in [*detectors.NAMES, *detectors.DENSE, *detectors.QUERY_BASED, "CascadeMaskRCNN"]:
         model = liven(detectors.detector(name, image_size=(60, 80)))
-        selection = models.Selection(0.01 if "RFDETR" in name else 0.05, max_detections=12)
+        selection = models.Selection(
+            0.01 if "RFDETR" in name or "Dense" in name else 0.05, max_detections=12
+        )
         if name in ("RetinaNet", "MaskRCNN"):  # These also carry thresholds into each format.
             scores = model.detect(IMAGES[0][None], selection)["scores"][0].numpy()
             model.thresholds = models.Thresholds(float(scores[6:8].mean()), [None, None, 0.999])
-        return serving.DetectionPredictor(model, selection)
+        return serving.DetectionPredictor(model, selection, tiling=tiling)
     if name == "PanopticEoMT":
         return serving.PanopticPredictor(
             panoptic.make_eager_to_find_things(panoptic.model(name, image_size=64))
@@ -51,7 +56,7 @@ def predictor_of(name):
         return serving.ClassificationPredictor(model)
     logits = model.head.get_layer("logits")  # Centred, so that more than one class wins.
     logits.bias.assign_sub(np.mean(model.segment(np.stack(IMAGES))["logits"], (0, 1, 2)))
-    return serving.SegmentationPredictor(model, flip=name == "DeepLabV3")
+    return serving.SegmentationPredictor(model, flip=name == "DeepLabV3", tiling=tiling)
 
 
 def check(predictor, run, size, batch):
@@ -79,6 +84,7 @@ def slow(*names):
 EVERYWHERE = [
     *("Classifier", "DeepLabV3Plus", "RetinaNet", "SNGAN", "Pix2Pix"),
     *slow("DeepLabV3", "LightSegmenter", "DCGAN", "CycleGAN"),
+    *slow("DeepLabV3Plus tiled", "RetinaNet tiled"),
 ]
 
 
@@ -88,6 +94,7 @@ EVERYWHERE = [
         *EVERYWHERE,
         "DETR",
         *slow("FasterRCNN", "MaskRCNN", "CascadeRCNN", "CascadeMaskRCNN", "MaskDETR"),
+        *slow(*detectors.DENSE, "DenseMaskDetector tiled"),
     ],
 )
 def test_onnx_takes_any_size_and_batch(name, tmp_path):

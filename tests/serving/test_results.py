@@ -140,7 +140,7 @@ def test_batches_change_no_answer_and_read_no_further_than_they_must(task):
     images = [random.integers(0, 256, (side, 40, 3), np.uint8) for side in (30, 30, 30, 50, 30)]
     stream = (Input(each) for each in itertools.cycle(images))
     for image, (_, answer) in zip(images, predictor.predict_stream(stream), strict=False):
-        for key, alone in predictor.predict_untiled(image).items():
+        for key, alone in predictor.predict_image(image).items():
             np.testing.assert_allclose(answer[key], alone, atol=1e-5)
         result = predictor.result(Input(image), answer)
         assert result.plot().size == image.shape[1::-1] and result.names[0] in repr(result)
@@ -152,7 +152,7 @@ def test_batches_change_no_answer_and_read_no_further_than_they_must(task):
 def test_several_labels_take_a_threshold():
     model = liven(models.Classifier(3, Stump(), image_size=32, multi_label=True))
     predictor, given = serving.ClassificationPredictor(model), Input(painted.scene())
-    middle = np.median(predictor.predict_untiled(given.image)["probabilities"])
+    middle = np.median(predictor.predict_image(given.image)["probabilities"])
     for threshold, count in (0, 3), (middle, 1), (1, 0):
         (answered,) = predictor.at_threshold(threshold).predict_stream([given])
         assert len(predictor.result(*answered).names) == count

@@ -121,7 +121,7 @@ def test_every_task_reads_videos_beside_images(task, tmp_path):
     elif task == "segmentation":
         last = videos.images(folder / "a.mp4")[-1]
         written = np.asarray(Image.open(out / "deep/a_frames/000001.png"))
-        assert np.mean(written == predictor.predict_untiled(last)["labels"]) > 0.999
+        assert np.mean(written == predictor.predict_image(last)["labels"]) > 0.999
         (out / "deep/a_frames/notes.txt").write_text("mine")
         serving.predict_files(predictor, folder.parent, out)
         assert (out / "deep/a_frames/notes.txt").read_text() == "mine"

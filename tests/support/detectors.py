@@ -6,6 +6,7 @@ import numpy as np
 from zoo import layers, models
 
 NAMES = ["RetinaNet", "FasterRCNN", "MaskRCNN", "CascadeRCNN"]
+DENSE = ["DenseDetector", "DenseMaskDetector"]
 QUERY_BASED = ["DETR", "MaskDETR", "RFDETR", "RFDETRSeg", "InstanceEoMT"]
 SMALL_EOMT = {"queries": 12, "query_blocks": 2, "upscale_blocks": 1}
 
@@ -28,10 +29,14 @@ def small_vit(**options):
 def small_backbone(name, usual=Twig):
     if name == "RFDETR":
         return small_vit(taken=[0, 2], windows=2, global_blocks=[1], antialias=True)
+    if name == "DenseMaskDetector":
+        return small_vit(depth=1)
     return small_vit(registers=2) if "EoMT" in name else usual()
 
 
 def small_arguments(name):
+    if name in DENSE:
+        return {"filters": 8} | ({"mask_filters": 8} if "Mask" in name else {})
     if "EoMT" in name:
         return SMALL_EOMT | {"points": None if name == "PanopticEoMT" else 64}
     if "RFDETR" in name:
@@ -39,7 +44,7 @@ def small_arguments(name):
         masks = {"mask_mlp_filters": 8} if name == "RFDETRSeg" else {}
         return {**sizes, "queries": 12, "groups": 2, **masks}
     if name in QUERY_BASED:
-        masks = {"mask_filters": 8} if name == "MaskDETR" else {}
+        masks = {"mask_filters": 8, "mask_head": "unet"} if name == "MaskDETR" else {}
         return {"filters": 8, "heads": 2, "depth": 2, "queries": 12, **masks}
     if name == "RetinaNet":
         return {"filters": 8, "depth": 1, "anchor_scale": 2, "anchors_per_object": 4}

@@ -4,19 +4,22 @@ import errno
 import logging
 import os
 
+import keras
 import numpy as np
 import pytest
 import tensorflow as tf
+from PIL import Image
 
 from tests.support import detectors, dinov2, panoptic, runs
 from tests.support.tensors import labelled_images, liven
-from zoo import data, models
+from zoo import data, evaluation, models
 from zoo.config.sections.data import SegmentationData
 from zoo.errors import UserError
 from zoo.training.setup.building import freeze
 from zoo.training.setup.feature_cache import FeatureCache
 
 IMAGES, MASKS = labelled_images(4)
+HALF_ULP = 2**-11  # Of float16.
 CACHED = "cache.views=2", "model.freeze=[^backbone/]"
 
 
@@ -37,7 +40,7 @@ def read_through(model, folder, images=IMAGES, gigabytes=1):
     encode = cache._encode
     cache._encode = lambda image: runs_of_backbone.append(1) or encode(image)
     (batch,) = batches
-    np.testing.assert_allclose(batch["encoded"]["P2"], model.encode(images)["P2"], atol=1e-5)
+    np.testing.assert_allclose(batch["encoded"]["P2"], model.encode(images)["P2"], HALF_ULP, 1e-5)
     return len(runs_of_backbone)
 
 
@@ -60,7 +63,12 @@ def read_through(model, folder, images=IMAGES, gigabytes=1):
 def test_cached_and_uncached_training_give_the_same_losses(build, batch, tmp_path):
     model, batches = frozen(build()), tf.data.Dataset.from_tensors(batch())
     start = model.trainer.state()
-    plain = model.fit(batches, epochs=3, verbose=0).history["loss"]
+
+    def rounded(images):
+        return {k: tf.cast(tf.cast(v, "float16"), v.dtype) for k, v in model.encode(images).items()}
+
+    with model.encoding_with(rounded):
+        plain = model.fit(batches, epochs=3, verbose=0).history["loss"]
     model.trainer.restore(start)
     cached = FeatureCache(model, tmp_path, 1).attach(batches)
     np.testing.assert_allclose(model.fit(cached, epochs=3, verbose=0).history["loss"], plain, 1e-4)
@@ -68,6 +76,40 @@ def test_cached_and_uncached_training_give_the_same_losses(build, batch, tmp_pat
     model.trainer.restore(start)  # The step reads them, and does not run the backbone.
     blank = cached.map(lambda b: b | {"encoded": {k: 0 * v for k, v in b["encoded"].items()}})
     assert model.fit(blank, verbose=0).history["loss"][0] != pytest.approx(plain[0], 1e-4)
+
+
+@pytest.mark.parametrize("size", [(32, 48), (48, 16), (16, 16)])
+def test_a_crop_of_cached_features_is_that_of_the_pixels(size, tmp_path):
+    """The backbone's features are the means of its cells, so any crop's can be worked out."""
+    images = keras.Input((None, None, 3))
+    backbone = models.Backbone(images, {"P2": keras.layers.AveragePooling2D(4)(images)}, {})
+    image = np.random.default_rng(0).integers(1, 256, (*size, 3), np.uint8)
+    Image.fromarray(image).save(tmp_path / "a.png")
+
+    def augment(sample):
+        crop = data.transforms.crop_view(sample, (24, 24), stride=4, largest=(48, 48))
+        return data.transforms.random_flip(crop)
+
+    samples = data.training_samples([data.Record("a", tmp_path / "a.png")], 12, views=1)
+    cache = FeatureCache(runs.Sprout(3, backbone), tmp_path / "cache", 1)
+    (batch,) = cache.attach(samples.map(augment).batch(12, drop_remainder=True).take(1))
+    cells = batch["encoded"]["P2"].numpy()
+    is_image = cells.any(axis=-1)
+    np.testing.assert_allclose(cells[is_image], backbone(batch["image"])[is_image], HALF_ULP)
+    assert is_image.sum() == 12 * min(size[0] // 4, 6) * min(size[1] // 4, 6)
+    assert len(np.unique(cells, axis=0)) > (4 if max(size) > 24 else 1)
+    assert len(list((tmp_path / "cache").iterdir())) == 1
+
+
+def test_scoring_through_the_cache_is_exact_and_runs_the_backbone_once(scenes, tmp_path):
+    records = data.open_dataset(SegmentationData(dir=scenes)).val
+    model = frozen(runs.Sprout(5, runs.Stump(), image_size=32))
+    plain = evaluation.Scorer(evaluation.SegmentationEvaluator(model), records)()
+    with model.encoding_with(FeatureCache(model, tmp_path, 1).encode):
+        scorer = evaluation.Scorer(evaluation.SegmentationEvaluator(model), records)
+    assert scorer() == plain and len(list(tmp_path.iterdir())) == len(records)
+    model.backbone.weights[0].assign(0 * model.backbone.weights[0])
+    assert scorer() == plain
 
 
 def test_a_changed_image_weight_or_setting_misses(tmp_path):

@@ -116,7 +116,7 @@ def test_unknown_objects_start_an_rcnn_on_detrs_backbone(choose, tmp_path):
     for each in document["annotations"]:
         del each["segmentation"]
     config = choose(layouts.write_coco(tmp_path / "pets", document), [-1, -1])
-    assert (config.model.name, config.model.backbone_weights) == ("CascadeRCNN", DETR)
+    assert (config.model.name, config.model.backbone_weights) == ("DenseDetector", DETR)
     assert config.initial.pretrained is None
 
 
@@ -148,7 +148,7 @@ def test_auto_gives_a_model_the_backbone_that_it_needs(task, flags, model, backb
 def test_the_users_own_checkpoint_and_class_map_win(choose, tmp_path):
     root = layouts.write_coco(tmp_path / "pets")
     config = choose(root, [2, 0], "--pretrained=resnet18_imagenet")
-    assert (config.model.name, config.model.backbone) == ("CascadeMaskRCNN", "ResNet18")
+    assert (config.model.name, config.model.backbone) == ("DenseMaskDetector", "ResNet18")
     config = choose(root, [-1, -1], "--set=initial.class_map={cat: bear}")
     assert (config.initial.pretrained, config.initial.class_map) == (DETR, {"cat": "bear"})
 
@@ -159,7 +159,7 @@ def test_crowded_images_and_a_missing_mask(choose, tmp_path):
     document["annotations"] += [first | {"id": number} for number in range(10, 158)]
     del last["segmentation"]
     config = choose(layouts.write_coco(tmp_path / "pets", document), [2, 0])
-    assert (config.model.name, config.data.max_objects) == ("CascadeRCNN", 150)
+    assert (config.model.name, config.data.max_objects) == ("DenseDetector", 150)
     assert "not every mask is usable" in config.initial.chosen_because[-1]
 
 
@@ -188,14 +188,14 @@ def test_a_class_may_be_several_of_the_detectors_or_part_of_one():
 
 
 def test_auto_trains_a_detector_with_nothing_replaced(tmp_path):
-    """The real DETR is tried on shapes that it does not know, so an R-CNN learns them."""
+    """The real DETR is tried on shapes that it does not know, so a dense head learns them."""
     document = layouts.coco_document()
     for annotation in document["annotations"]:
         del annotation["segmentation"]
     root = layouts.write_coco(tmp_path / "pets", document)
     short = {"image_size": 64, "batch_size": 2, "epochs": 1, "steps_per_epoch": 2}
     model = zoo.train("detection", root, config="auto", model_dir=tmp_path / "run", **short)
-    assert type(model.model).__name__ == "CascadeRCNN" and model.class_names == ["cat", "dog"]
+    assert type(model.model).__name__ == "DenseDetector" and model.class_names == ["cat", "dog"]
     assert "knows 0 of your 2 classes" in model.config.initial.chosen_because[0]
     assert runs.kept_steps(tmp_path / "run") == [0, 2] and runs.scores(tmp_path / "run")["images"]
 

@@ -20,7 +20,7 @@ _ALWAYS_READ = ("mode", "output.model_dir", "logging.level", "model.imports")
 _GPUS = ("devices.num_gpus", "devices.gpu_devices", "devices.memory_growth", "devices.grappler")
 _INFERENCE = (
     *("data.image_size", "data.max_objects", "data.divisor", "data.bands", "data.value_range"),
-    "inference.",
+    *("data.tile_", "inference."),
 )
 _PREDICTING = (*_GPUS, "devices.mixed_precision", "devices.dtype", *_INFERENCE)
 _SCORING = (*_PREDICTING, "devices.strategy", "devices.tpu", "devices.cpu_replicas", "data.")
@@ -31,6 +31,7 @@ SETTINGS_BY_MODE = {
         "model.",
         "augment.",
         "cache.views",
+        "cache.crop_size",
         "seed",
         "train.batch_size",
     ),
@@ -69,7 +70,7 @@ SETTINGS_BY_MODE = {
         "threshold",
         "input",
         "output_dir",
-        "prediction.reverse",
+        "prediction.",
     ),
 }
 """The beginnings of the dotted settings that each mode reads, apart from training."""

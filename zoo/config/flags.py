@@ -83,6 +83,7 @@ _GROUPS = {
     "Schedule": [
         Flag("epochs", "train.epochs", "The total, counting those already done."),
         Flag("steps_per_epoch", "train.steps_per_epoch", "By default one pass over the data."),
+        Flag("minutes", "train.minutes", "Chooses the steps and the size to take about so long."),
         Flag("batch_size", "train.batch_size", "Over all devices together."),
         Flag("learning_rate", "optimizer.learning_rate", "The peak rate."),
         Flag("seed", "seed", "Of weights, shuffling, augmentation and dropout."),

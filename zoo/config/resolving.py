@@ -34,8 +34,19 @@ _NOT_READ_IN_TRAINING = (
 )
 
 
-def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Arguments) -> Config:
-    """Returns the config of a new run, or for the other modes that of the run in `--model_dir`."""
+def resolve(
+    schema: type[Config],
+    presets: Mapping[str, Path],
+    arguments: Arguments,
+    chosen: Settings | None = None,
+) -> Config:
+    """Returns the config of a new run, or for the other modes that of the run in `--model_dir`.
+
+    Args:
+        chosen: Dotted settings of `--config=auto`, which go just below the user's flags.
+    """
+    named = arguments.given
+    arguments = replace(arguments, flags=(chosen or {}) | arguments.flags)
     if arguments.config == "auto" and "auto" not in presets:
         return _resolve_auto(schema, presets, arguments)
     from_file = read_config_flag(schema.recipe, presets, arguments)
@@ -51,7 +62,9 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
     config = validate(schema, settings)
     if config.mode == "check_data":
         base = merge(base, nest({"output.model_dir": config.run_dir}))
-        return resolve_command(schema, base, {}, arguments)
+        config = resolve_command(schema, base, {}, arguments)
+        has_model = arguments.config or any(key.startswith(("model.", "initial.")) for key in named)
+        return config if has_model else config.with_default_model()
     if flatten(base).get("data.dataset") == "voc_trainaug" and config.data.dir:
         _log.warning(
             "--data_dir replaces trainaug: this run reads that folder's list %r. "
@@ -60,7 +73,8 @@ def resolve(schema: type[Config], presets: Mapping[str, Path], arguments: Argume
         )
     given = arguments.flags | dict(arguments.sets)
     warn_of_unread(config.mode, [key for key in given if key.startswith(_NOT_READ_IN_TRAINING)])
-    return config
+    named |= {} if is_run_config(from_file) else flatten(from_file)  # A run has made its choice.
+    return config.awaiting_minutes(named) if named.get("train.minutes") else config
 
 
 def _resolve_auto(
@@ -101,8 +115,7 @@ def resolve_choice(
     arguments = request.arguments
     if read := SETTINGS_BY_MODE.get(arguments.given.get("mode", "")):
         chosen = {key: each for key, each in chosen.items() if key.startswith(read)}
-    arguments = replace(arguments, config=preset, flags=chosen | arguments.flags)
-    return resolve(schema, request.presets, arguments)
+    return resolve(schema, request.presets, replace(arguments, config=preset), chosen)
 
 
 def _has_steps(run: Path) -> bool:

@@ -8,6 +8,7 @@ from zoo.data.pipelines import training_samples, validation_samples
 from zoo.data.records import Dataset, Record
 from zoo.data.sources import open_dataset
 from zoo.data.sources.registered import register_dataset
+from zoo.data.views import shrunk
 
 __all__ = [
     "Dataset",
@@ -18,6 +19,7 @@ __all__ = [
     "frame_pairs",
     "open_dataset",
     "register_dataset",
+    "shrunk",
     "training_samples",
     "transforms",
     "validation_samples",

@@ -6,8 +6,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from zoo.data.readers.images.decoder import upright_size
 from zoo.data.records import Record
+from zoo.data.views import size_of_record
 
 _log = logging.getLogger(__name__)
 
@@ -43,8 +43,7 @@ def aspect_buckets(
         return [Bucket(size, np.arange(len(records)))]
     by_size: dict[Size, list[int]] = {}
     for index, record in enumerate(records):
-        stated = record.objects and record.objects.size
-        by_size.setdefault(stated or upright_size(record.image), []).append(index)
+        by_size.setdefault(size_of_record(record), []).append(index)
     by_canvas: dict[Size, list[int]] = {}
     for own, indices in by_size.items():
         height, width = np.minimum(

@@ -43,7 +43,7 @@ def training_samples(
         batch_size: The global batch size, over all workers.
         context: From `strategy.distribute_datasets_from_function`; says which worker this is.
         views: Gives each record only so many seeds, one pass after another, so that its
-            augmented views repeat.
+            augmented views repeat. A "crop_seed" then differs each time, for `crop_view`.
         buckets: From `aspect_buckets`. With more than one, each global batch comes from a single
             bucket, and its samples get a "canvas", int32 `[2]`: the size to crop them to.
     """
@@ -51,7 +51,12 @@ def training_samples(
     share = batch_size // context.num_input_pipelines
     groups = [bucket.indices for bucket in buckets] or [np.arange(len(records))]
     order = StreamOrder(groups, batch_size, seed)
-    keys = [*records[0].keys, "seed", *["canvas"] * (len(buckets) > 1)]
+    keys = [
+        *records[0].keys,
+        "seed",
+        *["crop_seed"] * bool(views),
+        *["canvas"] * (len(buckets) > 1),
+    ]
 
     def read(read_so_far: int) -> dict[str, np.ndarray]:
         step, place = divmod(read_so_far, share)
@@ -59,6 +64,7 @@ def training_samples(
         index, group, passes = order.at(position)
         view = passes % views * len(records) + index if views else position
         sample = records[index].read() | {"seed": np.array([seed, view], np.int64)}
+        sample["crop_seed"] = np.array([seed, -1 - position], np.int64)
         return sample | ({"canvas": np.array(buckets[group].canvas, np.int32)} if buckets else {})
 
     # `repeat` marks the stream as endless, which spares replicas a check for its end at each step.

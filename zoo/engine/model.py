@@ -37,6 +37,8 @@ class Model(keras.Model):
     default_loss_weights: ClassVar[Mapping[str, float]] = {}
     last_layers: ClassVar[Mapping[str, str]] = {}
     """Patterns for the weights that depend on the class list, by kind ("semantic", "instance")."""
+    why_losses_rise: ClassVar[str | None] = None
+    """A sentence for the user, if this model's loss may rise while all is well."""
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)

@@ -55,6 +55,22 @@ class DoubleSize(keras.layers.Layer):
         return (shape[0], *(side and 2 * side for side in shape[1:3]), shape[3])
 
 
+class Unfold(keras.Layer):
+    """Deals each pixel's channels out to `zoom` x `zoom` pixels."""
+
+    def __init__(self, zoom: int) -> None:
+        super().__init__()
+        self.zoom = zoom
+
+    def call(self, features: Tensor) -> Tensor:
+        """Maps `[B, H, W, C]` to `[B, zoom x H, zoom x W, C / zoom²]`."""
+        return ops.depth_to_space(features, self.zoom)
+
+    def compute_output_shape(self, shape: StaticShape) -> StaticShape:
+        sides = (side and side * self.zoom for side in shape[1:3])
+        return (shape[0], *sides, shape[3] and shape[3] // self.zoom**2)
+
+
 class ToTrainingScale(keras.layers.Layer):
     """Resizes images to the scale that the model was trained at, as the first step of inference.
 
@@ -120,9 +136,14 @@ class ToTrainingCanvas(ToTrainingScale):
     """Fits images into `image_size` and pads them to it, as a detector's training does.
 
     The network then runs on one static shape, whatever the images' own.
+
+    Attributes:
+        fits_within: Whether an image is made to fit into `image_size`, and not to cover it.
+        is_padded: Whether it is then padded to `image_size`.
     """
 
     fits_within: ClassVar[bool] = True
+    is_padded: ClassVar[bool] = True
     color: ClassVar[tuple[int, int, int]] = MEAN_COLOR
 
     def __init__(
@@ -154,7 +175,7 @@ class ToTrainingCanvas(ToTrainingScale):
 class ToShortSide(ToTrainingCanvas):
     """Resizes images to just cover `image_size`, unpadded, for detectors with global attention."""
 
-    fits_within, like_pillow = False, True
+    fits_within, is_padded, like_pillow = False, False, True
 
     def scaled_size(self, size: Size) -> Size:
         if self.image_size is None:
@@ -167,10 +188,19 @@ class ToShortSide(ToTrainingCanvas):
         return _canvas(self._resized(images, size), size, size_of(images))
 
 
+class ToFittedSize(ToShortSide):
+    """Resizes images to just fit into `image_size`, unpadded, with sides rounded to the stride."""
+
+    fits_within = True
+
+    def scaled_size(self, size: Size) -> Size:
+        return zoomed_size(ToTrainingCanvas.scaled_size(self, size), 1, self.stride)
+
+
 class ToStretchedCanvas(ToTrainingCanvas):
     """Stretches images to fill `image_size`, whatever their aspect ratio."""
 
-    fits_within = False
+    fits_within, is_padded = False, False
 
     def scaled_size(self, size: Size) -> Size:
         return self.image_size
@@ -181,6 +211,11 @@ class ToBlackCanvas(ToTrainingCanvas):
 
     like_pillow = True
     color = (0, 0, 0)
+
+
+def unscaled(images: Tensor) -> Canvas:
+    """Returns `[B, H, W, 3]` as a canvas that is neither resized nor padded."""
+    return _canvas(images, size_of(images), size_of(images))
 
 
 def _canvas(images: Tensor, size: Size, original_size: Size) -> Canvas:

@@ -31,6 +31,7 @@ from zoo.models.backbones.resnet import (
 )
 from zoo.models.backbones.vit import ViT
 from zoo.models.classification import Classifier
+from zoo.models.detection.dense import DenseDetector, DenseMaskDetector
 from zoo.models.detection.detector import Detector, Selection, Thresholds
 from zoo.models.detection.detr import DETR, MaskDETR
 from zoo.models.detection.rcnn import CascadeMaskRCNN, CascadeRCNN, FasterRCNN, MaskRCNN
@@ -83,6 +84,8 @@ __all__ = [
     "DINOv2Small",
     "DeepLabV3",
     "DeepLabV3Plus",
+    "DenseDetector",
+    "DenseMaskDetector",
     "DenseNet121",
     "DenseNet169",
     "DenseNet201",

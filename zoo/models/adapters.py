@@ -1,5 +1,6 @@
 """Wrappers that change a model's outputs for scoring or prediction."""
 
+import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -10,11 +11,14 @@ from zoo.models.detection.detector import Selection, keep_detections
 from zoo.models.sam.model import SAM
 from zoo.models.task import TaskModel
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.detection.seams import merge_tiles
 from zoo.ops.image.strips import Strip
+from zoo.ops.image.tiles import Tiling
 from zoo.ops.indexing import ensure_shape, gather, segment_max, segment_sum
 from zoo.ops.loops import map_batch
 
 _MASK_SIZE = 112  # SAM's own mask has 256 cells across the whole image.
+_MAX_PER_TILE = 1000  # Merging compares each pair of detections in two tiles.
 
 
 class _Adapter:
@@ -31,6 +35,8 @@ class Relabelled(_Adapter):
     Args:
         labels: For each of the model's own classes, its place in `class_names`, or -1.
     """
+
+    has_own_classes = True
 
     def __init__(self, model: TaskModel, class_names: Sequence[str], labels: Sequence[int]) -> None:
         super().__init__(model)
@@ -112,3 +118,28 @@ class DetectorWithSAM(_Adapter):
 
         padded = ops.cond(count > 0, masks, lambda: ops.zeros(shape, "float32"))
         return {"instance_masks": ensure_shape(padded, shape)}
+
+
+class TiledDetector(_Adapter):
+    """A detector that sees one tile of an image at a time."""
+
+    def __init__(self, model: TaskModel, tiling: Tiling) -> None:
+        super().__init__(model)
+        self._tiling = tiling
+
+    def detect(self, images: Tensor, selection: Selection | None = None) -> Tensors:
+        """Detects in RGB `[B, H, W, 3]`. D is `max_detections` for each tile of an image."""
+        selection = selection or self._model.selection
+        most = min(selection.max_detections, _MAX_PER_TILE)
+        per_tile = dataclasses.replace(selection, max_detections=most)
+        dtypes = {"boxes": "float32", "scores": "float32", "classes": "int32"}
+        if self.predicts_instance_masks:
+            dtypes["instance_masks"] = "float32"
+        if getattr(self, "has_own_classes", False):
+            dtypes["own_classes"] = "int32"
+        by_tile = self._tiling.map(
+            lambda tile: self._model.detect(tile["image"], per_tile), {"image": images}, dtypes
+        )
+        count, *size = ops.shape(images)[:3]
+        merged = merge_tiles(by_tile, self._tiling, count, size)
+        return keep_detections(merged, merged["scores"] > 0)

@@ -194,8 +194,8 @@ class Classifier(TaskModel):
         return ops.one_hot(ops.reshape(ops.cast(labels, "int32"), (-1,)), self.num_classes)
 
     def _logits(self, images: Tensor, training: bool | None, batch: Batch = None) -> Tensor:
-        if isinstance(batch, Mapping) and "encoded" in batch:
-            pooled = batch["encoded"]["pooled"]
+        if encoded := self._encoded(images, batch):
+            pooled = encoded["pooled"]
         else:
             pooled = self.backbone.pool(at_least_float32(images), training)
         return at_least_float32(self.head(pooled, training=training))

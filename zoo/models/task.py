@@ -1,7 +1,8 @@
 """What every model of a backbone and a class list shares: its description, saved and loaded."""
 
+import contextlib
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Self
 
 import keras
@@ -12,7 +13,7 @@ from zoo.errors import UserError
 from zoo.layers.resizing import ToTrainingScale
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.backbones.functional import KerasBackbone
-from zoo.ops.backend import Tensor
+from zoo.ops.backend import Tensor, Tensors
 from zoo.ops.image.resizing import pad_to_multiple
 from zoo.ops.precision import at_least_float32
 
@@ -32,6 +33,7 @@ class TaskModel(StoredModel):
     inference_settings: ClassVar[tuple[str, ...]] = ()
     """The attributes, each a dataclass, that steer inference. A `.keras` file holds them."""
     to_training_scale: ToTrainingScale
+    _encode_instead: Callable[[Tensor], Tensors] | None = None
 
     def __init__(
         self,
@@ -73,11 +75,26 @@ class TaskModel(StoredModel):
         encoded = self.backbone.encode(self._padded(images), self.levels)
         return {name: at_least_float32(maps) for name, maps in encoded.items()}
 
+    @contextlib.contextmanager
+    def encoding_with(self, encode: Callable[[Tensor], Tensors]) -> Iterator[None]:
+        """Makes what is traced inside the block call `encode`, and not the frozen backbone."""
+        self._encode_instead = encode
+        try:
+            yield
+        finally:
+            self._encode_instead = None
+
+    def _encoded(self, images: Tensor, batch: Batch = None) -> Tensors | None:
+        """Returns what `encode` gives, if the batch or `encoding_with` supplies it."""
+        if isinstance(batch, Mapping) and "encoded" in batch:
+            return {name: at_least_float32(maps) for name, maps in batch["encoded"].items()}
+        return self._encode_instead(images) if self._encode_instead else None
+
     def _features(
         self, images: Tensor, training: bool | None, batch: Batch = None
     ) -> dict[str, Tensor]:
         """Returns the model's `levels` for images that are padded to the stride."""
-        encoded = batch.get("encoded") if isinstance(batch, Mapping) else None
+        encoded = self._encoded(images, batch)
         features = self.backbone.features(images, training=training, encoded=encoded)
         return {level: features[level] for level in self.levels}
 

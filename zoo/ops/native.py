@@ -69,6 +69,10 @@ def top_k(values: tf.Tensor, count: int | tf.Tensor) -> tuple[tf.Tensor, tf.Tens
 
 
 def repeat(times: int | tf.Tensor, step: Callable[[Any, Any], Any], state: Any) -> Any:
+    if use_portable_kernels() and isinstance(times, int):  # LiteRT needs static shapes.
+        for index in range(times):
+            state = step(index, state)
+        return state
     shapes = tf.nest.map_structure(lambda part: tf.TensorShape([None] * len(part.shape)), state)
     return tf.while_loop(
         lambda index, _: index < times,
@@ -82,6 +86,9 @@ def repeat(times: int | tf.Tensor, step: Callable[[Any, Any], Any], state: Any) 
 def map_batch(
     function: Callable[[Tensors], Tensors], batch: Tensors, dtypes: Mapping[str, str]
 ) -> Tensors:
+    if use_portable_kernels() and (count := tf.nest.flatten(batch)[0].shape[0]):
+        rows = [function({k: v[row] for k, v in batch.items()}) for row in range(count)]
+        return {name: tf.stack([row[name] for row in rows]) for name in dtypes}  # As for NMS below.
     signature = {name: tf.as_dtype(dtype) for name, dtype in dtypes.items()}
     return tf.map_fn(_plain(function), batch, parallel_iterations=1, fn_output_signature=signature)
 

@@ -59,6 +59,7 @@ class RunDirectory:
         self.best_model = path / "best.keras"
         self.last_model = path / "last.keras"
         self.scores = path / "metrics.json"
+        self.history = path / "training.csv"
         self.evaluations = path / "evaluations"
         self.overlays = path / "overlays"
         self.timing = path / "timing.json"

@@ -10,7 +10,6 @@ from zoo.serving.predictors.gan import SamplingPredictor, TranslationPredictor
 from zoo.serving.predictors.panoptic import PanopticPredictor
 from zoo.serving.predictors.prompts import PromptPredictor
 from zoo.serving.predictors.segmentation import SegmentationPredictor
-from zoo.serving.predictors.tiles import Tiling
 from zoo.serving.predictors.video import VideoPredictor
 
 __all__ = [
@@ -22,7 +21,6 @@ __all__ = [
     "PromptPredictor",
     "SamplingPredictor",
     "SegmentationPredictor",
-    "Tiling",
     "TranslationPredictor",
     "VideoPredictor",
     "export_model",

@@ -18,15 +18,15 @@ from zoo.data.writers.base import Categories
 from zoo.data.writers.formats import WRITERS, MakeWriter
 from zoo.errors import UserError
 from zoo.evaluation.protocol import Scores
-from zoo.models.adapters import DetectorWithSAM, Relabelled
+from zoo.models.adapters import DetectorWithSAM, Relabelled, TiledDetector
 from zoo.ops.detection import boxes as box_ops
 from zoo.reporting.drawing.detections import draw_objects
 from zoo.reporting.drawing.samples import Sample, with_room_for_labels
-from zoo.tasks.segmentation import tiling
-from zoo.tasks.task import Task, model_class, register, warn_of_unused
+from zoo.tasks.task import Task, model_class, register, tiling, warn_of_unused
 
 _log = logging.getLogger(__name__)
 
+_OF_NMS = "soft_nms_sigma", "iou_threshold"
 _COVERING_IOU = 0.5
 _MIN_COVERAGE = 0.7
 
@@ -60,6 +60,15 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
         super().check_model(model, config)
         if getattr(model, "stretch", False):
             raise UserError("The recipe trains on images of their own shape. Leave stretch out.")
+        scale = model.to_training_scale
+        if (crop_size := config.cache.crop_size) and not scale.fits_within:
+            raise UserError(
+                f"{type(model).__name__} learns from whole images. Leave cache.crop_size out."
+            )
+        if any(side % scale.stride for side in crop_size or ()):
+            raise UserError(
+                f"Make cache.crop_size a multiple of the model's stride, {scale.stride}."
+            )
 
     def settings_of(self, model_config: Mapping[str, Any]) -> dict[str, Any]:
         settings = super().settings_of(model_config)
@@ -71,8 +80,7 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
         model.selection = _selection(config)
         if not model.uses_nms:
             given = config.inference.model_dump(exclude_defaults=True)
-            keys = ["soft_nms_sigma", *["iou_threshold"] * (not config.prediction.tile_size)]
-            unused = {f"inference.{key}": given.get(key) for key in keys}
+            unused = {f"inference.{key}": given.get(key) for key in _OF_NMS}
             warn_of_unused(unused, f"{type(model).__name__} has no NMS.")
 
     def relabel(
@@ -83,9 +91,11 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
     def evaluator(
         self, config: DetectionInferenceConfig, model: models.Detector
     ) -> evaluation.Evaluator:
-        if config.mode in ("eval", "continuous_eval"):  # Training scores what it trains.
-            model = _with_masks(model, config)
-        return evaluation.DetectionEvaluator(model, _selection(config))
+        is_training = config.mode not in ("eval", "continuous_eval")  # It scores what it trains.
+        scored: Any = model if is_training else _with_masks(model, config)
+        if tiles := tiling(config.data):
+            scored = TiledDetector(scored, tiles)
+        return evaluation.DetectionEvaluator(scored, _selection(config))
 
     def predictor(
         self, config: DetectionInferenceConfig, model: models.Detector
@@ -96,7 +106,7 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
             _selection(config),
             export.input_type,
             export.batch_size,
-            tiling(config),
+            tiling(config.prediction) or tiling(config.data),
             export.apply_thresholds,
         )
 
@@ -119,36 +129,47 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
     def check_samples(
         self, samples: Iterator[Sample], model: models.Detector, count: int
     ) -> tuple[dict[str, Any], list[str]]:
-        """Checks that the model has room for the objects, and that any anchors cover them."""
-        first = next(samples)
-        if len(first["classes"]) > (model.max_objects or len(first["classes"])):
+        """Checks that the model has room for the objects, and that they are large enough."""
+        name = type(model).__name__
+        some = list(itertools.islice(map(_boxes_and_size, samples), count))
+        if (most := max(len(boxes) for boxes, _ in some)) > (model.max_objects or most):
             return {}, [
-                f"Images have up to {len(first['classes'])} objects, and {type(model).__name__} "
-                f"can find {model.max_objects}. Raise model.kwargs.queries, or use "
-                "--model_name=FasterRCNN."
+                f"Images have up to {most} objects, and {name} can find {model.max_objects}. Raise "
+                "model.kwargs.queries, or use --model_name=DenseDetector."
             ]
+        true_boxes = [(boxes[box_ops.has_area(boxes).numpy()], size) for boxes, size in some]
+        sides = np.sqrt(box_ops.area(np.concatenate([boxes for boxes, _ in true_boxes])))
+        if not sides.size:
+            return {}, []
         anchors_in = functools.cache(model.anchor_boxes)  # Buckets differ in size.
-        if not len(anchors := anchors_in(first["image"].shape[:2])):
-            return {}, []
-        boxes, overlaps = [], []
-        for each in itertools.chain([first], itertools.islice(samples, count - 1)):
-            boxes.append(each["boxes"][each["classes"] >= 0])
-            overlaps.append(np.max(box_ops.iou(boxes[-1], anchors_in(each["image"].shape[:2])), 1))
-        best = np.concatenate(overlaps)
-        if not best.size:
-            return {}, []
-        share = float(np.mean(best >= _COVERING_IOU))
-        side = np.median(box_ops.area(np.concatenate(boxes)) ** 0.5)
         message = (
-            f"Anchors cover {share:.0%} of {best.size} training boxes by an IoU of {_COVERING_IOU} "
-            f"or more. At the training size, the median box has a side of {side:.0f} pixels and "
-            f"the smallest anchor of {np.min(box_ops.area(anchors)) ** 0.5:.0f}."
+            f"At the training size, the median box has a side of {np.median(sides):.0f} pixels."
         )
+        if len(anchors_in(some[0][1])):
+            best = [np.max(box_ops.iou(boxes, anchors_in(size)), 1) for boxes, size in true_boxes]
+            key, share = "anchor_coverage", float(np.mean(np.concatenate(best) >= _COVERING_IOU))
+            smallest = np.min(box_ops.area(anchors_in(some[0][1]))) ** 0.5
+            message += (
+                f" {name}'s anchors cover {share:.0%} of {sides.size} training boxes by an IoU of "
+                f"{_COVERING_IOU} or more. The smallest has a side of {smallest:.0f}."
+            )
+            advice = "Raise --image_size, or set anchor_scale and anchor_ratios in --model_kwargs."
+        else:
+            key, share = "large_enough", float(np.mean(sides >= model.min_object_side))
+            message += (
+                f" {name} finds objects from about {model.min_object_side} pixels up, and "
+                f"{share:.0%} of {sides.size} training boxes are that large."
+            )
+            advice = "Raise --image_size, or cut the images into tiles with data.tile_size."
         if share < _MIN_COVERAGE:
-            advice = " Raise --image_size, or set anchor_scale and anchor_ratios in --model_kwargs."
-            return {"anchor_coverage": share}, [message + advice]
+            return {key: share}, [f"{message} {advice}"]
         _log.info("%s", message)
-        return {"anchor_coverage": share}, []
+        return {key: share}, []
+
+
+def _boxes_and_size(sample: Sample) -> tuple[np.ndarray, tuple[int, ...]]:
+    """Returns `[N, 4]` boxes, in which padding has no area, and the image's size."""
+    return sample["boxes"] * (sample["classes"] >= 0)[:, None], sample["image"].shape[:2]
 
 
 def _selection(config: DetectionInferenceConfig) -> models.Selection:

@@ -7,7 +7,6 @@ import numpy as np
 
 from zoo import evaluation, models, serving
 from zoo.config import SegmentationConfig
-from zoo.config.tasks.detection import DetectionInferenceConfig
 from zoo.config.tasks.segmentation import SegmentationInferenceConfig
 from zoo.data import Dataset
 from zoo.data.sources.segmentation import SOURCE
@@ -17,7 +16,7 @@ from zoo.models.adapters import Relabelled
 from zoo.models.segmentation.segmenter import TestTimeAugmentation
 from zoo.reporting.drawing.overlays import overlay
 from zoo.reporting.drawing.samples import Sample, subsampled
-from zoo.tasks.task import Task, register
+from zoo.tasks.task import Task, register, tiling
 
 
 @register
@@ -43,14 +42,15 @@ class Segmentation(Task[SegmentationInferenceConfig, models.Segmenter]):
     ) -> evaluation.Evaluator:
         views = config.inference
         return evaluation.SegmentationEvaluator(
-            model, config.data.ignore_label, views.scales, views.flip
+            model, config.data.ignore_label, views.scales, views.flip, tiling(config.data)
         )
 
     def predictor(
         self, config: SegmentationInferenceConfig, model: models.Segmenter
     ) -> serving.SegmentationPredictor:
         views = config.inference
-        return serving.SegmentationPredictor(model, views.scales, views.flip, tiling(config))
+        tiles = tiling(config.prediction) or tiling(config.data)
+        return serving.SegmentationPredictor(model, views.scales, views.flip, tiles)
 
     def label_writer(self, model: models.Segmenter, format: str) -> MakeWriter:
         categories = Categories.of(model, things=(), has_background=True)
@@ -59,8 +59,3 @@ class Segmentation(Task[SegmentationInferenceConfig, models.Segmenter]):
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
         image, mask = subsampled(sample, "mask")
         return [image, overlay(image, mask, dataset.ignore_label)]
-
-
-def tiling(config: SegmentationInferenceConfig | DetectionInferenceConfig) -> serving.Tiling | None:
-    wanted = config.prediction
-    return serving.Tiling(wanted.tile_size, wanted.tile_overlap) if wanted.tile_size else None

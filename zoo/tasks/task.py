@@ -12,6 +12,7 @@ from zoo import models, serving
 from zoo.config import InferenceConfig, RecipeConfig
 from zoo.config.dotted import Settings
 from zoo.config.flags import label
+from zoo.config.sections.data import Tiles
 from zoo.config.tasks.base import PREDICTION_SETTINGS
 from zoo.data import Dataset, Record
 from zoo.data.readers.images.decoder import Picture
@@ -23,6 +24,7 @@ from zoo.evaluation import Evaluator
 from zoo.evaluation.protocol import Scores
 from zoo.models import registry
 from zoo.models.adapters import Relabelled
+from zoo.ops.image.tiles import Tiling
 from zoo.registry import Registry
 from zoo.reporting.drawing.samples import Sample, subsampled
 
@@ -230,6 +232,13 @@ def list_tasks() -> list[str]:
 def model_class(config: Any, model: keras.Model | None) -> Any:
     """Returns the class of the trained `model`, or else the one that a run's `config` names."""
     return registry.find(config.model.name) if model is None else type(model)
+
+
+def tiling(section: object) -> Tiling | None:
+    """Returns the tiles that a section of a config asks for, if it is one that can."""
+    if isinstance(section, Tiles) and section.tile_size:
+        return Tiling(section.tile_size, section.tile_overlap)
+    return None
 
 
 def warn_of_unused(settings: Mapping[str, object], reason: str) -> None:

@@ -24,6 +24,7 @@ _ROUNDING = 1e-4  # How far the scores of one model may differ between machines.
 _CONDITIONS = (
     "data.val_split",
     "data.image_size",
+    "data.tile_",
     "data.ignore_label",
     "data.max_objects",
     "data.mask_format",

@@ -10,10 +10,12 @@ from zoo import models, tasks
 from zoo.config import RecipeConfig
 from zoo.data import Dataset
 from zoo.data.check.usable import require_usable
+from zoo.data.views import in_tiles
 from zoo.reporting.tables import count_table
 from zoo.runs import failures
 from zoo.runs.devices import on_one_device
 from zoo.runs.directory import RunDirectory
+from zoo.tasks.task import tiling
 from zoo.training.auto import apply_auto
 from zoo.training.run import MakeBatches
 from zoo.training.setup.preview import preview
@@ -33,9 +35,10 @@ def check_data(config: RecipeConfig, build_model: BuildModel, make_batches: Make
     splits = require_usable(dataset, config.data, directory.data_report)
     if dataset.class_names:
         _log.info("\n%s\n", count_table(splits, task.unit))
+    dataset = in_tiles(dataset, tiling(config.data))
     model = build_model(config, dataset, None)
     with failures.explained(workers=1):
         batches = make_batches(dataset, model, config, 0, tf.distribute.InputContext())
-        preview(task, batches, model, dataset, directory)
+        preview(task, batches, None if config.has_default_model else model, dataset, directory)
     directory.push()
     _log.info("The data is ready for training. Report: %s", directory.data_report)

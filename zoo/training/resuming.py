@@ -96,7 +96,7 @@ def log_resumption(checkpoint: Checkpoint, is_finished: bool, changes: dict[str,
 
 def with_original_start(config: Config, checkpoint: Checkpoint) -> Config:
     """Puts back the initial weights that the run really had, so that its config stays true."""
-    stored = _stored_config(config, checkpoint)
+    stored = stored_config(config, checkpoint)
     model = config.model.model_copy(update=stored.model.model_dump(include={"backbone_weights"}))
     original = config.model_copy(update={"model": model, "initial": stored.initial})
     if original != config:
@@ -112,7 +112,7 @@ def with_original_split(config: Config, checkpoint: Checkpoint) -> Config:
     """Puts back the rules by which the run's data was split, unless the user names others."""
     if "split_rules" in config.data.model_fields_set:
         return config
-    rules = {"split_rules": _stored_config(config, checkpoint).data.split_rules}
+    rules = {"split_rules": stored_config(config, checkpoint).data.split_rules}
     return config.model_copy(update={"data": config.data.model_copy(update=rules)})
 
 
@@ -122,13 +122,13 @@ def asks_for_the_same_data(config: RecipeConfig, checkpoint: Checkpoint) -> bool
     With `--checkpoint`, or with other `data` settings, they mean to go on with today's data.
     """
     before, now = (
-        each.data.model_dump(exclude={"image_size", "buckets"})
-        for each in (_stored_config(config, checkpoint), config)
+        each.data.model_dump(exclude={"image_size", "buckets", "tile_size", "tile_overlap"})
+        for each in (stored_config(config, checkpoint), config)
     )
     return config.checkpoint is None and before == now
 
 
-def _stored_config(config: RecipeConfig, checkpoint: Checkpoint) -> RecipeConfig:
+def stored_config(config: RecipeConfig, checkpoint: Checkpoint) -> RecipeConfig:
     """Validates the stored settings, so that one which is newer than the run gets its default."""
     return type(config).model_validate(migrated(checkpoint.settings))
 
@@ -137,7 +137,7 @@ def changed_settings(
     checkpoint: Checkpoint, config: RecipeConfig, class_names: Sequence[str], steps_per_epoch: int
 ) -> dict[str, str]:
     """Describes each setting that differs from the checkpoint's, or refuses if one must not."""
-    before, now = flatten(_stored_config(config, checkpoint).stored()), flatten(config.stored())
+    before, now = flatten(stored_config(config, checkpoint).stored()), flatten(config.stored())
     for settings in before, now:
         settings["use of optimizer.ema"] = settings["optimizer.ema"] is not None
     before |= {"classes": checkpoint.class_names, "steps per epoch": checkpoint.steps_per_epoch}

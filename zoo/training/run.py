@@ -3,18 +3,21 @@
 import contextlib
 import functools
 import logging
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Collection
 from typing import Any, Generic, Self
 
 import keras
 import tensorflow as tf
 
 from zoo import data, files, models, remote, tasks
+from zoo.config.dotted import Settings
 from zoo.config.resolving import Config
 from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.tasks.base import BackboneRecipeConfig
 from zoo.data.check.hashes import cached_hashes, fingerprint
 from zoo.data.check.usable import require_usable
+from zoo.data.views import in_tiles
 from zoo.engine.loop.runner import check_xla
 from zoo.errors import UserError
 from zoo.models.registry import find
@@ -24,14 +27,19 @@ from zoo.runs.devices import Devices
 from zoo.runs.directory import RunDirectory
 from zoo.runs.imports import import_modules
 from zoo.runs.source import store_settings
+from zoo.tasks.task import tiling
+from zoo.training import rehearsal
 from zoo.training.auto import apply_auto
 from zoo.training.data_changes import StoredData, forget_outdated_best_values, make_way
+from zoo.training.minutes import Work, fit_to_minutes, resumed_choice
+from zoo.training.rehearsal import Recipe
 from zoo.training.resuming import (
     asks_for_the_same_data,
     changed_settings,
     choose_checkpoint,
     log_resumption,
     starting_point,
+    stored_config,
     with_original_split,
     with_original_start,
 )
@@ -65,17 +73,20 @@ class Run(Generic[Config]):
     ...     run.dataset.num_classes, run.steps_per_epoch, run.start.step
     (5, 4, 0)
 
+    Args:
+        recipe: The function that makes this `Run` and trains. `--minutes` calls it to time it.
+
     Attributes:
-        config: The one given, with what `--config=auto` chooses, and with the initial weights that
-            a resumed run began with.
+        config: The one given, with what `--config=auto` and `--minutes` choose, and with the
+            initial weights that a resumed run began with.
         strategy: The `tf.distribute` strategy. `scope()` is its scope, at the chosen precision.
         task: The `tasks.Task` that the config is for.
         dataset: The checked data.
-        steps_per_epoch: As set, or else one pass over the data.
         class_counts: How many training pixels, objects or images each class has.
         val_fingerprint: A hash of the validation images and labels, which each score records.
         start: The `epoch`, `batch` and `step` at which training goes on.
         knows_classes: Whether `restore` gave a new run's model a head that knows some classes.
+        feature_cache: The one that `distribute` has opened, if `cache.views` is set.
     """
 
     config: Config
@@ -85,7 +96,8 @@ class Run(Generic[Config]):
     val_fingerprint: str | None
     resumed: Checkpoint | None
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, recipe: Recipe | None = None) -> None:
+        self.began, self.rehearsal = time.monotonic(), rehearsal.current.get()
         import_modules(config.model)
         self.task = tasks.of(config)
         find(config.model.name, self.task.model)
@@ -93,13 +105,14 @@ class Run(Generic[Config]):
             find(config.model.backbone, models.Backbone, "backbone")
         find_optimizer(config.optimizer.name)
 
-        self.devices = Devices(config.devices)
+        self.devices = self.rehearsal.devices if self.rehearsal else Devices(config.devices)
         self.strategy, self.scope = self.devices.strategy, self.devices.scope
         self.cluster = self.devices.cluster
 
         self.directory = RunDirectory(config.output.model_dir)
         self.signals = Signals()
         self.knows_classes = False
+        self.feature_cache: FeatureCache | None = None
         self.exits = contextlib.ExitStack()
         self._summaries: dict[str, Summaries] = {}
         with contextlib.ExitStack() as on_failure:
@@ -110,8 +123,11 @@ class Run(Generic[Config]):
 
             if self._open(config):  # The directory is now free for a new run.
                 self._open(config.anew())
-            one_pass = max(len(self.dataset.train) // self.config.train.batch_size, 1)
-            self.steps_per_epoch = self.config.train.steps_per_epoch or one_pass
+            self._in_tiles = self.dataset
+            if not self.rehearsal:  # Its few samples are tiles already.
+                self._in_tiles = in_tiles(self.dataset, tiling(self.config.data))
+            if (named := self.config.named_beside_minutes) is not None:
+                self.config = self.config.with_settings(self._fit_to_minutes(named, recipe))
             self._changes: dict[str, str] = {}
             self.start = Position()
             if self.resumed is not None:
@@ -127,6 +143,12 @@ class Run(Generic[Config]):
 
     def __exit__(self, *error: Any) -> None:
         self.exits.__exit__(*error)
+
+    @property
+    def steps_per_epoch(self) -> int:
+        """As set, or else one pass over the data."""
+        settings = self.config.train
+        return settings.steps_per_epoch or max(len(self._in_tiles.train) // settings.batch_size, 1)
 
     @property
     def backbone_weights(self) -> str | None:
@@ -151,7 +173,8 @@ class Run(Generic[Config]):
         if self.start.epoch < self.config.train.epochs:
             self.on_chief(lambda: self.directory.checkpoints.set_aside_after(self.start.step))
             self.on_chief(lambda: self.directory.write_config(self.config))
-        self.on_chief(self._store_hashes)
+        if not self.rehearsal:
+            self.on_chief(self._store_hashes)
         return self.start
 
     def distribute(
@@ -159,13 +182,17 @@ class Run(Generic[Config]):
     ) -> tf.distribute.DistributedDataset:
         """Shares the recipe's batches out over the replicas, from the step that the run is at.
 
-        It first draws a sheet of them. With `cache.views`, it adds the backbone's features.
+        It first draws a sheet of them. With `data.tile_size`, the recipe gets a record for each
+        tile. With `cache.views`, the batches get the backbone's features.
         """
-        config, dataset = self.config, self.dataset
+        config, dataset = self.config, self._in_tiles
         batches = functools.partial(make_batches, dataset, model, config)
         from_the_start = functools.cache(lambda: batches(0, tf.distribute.InputContext()))
-        self.on_chief(lambda: preview(self.task, from_the_start(), model, dataset, self.directory))
-        cache = self._feature_cache(model)
+        checked = None if self.rehearsal else model
+        self.on_chief(
+            lambda: preview(self.task, from_the_start(), checked, dataset, self.directory)
+        )
+        self.feature_cache = cache = self._feature_cache(model)
 
         def of_worker(context: tf.distribute.InputContext) -> tf.data.Dataset:
             # A new run on one device reuses the preview's pipeline, which is slow to trace.
@@ -196,6 +223,11 @@ class Run(Generic[Config]):
         Returns:
             Whether the stored run was of other data, and has now made way for a new one.
         """
+        if self.rehearsal:
+            self.config, self.resumed, self.val_fingerprint = config, None, None
+            self.dataset, self.class_counts = self.rehearsal.dataset, self.rehearsal.class_counts
+            self.class_names = list(self.dataset.class_names)
+            return False
         config, dataset = apply_auto(config, self.devices) if config.auto else (config, None)
         self.config = config
         self._check_devices()
@@ -227,6 +259,23 @@ class Run(Generic[Config]):
         val = fingerprint(hashes["val"]) if "val" in hashes else None
         return list(counts["classes"].values()), val, has_made_way
 
+    def _fit_to_minutes(self, named: Collection[str], recipe: Recipe | None) -> Settings:
+        config = self.config
+        if self.resumed is not None and self.resumed.position.step:
+            return resumed_choice(config, named, stored_config(config, self.resumed))
+        if recipe is None:
+            raise UserError("--minutes times the recipe. Pass it, as in `Run(config, train)`.")
+        _log.info("Timing a few steps, for --minutes")
+        shared = rehearsal.Rehearsal(self.devices, self._in_tiles, self.class_counts)
+        timing = rehearsal.rehearse(recipe, config, shared)
+        keras.utils.set_random_seed(config.seed)  # As for a run that repeats this one, untimed.
+        work = Work.of(config, self._in_tiles, self.steps_per_epoch)
+        settings, sentence = self.cluster.from_chief(
+            lambda: fit_to_minutes(config, named, work, timing, time.monotonic() - self.began)
+        )
+        _log.info("%s", sentence)
+        return {key: tuple(v) if key.endswith("_size") else v for key, v in settings.items()}
+
     def _store_hashes(self) -> None:
         stored = self.directory.data_hashes()
         hashes = stored | self._hashes
@@ -235,12 +284,14 @@ class Run(Generic[Config]):
         self.directory.write_data_hashes(hashes)
 
     def _feature_cache(self, model: models.Model) -> FeatureCache | None:
-        config, folder = self.config, files.cache_directory() / "features"
+        config = self.config  # A rehearsal must find the cache empty, to time its filling.
+        folder = (self.directory.path if self.rehearsal else files.cache_directory()) / "features"
         if not (isinstance(config, BackboneRecipeConfig) and config.cache.views):
             return None
         _log.info("Caching the backbone's features in %s; the first passes are slower.", folder)
         drawn = config.train.epochs * self.steps_per_epoch * config.train.batch_size
-        if drawn <= (views := config.cache.views * len(self.dataset.train)):
+        is_scored_once = config.evaluation.every_epochs >= config.train.epochs
+        if is_scored_once and drawn <= (views := config.cache.views * len(self._in_tiles.train)):
             _log.warning(
                 "This run draws %d samples from %d views, so none is read twice. Raise --epochs, "
                 "or lower cache.views.",

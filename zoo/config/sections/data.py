@@ -9,6 +9,7 @@ from zoo.config.sections.types import (
     ClassNames,
     Color,
     Count,
+    Fraction,
     Location,
     NameOrFile,
     Positive,
@@ -99,7 +100,18 @@ class PairedData(DataConfig):
         return self
 
 
-class SegmentationData(PairedData):
+class Tiles(Section):
+    tile_size: Size | None = None
+    tile_overlap: Annotated[Fraction, Field(le=0.75)] = 0.25
+
+    @model_validator(mode="after")
+    def _has_tiles(self) -> Self:
+        if self.tile_size is None and self.tile_overlap != 0.25:
+            raise ValueError("tile_overlap needs a tile_size")
+        return self
+
+
+class SegmentationData(Tiles, PairedData):
     dataset: Annotated[str, dataset_among("voc2012", "sbd", "voc_trainaug")] | None = None
     num_classes: PositiveCount | None = None
     ignore_label: int = 255
@@ -113,7 +125,7 @@ class SegmentationData(PairedData):
         return self
 
 
-class DetectionData(PairedData):
+class DetectionData(Tiles, PairedData):
     dataset: Annotated[str, dataset_among("voc2012", "tfds:NAME")] | None = None
     max_objects: PositiveCount = 100
     buckets: Annotated[PositiveCount, Field(le=16)] = 1

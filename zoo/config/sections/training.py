@@ -59,6 +59,7 @@ class CallbackConfig(Section):
 class TrainConfig(Section):
     epochs: PositiveCount = 30
     steps_per_epoch: PositiveCount | None = None
+    minutes: Positive | None = None
     batch_size: PositiveCount = 8
     steps_per_call: PositiveCount = 1
     early_stopping_patience: PositiveCount | None = None

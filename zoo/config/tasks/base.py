@@ -6,7 +6,7 @@ sections of training, and is what a run stores.
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self
 
@@ -19,7 +19,7 @@ from pydantic import (
     model_validator,
 )
 
-from zoo.config.dotted import Settings, flatten
+from zoo.config.dotted import Settings, flatten, nest
 from zoo.config.flags import Arguments
 from zoo.config.sections.data import DataConfig
 from zoo.config.sections.model import BackboneModelConfig, Imports, InitialConfig, ModelConfig
@@ -33,7 +33,7 @@ from zoo.config.sections.training import (
     ScheduleConfig,
     TrainConfig,
 )
-from zoo.config.sections.types import AbsolutePath, Count, Fraction, PositiveFraction, Section, Size
+from zoo.config.sections.types import AbsolutePath, Count, PositiveFraction, Section
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
 
@@ -43,7 +43,7 @@ Mode = Literal[
 BEST_F1 = "best_f1"
 Threshold = float | str | None
 """A score, or `BEST_F1`. With None, a model applies the thresholds that are stored in it."""
-PREDICTION_SETTINGS = ("data.bands", "data.value_range", "prediction.")
+PREDICTION_SETTINGS = ("data.bands", "data.value_range", "data.tile_", "prediction.")
 """The beginnings of the settings that a model's file holds, besides its constructor's."""
 _PER_COMMAND = {
     *("mode", "checkpoint", "input", "output_dir", "export_format"),
@@ -139,6 +139,8 @@ class RecipeConfig(InferenceConfig):
 
     _auto: AutoRequest | None = PrivateAttr(None)
     _anew: Callable[[], Self] | None = PrivateAttr(None)
+    _has_default_model: bool = PrivateAttr(False)
+    _named: frozenset[str] | None = PrivateAttr(None)
 
     @property
     def run_dir(self) -> Path:
@@ -153,6 +155,36 @@ class RecipeConfig(InferenceConfig):
         """Sets `auto`, and returns this config."""
         self._auto = request
         return self
+
+    @property
+    def named_beside_minutes(self) -> frozenset[str] | None:
+        """The dotted settings that `--minutes` must leave alone. None if it need not choose."""
+        return self._named if self.train.minutes else None
+
+    def awaiting_minutes(self, named: Iterable[str]) -> Self:
+        """Sets `named_beside_minutes`, and returns this config."""
+        self._named = frozenset(named)
+        if self._named >= {"train.epochs", "train.steps_per_epoch"}:
+            raise UserError("--minutes chooses the steps. Leave out --epochs or --steps_per_epoch.")
+        return self
+
+    @property
+    def has_default_model(self) -> bool:
+        """Whether the data is checked for a model that the user has not named in any way."""
+        return self._has_default_model
+
+    def with_default_model(self) -> Self:
+        """Sets `has_default_model`, and returns this config."""
+        self._has_default_model = True
+        return self
+
+    def with_settings(self, settings: Settings) -> Self:
+        """Returns a copy with other values for settings of the form "section.key", unchecked."""
+        sections = {
+            name: getattr(self, name).model_copy(update=values)
+            for name, values in nest(settings).items()
+        }
+        return self.model_copy(update=sections)
 
     def anew(self) -> Self:
         """Returns the config for a new run of the same command, in which `auto` chooses again."""
@@ -206,14 +238,3 @@ class BackboneRecipeConfig(RecipeConfig):
 class PixelLoss(Section):
     class_weights: Literal["balanced"] | list[NonNegativeFloat] | None = None
     hard_fraction: PositiveFraction = 1.0
-
-
-class TiledPrediction(Section):
-    tile_size: Size | None = None
-    tile_overlap: Annotated[Fraction, Field(le=0.75)] = 0.25
-
-    @model_validator(mode="after")
-    def _has_tiles(self) -> Self:
-        if self.tile_size is None and self.tile_overlap != 0.25:
-            raise ValueError("tile_overlap needs a tile_size")
-        return self

@@ -4,16 +4,26 @@ from typing import ClassVar, Literal, Self
 
 from pydantic import model_validator
 
-from zoo.config.sections.data import DetectionData
+from zoo.config.sections.data import DetectionData, Tiles
 from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.runtime import ExportConfig
-from zoo.config.sections.training import AugmentConfig
-from zoo.config.sections.types import Fraction, LossWeights, Positive, PositiveCount, Section
-from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig, TiledPrediction
+from zoo.config.sections.training import AugmentConfig, CacheConfig
+from zoo.config.sections.types import Fraction, LossWeights, Positive, PositiveCount, Section, Size
+from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig
 
 
 class DetectionLoss(Section):
     weights: LossWeights = {}
+
+
+class DetectionCache(CacheConfig):
+    crop_size: Size | None = None
+
+    @model_validator(mode="after")
+    def _has_views_to_crop(self) -> Self:
+        if self.crop_size and self.views is None:
+            raise ValueError("crop_size needs views. Set both to null to train without the cache")
+        return self
 
 
 class DetectionInference(Section):
@@ -41,12 +51,10 @@ class DetectionInferenceConfig(InferenceConfig):
     data: DetectionData = DetectionData()
     inference: DetectionInference = DetectionInference()
     export: DetectionExport = DetectionExport()
-    prediction: TiledPrediction = TiledPrediction()
+    prediction: Tiles = Tiles()
 
     @model_validator(mode="after")
     def _can_post_process(self) -> Self:
-        if self.inference.soft_nms_sigma and self.prediction.tile_size:
-            raise ValueError("tiles are joined by plain NMS; leave soft_nms_sigma or tile_size out")
         if self.inference.masks and self.mode == "export":
             raise ValueError("SAM is not exported with a detector. Add --set inference.masks=null")
         if self.mode == "export" and self.threshold and not self.export.apply_thresholds:
@@ -63,3 +71,10 @@ class DetectionConfig(DetectionInferenceConfig, BackboneRecipeConfig):
     model: BackboneModelConfig
     augment: AugmentConfig = AugmentConfig()
     loss: DetectionLoss = DetectionLoss()
+    cache: DetectionCache = DetectionCache()
+
+    @model_validator(mode="after")
+    def _has_shapes_to_group(self) -> Self:
+        if self.data.buckets > 1 and self.cache.crop_size:
+            raise ValueError("crops have one shape, so leave data.buckets or cache.crop_size out")
+        return self

@@ -4,11 +4,11 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field, NonNegativeFloat
 
-from zoo.config.sections.data import SegmentationData
+from zoo.config.sections.data import SegmentationData, Tiles
 from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.training import AugmentConfig
 from zoo.config.sections.types import Positive, Section
-from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig, PixelLoss, TiledPrediction
+from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig, PixelLoss
 
 
 class SegmentationLoss(PixelLoss):
@@ -26,7 +26,7 @@ class SegmentationInference(Section):
 class SegmentationInferenceConfig(InferenceConfig):
     data: SegmentationData = SegmentationData()
     inference: SegmentationInference = SegmentationInference()
-    prediction: TiledPrediction = TiledPrediction()
+    prediction: Tiles = Tiles()
 
 
 class SegmentationConfig(SegmentationInferenceConfig, BackboneRecipeConfig):

@@ -9,6 +9,7 @@ from zoo.data.fields.kinds import PerObject, PerSample
 from zoo.data.fields.objects import Boxes, ObjectMasks, Points
 from zoo.data.fields.pixels import ClassMap, DenseMap, Depth, Image
 from zoo.data.fields.schema import register_field
+from zoo.data.fields.views import ViewWindow
 
 register_field("image", Image())
 register_field("source", Image())
@@ -23,3 +24,6 @@ register_field("label", PerSample(tf.int32))
 register_field("labels", PerSample(tf.int32, (None,)))
 register_field("seed", PerSample(tf.int64, (2,)))
 register_field("canvas", PerSample(tf.int32, (2,)))
+register_field("crop_seed", PerSample(tf.int64, (2,)))
+register_field("view", PerSample(tf.uint8, (None, None, 3)))
+register_field("view_window", ViewWindow())

@@ -29,11 +29,13 @@ class Affine:
 
     Attributes:
         crops: Whether a part of the old image may fall outside the new one.
+        min_visible: An object is dropped if a crop leaves less than this share of a side.
         zoom: How much nearer the scene appears, or None if it stays at its distance.
     """
 
     crops = True
     ignore_label = 255
+    min_visible = 0.0
 
     def __init__(
         self,
@@ -175,10 +177,11 @@ class Crop(AxisAligned):
         *,
         scaled_size: tf.Tensor | None = None,
         zoom: tf.Tensor | None = None,
+        min_visible: float = 0.0,
     ) -> None:
         whole = old_size if scaled_size is None else scaled_size
         super().__init__(_as_xy(whole / old_size), _as_xy(-start), size, zoom)
-        self.ignore_label = ignore_label
+        self.ignore_label, self.min_visible = ignore_label, min_visible
         end = start + size
         first, last = tf.maximum(start, 0), tf.minimum(end, whole)
         self._window = Window(first, last - first, scaled_size)

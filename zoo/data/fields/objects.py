@@ -29,7 +29,9 @@ class Boxes(PerObject):
     def survivors(self, value: tf.Tensor, affine: Affine) -> tf.Tensor:
         whole = affine.move_boxes(value)
         visible_sides = box_ops.sides(affine.clip_boxes(whole))
-        return tf.reduce_all(visible_sides >= tf.minimum(box_ops.sides(whole), _MIN_SIDE), axis=-1)
+        sides = tf.minimum(box_ops.sides(whole), affine.far_corner)  # No more could be visible.
+        needed = tf.maximum(affine.min_visible * sides, tf.minimum(sides, _MIN_SIDE))
+        return tf.reduce_all(visible_sides >= needed, axis=-1)
 
 
 @dataclasses.dataclass(frozen=True)

@@ -12,6 +12,7 @@ from zoo.data.fields.pixels import ClassMap, DenseMap, Depth, Image
 from zoo.data.fields.schema import register_field
 from zoo.data.transforms.color import as_uint8, color_jitter, rand_augment, recoloring
 from zoo.data.transforms.geometry import (
+    crop_view,
     fit_to,
     pad_objects,
     random_crop,
@@ -37,6 +38,7 @@ __all__ = [
     "Points",
     "as_uint8",
     "color_jitter",
+    "crop_view",
     "fit_to",
     "mixing",
     "one_hot",

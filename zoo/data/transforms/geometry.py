@@ -9,9 +9,19 @@ from zoo.data.fields.affine import Crop, Flip, Resize
 from zoo.data.fields.kinds import PerObject, Sample
 from zoo.data.fields.pixels import Image
 from zoo.data.fields.schema import fields_of_kind, kind_of
+from zoo.data.transforms.color import as_uint8
 from zoo.data.transforms.seeds import draw, draw_array
 from zoo.data.transforms.warping import select_objects, warp
-from zoo.ops.image.resizing import resize_antialiased, resize_bicubic, size_at_scale, size_within
+from zoo.ops.image.resizing import (
+    resize_antialiased,
+    resize_bicubic,
+    size_at_scale,
+    size_within,
+    zoomed_size,
+)
+
+MIN_VISIBLE = 1 / 3
+"""In a tile or a crop of a view, an object with less of a side than this is left unlabelled."""
 
 # Nothing here branches on a tensor in Python, and AutoGraph would only slow the tracing down.
 _without_autograph = tf.autograph.experimental.do_not_convert
@@ -25,6 +35,7 @@ def scale_jitter(
     *,
     within: bool = False,
     short_side: int | None = None,
+    multiple: int = 1,
 ) -> Sample:
     """Resizes a sample to just cover `size`, times a random factor between `scales`.
 
@@ -32,8 +43,11 @@ def scale_jitter(
 
     Args:
         within: Fits the image into `size` instead, with a shorter side of at most `short_side`.
+        multiple: Rounds each side to a multiple of this.
     """
     zoom, scaled_size, sample = _draw_zoom(sample, size, scales, within, short_side)
+    if multiple > 1:
+        scaled_size = zoomed_size(scaled_size, 1, multiple)
     return warp(sample, Resize(_image_size(sample), scaled_size, zoom=zoom))
 
 
@@ -75,6 +89,32 @@ def random_crop(sample: Sample, size: tuple[int, int], ignore_label: int = 255) 
     "canvas" from its aspect bucket, that replaces `size`.
     """
     return _random_crop(sample, size, ignore_label)
+
+
+@_without_autograph
+def crop_view(
+    sample: Sample, size: tuple[int, int], stride: int, largest: tuple[int, int]
+) -> Sample:
+    """Cuts `size` out of a cached view at a new place each time, along the cells of its features.
+
+    The sample keeps the whole "view", so that the feature cache can look it up and cut the same
+    part out of its maps. One pass of the backbone then serves any number of crops. Of the geometric
+    transforms, only `random_flip` may follow.
+
+    Args:
+        sample: From `training_samples` with `views`. Its sides are multiples of `stride`.
+        largest: The size of the largest view, to which each is padded so that it can be batched.
+    """
+    sample, old_size = as_uint8(sample), _image_size(sample)
+    sample["seed"] = sample.pop("crop_seed")
+    fractions, sample = draw_array(sample, 2)
+    last = tf.maximum(old_size - size, 0) // stride
+    cells = tf.minimum(tf.cast(fractions * tf.cast(last + 1, tf.float32), tf.int32), last)
+    margins = [(0, largest[0] - old_size[0]), (0, largest[1] - old_size[1]), (0, 0)]
+    return warp(sample, Crop(old_size, size, stride * cells, min_visible=MIN_VISIBLE)) | {
+        "view": tf.ensure_shape(tf.pad(sample["image"], margins), (*largest, 3)),
+        "view_window": tf.ensure_shape(tf.stack([old_size, stride * cells, [0, 0]]), (3, 2)),
+    }
 
 
 @_without_autograph

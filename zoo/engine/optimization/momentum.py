@@ -21,7 +21,7 @@ def update_step_of(optimizer: keras.optimizers.Optimizer) -> Callable[..., None]
     if use_fused_kernels() and kind is keras.optimizers.SGD and optimizer.momentum:
         return _sgd
     is_adam = kind in (keras.optimizers.Adam, keras.optimizers.AdamW)
-    return _adam if use_fused_kernels() and is_adam and not optimizer.amsgrad else kind.update_step
+    return adam_update if is_adam else kind.update_step
 
 
 def _sgd(
@@ -37,9 +37,13 @@ def _sgd(
     )
 
 
-def _adam(
+def adam_update(
     adam: keras.optimizers.Adam, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor
 ) -> None:
+    """Does Adam's `update_step`, with a gradient of the variable's shape."""
+    if adam.amsgrad or not use_fused_kernels():
+        keras.optimizers.Adam.update_step(adam, gradient, variable, rate)
+        return
     first, second = keras_hooks.adam_moments(adam, variable)
     numbers = adam.beta_1, adam.beta_2, adam.epsilon
     beta_1, beta_2, epsilon = (tf.constant(value, variable.dtype) for value in numbers)

@@ -12,9 +12,13 @@ from zoo.evaluation.metrics.confusion import ConfusionMatrix
 from zoo.evaluation.protocol import Arrays, Evaluator, Scores
 from zoo.models import Segmenter
 from zoo.models.segmentation.segmenter import OWN_FLIP, OWN_SCALES
+from zoo.ops.backend import Tensors
 from zoo.ops.image.strips import Strip
+from zoo.ops.image.tiles import Tiling
 from zoo.ops.indexing import argmax
 from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE, overlay, with_legend
+
+_DTYPES = {"labels": "int32", "loss": "float64"}
 
 
 class SegmentationEvaluator(Evaluator):
@@ -32,27 +36,36 @@ class SegmentationEvaluator(Evaluator):
         ignore_label: int = 255,
         scales: Sequence[float] = OWN_SCALES,
         flip: bool = OWN_FLIP,
+        tiling: Tiling | None = None,
     ) -> None:
-        self._model = model
+        self._model, self._tiling = model, tiling
         self._ignore_label = ignore_label
         self._views: dict[str, Any] = {"scales": scales, "flip": flip}
         self.reset()
 
     def measure(self, sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         """Returns the predicted "labels", `[H, W]`, and the summed "loss" of one sample."""
+        batch = {"image": sample["image"][None], "mask": tf.cast(sample["mask"], tf.int32)[None]}
+        if self._tiling is None:
+            measured = self._measure_pixels(batch, by_column=True)
+        else:
+            measured = self._tiling.map_pixels(self._measure_pixels, batch, _DTYPES)
+        return {"labels": measured["labels"][0], "loss": tf.reduce_sum(measured["loss"])}
 
-        def measure_strip(batch: tf.Tensor, strip: Strip) -> dict[str, tf.Tensor]:
-            logits, truth = tf.squeeze(batch, 0), tf.cast(strip.crop(sample["mask"]), tf.int32)
+    def _measure_pixels(self, batch: Tensors, by_column: bool = False) -> Tensors:
+        """Returns each pixel's label and loss, `[1, H, W]`. `by_column` sums losses to `[1, W]`."""
+
+        def measure_strip(logits: tf.Tensor, strip: Strip) -> Tensors:
+            truth = strip.crop(batch["mask"])
             is_valid = truth != self._ignore_label
             losses = tf.nn.sparse_softmax_cross_entropy_with_logits(
                 tf.where(is_valid, truth, 0), logits
             )
-            by_column = tf.reduce_sum(tf.where(is_valid, tf.cast(losses, tf.float64), 0), axis=0)
-            return {"labels": argmax(logits, -1), "loss": by_column}
+            losses = tf.where(is_valid, tf.cast(losses, tf.float64), 0)
+            loss = tf.reduce_sum(losses, axis=1) if by_column else losses
+            return {"labels": argmax(logits, -1), "loss": loss}
 
-        images, dtypes = sample["image"][None], {"labels": "int32", "loss": "float64"}
-        measured = self._model.map_logits(measure_strip, images, dtypes, **self._views)
-        return measured | {"loss": tf.reduce_sum(measured["loss"])}
+        return self._model.map_logits(measure_strip, batch["image"], _DTYPES, **self._views)
 
     def reset(self) -> None:
         self._confusion = ConfusionMatrix(self._model.num_classes, self._ignore_label)

@@ -11,7 +11,7 @@ from zoo import layers
 from zoo.errors import UserError
 from zoo.hub.download import HubFile
 from zoo.layers.norm import normalize
-from zoo.layers.resizing import ResizeLike
+from zoo.layers.resizing import ResizeLike, Unfold
 from zoo.models.backbones.backbone import Backbone, image_input
 from zoo.models.backbones.vision_transformer import PATCH, VisionTransformer
 from zoo.models.backbones.weight_files import locate_weights
@@ -158,24 +158,9 @@ def _neck(
         width = max(filters // (4 * zoom), 4)
         edges = block(edges, width, size, f"{level}_edges", stride)
         folded = block(pyramid["P4"], width * zoom**2, 1, f"{level}_folded")
-        unfolded = ResizeLike(name=f"{level}_fit")([_Unfold(zoom)(folded), edges])
+        unfolded = ResizeLike(name=f"{level}_fit")([Unfold(zoom)(folded), edges])
         pyramid[level] = keras.layers.Concatenate(name=f"{level}_join")([unfolded, edges])
     return keras.Model([images, encoded], dict(sorted(pyramid.items())), name="neck")
-
-
-class _Unfold(keras.Layer):
-    """Deals each pixel's channels out to `zoom` x `zoom` pixels."""
-
-    def __init__(self, zoom: int) -> None:
-        super().__init__()
-        self.zoom = zoom
-
-    def call(self, features: Tensor) -> Tensor:
-        return ops.depth_to_space(features, self.zoom)
-
-    def compute_output_shape(self, shape: StaticShape) -> StaticShape:
-        sides = (side and side * self.zoom for side in shape[1:3])
-        return (shape[0], *sides, shape[3] and shape[3] // self.zoom**2)
 
 
 @register

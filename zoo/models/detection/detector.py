@@ -183,6 +183,12 @@ class Detector(TaskModel):
         """The most objects that it can learn from or find in an image, if it has such a limit."""
         return None
 
+    @property
+    def min_object_side(self) -> int:
+        """The side of a cell in the finest map that it reads. It misses many smaller objects."""
+        strides = self.backbone.strides
+        return min(strides[level] for level in self.levels or strides)
+
     def anchor_boxes(self, size: Sequence[int]) -> Tensor:
         """Returns the `[A, 4]` anchors for an image of `size`. A model may have none."""
         return ops.zeros((0, 4), "float32")
@@ -241,11 +247,12 @@ class Detector(TaskModel):
         """Returns the outputs of `detect`, on a canvas whose images fill `sizes`, `[B, 1, 2]`."""
         raise NotImplementedError
 
-    def _maps(self, features: Tensors) -> dict[int, Tensor]:
+    def _maps(self, features: Tensors, training: bool = False) -> dict[int, Tensor]:
         """Returns the neck's `[B, h, w, C]` levels by stride, finest first."""
         assert self.pyramid is not None
-        levels = self.pyramid(features)
-        return {2 ** int(level[1:]): levels[level] for level in sorted(levels)}
+        levels = self.pyramid(features, training=training)
+        stride = self.backbone.strides["P4"]  # A ViT's is its patch size.
+        return {stride * 2 ** int(level[1:]) // 16: levels[level] for level in sorted(levels)}
 
     def _objects(self, ground_truth: GroundTruth, size: Any) -> Objects:
         """Converts the truth for the set losses, to fractions of the padded images' sides."""
@@ -290,6 +297,10 @@ def pad_detections(boxes: Tensor, scores: Tensor, classes: Tensor, length: int) 
         scores, classes = (
             ensure_shape(ops.pad(values, margins), (None, length)) for values in (scores, classes)
         )
+    return _counted(boxes, scores, classes)
+
+
+def _counted(boxes: Tensor, scores: Tensor, classes: Tensor) -> Tensors:
     is_found = scores > 0
     return {
         "boxes": ops.where(is_found[..., None], boxes, 0),
@@ -301,14 +312,11 @@ def pad_detections(boxes: Tensor, scores: Tensor, classes: Tensor, length: int) 
 
 def keep_detections(detections: Tensors, is_kept: Tensor) -> Tensors:
     """Turns the outputs of `detect` into padding where boolean `is_kept`, `[B, D]`, is false."""
-    length = detections["scores"].shape[1]
-    scores, order = top_k(ops.where(is_kept, detections["scores"], 0), length)
-    boxes, classes = (gather(detections[key], order, batch_dims=1) for key in ("boxes", "classes"))
-    kept = pad_detections(boxes, scores, classes, length)
-    if "instance_masks" in detections:
-        masks = gather(detections["instance_masks"], order, batch_dims=1)
-        kept["instance_masks"] = ops.where(scores[..., None, None] > 0, masks, 0)
-    return kept
+    scores, order = top_k(ops.where(is_kept, detections["scores"], 0), ops.shape(is_kept)[1])
+    kept = {key: gather(each, order, 1) for key, each in detections.items() if key != "count"}
+    if "instance_masks" in kept:
+        kept["instance_masks"] = ops.where(scores[..., None, None] > 0, kept["instance_masks"], 0)
+    return kept | _counted(kept["boxes"], scores, kept["classes"])
 
 
 def _check_boxes(boxes: Tensor, is_object: Tensor) -> None:

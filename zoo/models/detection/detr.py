@@ -11,17 +11,19 @@ from zoo.layers.resizing import ToShortSide
 from zoo.losses.set_prediction import QueryOutputs, SoftmaxClasses, set_losses
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.detection.detector import Detector, GroundTruth, Selection, pad_detections
-from zoo.models.detection.roi_heads import mask_loss, predict_masks
+from zoo.models.detection.mask_branch import true_box_mask_loss, with_masks
+from zoo.models.heads import region_heads
 from zoo.models.heads.detr_transformer import DetrTransformer
 from zoo.models.heads.query_heads import QueryClassifier
-from zoo.models.heads.region_heads import mask_head
 from zoo.models.necks.fpn import feature_pyramid
+from zoo.models.necks.unet import summed_levels
 from zoo.models.registry import register
 from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
-from zoo.ops.detection.matching import Matches
 from zoo.ops.indexing import argmax, gather, top_k
 from zoo.ops.precision import at_least_float32
+
+_MASK_DROPOUT = 0.4  # With less, the neck memorises what a few hundred objects look like.
 
 
 @register
@@ -86,6 +88,11 @@ class DETR(Detector):
         """The number of queries, each of which finds at most one object."""
         return self.transformer.queries.shape[0]
 
+    @property
+    def min_object_side(self) -> int:
+        """The stride of the one level that the transformer reads."""
+        return self.backbone.strides[self._level]
+
     def _detection_losses(
         self, features: Tensors, ground_truth: GroundTruth, size: Size, training: bool
     ) -> Losses:
@@ -118,44 +125,51 @@ class DETR(Detector):
 
 @register
 class MaskDETR(DETR):
-    """DETR, and Mask R-CNN's mask head on a pyramid of its own, with one mask for all classes.
+    """DETR, and a head that makes each box's mask from a neck of its own.
 
     That head learns from the true boxes, and in far fewer steps than one on the queries would.
 
     Args:
-        mask_filters: The width of the pyramid and the mask head. `DETR` has more arguments.
+        mask_head: "rcnn" is Mask R-CNN's head on a feature pyramid. "unet" is a small U-Net on one
+            map, which learns more from a few hundred images.
+        mask_filters: The width of the neck and the mask head. `DETR` has more arguments.
     """
 
     predicts_instance_masks = True
 
     def __init__(
-        self, num_classes: int, backbone: Backbone, *, mask_filters: int = 64, **shared: Any
+        self,
+        num_classes: int,
+        backbone: Backbone,
+        *,
+        mask_head: str = "rcnn",
+        mask_filters: int = 64,
+        **shared: Any,
     ) -> None:
+        if mask_head not in ("rcnn", "unet"):
+            raise UserError(f"mask_head must be 'rcnn' or 'unet', not {mask_head!r}.")
         super().__init__(num_classes, backbone, **shared)
-        self.pyramid = feature_pyramid(
-            self.backbone, range(2, 6), mask_filters, learns_extra_levels=False
-        )
-        self.mask_head = mask_head(mask_filters, 1)
+        self._mask_arguments = {"mask_head": mask_head, "mask_filters": mask_filters}.copy
+        if mask_head == "unet":
+            self.pyramid = summed_levels(self.backbone, mask_filters, _MASK_DROPOUT)
+            self.mask_head = region_heads.unet_mask_head(mask_filters, mask_filters)
+        else:
+            self.pyramid = feature_pyramid(
+                self.backbone, range(2, 6), mask_filters, learns_extra_levels=False
+            )
+            self.mask_head = region_heads.mask_head(mask_filters, 1)
         self.build()
 
     def get_config(self) -> dict[str, Any]:
-        return {**super().get_config(), "mask_filters": self.mask_head.input_shape[-1]}
+        return super().get_config() | self._mask_arguments()
 
     def _detection_losses(
         self, features: Tensors, ground_truth: GroundTruth, size: Size, training: bool
     ) -> Losses:
-        is_object = ground_truth.classes >= 0
-        object_index = ops.cumsum(ops.ones_like(ground_truth.classes), axis=1) - 1
-        # `mask_loss` wants the objects before any padding.
-        _, order = top_k(ops.cast(is_object, "float32"), ops.shape(object_index)[1])
-        objects = ground_truth.of(order)
-        objects = objects._replace(classes=ops.minimum(objects.classes, 0))
-        matches = Matches(object_index, objects.classes == 0, objects.classes < 0)
-        masks = mask_loss(self.mask_head, self._maps(features), objects.boxes, matches, objects)
+        maps = self._maps(features, training)
+        masks = true_box_mask_loss(self.mask_head, maps, ground_truth, training)
         return {**super()._detection_losses(features, ground_truth, size, training), "mask": masks}
 
     def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
         detections = super()._detect(features, sizes, selection)
-        one_class = ops.minimum(detections["classes"], 0)
-        masks = predict_masks(self.mask_head, self._maps(features), detections["boxes"], one_class)
-        return detections | masks
+        return with_masks(self.mask_head, self._maps(features), detections)

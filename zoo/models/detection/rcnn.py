@@ -43,6 +43,10 @@ class FasterRCNN(AnchorDetector):
     """
 
     stages: ClassVar[tuple[Stage, ...]] = (Stage("rcnn", 0.5, (10, 10, 5, 5)),)
+    why_losses_rise = (
+        "That is normal for an R-CNN: better proposals give its second stage more objects to "
+        "learn. Go by the score."
+    )
     last_layers: ClassVar = {
         "semantic": r"^rcnn\d?/.*_logits/",
         "instance": r"^rcnn\d?/.*_deltas/|/mask_logits/",

@@ -1,6 +1,5 @@
 """What the three EoMTs share, which is the whole network."""
 
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import keras
@@ -52,6 +51,7 @@ class EoMTBase(TaskModel):
     default_loss_weights: ClassVar = _COST_WEIGHTS
     last_layers: ClassVar = {"semantic": r"^classifier/", "instance": r"^mask_head/mlp/linear2/"}
     export_formats: ClassVar[tuple[str, ...]] = ("saved_model", "onnx")
+    why_losses_rise = "That is normal while EoMT's attention masks fade out. Go by the score."
     backbone: ViT
 
     def __init__(
@@ -136,7 +136,7 @@ class EoMTBase(TaskModel):
         H and W are multiples of the patch size. `batch` may hold the results of `encode`.
         """
         encoder = self.backbone.encoder
-        encoded = batch.get("encoded") if isinstance(batch, Mapping) else None
+        encoded = self._encoded(images, batch)
         tokens = encoded["tokens"] if encoded else self._tokens(images)
         grid = tuple(side // encoder.patch for side in ops.shape(images)[1:3])
         queries = ops.tile(ops.expand_dims(self.queries, 0), (ops.shape(tokens)[0], 1, 1))

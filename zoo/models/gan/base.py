@@ -49,6 +49,7 @@ class GAN(StoredModel):
     default_adversarial_loss: ClassVar[str] = "non_saturating"
     default_discriminator_steps: ClassVar[int] = 1
     default_loss_weights: ClassVar[Mapping[str, float]] = dict.fromkeys(_PENALTIES, 0.0)
+    why_losses_rise = "That is normal for a GAN, whose networks compete. Go by the samples."
 
     def __init__(
         self,

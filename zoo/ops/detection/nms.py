@@ -41,6 +41,22 @@ def batched_nms(
     return greedy_nms(apart, scores, count, iou_threshold, score_threshold, soft_sigma)
 
 
+def vote_on_boxes(
+    boxes: Tensor, scores: Tensor, groups: Tensor, kept: Tensor, iou_threshold: float
+) -> Tensor:
+    """Averages each kept box with those of its group that overlap it (Gidaris and Komodakis, 2015).
+
+    It takes the arguments of `batched_nms`, and the indices `[B, D]` that it `kept`. The result is
+    `[B, D, 4]`.
+    """
+    own_boxes, own_groups = (gather(x, kept, batch_dims=1) for x in (boxes, groups))
+    is_voter = (iou(own_boxes, boxes) > iou_threshold) & ops.equal(
+        own_groups[:, :, None], groups[:, None]
+    )
+    votes = ops.cast(is_voter, boxes.dtype) * ops.square(ops.cast(scores, boxes.dtype))[:, None]
+    return votes @ boxes / ops.maximum(ops.sum(votes, axis=-1, keepdims=True), 1e-30)
+
+
 @native_on_tensorflow(native.greedy_nms)
 def greedy_nms(
     boxes: Tensor,

@@ -50,7 +50,7 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
     if getattr(settings, "apply_thresholds", False):
         log_threshold(predictor, config)
     _log.info("Exported to %s", path)
-    if steps := [key for key in ("bands", "value_range", "tile_size") if metadata.get(key)]:
+    if steps := [key for key in ("bands", "value_range") if metadata.get(key)]:
         _log.info("It takes 8-bit RGB, so first apply the %s in model.json.", " and ".join(steps))
     own = (
         "a sample photo" if config.checkpoint in PRETRAINED and not config.input else "your images"

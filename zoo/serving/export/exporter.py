@@ -164,11 +164,10 @@ def _explained(format: str) -> Iterator[None]:
 
 def _preparation(predictor: Predictor) -> dict[str, Any]:
     """Returns what `predict` does to a file before the exported part. None stands for nothing."""
-    settings, decoding = getattr(predictor.model, "prediction_settings", {}), predictor.decoding
+    decoding = predictor.decoding
     return {
         "bands": decoding.bands and list(decoding.bands),
         "value_range": decoding.value_range and list(decoding.value_range),
-        "tile_size": settings.get("prediction.tile_size"),
     }
 
 

@@ -159,7 +159,7 @@ class ImagePredictor(Predictor):
         """Predicts uint8 `[H, W, 3]` images of one size. A subclass adds its work on the host."""
         return self._run(images)
 
-    def predict_untiled(self, image: np.ndarray) -> Arrays:
+    def predict_image(self, image: np.ndarray) -> Arrays:
         """Runs `predict_batch` on one uint8 `[H, W, 3]`, and drops the batch's axis."""
         return self._run([image])[0]
 
@@ -183,7 +183,7 @@ class ImagePredictor(Predictor):
         return {"serving_default": Signature(self.predict_batch, [IMAGES])}
 
     def expected_outputs(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
-        return {name: array[None] for name, array in self.predict_untiled(image).items()}
+        return {name: array[None] for name, array in self.predict_image(image).items()}
 
     def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
         """Saves the prediction for the file `name`: a path for each of `suffixes`, and `rows`.

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
@@ -13,10 +14,12 @@ from zoo.config.tasks.base import BEST_F1, Threshold
 from zoo.data.instances import to_instances
 from zoo.data.readers.images.decoding import PLAIN
 from zoo.errors import UserError
-from zoo.layers.resizing import Canvas
+from zoo.layers.resizing import Canvas, unscaled
 from zoo.models import Detector, Selection, Thresholds
+from zoo.models.adapters import TiledDetector
 from zoo.models.detection.detector import keep_detections
 from zoo.ops.detection import boxes as box_ops
+from zoo.ops.image.tiles import Tiling
 from zoo.serving.predictors import agreement, encoded
 from zoo.serving.predictors.base import (
     IMAGES,
@@ -27,7 +30,6 @@ from zoo.serving.predictors.base import (
     traced,
 )
 from zoo.serving.predictors.flops import multiply_adds
-from zoo.serving.predictors.tiles import Tiling
 from zoo.serving.results.base import Arrays, Input, Result, trimmed
 from zoo.serving.results.detection import DetectionResult
 from zoo.serving.video import tracking
@@ -89,7 +91,8 @@ class DetectionPredictor(ImagePredictor):
         self._apply(model.thresholds or self._default)
 
     def predict_batch(self, images: tf.Tensor | Canvas) -> dict[str, tf.Tensor]:
-        return self.model.detect(images, self._selection)
+        model = TiledDetector(self.model, self._tiling) if self._tiling else self.model
+        return model.detect(images, self._selection)
 
     def at_threshold(self, threshold: Threshold) -> Self:
         stored = self.model.thresholds or self._default
@@ -113,15 +116,6 @@ class DetectionPredictor(ImagePredictor):
                 )
             kept = {name: array[is_kept] for name, array in objects.items()}
             yield item, kept | {"count": is_kept.sum()}
-
-    def predict_images(self, images: Sequence[np.ndarray]) -> list[Arrays]:
-        if self._tiling is None:
-            return super().predict_images(images)
-        iou = self._selection.iou_threshold
-        return [self._tiling.detections(self.predict_untiled, image, iou) for image in images]
-
-    def batch_size_for(self, size: Sequence[int]) -> int:
-        return 1 if self._tiling else super().batch_size_for(size)
 
     def result(self, item: Input, prediction: Arrays) -> Result:
         return DetectionResult(prediction, item, self.model.class_names)
@@ -150,6 +144,8 @@ class DetectionPredictor(ImagePredictor):
                 "An export cannot apply data.bands or data.value_range to encoded images. Leave "
                 "export.input_type out."
             )
+        if not is_tensor and self._tiling:
+            raise UserError("An export with tiles takes arrays. Leave export.input_type out.")
         shape, dtype = ([None, None, 3], tf.uint8) if is_tensor else ([], tf.string)
         spec = tf.TensorSpec([self._batch_size, *shape], dtype, name="inputs")
         return {"serving_default": Signature(self._serve, [spec])}
@@ -161,7 +157,7 @@ class DetectionPredictor(ImagePredictor):
         return [[np.stack([each] * (self._batch_size or 1))] for each in inputs]
 
     def expected_outputs(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
-        detections = self.predict_untiled(image)
+        detections = self.predict_image(image)
         is_kept = detections["scores"] > self._exported_limits[detections["classes"]]
         detections["scores"] = np.where(is_kept, detections["scores"], 0)
         outputs = {
@@ -186,6 +182,7 @@ class DetectionPredictor(ImagePredictor):
             "conventions": _CONVENTIONS,
             "detection_classes": self._exported_classes,
             "category_ids": list(self.model.category_ids),
+            "tile_size": self._tiling and list(self._tiling.size),
             "thresholds": {
                 "applied": applied.overall,
                 "applied_per_class": applied.of_classes(self.model.num_classes),
@@ -194,10 +191,8 @@ class DetectionPredictor(ImagePredictor):
             },
         }
         if (size := self.model.to_training_scale.image_size) is not None:
-            metadata |= {
-                "image_size": list(size),
-                "flops": 2 * multiply_adds(self.predict_batch, size),
-            }
+            untiled = functools.partial(self.model.detect, selection=self._selection)
+            metadata |= {"image_size": list(size), "flops": 2 * multiply_adds(untiled, size)}
         return metadata
 
     @property
@@ -229,14 +224,15 @@ class DetectionPredictor(ImagePredictor):
     def _serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale
         if self._input_type == "image_tensor":
-            return self._outputs(scale(inputs))
+            return self._outputs(unscaled(inputs) if self._tiling else scale(inputs))
         files = encoded.in_examples(inputs) if self._input_type == "tf_example" else inputs
-        if scale.fits_within:
+        if scale.is_padded:
             return self._outputs(encoded.to_canvas(files, scale))
         return encoded.one_by_one(files, lambda images: self._outputs(scale(images)))
 
     def _outputs(self, canvas: Canvas) -> dict[str, tf.Tensor]:
-        scale, detections = self.model.to_training_scale, self.predict_batch(canvas)
+        scale = self.model.to_training_scale
+        detections = self.predict_batch(canvas.images if self._tiling else canvas)
         if (limits := self._exported_limits).max() > np.float32(self._selection.score_threshold):
             is_kept = detections["scores"] > tf.gather(limits, tf.maximum(detections["classes"], 0))
             detections = keep_detections(detections, is_kept)
@@ -244,7 +240,7 @@ class DetectionPredictor(ImagePredictor):
         boxes = tf.gather(detections["boxes"], _Y_FIRST, axis=-1)
         factors = tf.gather(box_ops.per_corner(canvas.scale, tf.float32), _Y_FIRST, axis=-1)
         nothing = tf.zeros_like(canvas.scale)
-        is_padded = scale.image_size is not None and scale.fits_within
+        is_padded = scale.image_size is not None and scale.is_padded and not self._tiling
         target = nothing + scale.image_size if is_padded else canvas.scaled_size
         outputs = {
             "detection_boxes": boxes * factors[:, None],

@@ -72,7 +72,7 @@ class PanopticPredictor(ImagePredictor):
         return {"serving_default": Signature(serve, [IMAGES])}
 
     def expected_outputs(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
-        prediction = self.predict_untiled(image)
+        prediction = self.predict_image(image)
         return {"panoptic": (prediction["labels"] * self._divisor + prediction["instances"])[None]}
 
     def metadata(self) -> dict[str, Any]:

@@ -10,8 +10,8 @@ import tensorflow as tf
 from zoo.data.writers.masks import write_mask
 from zoo.models import Segmenter
 from zoo.models.segmentation.segmenter import OWN_FLIP, OWN_SCALES
+from zoo.ops.image.tiles import Tiling
 from zoo.serving.predictors.base import IMAGES_IN_WORDS, OVERLAY, ImagePredictor
-from zoo.serving.predictors.tiles import Tiling
 from zoo.serving.results.base import Arrays, Input, Result
 from zoo.serving.results.segmentation import SegmentationResult
 
@@ -34,15 +34,12 @@ class SegmentationPredictor(ImagePredictor):
         self._tiling = tiling
 
     def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
-        return {"labels": self.model.predict_labels(images, self._scales, self._flip)}
+        def label(batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+            return {"labels": self.model.predict_labels(batch["image"], self._scales, self._flip)}
 
-    def predict_images(self, images: Sequence[np.ndarray]) -> list[Arrays]:
         if self._tiling is None:
-            return super().predict_images(images)
-        return [self._tiling.labels(self.predict_untiled, image) for image in images]
-
-    def batch_size_for(self, size: Sequence[int]) -> int:
-        return 1 if self._tiling else super().batch_size_for(size)
+            return label({"image": images})
+        return self._tiling.map_pixels(label, {"image": images}, {"labels": "int32"})
 
     def result(self, item: Input, prediction: Arrays) -> Result:
         return SegmentationResult(prediction, item, self.model.class_names)
@@ -56,4 +53,5 @@ class SegmentationPredictor(ImagePredictor):
             "input": IMAGES_IN_WORDS,
             "output": "labels: int32 [batch, height, width] of class ids",
             "conventions": {"labels": "positions in class_names, at the input's size"},
+            "tile_size": self._tiling and list(self._tiling.size),
         }

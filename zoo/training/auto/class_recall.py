@@ -51,6 +51,13 @@ class ClassRecall:
         recalls = self._recalls(self.matches)[self.is_class.any(axis=0)]
         return float(recalls.mean()) if recalls.size else 0.0
 
+    @property
+    def told_apart(self) -> float:
+        """Like `mean`, but a class counts as missed if another stands for one of its matches."""
+        is_shared = (self.matches & (self.matches.sum(axis=0) > 1)).any(axis=1)
+        recalls = self._recalls(self.matches & ~is_shared[:, None])[self.is_class.any(axis=0)]
+        return float(recalls.mean()) if recalls.size else 0.0
+
     def _recalls(self, matches: np.ndarray) -> np.ndarray:
         is_hit = self.is_class & (self.is_found @ matches.T)
         return is_hit.sum(axis=0) / np.maximum(self.is_class.sum(axis=0), 1)

@@ -13,6 +13,6 @@ def _for_classification(config: ClassificationConfig, problem: Problem) -> Choic
     steps, why = schedule(problem, batch_size=32, min_steps=300, passes=10)
     if problem.accelerated:
         reason = "It trains a linear head on a frozen DINOv2-base, since there is an accelerator."
-        return Choice("few_labels", steps | LARGER_DINOV2, [reason, why])
+        return Choice("few_labels", steps | LARGER_DINOV2, [reason, *why])
     reason = "It trains a linear head on a frozen DINOv2-small, which learns the most on a CPU."
-    return Choice("few_labels", steps, [reason, why])
+    return Choice("few_labels", steps, [reason, *why])

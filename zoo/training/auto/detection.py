@@ -1,9 +1,9 @@
-"""For detection, `auto` starts from DETR if that finds the objects already, or else an R-CNN."""
+"""For detection, `auto` tunes DETR if that finds the objects already, or else a dense detector."""
 
 import dataclasses
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from zoo.config import DetectionConfig
 from zoo.config.dotted import Settings
 from zoo.config.presets import STARTS
 from zoo.data import Dataset, Record
-from zoo.data.readers.images.decoder import upright_size
 from zoo.data.sources.registered import is_registered
 from zoo.errors import UserError, first_few
 from zoo.hub.catalogue import PRETRAINED
@@ -22,25 +21,19 @@ from zoo.serving import DetectionPredictor
 from zoo.serving.results.base import trimmed
 from zoo.training.auto.choice import FINETUNE, Choice, Problem, choose
 from zoo.training.auto.class_recall import ClassRecall, covering_sample, measure
+from zoo.training.auto.dense import dense_detector
 from zoo.training.auto.queries import has_queries, query_model
+from zoo.training.auto.scale import box_sizes, rounded
 from zoo.training.auto.schedule import schedule
 
 _log = logging.getLogger(__name__)
 
 _CHECKPOINT = PRETRAINED["detr_resnet50_coco"]
-_RECALL_TO_START, _RECALL_TO_FREEZE = 0.3, 0.75
+_RECALL_TO_KEEP, _RECALL_TO_FREEZE = 0.6, 0.75
 _DETR_QUERIES = 100
-_DETR_OBJECT_SIDE, _RCNN_OBJECT_SIDE = 32, 20  # Pixels, below which each begins to miss objects.
-_CPU_PIXELS = 30e6  # In one image of each batch together: a quarter of an hour on two cores.
+_DETR_OBJECT_SIDE = 32  # Pixels, below which it begins to miss objects.
 _BATCH_SIZE = 4
-
-
-class _Proportions(NamedTuple):
-    """The median sides of an image, and of a small class's objects, over its short side."""
-
-    height: float
-    width: float
-    small_object: float
+_MASK_VIEWS, _MAX_VIEWS = 1200, 6  # In all, and of one image. With fewer, the masks are memorised.
 
 
 @choose.register
@@ -57,10 +50,13 @@ def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
             FINETUNE if is_tuned_whole else query_model(problem, config.model.name, max(counts))
         )
     else:
-        if "model.name" not in problem.given:
+        if name := problem.given.get("model.name"):
+            masks = find(name, models.Detector).predicts_instance_masks
+        else:
             with_masks, reasons = _open_masks(config, len(dataset.train))
+            masks = with_masks is not None
         is_crowded = bool(np.quantile(counts, 0.9) > _DETR_QUERIES)
-        choice = _detr_or_rcnn(problem, sample, is_crowded, masks=with_masks is not None)
+        choice = _detr_or_dense(problem, sample, is_crowded, masks)
 
     settings, dataset = dict(choice.settings), with_masks or dataset
     is_detr = "initial.pretrained" in settings  # Its queries are its limit.
@@ -71,26 +67,27 @@ def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
     return Choice(choice.preset, settings, choice.reasons + reasons, dataset)
 
 
-def _detr_or_rcnn(
+def _detr_or_dense(
     problem: Problem, sample: Sequence[Record], is_crowded: bool, masks: bool
 ) -> Choice:
-    given, proportions, reasons = problem.given, _proportions(sample), []
+    given, reasons = problem.given, []
     wants_detr = _wants_detr(given)
     if wants_detr is None and is_crowded:
         wants_detr = False
         reasons = [f"Many images have more than the {_DETR_QUERIES} objects that DETR can find."]
     if wants_detr is not False and not _has_other_start(given):
-        side = _rounded(_DETR_OBJECT_SIDE / proportions.small_object, 480, 800)
-        size = (800, 800) if problem.accelerated else (side, side)
-        size = problem.config.data.image_size if "data.image_size" in given else size
+        size = _detr_size(problem)
         recall = _try_detr(sample, problem.dataset.num_classes, size)
         reasons = [_describe(recall, problem.dataset.class_names, len(sample))]
-        if wants_detr or recall.mean >= _RECALL_TO_START:
+        if wants_detr or recall.told_apart >= _RECALL_TO_KEEP:
             settings, why = _from_detr(recall, problem, masks)
             return Choice("finetune", settings | {"data.image_size": size}, reasons + why)
-    settings, why = _from_backbone(proportions, problem)
-    settings["model.name"] = "CascadeMaskRCNN" if masks else "CascadeRCNN"
-    return Choice("finetune", settings, reasons + why)
+        if recall.mean >= _RECALL_TO_KEEP:
+            reasons.append("But it takes several of your classes for one of its own.")
+    name = given.get("model.name", "DenseMaskDetector" if masks else "DenseDetector")
+    is_dense = issubclass(find(name, models.Detector), models.DenseDetector)
+    choice = dense_detector(problem, name) if is_dense else _named_model(problem)
+    return dataclasses.replace(choice, reasons=reasons + choice.reasons)
 
 
 def _wants_detr(given: Mapping[str, Any]) -> bool | None:
@@ -104,6 +101,15 @@ def _has_other_start(given: Mapping[str, Any]) -> bool:
     """Returns whether the user has named any start but the checkpoint that `auto` would take."""
     ours = "initial.pretrained", _CHECKPOINT.name
     return any(key in STARTS and (key, value) != ours for key, value in given.items())
+
+
+def _detr_size(problem: Problem) -> tuple[int, int]:
+    if "data.image_size" in problem.given:
+        return problem.config.data.image_size
+    sizes = box_sizes(problem.dataset.train)
+    side = rounded(_DETR_OBJECT_SIDE * min(sizes.image) / sizes.small, 16)
+    side = 800 if problem.accelerated else int(np.clip(side, 480, 800))
+    return side, side
 
 
 def _from_detr(recall: ClassRecall, problem: Problem, masks: bool) -> tuple[Settings, list[str]]:
@@ -121,49 +127,42 @@ def _from_detr(recall: ClassRecall, problem: Problem, masks: bool) -> tuple[Sett
     is_all_known = len(class_map) == dataset.num_classes and not shared
     if is_all_known and recall.mean >= _RECALL_TO_FREEZE and not accelerated:
         settings |= {"model.freeze": ["^backbone/", "^transformer/"], "model.kwargs.dropout": 0}
-        min_steps = 200 if masks else 100
-        reason = "So it starts from DETR, and tunes the heads alone."
+        min_steps, reason = 100, "So it starts from DETR, and tunes the heads alone."
     else:
         min_steps = 2000 if accelerated else 200
         reason = "So it starts from DETR, and tunes its transformer and heads."
+    views = 2
+    if masks:
+        views = int(np.clip(_MASK_VIEWS // len(dataset.train), 1, _MAX_VIEWS))
+        min_steps = max(min_steps, 800)
+        settings |= {
+            "model.kwargs.mask_head": "unet",
+            "optimizer.name": "convmuon",
+            "optimizer.kwargs.epsilon": 1e-12,
+            "augment.scales": (0.75, 1.25),
+        }
+    if not accelerated:  # The cache also makes all evaluations but the first cheap.
+        settings["cache.views"] = views
     passes = 10 if accelerated else 1
     steps, why = schedule(problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=passes)
-    return settings | steps, [reason, why]
+    return settings | steps, [reason, *why]
 
 
-def _from_backbone(proportions: _Proportions, problem: Problem) -> tuple[Settings, list[str]]:
-    given, accelerated = problem.given, problem.accelerated
-    min_side, max_side = (480, 800) if accelerated else (240, 512)
-    side = _rounded(_RCNN_OBJECT_SIDE / proportions.small_object, min_side, max_side)
-    size = tuple(_rounded(side * each, min_side, 2 * side) for each in proportions[:2])
-    size = problem.config.data.image_size if "data.image_size" in given else size
-    object_side = proportions.small_object * min(size)
-    settings: Settings = {"data.image_size": size}
-    start = f"So it trains {given.get('model.name', 'a Cascade R-CNN')}"
-    if not _has_other_start(given):
-        start += ", on the ResNet-50 that DETR trained on COCO"
-        settings |= {
-            "model.backbone_weights": _CHECKPOINT.name,
-            "model.freeze": ["^backbone/(stem|stage1)_"],
-        }
-    if "model.name" not in given:  # Another model may not have these arguments.
-        settings |= {
-            "model.kwargs.filters": 256 if accelerated else 96,
-            "model.kwargs.anchor_scale": int(np.clip(object_side / 4, 2, 8)),
-            "optimizer.learning_rate": 1e-3,
-            "optimizer.backbone_rate_scale": 0.1,
-        }
-    min_steps = 3000 if accelerated else int(max(round(_CPU_PIXELS / np.prod(size), -1), 200))
-    passes = 12 if accelerated else 3
+def _named_model(problem: Problem) -> Choice:
+    """Chooses the backbone and the steps for a model with anchors, which `auto` would not pick."""
+    if problem.accelerated or problem.has_own_start:
+        preset, reason = "finetune", FINETUNE.reasons[0]
+    else:
+        preset, reason = "few_labels", "It trains your model on a frozen DINOv2-small."
+    min_steps, passes = (3000, 12) if problem.accelerated else (400, 3)
     steps, why = schedule(problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=passes)
-    sized = f"At {size[0]}x{size[1]}, the smaller objects are about {object_side:.0f} pixels wide."
-    return settings | steps, [f"{start}.", sized, why]
+    return Choice(preset, steps, [reason, *why])
 
 
 def _try_detr(sample: Sequence[Record], num_classes: int, size: Sequence[int]) -> ClassRecall:
     _log.info("Trying %s on %d training images", _CHECKPOINT.name, len(sample))
     model = models.from_pretrained(_CHECKPOINT.name, image_size=size)
-    predict = DetectionPredictor(model).predict_untiled
+    predict = DetectionPredictor(model).predict_image
     return measure(lambda image: trimmed(predict(image)), sample, (num_classes, model.num_classes))
 
 
@@ -179,14 +178,15 @@ def _describe(recall: ClassRecall, names: Sequence[str], images: int) -> str:
 
 def _open_masks(config: DetectionConfig, images: int) -> tuple[Dataset | None, list[str]]:
     """Returns the data with its masks if those are worth learning, and the reason."""
-    model = config.model.model_copy(update={"name": "CascadeMaskRCNN"})
+    model = config.model.model_copy(update={"name": "DenseMaskDetector"})
     needing_masks = config.model_copy(update={"model": model})
+    task, is_scored = tasks.of(config), config.mode != "train"
     try:
-        dataset = tasks.of(config).open_dataset(needing_masks, val=config.mode != "train")
+        dataset = task.open_dataset(needing_masks, val=False)
         sample = covering_sample(dataset.train, dataset.num_classes)
         masks = (mask for record in sample for mask in record.read().get("instance_masks", ()))
         filled = [mask.mean() for mask in masks]
-    except UserError:
+    except UserError:  # These labels are boxes alone.
         return None, []
     if not filled:
         return None, []
@@ -196,24 +196,8 @@ def _open_masks(config: DetectionConfig, images: int) -> tuple[Dataset | None, l
         return None, [f"It learns boxes alone, since not every mask is usable: {faults[0]}"]
     if 2 * len(dataset.train) < images:
         return None, ["Most images have no masks, so it learns boxes alone."]
+    try:
+        dataset = task.open_dataset(needing_masks) if is_scored else dataset
+    except UserError as error:
+        return None, [f"It learns boxes alone, since it could not score masks: {error}"]
     return dataset, ["The objects have masks, so the model gets a mask head."]
-
-
-def _proportions(sample: Sequence[Record]) -> _Proportions:
-    shapes, sides, classes = [], [], []
-    for record in sample:
-        size, objects = np.array(upright_size(record.image)), record.objects
-        assert objects is not None
-        is_valid_box = objects.is_valid_box(size.tolist())
-        boxes = objects.boxes[is_valid_box]
-        shapes.append(size / size.min())
-        sides += (np.sqrt((boxes[:, 2:] - boxes[:, :2]).prod(axis=1)) / size.min()).tolist()
-        classes += objects.classes[is_valid_box].tolist()
-    medians = [np.median(np.compress(np.equal(classes, each), sides)) for each in set(classes)]
-    height, width = np.median(shapes, axis=0).tolist()
-    # Among many classes, the smallest is often one image's crowd of specks.
-    return _Proportions(height, width, float(np.quantile(medians or [1], 0.25, method="lower")))
-
-
-def _rounded(side: float, min_side: int, max_side: int) -> int:
-    return int(np.clip(16 * round(side / 16), min_side, max_side))

@@ -40,7 +40,7 @@ def _deeplab(problem: Problem) -> Choice:
         reason = "It starts from an ImageNet ResNet-18 on small images, to suit a CPU."
     min_steps = 4000 if problem.accelerated else 400
     steps, why = schedule(problem, batch_size=8, min_steps=min_steps, passes=10)
-    return Choice("finetune", settings | steps, [reason, why])
+    return Choice("finetune", settings | steps, [reason, *why])
 
 
 def _count_segments(record: Record) -> int:

@@ -29,7 +29,7 @@ def query_model(problem: Problem, model: str, max_objects: int = 0) -> Choice:
         min_steps = preset["train.epochs"] * preset["train.steps_per_epoch"]
         reason = f"It trains {model} on DINOv2-small, most of which stays frozen to suit a CPU."
     steps, why = schedule(problem, batch_size=batch_size, min_steps=min_steps, passes=10)
-    reasons = [reason, why]
+    reasons = [reason, *why]
     if (queries := math.ceil(_SPARE_QUERIES * max_objects)) > (preset | settings)[_QUERIES]:
         settings[_QUERIES] = queries
         reasons.append(f"It gets {queries} queries, as an image has {max_objects} things to find.")

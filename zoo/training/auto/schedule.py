@@ -9,10 +9,14 @@ _EPOCHS = 5
 
 
 def schedule(
-    problem: Problem, *, batch_size: int, min_steps: int, passes: float
-) -> tuple[Settings, str]:
-    """Returns settings for `min_steps`, or for `passes` over the data if that is more, and why."""
-    given, images = problem.given, len(problem.dataset.train)
+    problem: Problem, *, batch_size: int, min_steps: int, passes: float, images: int | None = None
+) -> tuple[Settings, list[str]]:
+    """Returns settings for `min_steps`, or for `passes` over the data if that is more, and why.
+
+    Args:
+        images: The number of training samples, if tiles make it another than that of the images.
+    """
+    given, images = problem.given, images or len(problem.dataset.train)
     samples = max(min_steps * batch_size, passes * images)
     batch_size = int(given.get("train.batch_size", batch_size))
     epochs = int(given.get("train.epochs", _EPOCHS))
@@ -21,11 +25,11 @@ def schedule(
         "train.batch_size": batch_size,
         "train.epochs": epochs,
         "train.steps_per_epoch": per_epoch,
-        "evaluation.every_epochs": _EPOCHS,
     }
+    if problem.config.train.minutes:  # A measurement will replace these.
+        return settings, []
     steps = epochs * per_epoch
-    return settings, (
-        f"It trains for {steps:,} steps of {batch_size} images, and so sees each of the "
-        f"{images:,} training images {steps * batch_size / images:.3g} times. "
-        f"--epochs={2 * epochs} doubles that."
-    )
+    return settings, [
+        f"It trains for {steps:,} steps of {batch_size} images, and keeps the best of {epochs} "
+        "epochs. --minutes sets the time instead."
+    ]

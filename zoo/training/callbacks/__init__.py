@@ -1,5 +1,6 @@
 """Keras callbacks for a `Run`. List `Evaluation` first and `Checkpoints` last."""
 
+from zoo.training.callbacks.advice import Advice
 from zoo.training.callbacks.checkpoints import Checkpoints
 from zoo.training.callbacks.configured import from_config
 from zoo.training.callbacks.csv_logger import CSVLogger
@@ -11,6 +12,7 @@ from zoo.training.callbacks.save_models import SaveModels
 from zoo.training.callbacks.tensorboard import TensorBoard
 
 __all__ = [
+    "Advice",
     "CSVLogger",
     "Checkpoints",
     "Evaluation",

@@ -8,6 +8,7 @@ import keras
 
 from zoo.errors import UserError, suggestion
 from zoo.training.callbacks.evaluation import Evaluation
+from zoo.training.callbacks.stopwatch import Stopwatch
 from zoo.training.run import Run
 
 _WRITERS = (keras.callbacks.CSVLogger, keras.callbacks.ModelCheckpoint, keras.callbacks.TensorBoard)
@@ -25,7 +26,12 @@ class StopOnPlateau(keras.callbacks.EarlyStopping):
 
 
 def from_config(run: Run, evaluation: Evaluation) -> list[keras.callbacks.Callback]:
-    """Creates early stopping, and a callback for each entry of `train.callbacks`."""
+    """Creates early stopping, and a callback for each entry of `train.callbacks`.
+
+    While `--minutes` rehearses the run, it creates the stopwatch instead.
+    """
+    if run.rehearsal:
+        return [Stopwatch(run, evaluation)]
     settings = run.config.train
     callbacks = [_create(entry.name, entry.kwargs, evaluation) for entry in settings.callbacks]
     has_schedule = run.config.schedule.name != "constant" or run.config.schedule.warmup_steps

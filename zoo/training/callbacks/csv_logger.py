@@ -14,7 +14,7 @@ class CSVLogger(keras.callbacks.Callback):
     def __init__(self, run: Run) -> None:
         super().__init__()
         self._run = run
-        self._history = History(run.directory.path / "training.csv", [])
+        self._history = History(run.directory.history, [])
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         figures = {name: value for name, value in logs.items() if isinstance(value, int | float)}

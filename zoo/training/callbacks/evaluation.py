@@ -1,5 +1,6 @@
 """Scores the model at the end of an epoch, for the callbacks after it to act on."""
 
+import contextlib
 import functools
 import logging
 from collections.abc import Mapping, Sequence
@@ -66,6 +67,10 @@ class Evaluation(keras.callbacks.Callback):
         if self.scores is None or self.scores["step"] != self.model.trainer.step:
             return None
         return self.scores if fingerprint_of(self.scores) == self._run.val_fingerprint else None
+
+    def measure(self) -> Scores:
+        """Scores the present weights, and keeps and writes nothing."""
+        return self._scorer(lambda: self._run.signals.received)
 
     def on_train_begin(self, logs: Any = None) -> None:
         if self.main_score is not None and self._run.resumed is not None:
@@ -172,9 +177,11 @@ class Evaluation(keras.callbacks.Callback):
         run = self._run
         checkpoint = run.directory.checkpoints.path_of(step).name
         origin = provenance(run.config, checkpoint, run.val_fingerprint)
-        scores = self._scorer(lambda: run.signals.received)
+        scores = self.measure()
         return {**scores, "epoch": epoch, "step": step, "provenance": origin}
 
     @functools.cached_property
     def _scorer(self) -> Scorer:
-        return Scorer(self._evaluator, self._records, self._run.strategy)
+        cache = self._run.feature_cache  # With it, only the first evaluation runs the backbone.
+        with self.model.encoding_with(cache.encode) if cache else contextlib.nullcontext():
+            return Scorer(self._evaluator, self._records, self._run.strategy)

@@ -1,9 +1,10 @@
-"""Keeps on disk what a frozen backbone makes of each training view, so that it runs once.
+"""Keeps on disk what a frozen backbone makes of each view of an image, so that it runs once.
 
 An entry is named by a hash of the backbone and of the augmented pixels themselves. Whatever
 changes a view or the weights therefore changes the name, and no entry can be stale.
 """
 
+import collections
 import contextlib
 import functools
 import hashlib
@@ -36,6 +37,9 @@ class FeatureCache:
 
     To make room it drops the entries that went unused longest, but none that was used since this
     run began: training goes round in a circle, and would need the oldest one next.
+
+    Attributes:
+        encoding_seconds: How long the backbone took for each of the latest training views.
     """
 
     def __init__(self, model: TaskModel, folder: Path, gigabytes: float) -> None:
@@ -45,10 +49,11 @@ class FeatureCache:
                 f"'model.freeze=[\"{model.encoder_pattern}\"]', or --set cache.views=null."
             )
         self._folder, self._limit = folder, gigabytes * 1e9
-        self._encode = tf.function(model.encode, autograph=False)
+        self._encode = tf.function(model.encode, autograph=False, reduce_retracing=True)
         self._identity = functools.cache(lambda: _identity(model))  # Once the weights are loaded.
         self._began = time.time()
         self._lock = threading.Lock()
+        self.encoding_seconds: collections.deque[float] = collections.deque(maxlen=100)
         self._is_full = False
         self._warned: set[str] = set()
         files.remove_unfinished(folder)
@@ -56,38 +61,87 @@ class FeatureCache:
         self._rescan_and_evict(0)
 
     def attach(self, batches: tf.data.Dataset) -> tf.data.Dataset:
-        """Adds "encoded" to each batch, a dict of tensors."""
-        spec = batches.element_spec["image"]
-        one = tf.TensorSpec([1, *spec.shape[1:]], spec.dtype)
-        outputs = self._encode.get_concrete_function(one).structured_outputs
+        """Adds "encoded" to each batch, a dict of float16 tensors.
 
-        def of_batch(images: np.ndarray) -> list[np.ndarray]:
+        For batches from `crop_view`, it looks up each "view", and cuts out the image's part.
+        """
+        spec = batches.element_spec["image"]
+        outputs = self._outputs(tf.TensorSpec([1, *spec.shape[1:]], spec.dtype))
+        keys = ["view", "view_window"] if "view" in batches.element_spec else ["image"]
+        if "view" in keys and any(each.shape.rank != 4 for each in outputs.values()):
+            raise UserError("This model's features cannot be cropped. Set cache.crop_size to null.")
+
+        def of_sample(image: np.ndarray, window: np.ndarray | None = None) -> Arrays:
+            if window is None:
+                return self._features(image[None])
+            features = self._features(image[None, : window[0, 0], : window[0, 1]])
+            return {name: _cropped(features[name], window, outputs[name].shape) for name in outputs}
+
+        def of_batch(*fields: np.ndarray) -> list[np.ndarray]:
             # One by one, so that an image's features do not depend on its neighbours' rounding.
-            found = [self._features(image[None]) for image in images]
+            found = list(map(of_sample, *fields))
             return [np.concatenate([each[name] for each in found]) for name in outputs]
 
         @tf.autograph.experimental.do_not_convert
         def with_features(batch: dict[str, tf.Tensor]) -> dict[str, Any]:
-            parts = tf.numpy_function(of_batch, [batch["image"]], [tf.float32] * len(outputs))
+            fields = [batch[key] for key in keys]
+            parts = tf.numpy_function(of_batch, fields, [tf.float16] * len(outputs))
             encoded = {
                 name: tf.ensure_shape(part, [spec.shape[0], *each.shape[1:]])
                 for (name, each), part in zip(outputs.items(), tf.nest.flatten(parts), strict=True)
             }
-            return batch | {"encoded": encoded}
+            return {key: each for key, each in batch.items() if key != "view"} | {
+                "encoded": encoded
+            }
 
         options = tf.data.Options()  # Or the pipeline could hold every thread that the model needs.
         options.threading.private_threadpool_size = max(os.cpu_count() or 1, 2)
         return batches.map(with_features).prefetch(1).with_options(options)
 
+    def encode(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
+        """Does the model's `encode` on `[B, H, W, 3]` inside a graph, through the cache.
+
+        These entries are not rounded, so a score is the same with the cache and without it.
+        """
+        outputs = self._outputs(tf.TensorSpec.from_tensor(images))
+
+        def look_up(images: np.ndarray) -> list[Any]:
+            features = self._read(self._path(images, np.float32))
+            nothing = np.zeros((), np.float32)
+            return [
+                features is not None,
+                *((features or {}).get(name, nothing) for name in outputs),
+            ]
+
+        def store(images: np.ndarray, *parts: np.ndarray) -> None:
+            self._write(self._path(images, np.float32), dict(zip(outputs, parts, strict=True)))
+
+        def computed() -> list[tf.Tensor]:
+            parts = [tf.cast(each, tf.float32) for each in self._encode(images).values()]
+            tf.numpy_function(store, [images, *parts], [])
+            return parts
+
+        dtypes = [tf.bool, *[tf.float32] * len(outputs)]
+        is_found, *stored = tf.numpy_function(look_up, [images], dtypes)
+        parts = tf.nest.flatten(tf.cond(tf.reshape(is_found, []), lambda: stored, computed))
+        pairs = zip(outputs.items(), parts, strict=True)
+        return {name: tf.ensure_shape(part, each.shape) for (name, each), part in pairs}
+
+    def _outputs(self, images: tf.TensorSpec) -> dict[str, tf.Tensor]:
+        return self._encode.get_concrete_function(images).structured_outputs
+
     def _features(self, image: np.ndarray) -> Arrays:
-        digest = hashlib.sha256(f"{self._identity()}{image.shape}{image.dtype}".encode())
-        digest.update(np.ascontiguousarray(image).data)
-        path = self._folder / f"{digest.hexdigest()}.npz"
-        if (features := self._read(path)) is None:
-            features = {name: each.numpy() for name, each in self._encode(image).items()}
-            with self._lock:
-                self._write(path, features)
+        if (features := self._read(path := self._path(image, np.float16))) is None:
+            began = time.monotonic()
+            features = {name: _halved(each) for name, each in self._encode(image).items()}
+            self.encoding_seconds.append(time.monotonic() - began)
+            self._write(path, features)
         return features
+
+    def _path(self, images: np.ndarray, dtype: type) -> Path:
+        digest = hashlib.sha256(f"{self._identity()}{images.shape}{images.dtype}{dtype}".encode())
+        digest.update(np.ascontiguousarray(images).data)
+        return self._folder / f"{digest.hexdigest()}.npz"
 
     def _read(self, path: Path) -> Arrays | None:
         try:
@@ -106,7 +160,9 @@ class FeatureCache:
 
     def _write(self, path: Path, features: Arrays) -> None:
         size = sum(each.nbytes for each in features.values()) + _HEADER_BYTES
-        if not self._make_room(size):
+        with self._lock:
+            has_room = self._make_room(size)
+        if not has_room:
             self._warn_once(
                 f"The feature cache has reached its {self._limit / 1e9:g} GB, so further views are "
                 "computed each time. Raise cache.gigabytes, or lower cache.views."
@@ -116,7 +172,8 @@ class FeatureCache:
         try:
             with files.atomic(path, durable=False) as draft, draft.open("wb") as file:
                 np.savez(file, **content)
-            self._size, self._unseen = self._size + size, self._unseen + size
+            with self._lock:
+                self._size, self._unseen = self._size + size, self._unseen + size
         except UserError as error:
             cause = getattr(error.__cause__, "strerror", None)
             self._warn_once(
@@ -155,6 +212,23 @@ class FeatureCache:
         if message not in self._warned:
             self._warned.add(message)
             _log.warning("%s", message)
+
+
+def _halved(features: tf.Tensor) -> np.ndarray:
+    limit = float(np.finfo(np.float16).max)
+    return tf.cast(tf.clip_by_value(features, -limit, limit), tf.float16).numpy()
+
+
+def _cropped(maps: np.ndarray, window: np.ndarray, shape: tf.TensorShape) -> np.ndarray:
+    """Cuts a "view_window" of `shape` out of a view's `[1, h, w, C]`, padded with zeros."""
+    size, start, is_flipped = window
+    top, left = start * maps.shape[1:3] // size
+    part = maps[:, top : top + shape[1], left : left + shape[2]]
+    if part.shape != shape:
+        part = np.pad(
+            part, [(0, whole - own) for whole, own in zip(shape, part.shape, strict=True)]
+        )
+    return np.flip(part, tuple(1 + np.flatnonzero(is_flipped)))
 
 
 def _identity(model: TaskModel) -> str:

@@ -7,13 +7,14 @@ from typing import Any
 import keras
 
 from zoo.config import RecipeConfig
+from zoo.engine.optimization.muon import ConvMuon
 from zoo.errors import UserError, suggestion
 from zoo.training.setup.schedules import create_schedule
 
 _log = logging.getLogger(__name__)
 
 # These define weight decay apart from the gradient. For the rest it is L2, as in their recipes.
-_DECOUPLED = {"adamw", "adafactor", "lamb", "lion", "muon", "schedulefreeadamw"}
+_DECOUPLED = {"adamw", "adafactor", "convmuon", "lamb", "lion", "muon", "schedulefreeadamw"}
 _WRAPPERS = {"Optimizer", "LossScaleOptimizer", "MultiOptimizer"}
 
 
@@ -80,7 +81,7 @@ def find_optimizer(name: str) -> type[keras.optimizers.Optimizer]:
         key.lower(): value
         for key, value in inspect.getmembers(keras.optimizers, inspect.isclass)
         if issubclass(value, keras.optimizers.Optimizer) and key not in _WRAPPERS
-    }
+    } | {"convmuon": ConvMuon}
     if name.lower() not in classes:
         raise UserError(f"Unknown optimizer.name {name!r}. {suggestion(name, classes)}")
     return classes[name.lower()]

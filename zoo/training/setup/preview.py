@@ -23,11 +23,11 @@ _SHOWN, _MEASURED = 12, 200
 def preview(
     task: Task,
     batches: tf.data.Dataset,
-    model: models.Model,
+    model: models.Model | None,
     dataset: Dataset,
     directory: RunDirectory,
 ) -> None:
-    """Draws a sheet of samples, and adds what the task finds in them to the data report."""
+    """Draws a sheet of samples. The data report gets whether they suit the `model`, if any."""
     samples = untuned(batches).unbatch().as_numpy_iterator()
     shown = list(itertools.islice(samples, min(len(dataset.train), _SHOWN)))
     pictures = [picture for each in shown for picture in task.draw_sample(each, dataset)]
@@ -35,6 +35,8 @@ def preview(
     with files.atomic(directory.data_samples) as draft:
         files.write_jpeg(draft, sheet)
     _log.info("Augmented samples: %s", directory.data_samples)
+    if model is None:
+        return
 
     count = min(len(dataset.train), _MEASURED)
     figures, warnings = task.check_samples(itertools.chain(shown, samples), model, count)

@@ -1,0 +1,98 @@
+"""Rules for the dense detector on DINOv2: its image size or tiles, its crops and its steps."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from zoo.config.dotted import Settings
+from zoo.data.views import in_tiles
+from zoo.models.backbones.vision_transformer import PATCH
+from zoo.ops.image.tiles import Tiling
+from zoo.training.auto.choice import Choice, Problem
+from zoo.training.auto.scale import Sizes, box_sizes, rounded, tiles_at
+from zoo.training.auto.schedule import schedule
+
+_GOOD_SIDE, _MIN_SIDE = 2.5 * PATCH, 1.25 * PATCH  # Of the small objects, as the network sees them.
+_SMALLEST_IMAGE, _LARGEST_TILE, _MAX_ZOOM = 280, 560, 2
+_LARGEST_IMAGE = {False: 672, True: 896}  # Past this, attention costs more than tiles' overlap.
+_GFLOP_PER_MINUTE, _USUAL_MINUTES = 3000, 18  # What DINOv2 may take of a run, on two cores.
+_SMALLEST_CROP, _LARGEST_CROP = 280, 448
+_BATCH_SIZE, _MAX_VIEWS = 8, 3
+
+
+def dense_detector(problem: Problem, name: str) -> Choice:
+    """Chooses the settings of `name`, which is `DenseDetector` or a subclass."""
+    sizes = box_sizes(problem.dataset.train)
+    budget = _GFLOP_PER_MINUTE * (problem.config.train.minutes or _USUAL_MINUTES)
+    budget = math.inf if problem.accelerated else budget
+    settings: Settings = {"model.name": name, **_scale(problem, sizes, budget)}
+
+    tile = settings.get("data.tile_size")
+    seen = np.array(tile or sizes.image)
+    zoom = min(np.array(settings["data.image_size"]) / seen)
+    samples = len(in_tiles(problem.dataset, tile and Tiling(tile)).train)
+    scale = "At {}x{}".format(*(rounded(side * zoom, PATCH) for side in seen))
+    scale = "It cuts the images into tiles of {}x{}. ".format(*tile) + scale if tile else scale
+    sized = f"{scale}, the smaller objects are about {zoom * sizes.small:.0f} pixels wide."
+
+    if problem.accelerated or problem.has_own_start:
+        if not problem.has_own_start:
+            settings |= {"model.backbone": "DINOv2Small", "optimizer.backbone_rate_scale": 0.02}
+        min_steps, passes = (3000, 30) if problem.accelerated else (400, 6)
+        steps, why = schedule(
+            problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=passes, images=samples
+        )
+        reason = f"It trains {name}, and fine-tunes the whole backbone."
+        return Choice("finetune", settings | steps, [reason, sized, *why])
+
+    # A crop must hold the large objects whole, or their extent would never be learnt.
+    crop = np.clip(1.25 * zoom * sizes.large, _SMALLEST_CROP, _LARGEST_CROP)
+    crop_size = (rounded(min(crop, zoom * min(seen)), PATCH),) * 2
+    if crop > 1.1 * zoom * min(seen):
+        crop_size = (rounded(min(crop, zoom * max(seen)), PATCH),) * 2
+    views = int(np.clip(budget // _gflop(zoom * seen, samples), 1, _MAX_VIEWS))
+    settings |= {"cache.crop_size": crop_size, "cache.views": views}
+    if views > 1:
+        settings["augment.scales"] = 0.85, 1.15
+    # More passes only memorise a small data set.
+    most = 2500 * min(_SMALLEST_CROP / crop_size[0], 1) ** 2
+    min_steps = int(np.clip(45 * samples * views**0.5 / _BATCH_SIZE, 600, most))
+    steps, why = schedule(
+        problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=10, images=samples
+    )
+    reason = f"It trains {name} on a frozen DINOv2-small, whose features it computes only once."
+    return Choice("few_labels", settings | steps, [reason, sized, *why])
+
+
+def _scale(problem: Problem, sizes: Sizes, budget: float) -> Settings:
+    """Chooses "data.image_size" and any "data.tile_size". The user's own stay.
+
+    The budget may make the small objects less than good, but never too small to find.
+    """
+    data, given = problem.config.data, problem.given
+    tile, longest = getattr(data, "tile_size", None), max(sizes.image)
+    if "data.image_size" in given:
+        return {"data.image_size": data.image_size, "data.tile_size": tile}
+    images, largest = len(problem.dataset.train), _LARGEST_IMAGE[problem.accelerated]
+    least, zoom = (min(side / sizes.small, _MAX_ZOOM) for side in (_MIN_SIDE, _GOOD_SIDE))
+    needs_tiles = least * longest > largest and "data.tile_size" not in given
+    if not (needs_tiles or tile):
+        least, zoom = (min(each, largest / longest) for each in (least, zoom))
+
+    def at(zoom: float) -> Settings:
+        if needs_tiles:
+            return tiles_at(zoom, sizes.image, _LARGEST_TILE, PATCH)
+        side = rounded(np.clip(zoom * max(tile or sizes.image), _SMALLEST_IMAGE, largest), PATCH)
+        return {"data.image_size": (side, side), "data.tile_size": tile}
+
+    overlap_factor = 1 / (1 - Tiling.overlap) if needs_tiles or tile else 1
+    while zoom > least and _gflop(zoom * overlap_factor * np.array(sizes.image), images) > budget:
+        zoom = max(0.98 * zoom, least)
+    return at(zoom)
+
+
+def _gflop(size: Sequence[float] | np.ndarray, images: int) -> float:
+    """Returns what DINOv2-small spends on so many images, and on a quarter as many to score."""
+    patches = math.prod(size) / PATCH**2
+    return 1.25 * images * patches * (0.0425 + 1.84e-5 * patches)
