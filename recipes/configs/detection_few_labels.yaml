@@ -55,4 +55,4 @@ per_model:
     train: {steps_per_epoch: 400, batch_size: 8}
     optimizer: {name: convmuon, learning_rate: 3e-3}
     schedule: {name: poly, power: 1, warmup_steps: 50}
-    inference: {score_threshold: 0.01}
+    inference: {score_threshold: 0.001} # Its scores are low where it is unsure of a box.

@@ -55,4 +55,4 @@ per_model:
     train: {batch_size: 8}
     optimizer: {name: convmuon, learning_rate: 3e-3, backbone_rate_scale: 0.1, weight_decay: 0.05}
     schedule: {warmup_steps: 50}
-    inference: {score_threshold: 0.01}
+    inference: {score_threshold: 0.001} # Its scores are low where it is unsure of a box.

@@ -133,7 +133,7 @@ def test_damaged_entries_are_rebuilt(tmp_path, caplog):
 
 
 def test_the_limit_holds_and_old_entries_make_room(tmp_path, caplog):
-    model, limit = sprout(), 14e-6
+    model, limit = sprout(), 9e-6
     assert read_through(model, tmp_path, gigabytes=limit) == 4
     old = list(tmp_path.iterdir())
     assert 0 < len(old) < 4 and "has reached" in caplog.text

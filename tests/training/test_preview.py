@@ -29,7 +29,7 @@ def test_anchor_coverage(anchor_scale, is_covered, scenes, tmp_path):
     assert memo.fingerprint(sorted(scenes.rglob("*"))) == before
 
 
-@pytest.mark.parametrize(("size", "is_large_enough"), [("96x128", True), ("12x16", False)])
+@pytest.mark.parametrize(("size", "is_large_enough"), [("96x128", True), ("32x32", False)])
 def test_a_model_without_anchors_is_checked_by_its_cells(size, is_large_enough, scenes, tmp_path):
     flags = ["--mode=check_data", f"--data_dir={scenes}", f"--model_dir={tmp_path}"]
     flags += ["--model_name=DenseDetector", "--backbone=Twig", f"--image_size={size}"]

@@ -12,6 +12,7 @@ from zoo.data import Dataset
 from zoo.data.views import size_of_record
 from zoo.errors import UserError
 from zoo.tasks.task import tiling
+from zoo.training.auto.scale import rounded
 from zoo.training.rehearsal import Timing
 
 _SIZES = "data.image_size", "cache.crop_size", "augment.crop_size"
@@ -97,8 +98,7 @@ def fit_to_minutes(
         ],
     }
     for key in filter(own.get, _SIZES if zoom < 1 else ()):
-        cells = (max(round(zoom * side / timing.stride), 1) for side in own[key])
-        settings[key] = tuple(timing.stride * count for count in cells)
+        settings[key] = tuple(rounded(zoom * side, timing.stride) for side in own[key])
     height, width = (own | settings)["data.image_size"]
     return {key: each for key, each in settings.items() if key not in named}, (
         f"--minutes={config.train.minutes:g}: a step takes {scaled.step:.2g} s here at "

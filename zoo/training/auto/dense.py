@@ -14,11 +14,12 @@ from zoo.training.auto.scale import Sizes, box_sizes, rounded, tiles_at
 from zoo.training.auto.schedule import schedule
 
 _GOOD_SIDE, _MIN_SIDE = 2.5 * PATCH, 1.25 * PATCH  # Of the small objects, as the network sees them.
-_SMALLEST_IMAGE, _LARGEST_TILE, _MAX_ZOOM = 280, 560, 2
+_SMALLEST_IMAGE, _GOOD_IMAGE, _LARGEST_TILE, _MAX_ZOOM = 280, 392, 560, 2
 _LARGEST_IMAGE = {False: 672, True: 896}  # Past this, attention costs more than tiles' overlap.
 _GFLOP_PER_MINUTE, _USUAL_MINUTES = 3000, 18  # What DINOv2 may take of a run, on two cores.
 _SMALLEST_CROP, _LARGEST_CROP = 280, 448
-_BATCH_SIZE, _MAX_VIEWS = 8, 3
+_BATCH_SIZE, _MIN_STEPS, _MAX_STEPS = 8, 600, 2500
+_PASSES = 45  # More only memorise a small data set.
 
 
 def dense_detector(problem: Problem, name: str) -> Choice:
@@ -48,16 +49,10 @@ def dense_detector(problem: Problem, name: str) -> Choice:
 
     # A crop must hold the large objects whole, or their extent would never be learnt.
     crop = np.clip(1.25 * zoom * sizes.large, _SMALLEST_CROP, _LARGEST_CROP)
-    crop_size = (rounded(min(crop, zoom * min(seen)), PATCH),) * 2
-    if crop > 1.1 * zoom * min(seen):
-        crop_size = (rounded(min(crop, zoom * max(seen)), PATCH),) * 2
-    views = int(np.clip(budget // _gflop(zoom * seen, samples), 1, _MAX_VIEWS))
-    settings |= {"cache.crop_size": crop_size, "cache.views": views}
-    if views > 1:
-        settings["augment.scales"] = 0.85, 1.15
-    # More passes only memorise a small data set.
-    most = 2500 * min(_SMALLEST_CROP / crop_size[0], 1) ** 2
-    min_steps = int(np.clip(45 * samples * views**0.5 / _BATCH_SIZE, 600, most))
+    crop = rounded(min(crop, zoom * max(seen)), PATCH)
+    settings["cache.crop_size"] = crop, crop
+    most = _MAX_STEPS * min(_SMALLEST_CROP / crop, 1) ** 2
+    min_steps = int(np.clip(_PASSES * samples / _BATCH_SIZE, _MIN_STEPS, most))
     steps, why = schedule(
         problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=10, images=samples
     )
@@ -76,6 +71,7 @@ def _scale(problem: Problem, sizes: Sizes, budget: float) -> Settings:
         return {"data.image_size": data.image_size, "data.tile_size": tile}
     images, largest = len(problem.dataset.train), _LARGEST_IMAGE[problem.accelerated]
     least, zoom = (min(side / sizes.small, _MAX_ZOOM) for side in (_MIN_SIDE, _GOOD_SIDE))
+    zoom = max(zoom, min(_GOOD_IMAGE / longest, 1))  # A large object's class may lie in a detail.
     needs_tiles = least * longest > largest and "data.tile_size" not in given
     if not (needs_tiles or tile):
         least, zoom = (min(each, largest / longest) for each in (least, zoom))

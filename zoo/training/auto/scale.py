@@ -8,6 +8,7 @@ import numpy as np
 import scipy.ndimage
 
 from zoo.config.dotted import Settings
+from zoo.config.sections.types import MIN_SIDE
 from zoo.data import Dataset, Record
 from zoo.data.sources.splitting import shuffled
 from zoo.data.views import size_of_record
@@ -59,14 +60,15 @@ def tiles_at(zoom: float, image: Sequence[int], longest: int, stride: int) -> Se
     for length in image:
         count = max(math.ceil((zoom * length / longest - overlap) / (1 - overlap)), 1)
         # Two pixels more, or rounding might call for a further row of tiles.
-        tile.append(min(math.ceil(length / (count - (count - 1) * overlap)) + 2, length))
+        side = min(math.ceil(length / (count - (count - 1) * overlap)) + 2, length)
+        tile.append(max(side, MIN_SIDE))
     size = tuple(rounded(zoom * side, stride) for side in tile)
     return {"data.tile_size": tuple(tile), "data.image_size": size}
 
 
 def rounded(side: float, multiple: int) -> int:
-    """Rounds to a positive multiple."""
-    return multiple * max(round(side / multiple), 1)
+    """Rounds to a multiple that a config takes for an image's side."""
+    return multiple * max(round(side / multiple), math.ceil(MIN_SIDE / multiple))
 
 
 def _summarized(
