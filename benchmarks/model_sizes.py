@@ -32,7 +32,7 @@ def main() -> None:
         show(f"{name} {kind.__name__}", model := build(name, kind(output_stride=16)), model)
     for name in _DETECTORS:
         show(f"{name} ResNet50", model := build(name, models.ResNet50()), model.detect)
-    for name in "RFDETR", "RFDETRSeg":
+    for name in "DenseDetector", "DenseMaskDetector", "RFDETR", "RFDETRSeg":
         show(f"{name} DINOv2Small", model := build(name, models.DINOv2Small()), model.detect)
     show("EoMT DINOv2Small", model := build("EoMT", models.DINOv2Small()), model)
     model = build("PanopticDeepLab", models.ResNet50())

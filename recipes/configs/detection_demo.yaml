@@ -28,6 +28,8 @@ per_model:
   FasterRCNN, MaskRCNN, CascadeRCNN, CascadeMaskRCNN:
     model:
       kwargs: {proposals: 100, sampled_regions: 32}
+  DenseDetector, DenseMaskDetector:
+    optimizer: {name: convmuon, learning_rate: 1e-2}
   DETR, MaskDETR: # This shows that they run. From scratch, they need far more steps.
     model:
       kwargs: {filters: 64, heads: 4, depth: 2, queries: 20, dropout: 0}

@@ -280,3 +280,14 @@ def test_tfrecords_in_split_folders(tmp_path):
         )
         path.rename(folder / f"test tubes {number}.tfrecord")
     np.testing.assert_equal([record.read() for record in opened(tmp_path / "split").val], expected)
+
+
+def test_rolabelimgs_rotated_boxes_become_the_upright_ones_around_them(tmp_path):
+    root = layouts.write_voc_objects(tmp_path)
+    (root / "Annotations" / "a.xml").write_text(
+        "<annotation><object><type>robndbox</type><name>cat</name><robndbox><cx>20</cx><cy>15</cy>"
+        f"<w>10</w><h>5</h><angle>{np.arctan2(3, 4)}</angle></robndbox></object></annotation>"
+    )
+    dataset = data.open_dataset(DetectionData(dir=root))
+    np.testing.assert_allclose(dataset.train[0].objects.boxes, [[14.5, 10, 25.5, 20]])
+    assert any("1 rotated box" in note for note in dataset.notes)

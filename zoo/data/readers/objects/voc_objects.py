@@ -22,6 +22,7 @@ from zoo.data.readers.layout.pairing import (
 )
 from zoo.data.readers.masks.decoder import read_instances
 from zoo.data.readers.masks.voc import VOC, VocFolder
+from zoo.data.readers.objects import shapes
 from zoo.data.records import Listing, Record
 from zoo.errors import UserError, counted
 
@@ -72,11 +73,12 @@ class VocObjects(PairedReader):
             )
         labels: dict[str, int] = {}
         pairs, notes = self._pairs(split, masks)
-        records = []
+        records, rotated = [], 0
         for name, image, path in pairs:
             errors: tuple[str, ...] = ()
             try:
-                entries, size = _read_xml(path, labels)
+                entries, size, own_rotated = _read_xml(path, labels)
+                rotated += own_rotated
             except UserError as error:
                 entries, size, errors = [], None, (str(error),)
             picture = self.root / _INSTANCES / f"{name}.png"
@@ -85,7 +87,11 @@ class VocObjects(PairedReader):
             records.append(
                 Record(name, image, objects=objects, errors=errors, other_files=(picture,) * masks)
             )
-        return Listing(records, dict.fromkeys(labels), notes)
+        return Listing(
+            records,
+            dict.fromkeys(labels),
+            [*notes, *shapes.rotation_notes(rotated, f"The {split} split")],
+        )
 
     def _folders(self) -> list[VocFolder]:
         """Returns a reader for each folder in which VOC keeps lists."""
@@ -108,31 +114,52 @@ class VocObjects(PairedReader):
         return self.split_files[split].labelled_pairs()
 
 
-def _read_xml(path: Path, labels: dict[str, int]) -> tuple[list[Entry], tuple[int, int] | None]:
-    """Returns a file's objects and stated image size, and adds new class names to `labels`."""
+def _read_xml(
+    path: Path, labels: dict[str, int]
+) -> tuple[list[Entry], tuple[int, int] | None, int]:
+    """Returns a file's objects, its stated image size, and how many of its boxes are rotated.
+
+    It adds new class names to `labels`.
+    """
     root = parse_xml(path)
     if root.tag != "annotation":
         raise UserError(f"{path} is <{root.tag}>, and not VOC's <annotation>. Export it as VOC.")
 
-    entries = []
+    entries, rotated = [], 0
     for number, element in enumerate(root.iter("object"), 1):  # Some tools wrap them in <objects>.
         where = f"{path}, object {number}"
         if not (name := _text(element, "name")):
             raise UserError(f"{where} has no <name>. Give it its class.")
-        xmin, ymin, xmax, ymax = (
-            _number(element, f"bndbox/{tag}", where) for tag in ("xmin", "ymin", "xmax", "ymax")
-        )
-        # VOC counts pixels from 1, both ends included. Equal ends are a stray click, not a pixel.
-        box = max(xmin - (xmax > xmin), 0), max(ymin - (ymax > ymin), 0), xmax, ymax
+        is_rotated = element.find("robndbox") is not None
+        box = _around_rotated_box(element, where) if is_rotated else _box(element, where)
+        rotated += is_rotated
         if (difficult := _FLAGS.get(_text(element, "difficult").lower())) is None:
             raise UserError(f"{where} has a <difficult> that is neither 0 nor 1. Correct it.")
         label = labels.setdefault(name, len(labels))
         entries.append(Entry(f"object {number}", box, label, is_difficult=difficult))
 
     if not (_text(root, "size/height") and _text(root, "size/width")):
-        return entries, None
+        return entries, None, rotated
     height, width = (int(_number(root, f"size/{tag}", path)) for tag in ("height", "width"))
-    return entries, (height, width) if height and width else None  # labelImg may write zeros.
+    size = (height, width) if height and width else None  # labelImg may write zeros.
+    return entries, size, rotated
+
+
+def _box(element: Element, where: str) -> list[float]:
+    xmin, ymin, xmax, ymax = (
+        _number(element, f"bndbox/{tag}", where) for tag in ("xmin", "ymin", "xmax", "ymax")
+    )
+    # VOC counts pixels from 1, both ends included. Equal ends are a stray click, not a pixel.
+    return [max(xmin - (xmax > xmin), 0), max(ymin - (ymax > ymin), 0), xmax, ymax]
+
+
+def _around_rotated_box(element: Element, where: str) -> list[float]:
+    """Returns the upright box around one of roLabelImg's."""
+    x, y, width, height, radians = (
+        _number(element, f"robndbox/{tag}", where) for tag in ("cx", "cy", "w", "h", "angle")
+    )
+    box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return shapes.box_around([shapes.rectangle(box, np.degrees(radians))])
 
 
 def parse_xml(path: Path, max_bytes: int = limits.XML_BYTES) -> Element:
