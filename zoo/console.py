@@ -121,6 +121,10 @@ class Pace:
         self._latest = done, time.monotonic()
         self._first = self._first if self._first[0] else self._latest
 
+    def restart(self) -> None:
+        """Forgets the pace so far, which says nothing of the rest."""
+        self._first = self._latest
+
     def is_line_due(self) -> bool:
         if is_due := time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()

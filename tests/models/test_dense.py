@@ -95,6 +95,17 @@ def test_it_learns_a_batch_by_heart(name):
         assert np.mean((found["instance_masks"][1, 0] > 0.5) == np.tri(28, dtype=bool)) > 0.9
 
 
+def test_an_odd_number_of_cells_shifts_nothing():
+    """It trains on crops and predicts on whole images, so both must see the same at one place."""
+    neck, random = detectors.detector("DenseMaskDetector").pyramid, np.random.default_rng(0)
+    cells, pixels = random.normal(size=(1, 2, 64, 64)), random.uniform(0, 255, (1, 16, 512, 3))
+    even, odd = (
+        neck({"P4": cells[:, :, :count], "image": pixels[:, :, : 8 * count]})["P3"][:, :, :60]
+        for count in (64, 61)
+    )
+    np.testing.assert_allclose(odd, even, rtol=1e-5, atol=1e-9)
+
+
 def test_a_backbone_without_the_strides_is_refused():
     with pytest.raises(UserError, match="output_stride of 32"):
         models.DenseDetector(2, models.ResNetMini(output_stride=16))

@@ -43,6 +43,22 @@ class ResizeLike(keras.layers.Layer):
         return (*shapes[1][:3], shapes[0][3])
 
 
+class UpsampleOnto(keras.layers.Layer):
+    """Doubles the first of two maps bilinearly, and crops it to the size of the second.
+
+    Where the second has an odd side, `ResizeLike` would shift the far cells by a whole cell.
+    """
+
+    def call(self, inputs: list[Tensor]) -> Tensor:
+        """Maps `[B, h, w, C]` and a reference `[B, H, W, D]` to `[B, H, W, C]`."""
+        coarse, (_, height, width, _) = inputs[0], ops.shape(inputs[1])
+        doubled = resize(coarse, [2 * side for side in ops.shape(coarse)[1:3]])
+        return doubled[:, :height, :width]
+
+    def compute_output_shape(self, shapes: list[StaticShape]) -> StaticShape:
+        return (*shapes[1][:3], shapes[0][3])
+
+
 @keras.saving.register_keras_serializable("zoo")
 class DoubleSize(keras.layers.Layer):
     """Upsamples by repeating each pixel 2x2 times. XLA has no gradient for a nearest resize."""

@@ -7,7 +7,7 @@ from zoo import layers
 from zoo.errors import UserError
 from zoo.layers.conv import conv
 from zoo.layers.norm import normalize
-from zoo.layers.resizing import Unfold
+from zoo.layers.resizing import Unfold, UpsampleOnto
 from zoo.layers.transformer import Patches
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.backbones.vit import ViT
@@ -74,7 +74,7 @@ def _pyramid_inputs(backbone: Backbone) -> dict[str, KerasTensor]:
 
 
 def _merged(fine: KerasTensor, coarse: KerasTensor) -> KerasTensor:
-    return keras.layers.Add()([fine, layers.ResizeLike()([coarse, fine])])
+    return keras.layers.Add()([fine, UpsampleOnto()([coarse, fine])])
 
 
 def _without_some_channels(features: KerasTensor, rate: float, level: str) -> KerasTensor:

@@ -24,6 +24,7 @@ class Progress(keras.callbacks.Callback):
         self._bar = console.progress_bar()
         self._task = self._bar.add_task("", total=run.steps_per_epoch)
         self._pace = console.Pace(run.config.train.epochs * run.steps_per_epoch)
+        self._cached = 0
         run.exits.callback(self._hide_bar)
 
     def on_epoch_begin(self, epoch: int, logs: Any = None) -> None:
@@ -39,11 +40,13 @@ class Progress(keras.callbacks.Callback):
         status = f"{self._title}  loss {logs['loss']:.4f}"
         self._bar.update(self._task, description=status)
         self._pace.advance(self.model.trainer.step)
+        if caching := self._caching():
+            self._pace.restart()
         if batch + 1 == self.params["steps"]:
             self._hide_bar()  # Evaluation shows its own.
         elif self._bar.disable and self._pace.is_line_due():
             place = f"step {batch + 1}/{self.params['steps']}"
-            _log.info("%s  %s%s", status, place, self._pace.remaining())
+            _log.info("%s  %s%s", status, place, caching or self._pace.remaining())
 
     def on_epoch_end(self, epoch: int, logs: dict[str, Any]) -> None:
         self._hide_bar()
@@ -59,6 +62,12 @@ class Progress(keras.callbacks.Callback):
         self._run.on_chief(lambda: self._run.directory.write_epoch_time(epoch + 1, seconds))
         line = f"{self._title}  {'  '.join(figures)}  ({seconds:.0f} s)"
         _log.info("%s%s", line, "" if self.model.stop_training else self._pace.remaining())
+
+    def _caching(self) -> str:
+        """Returns a note if this step had to run the backbone, which later ones will not."""
+        cache, before = self._run.feature_cache, self._cached
+        self._cached = len(cache.encoding_seconds) if cache else 0
+        return f"  {self._cached} views cached so far" if self._cached > before else ""
 
     def _hide_bar(self) -> None:
         if not self._bar.disable:

@@ -4,7 +4,6 @@ An entry is named by a hash of the backbone and of the augmented pixels themselv
 changes a view or the weights therefore changes the name, and no entry can be stale.
 """
 
-import collections
 import contextlib
 import functools
 import hashlib
@@ -39,7 +38,7 @@ class FeatureCache:
     run began: training goes round in a circle, and would need the oldest one next.
 
     Attributes:
-        encoding_seconds: How long the backbone took for each of the latest training views.
+        encoding_seconds: How long the backbone took for each training view that was missing.
     """
 
     def __init__(self, model: TaskModel, folder: Path, gigabytes: float) -> None:
@@ -53,7 +52,7 @@ class FeatureCache:
         self._identity = functools.cache(lambda: _identity(model))  # Once the weights are loaded.
         self._began = time.time()
         self._lock = threading.Lock()
-        self.encoding_seconds: collections.deque[float] = collections.deque(maxlen=100)
+        self.encoding_seconds: list[float] = []
         self._is_full = False
         self._warned: set[str] = set()
         files.remove_unfinished(folder)
