@@ -58,7 +58,7 @@ def training_batches(
     buckets = data.aspect_buckets(records, size, config.data.buckets, scale.scaled_size)
     if crop_size:
         zoom = settings.scales[1]
-        largest = zoomed_size(size, zoom, scale.stride)
+        largest = zoomed_size(zoomed_size(size, zoom), 1, scale.stride)
         records = data.shrunk(records, lambda own: zoomed_size(scale.scaled_size(own), zoom))
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:

@@ -102,7 +102,7 @@ def test_presets_suit_each_model(preset):
 
 
 @pytest.mark.slow(part="learn-detection")
-@pytest.mark.parametrize("name", detectors.NAMES)
+@pytest.mark.parametrize("name", [*detectors.NAMES, *detectors.DENSE])
 def test_the_demo(name, tmp_path, monkeypatch):
     assert (
         command(f"--model_name={name}", model_dir=tmp_path, monkeypatch=monkeypatch)["ap50"] >= 0.7

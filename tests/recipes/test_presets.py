@@ -20,6 +20,7 @@ LISTED = [
 # Each of these trains on its whole demo, and must learn it, in its recipe's tests.
 LEARN_THEIR_DEMO = [
     *("Classifier", "DeepLabV3", "RetinaNet", "FasterRCNN", "MaskRCNN", "CascadeRCNN"),
+    *("DenseDetector", "DenseMaskDetector"),
     *("PanopticDeepLab", "MotionDeepLab", "ViPDeepLab", "CycleGAN"),
 ]
 PRESETS = sorted((ROOT / "recipes" / "configs").glob("*.yaml"))

@@ -111,13 +111,30 @@ def test_known_objects_start_from_detr_whatever_they_are_called(choose, tmp_path
     assert config.train.epochs == 3 and "knows 2 of your 2" in config.initial.chosen_because[0]
 
 
-def test_unknown_objects_start_an_rcnn_on_detrs_backbone(choose, tmp_path):
+def test_unknown_objects_start_a_dense_detector_on_dinov2(choose, tmp_path):
     document = layouts.coco_document()
     for each in document["annotations"]:
         del each["segmentation"]
     config = choose(layouts.write_coco(tmp_path / "pets", document), [-1, -1])
-    assert (config.model.name, config.model.backbone_weights) == ("DenseDetector", DETR)
-    assert config.initial.pretrained is None
+    assert (config.model.name, config.model.backbone) == ("DenseDetector", "DINOv2Small")
+    assert config.initial.pretrained is None and config.cache.crop_size
+
+
+def test_classes_that_detr_cannot_tell_apart_go_to_the_dense_detector(choose, tmp_path):
+    config = choose(layouts.write_coco(tmp_path / "pets"), [16, 16])
+    assert config.model.name == "DenseMaskDetector"
+    assert "several of your classes for one" in config.initial.chosen_because[1]
+
+
+def test_masks_that_cannot_be_scored_are_not_dropped_in_silence(choose, tmp_path):
+    root, document = layouts.write_coco(tmp_path / "pets"), layouts.coco_document()
+    for each in document["annotations"]:
+        del each["segmentation"]
+    (root / "annotations" / "instances_val2017.json").write_text(json.dumps(document))
+    config = choose(root, [-1, -1])
+    assert (
+        config.model.name == "DenseDetector" and "boxes alone" in config.initial.chosen_because[-1]
+    )
 
 
 def test_the_users_own_network_wins(choose, tmp_path):

@@ -1,5 +1,7 @@
 """`data.tile_size` reaches training, scoring, the model's file, prediction and export."""
 
+import json
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -32,13 +34,18 @@ def test_a_detector_learns_from_crops_of_cached_tiles_and_resumes_exactly(scenes
         flags += ["--backbone=Twig", "--backbone_weights=none", "--image_size=64", "--epochs=2"]
         flags += ["--steps_per_epoch=3", "--batch_size=4", "--set=schedule.name=constant"]
         flags += ["--set=data.tile_size=40", "--set=cache.crop_size=32", "--set=cache.views=2"]
-        flags += ["--set=augment.scales=[0.8, 1.3]", f"--model_dir={tmp_path / folder}"]
+        flags += [
+            "--set=augment.scales=[0.8, 1.3]",
+            "--set=evaluation.max_images=2",
+            f"--model_dir={tmp_path / folder}",
+        ]
         return detection_coco.train(detection_coco.command_line.parse([*flags, *more]))[1]
 
     scores = train("whole")
     train("parts", "--epochs=1")
     train("parts")
     runs.assert_same_run(tmp_path / "parts", tmp_path / "whole")
-    model = zoo.load(tmp_path / "whole" / "last.keras")
-    assert model.evaluate(scenes)["mask_ap"] == scores["mask_ap"]
-    assert '"tile_size": [' in (model.export("onnx") / "model.json").read_text()
+    model, two = zoo.load(tmp_path / "whole" / "last.keras"), {"evaluation.max_images": 2}
+    assert model.evaluate(scenes, output_dir=tmp_path / "eval", settings=two)["ap"] == scores["ap"]
+    exported = model.export("onnx", output_dir=tmp_path / "export").with_name("model.json")
+    assert json.loads(exported.read_text())["tile_size"] == [40, 40]

@@ -2,6 +2,7 @@
 
 import logging
 import shlex
+import sys
 from typing import Any
 
 import keras
@@ -39,15 +40,19 @@ class Advice(keras.callbacks.Callback):
         run, name = self._run, self._evaluation.main_score
         if name not in _POOR_SCORES or not run.cluster.is_chief:
             return
-        path = run.directory.config
-        config = shlex.quote(remote.url_of(path) or str(path))
-        command = f"zoo {run.task.name} --config={config} --epochs={2 * run.config.train.epochs}"
+        script = sys.modules["__main__"]  # The user's copy of a recipe must go on, and not ours.
+        is_recipe = hasattr(script, "command_line") and hasattr(script, "__file__")
+        program = ["python", sys.argv[0]] if is_recipe else ["zoo", run.task.name]
+        config = remote.url_of(run.directory.config) or run.directory.config
+        flags = [f"--config={config}", f"--epochs={2 * run.config.train.epochs}"]
+        command = shlex.join([*program, *flags])
         if verdict := judge(self._rows(), name, command):
             _log.warning("%s", verdict)
 
     def _rows(self) -> list[Row]:
         rows = read_rows(self._run.directory.history) if self._run.cluster.is_chief else []
-        return [{name: float(text) for name, text in row.items() if text} for row in rows]
+        columns = "step", "loss", "learning_rate", f"val_{self._evaluation.main_score}"
+        return [{name: float(row[name]) for name in columns if row.get(name)} for row in rows]
 
 
 def why_the_loss_rose(rows: list[Row], score: str, models_own_reason: str | None) -> str | None:

@@ -1,0 +1,67 @@
+"""`--config=auto` keeps small objects visible, by the image size or by tiles."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.test_docs import RECIPES
+from zoo import data
+from zoo.config.resolving import resolve_choice
+from zoo.training.auto import Problem, choose
+
+
+def chosen(task, records, *flags, accelerated=False):
+    config = RECIPES[task].parse(["--config=auto", "--data_dir=.", *flags])
+    problem = Problem(config, config.auto, data.Dataset("", ["a", "b"], records, []), accelerated)
+    choice = choose(config, problem)
+    return resolve_choice(type(config), config.auto, choice.preset, dict(choice.settings))
+
+
+def dense(size, side, count=100, *flags, **options):
+    """Returns the config, and how wide the network then sees an object of that side."""
+    objects = data.Objects.of("", [data.Entry("", (3, 3, 3 + side, 3 + side), 0)], size)
+    records = [data.Record(str(n), Path(f"{n}.jpg"), objects=objects) for n in range(count)]
+    config = chosen("detection", records, "--model_name=DenseDetector", *flags, **options)
+    return config, side * min(np.divide(config.data.image_size, config.data.tile_size or size))
+
+
+@pytest.mark.parametrize("count", [20, 500, 5000])
+@pytest.mark.parametrize(
+    ("size", "side", "is_tiled"),
+    [
+        ((200, 200), 60, False),
+        ((480, 640), 40, False),
+        ((3000, 4000), 900, False),
+        ((3000, 4000), 40, True),
+        ((512, 640), 12, True),
+        ((24, 2000), 10, True),
+    ],
+)
+def test_no_amount_of_data_shrinks_the_objects_out_of_sight(size, side, is_tiled, count):
+    config, seen = dense(size, side, min(count, 500) if is_tiled else count)
+    assert seen >= 17 and bool(config.data.tile_size) == is_tiled
+    assert seen <= config.cache.crop_size[0] <= max(config.data.image_size) <= 672
+
+
+def test_more_minutes_buy_a_larger_size_and_tiles_can_be_turned_off():
+    sides = [dense((1200, 1600), 80, 1000, f"--minutes={n}")[1] for n in (15, 120)]
+    assert 17 <= sides[0] < sides[1] <= 36
+    config, _ = dense((3000, 4000), 40, 20, "--set=data.tile_size=null")
+    assert (config.data.tile_size, config.data.image_size) == (None, (672, 672))
+
+
+def test_an_accelerator_tunes_the_whole_network():
+    config, _ = dense((480, 640), 40, accelerated=True)
+    assert config.model.backbone == "DINOv2Small" and not config.model.freeze
+    assert config.cache.views is None
+
+
+@pytest.mark.parametrize(("side", "tile"), [(12, (308, 308)), (300, None)])
+def test_a_segmenter_gets_tiles_for_small_regions(side, tile, tmp_path):
+    mask = np.zeros((900, 1200), np.uint8)
+    mask[:side, :side] = mask[-1, -1] = 1
+    Image.fromarray(mask).save(path := tmp_path / "a.png")
+    records = [data.Record("a", path, mask=path)]
+    assert chosen("segmentation", records).data.tile_size == tile
