@@ -88,7 +88,7 @@ def test_a_pages_commands(page, folders, tmp_path):
         mode = [*re.findall(r"--mode=(\w+)", line), arguments[0]][0]
         mode = mode if mode in RESULTS else "train_and_eval"
         if mode.startswith("train"):
-            arguments += SHORT
+            arguments += (*SHORT[:2], "--minutes=2.5") if "--minutes" in line else SHORT
         done = subprocess.run(
             [Path(sys.executable).with_name("zoo"), *arguments],
             cwd=tmp_path,
