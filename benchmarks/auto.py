@@ -19,7 +19,7 @@ from typing import NamedTuple
 
 import yaml
 
-_CIFAR_IMAGES = 100  # Of each class, to train on. As many validate.
+_CIFAR_IMAGES = 50  # Of each class, to train on. As many validate.
 
 
 class Job(NamedTuple):

@@ -16,7 +16,7 @@ from zoo.training.auto.schedule import schedule
 _GOOD_SIDE, _MIN_SIDE = 2.5 * PATCH, 1.25 * PATCH  # Of the small objects, as the network sees them.
 _SMALLEST_IMAGE, _GOOD_IMAGE, _LARGEST_TILE, _MAX_ZOOM = 280, 392, 560, 2
 _LARGEST_IMAGE = {False: 672, True: 896}  # Past this, attention costs more than tiles' overlap.
-_GFLOP_PER_MINUTE, _USUAL_MINUTES = 3000, 18  # What DINOv2 may take of a run, on two cores.
+_GFLOP_PER_MINUTE, _USUAL_MINUTES = 3000, 22  # What DINOv2 may take of a run, on two cores.
 _SMALLEST_CROP, _LARGEST_CROP = 280, 448
 _BATCH_SIZE, _MIN_STEPS, _MAX_STEPS = 8, 600, 2500
 _PASSES = 45  # More only memorise a small data set.

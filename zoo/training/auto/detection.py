@@ -33,7 +33,7 @@ _RECALL_TO_KEEP, _RECALL_TO_FREEZE = 0.6, 0.75
 _DETR_QUERIES = 100
 _DETR_OBJECT_SIDE = 32  # Pixels, below which it begins to miss objects.
 _BATCH_SIZE = 4
-_MASK_VIEWS, _MAX_VIEWS = 1200, 6  # In all, and of one image. With fewer, the masks are memorised.
+_MASK_VIEWS, _MAX_VIEWS = 1000, 6  # In all, and of one image. With fewer, the masks are memorised.
 
 
 @choose.register
@@ -126,8 +126,13 @@ def _from_detr(recall: ClassRecall, problem: Problem, masks: bool) -> tuple[Sett
     }
     is_all_known = len(class_map) == dataset.num_classes and not shared
     if is_all_known and recall.mean >= _RECALL_TO_FREEZE and not accelerated:
-        settings |= {"model.freeze": ["^backbone/", "^transformer/"], "model.kwargs.dropout": 0}
+        frozen = ["^backbone/", "^transformer/"]
         min_steps, reason = 100, "So it starts from DETR, and tunes the heads alone."
+        if masks:  # In the many steps that masks need, the other heads would memorise the images.
+            frozen += ["^classifier/", "^box_head/"]
+            settings["model.kwargs.auxiliary_losses"] = False
+            reason = "So it keeps DETR's boxes as they are."
+        settings |= {"model.freeze": frozen, "model.kwargs.dropout": 0}
     else:
         min_steps = 2000 if accelerated else 200
         reason = "So it starts from DETR, and tunes its transformer and heads."
