@@ -15,6 +15,7 @@ from tests.support.tensors import dtype_policy, labelled_images, liven
 from tests.support.toys import PixelClassifier, ToyGAN
 from zoo import losses, models
 from zoo.engine.loop.batches import untuned
+from zoo.engine.optimization.muon import ConvMuon
 
 BATCH_SIZE = 4
 # Of an update, beside full precision. bfloat16 has three bits fewer than float16.
@@ -81,6 +82,10 @@ def toy(optimizer=dict, **fixed):
     """`optimizer` makes SGD's further arguments."""
     defaults = {"loss": losses.PixelCrossEntropy(), **fixed}
     return lambda **options: compiled(PixelClassifier(), sgd(**optimizer()), **defaults, **options)
+
+
+def toy_with_muon(**options):
+    return compiled(PixelClassifier(), ConvMuon(0.01), loss=losses.PixelCrossEntropy(), **options)
 
 
 def toy_gan(**options):
@@ -166,6 +171,7 @@ ENGINE_FEATURES = {
         )
     ),
     "last batch of one": Case(toy(), lambda: labelled_images(BATCH_SIZE + 1)),
+    "Muon": Case(toy_with_muon),
     "toy GAN": Case(toy_gan, points),
 }
 

@@ -11,7 +11,10 @@ from zoo.engine.optimization.updater import Updater
 from zoo.errors import UserError
 from zoo.ops import random
 
-TOYS = ["void, dropout, norm and regulariser", "accumulation and steps per call", "toy GAN"]
+TOYS = [
+    *("void, dropout, norm and regulariser", "accumulation and steps per call"),
+    *("Muon", "toy GAN"),
+]
 UNDER_XLA_IN_CI = [
     *("Classifier", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "PanopticEoMT", "DeepLabV3Plus"),
     *("DCGAN", *TOYS),

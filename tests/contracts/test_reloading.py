@@ -82,12 +82,14 @@ def detector(name):
         backbone=small_backbone(name),
         image_size=(64, 96),
         **LABELS,
-        **{} if name in detectors.QUERY_BASED else anchored,
+        **{} if name in [*detectors.QUERY_BASED, *detectors.DENSE] else anchored,
         **detectors.small_arguments(name),
     )
     liven(model.backbone)
     if name == "RetinaNet":  # Or its prior would keep every score under the threshold.
         model.head.get_layer("logits").bias.assign_add([4.0] * 18)
+    if name in detectors.DENSE:
+        model.head.get_layer("logits_P3").bias.assign_add([4.0] * 3)
     if "RFDETR" in name:
         model.transformer.classifier.bias.assign_add([4.0] * 3)
     return model

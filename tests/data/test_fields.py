@@ -17,6 +17,7 @@ from zoo import data
 from zoo.data import transforms
 from zoo.data.fields import schema
 from zoo.data.fields.affine import Flip
+from zoo.data.fields.views import ViewWindow
 from zoo.errors import UserError
 
 HEIGHT, WIDTH, SIZE, IGNORE_LABEL = 60, 84, (56, 64), 9999
@@ -139,7 +140,7 @@ KINDS = {
 
 def full_sample(seed, without=()):
     """Has every registered field. A kind that `KINDS` lacks is a KeyError."""
-    names = {*schema.FIELDS, "other_image", "other_mask"} - {"canvas", *without}
+    names = {*schema.FIELDS, "other_image", "other_mask"} - {"canvas", "view_window", *without}
     kinds = {name: schema.kind_of(name) for name in names}
     sample = {name: tf.cast(KINDS[type(kind)][0], kind.dtype) for name, kind in kinds.items()}
     return sample | {"seed": tf.constant([seed, 0], tf.int64)}
@@ -170,7 +171,7 @@ GEOMETRIC = {
 
 
 def test_every_registered_kind_and_every_geometric_transform_is_covered():
-    assert {type(kind) for kind in schema.FIELDS.values()} == set(KINDS)
+    assert {type(kind) for kind in schema.FIELDS.values()} == {*KINDS, ViewWindow}
     public = {name for name in transforms.__all__ if name in vars(transforms.geometry)}
     assert {name for name in public if name.islower()} - {"pad_objects"} <= set(GEOMETRIC)
 
@@ -184,6 +185,18 @@ def test_every_field_moves_with_the_pixels(transform):
         motion = Motion.of(after)
         for name in after.keys() - {"seed"}:
             KINDS[type(schema.kind_of(name))][1](after[name], motion)
+
+
+def test_a_crop_of_a_view_can_be_mirrored_but_not_resampled():
+    sample = full_sample(0) | {"crop_seed": tf.constant([1, 0], tf.int64)}
+    sample = transforms.crop_view(sample, (24, 36), 12, OWN_SIZE)
+    mirrored = transforms.warp(sample, Flip((24, 36), axis=1))
+    _, (top, left), is_flipped = mirrored["view_window"].numpy()
+    part = mirrored["view"][top : top + 24, left : left + 36, :]
+    assert is_flipped.tolist() == [0, 1]
+    np.testing.assert_array_equal(mirrored["image"], part[:, ::-1])
+    with pytest.raises(schema.FieldError, match="can only be flipped"):
+        transforms.fit_to(sample, SIZE)
 
 
 def test_the_pixels_follow_the_matrix_and_depth_its_scale():

@@ -1,6 +1,7 @@
 """Tiles and shrunk images carry their labels with them."""
 
 import numpy as np
+import pytest
 from PIL import Image
 
 from zoo import data
@@ -45,7 +46,10 @@ def test_a_small_images_mask_is_void_in_the_padding(tmp_path):
     np.testing.assert_equal(tile.read()["mask"], expected)
 
 
-def test_an_image_is_shrunk_as_pillow_would_and_decoded_once(tmp_path):
+@pytest.mark.parametrize("memory", [10**9, 100], ids=["in memory", "on disk"])
+def test_an_image_is_shrunk_as_pillow_would_and_decoded_once(memory, tmp_path, monkeypatch):
+    monkeypatch.setattr(views, "_MEMORY_BYTES", memory)
+    monkeypatch.setattr(views, "_SPARE_DISK_BYTES", 0)
     records = scene(tmp_path, [(8, 12, 30, 41)]).train
     expected = Image.open(tmp_path / "a.png").resize((40, 25), Image.Resampling.BILINEAR)
     (small,), (same,) = (data.shrunk(records, lambda _, s=s: s) for s in [(25, 40), (200, 320)])

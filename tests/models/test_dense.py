@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 from tests.support import detectors
+from tests.support.tensors import liven
 from zoo import models
 from zoo.engine.optimization.muon import ConvMuon
 from zoo.errors import UserError
@@ -109,3 +110,19 @@ def test_an_odd_number_of_cells_shifts_nothing():
 def test_a_backbone_without_the_strides_is_refused():
     with pytest.raises(UserError, match="output_stride of 32"):
         models.DenseDetector(2, models.ResNetMini(output_stride=16))
+
+
+@pytest.mark.parametrize("flip", [False, True])
+def test_with_flip_a_mirrored_image_has_the_mirrored_boxes(flip):
+    images = keras.Input((None, None, 3))  # This backbone's features mirror with the image.
+    pyramid = {f"P{n}": keras.layers.AveragePooling2D(2**n)(images / 128) for n in (3, 4, 5)}
+    keras.utils.set_random_seed(0)
+    model = models.DenseDetector(2, models.Backbone(images, pyramid, {}), filters=8, flip=flip)
+    image, selection = (
+        detectors.images_with_objects()["image"][2:3],
+        models.Selection(score_threshold=0),
+    )
+    boxes = np.array(liven(model).detect(image, selection)["boxes"][0, :5])
+    mirrored = np.array(model.detect(image[:, :, ::-1], selection)["boxes"][0, :5])
+    back = mirrored[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [96, 0, 96, 0]
+    assert np.allclose(boxes, back, atol=1e-3) == flip

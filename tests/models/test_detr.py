@@ -31,7 +31,7 @@ def test_the_order_of_objects_does_not_count_and_each_decoder_layer_does():
         keras.utils.set_random_seed(0)
         model = detectors.detector("MaskDETR", dropout=0, **options)
         model.compile(run_eagerly=True)
-        return model.train_on_batch(batch, return_dict=True)
+        return model.test_on_batch(batch, return_dict=True)  # Training shifts boxes at random.
 
     whole = losses(batch)
     assert losses(turned) == pytest.approx(whole, rel=1e-5)

@@ -36,7 +36,7 @@ def small_backbone(name, usual=Twig):
 
 def small_arguments(name):
     if name in DENSE:
-        return {"filters": 8} | ({"mask_filters": 8} if "Mask" in name else {})
+        return {"filters": 8} | ({"mask_filters": 8, "flip": True} if "Mask" in name else {})
     if "EoMT" in name:
         return SMALL_EOMT | {"points": None if name == "PanopticEoMT" else 64}
     if "RFDETR" in name:

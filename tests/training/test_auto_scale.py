@@ -10,6 +10,7 @@ from tests.test_docs import RECIPES
 from zoo import data
 from zoo.config.resolving import resolve_choice
 from zoo.training.auto import Problem, choose
+from zoo.training.auto.scale import box_sizes
 
 
 def chosen(task, records, *flags, accelerated=False):
@@ -65,3 +66,18 @@ def test_a_segmenter_gets_tiles_for_small_regions(side, tile, tmp_path):
     Image.fromarray(mask).save(path := tmp_path / "a.png")
     records = [data.Record("a", path, mask=path)]
     assert chosen("segmentation", records).data.tile_size == tile
+
+
+def test_a_common_class_is_seen_even_if_all_the_others_are_large():
+    entries = [data.Entry("", (0, 0, 60, 60), label) for label in range(1, 5)]
+    objects = data.Objects.of("", [*entries, *[data.Entry("", (0, 0, 12, 12), 0)] * 2], (512, 640))
+    records = [data.Record("a", Path("a.jpg"), objects=objects)]
+    assert box_sizes(records).small == pytest.approx(12)
+
+
+def test_spare_time_buys_views_and_mirrored_features_follow_the_augmentation():
+    few, many = (dense((200, 200), 60, count)[0] for count in (100, 2000))
+    assert (few.cache.views, many.cache.views) == (4, 1) and many.augment.scales == (1, 1)
+    assert few.model.kwargs["flip"]
+    for setting in "augment.flip=false", "cache.crop_size=null":
+        assert "flip" not in dense((200, 200), 60, 100, f"--set={setting}")[0].model.kwargs

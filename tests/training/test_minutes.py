@@ -1,5 +1,8 @@
 """`--minutes`, on a made-up machine whose times are known."""
 
+import shutil
+from pathlib import Path
+
 import pytest
 import yaml
 from zoo_recipes import detection_coco, segmentation_voc
@@ -12,7 +15,7 @@ from zoo.training import rehearsal
 from zoo.training.minutes import Work, fit_to_minutes
 from zoo.training.rehearsal import Timing
 
-MACHINE = Timing(start=30, step=0.25, score=0.05, encode=0.5, save=2, stride=14)
+MACHINE = Timing(start=30, step=0.25, score=0.05, encode=0.5, save=2, stride=14, view_bytes=3e6)
 WORK = Work(train=400, val=100, val_tiles=100, usual_steps=2000)
 
 
@@ -46,6 +49,18 @@ def test_the_users_own_epochs_or_steps_stay():
         fitted("--minutes=15", "--epochs=3", "--steps_per_epoch=100")
 
 
+def test_views_that_do_not_fit_into_the_cache_are_paid_for_at_each_step():
+    config = fitted("--minutes=30", "--image_size=560", "--set=cache.gigabytes=0.6")
+    # Half of the views fit. Of 1,800 s: 100 as above, 125 to fill the cache, 5 x 55 to score.
+    assert config.train.steps_per_epoch == int(1300 / (0.25 + 8 / 2 * 0.5) / 5)
+
+
+def test_a_copy_of_a_preset_names_no_steps(tmp_path):
+    preset = Path(detection_coco.__file__).parent / "configs" / "detection_few_labels.yaml"
+    copy = shutil.copy(preset, tmp_path / "mine.yaml")
+    assert fitted(f"--config={copy}", "--minutes=15").train == fitted("--minutes=15").train
+
+
 def test_too_little_time_is_refused_with_a_time_that_will_do():
     with pytest.raises(UserError, match="no time to train") as refusal:
         fitted("--minutes=1")
@@ -70,7 +85,7 @@ def test_the_choice_is_stored_repeated_and_extended(scenes, tmp_path, monkeypatc
     flags = [f"--config={run / 'config.yaml'}", f"--model_dir={tmp_path / 'again'}"]
     segmentation_voc.train(segmentation_voc.command_line.parse(flags))
     runs.assert_same_run(tmp_path / "again", run)
-    segmentation_voc.train(segmentation_voc.command_line.parse([flags[0], "--minutes=100"]))
+    runs.train(scenes, run, "--minutes=100")
     assert runs.kept_steps(run)[-1] == 15 and len(timings) == 1
 
 

@@ -109,6 +109,7 @@ def test_known_objects_start_from_detr_whatever_they_are_called(choose, tmp_path
     assert config.initial.class_map == {"cat": ["car"], "dog": ["person"]}
     assert (config.model.name, config.initial.pretrained) == ("MaskDETR", DETR)
     assert config.train.epochs == 3 and "knows 2 of your 2" in config.initial.chosen_because[0]
+    assert {"^classifier/", "^box_head/"} < set(config.model.freeze)
 
 
 def test_unknown_objects_start_a_dense_detector_on_dinov2(choose, tmp_path):

@@ -9,6 +9,7 @@ from zoo_recipes import detection_coco
 
 import zoo
 from tests.support import detectors, runs  # noqa: F401
+from zoo.errors import UserError
 
 
 def test_a_segmenter_is_scored_on_the_labels_that_its_file_predicts_by_tiles(scenes, tmp_path):
@@ -25,6 +26,8 @@ def test_a_segmenter_is_scored_on_the_labels_that_its_file_predicts_by_tiles(sce
 
     assert accuracy() == pytest.approx(scores["pixel_accuracy"], abs=1e-6)
     assert accuracy(**{"data.tile_size": None}) != pytest.approx(accuracy(), abs=1e-6)
+    with pytest.raises(UserError, match=r"export\.input_size"):  # The size of a tile would not do.
+        zoo.load(tmp_path).export("litert")
 
 
 @pytest.mark.slow
@@ -41,11 +44,13 @@ def test_a_detector_learns_from_crops_of_cached_tiles_and_resumes_exactly(scenes
         ]
         return detection_coco.train(detection_coco.command_line.parse([*flags, *more]))[1]
 
-    scores = train("whole")
+    train("whole")
     train("parts", "--epochs=1")
     train("parts")
     runs.assert_same_run(tmp_path / "parts", tmp_path / "whole")
     model, two = zoo.load(tmp_path / "whole" / "last.keras"), {"evaluation.max_images": 2}
-    assert model.evaluate(scenes, output_dir=tmp_path / "eval", settings=two)["ap"] == scores["ap"]
+    model.evaluate(scenes, output_dir=tmp_path / "eval", settings=two)
+    again, first = (next((tmp_path / n).rglob("boxes.json")).read_text() for n in ("eval", "whole"))
+    assert json.loads(again) == json.loads(first) != []
     exported = model.export("onnx", output_dir=tmp_path / "export").with_name("model.json")
     assert json.loads(exported.read_text())["tile_size"] == [40, 40]

@@ -73,7 +73,9 @@ def resolve(
         )
     given = arguments.flags | dict(arguments.sets)
     warn_of_unread(config.mode, [key for key in given if key.startswith(_NOT_READ_IN_TRAINING)])
-    named |= {} if is_run_config(from_file) else flatten(from_file)  # A run has made its choice.
+    if not is_run_config(from_file):  # A run has made its choice.
+        is_preset = from_file.get("extends", "") is None  # Its steps and sizes only suggest.
+        named |= {k: v for k, v in flatten(from_file).items() if not is_preset or "minutes" in k}
     return config.awaiting_minutes(named) if named.get("train.minutes") else config
 
 

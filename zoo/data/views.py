@@ -1,8 +1,13 @@
-"""Training images cut into tiles or shrunk, which are decoded once and then kept in memory."""
+"""Training images cut into tiles or shrunk, which are decoded once and then kept."""
 
 import dataclasses
 import itertools
+import os
+import pickle
+import shutil
+import tempfile
 import threading
+import weakref
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -16,27 +21,34 @@ from zoo.data.transforms.warping import warp
 from zoo.ops.image.resizing import resize_like_pillow
 from zoo.ops.image.tiles import Tiling
 
-_MEMORY_BYTES = 1.5e9
+_MEMORY_BYTES, _SPARE_DISK_BYTES = 10**9, 10**10
 
 Arrays = dict[str, np.ndarray]
 Size = tuple[int, int]
 
 
-class _Memory:
-    """Keeps samples until it is full. Training goes round in a circle, so it never drops one."""
+class _Store:
+    """Keeps samples in memory, or in a temporary file if they are many and the disk has room."""
 
     def __init__(self) -> None:
-        self._samples: dict[View, Arrays] = {}
-        self._bytes, self._lock = 0, threading.Lock()
+        self._file = tempfile.SpooledTemporaryFile(_MEMORY_BYTES)  # noqa: SIM115
+        self._offsets: dict[View, int] = {}
+        self._lock = threading.Lock()
+        weakref.finalize(self, self._file.close)
 
     def get(self, view: "View", make: Callable[[], Arrays]) -> Arrays:
-        if (sample := self._samples.get(view)) is None:
-            sample = make()
-            with self._lock:
-                if self._bytes < _MEMORY_BYTES:
-                    self._samples[view] = sample
-                    self._bytes += sum(array.nbytes for array in sample.values())
-        return dict(sample)
+        with self._lock:
+            if view in self._offsets:
+                self._file.seek(self._offsets[view])
+                return pickle.load(self._file)
+        content = pickle.dumps(sample := make())
+        with self._lock:
+            end = self._file.seek(0, os.SEEK_END)
+            fits = end + len(content) <= _MEMORY_BYTES
+            if fits or shutil.disk_usage(tempfile.gettempdir()).free > _SPARE_DISK_BYTES:
+                self._file.write(content)
+                self._offsets[view] = end
+        return sample
 
 
 @dataclasses.dataclass(frozen=True, slots=True, kw_only=True)
@@ -50,10 +62,10 @@ class View(Record):
     size: Size
     scaled_size: Size
     ignore_label: int
-    memory: _Memory
+    store: _Store
 
     def read(self) -> Arrays:
-        return self.memory.get(self, self._make)
+        return self.store.get(self, self._make)
 
     def _make(self) -> Arrays:
         sample: dict[str, tf.Tensor] = Record.read(self)
@@ -78,11 +90,11 @@ def in_tiles(dataset: Dataset, tiling: Tiling | None) -> Dataset:
     """
     if tiling is None:
         return dataset
-    memory, tiles = _Memory(), []
+    store, tiles = _Store(), []
     for record in dataset.train:
         down, across = tiling.axes(size_of_record(record))
         for start in itertools.product(down.starts.tolist(), across.starts.tolist()):
-            tiles.append(_view(record, start, tiling.size, dataset.ignore_label, memory))
+            tiles.append(_view(record, start, tiling.size, dataset.ignore_label, store))
     is_empty = np.array([_is_empty(tile) for tile in tiles])
     empty, others = np.flatnonzero(is_empty), np.flatnonzero(~is_empty)
     few = np.random.default_rng(0).permutation(empty)[: len(others) or None]
@@ -101,10 +113,10 @@ def shrunk(records: Sequence[Record], scaled: Callable[[Size], Sequence[int]]) -
     Args:
         scaled: From an image's own size to the largest that it is trained at.
     """
-    memory, views = _Memory(), list[Record]()
+    store, views = _Store(), list[Record]()
     for record in records:
         size = size_of_record(record)
-        view = record if isinstance(record, View) else _view(record, (0, 0), size, 255, memory)
+        view = record if isinstance(record, View) else _view(record, (0, 0), size, 255, store)
         height, width = min(size, tuple(scaled(size)), key=np.prod)
         views.append(dataclasses.replace(view, scaled_size=(height, width)))
     return views
@@ -117,10 +129,10 @@ def size_of_record(record: Record) -> Size:
     return (record.objects and record.objects.size) or upright_size(record.image)
 
 
-def _view(record: Record, start: Size, size: Size, ignore_label: int, memory: _Memory) -> View:
+def _view(record: Record, start: Size, size: Size, ignore_label: int, store: _Store) -> View:
     fields = {field.name: getattr(record, field.name) for field in dataclasses.fields(Record)}
     return View(
-        **fields, start=start, size=size, scaled_size=size, ignore_label=ignore_label, memory=memory
+        **fields, start=start, size=size, scaled_size=size, ignore_label=ignore_label, store=store
     )
 
 

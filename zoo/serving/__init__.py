@@ -1,5 +1,6 @@
 """Prediction on files, and export."""
 
+from zoo.ops.image.tiles import Tiling
 from zoo.serving.export.exporter import export_model
 from zoo.serving.jobs.clips import predict_clips
 from zoo.serving.jobs.folders import predict_files
@@ -21,6 +22,7 @@ __all__ = [
     "PromptPredictor",
     "SamplingPredictor",
     "SegmentationPredictor",
+    "Tiling",
     "TranslationPredictor",
     "VideoPredictor",
     "export_model",

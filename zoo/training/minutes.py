@@ -13,6 +13,7 @@ from zoo.data.views import size_of_record
 from zoo.errors import UserError
 from zoo.tasks.task import tiling
 from zoo.training.auto.scale import rounded
+from zoo.training.auto.schedule import EPOCHS
 from zoo.training.rehearsal import Timing
 
 _SIZES = "data.image_size", "cache.crop_size", "augment.crop_size"
@@ -21,7 +22,6 @@ _CHOSEN = (
     *("schedule.warmup_steps", "schedule.boundaries", *_SIZES),
 )
 _ZOOMS = 1, 7 / 8, 3 / 4, 5 / 8, 1 / 2
-_EPOCHS = 5
 _ENOUGH_STEPS = 300  # With fewer, more steps on smaller images teach more.
 _SCORING_SHARE = 0.2
 
@@ -65,10 +65,12 @@ def fit_to_minutes(
     assert config.train.minutes
     own, total = flatten(config.stored()), 60 * config.train.minutes
     views = work.train * (own.get("cache.views") or 0)
-    epochs = own["train.epochs"] if "train.epochs" in named else _EPOCHS
+    epochs = own["train.epochs"] if "train.epochs" in named else EPOCHS
     can_shrink = isinstance(config, BackboneRecipeConfig) and not {*_SIZES} & {*named}
     for zoom in _ZOOMS if can_shrink else _ZOOMS[:1]:
         scaled = timing.for_area(zoom**2)
+        if scaled.view_bytes * views > 1e9 * own.get("cache.gigabytes", 0):
+            scaled = _with_a_full_cache(scaled, work, own)
         every = _scoring_interval(own, named, epochs, work.val * scaled.score / total)
         fixed = _fixed_seconds(scaled, work, epochs, every)
         steps = _steps_in(total - spent - fixed, scaled, views, config.train.batch_size)
@@ -120,6 +122,16 @@ def resumed_choice(config: RecipeConfig, named: Collection[str], stored: RecipeC
     epochs = stored.train.epochs * config.train.minutes / stored.train.minutes
     settings["train.epochs"] = max(round(epochs), 1)
     return {key: each for key, each in settings.items() if key not in named}
+
+
+def _with_a_full_cache(timing: Timing, work: Work, own: Settings) -> Timing:
+    """Adds the backbone's time for the views that do not fit, and for each scored image."""
+    kept = 1e9 * own["cache.gigabytes"] / (timing.view_bytes * work.train * own["cache.views"])
+    return timing._replace(
+        step=timing.step + (1 - kept) * own["train.batch_size"] * timing.encode,
+        score=timing.score + timing.encode * work.val_tiles / max(work.val, 1),
+        encode=kept * timing.encode,
+    )
 
 
 def _scoring_interval(own: Settings, named: Collection[str], epochs: int, share: float) -> int:

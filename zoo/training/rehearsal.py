@@ -30,6 +30,7 @@ class Timing(NamedTuple):
         encode: Filling the feature cache with one view, or 0 without a cache.
         save: Saving the models and the checkpoint of one epoch.
         stride: Not a time: the number that the model's images are multiples of.
+        view_bytes: Not a time: the size of one view in the feature cache.
     """
 
     start: float
@@ -38,12 +39,12 @@ class Timing(NamedTuple):
     encode: float
     save: float
     stride: int
+    view_bytes: float = 0
 
     def for_area(self, factor: float) -> "Timing":
         """Estimates the timing for images with `factor` times as many pixels."""
-        return self._replace(
-            step=factor * self.step, score=factor * self.score, encode=factor * self.encode
-        )
+        by_area = "step", "score", "encode", "view_bytes"
+        return self._replace(**{name: factor * getattr(self, name) for name in by_area})
 
 
 class Timed(Exception):  # noqa: N818

@@ -25,7 +25,7 @@ _FIXED = (
 )
 _NOT_OF_TRAINING = (
     *("checkpoints.", "devices.", "export.", "logging.", "model.imports", "output.", "prediction."),
-    *("evaluation.timeout_seconds", "data.buckets"),
+    *("evaluation.every_epochs", "evaluation.timeout_seconds", "data.buckets"),
 )
 
 

@@ -151,6 +151,14 @@ class Run(Generic[Config]):
         return settings.steps_per_epoch or max(len(self._in_tiles.train) // settings.batch_size, 1)
 
     @property
+    def draws_per_view(self) -> float:
+        """How often the run trains on each of the `cache.views` of an image, or on each image."""
+        config = self.config
+        views = config.cache.views if isinstance(config, BackboneRecipeConfig) else None
+        drawn = config.train.epochs * self.steps_per_epoch * config.train.batch_size
+        return drawn / ((views or 1) * len(self._in_tiles.train))
+
+    @property
     def backbone_weights(self) -> str | None:
         """None where a checkpoint is about to replace them, so that nothing is fetched in vain."""
         initial = self.config.initial
@@ -289,16 +297,13 @@ class Run(Generic[Config]):
         if not (isinstance(config, BackboneRecipeConfig) and config.cache.views):
             return None
         _log.info("Caching the backbone's features in %s; the first passes are slower.", folder)
-        drawn = config.train.epochs * self.steps_per_epoch * config.train.batch_size
-        is_scored_once = config.evaluation.every_epochs >= config.train.epochs
-        if is_scored_once and drawn <= (views := config.cache.views * len(self._in_tiles.train)):
+        if self.draws_per_view <= 1 and config.evaluation.every_epochs >= config.train.epochs:
             _log.warning(
-                "This run draws %d samples from %d views, so none is read twice. Raise --epochs, "
-                "or lower cache.views.",
-                drawn,
-                views,
+                "This run draws no more samples than it has views, so none is read twice. Raise "
+                "--epochs, or lower cache.views."
             )
-        return FeatureCache(model, folder, config.cache.gigabytes)
+        is_cropped = bool(getattr(config.cache, "crop_size", None))
+        return FeatureCache(model, folder, config.cache.gigabytes, needs_crops=is_cropped)
 
     def _check_devices(self) -> None:
         settings = self.config.train

@@ -49,6 +49,8 @@ class DenseDetector(Detector):
     Args:
         filters: The width of the neck, an even number. P3 has half as many.
         dropout: Drops whole channels between the backbone and the neck.
+        flip: Also detects in the mirrored features, and merges the boxes. The backbone still runs
+            once. The neck must have been trained on such features, as with `cache.crop_size`.
     """
 
     default_loss_weights: ClassVar = {"class": 0.5, "giou": 4.0}
@@ -61,6 +63,7 @@ class DenseDetector(Detector):
         *,
         filters: int = 96,
         dropout: float = 0.1,
+        flip: bool = False,
         **shared: Any,
     ) -> None:
         if filters < 2 or filters % 2:
@@ -70,8 +73,9 @@ class DenseDetector(Detector):
             backbone = without_neck(backbone, taken)
         backbone = require_backbone(backbone)
         pyramid = unet_pyramid(backbone, filters, dropout)
-        arguments = {"filters": filters, "dropout": dropout}
+        arguments = {"filters": filters, "dropout": dropout, "flip": flip}
         super().__init__(num_classes, backbone, pyramid, arguments, **shared)
+        self.flip = flip
         if isinstance(backbone, ViT):  # Attention would spend much of its time on padding.
             scale = self.to_training_scale
             self.to_training_scale = ToFittedSize(scale.image_size, scale.stride, scale.short_side)
@@ -99,7 +103,21 @@ class DenseDetector(Detector):
         return self._head_losses(self._maps(features, training), ground_truth, training)
 
     def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
-        return self._detect_in(self._maps(features, training=False), sizes, selection)
+        maps = self._maps(features, training=False)
+        boxes, scores = self._candidates(maps)
+        if self.flip:
+            mirrored = {level: ops.flip(each, axis=2) for level, each in features.items()}
+            others, their_scores = self._candidates(self._maps(mirrored, training=False))
+            width = ops.cast(min(maps) * ops.shape(maps[min(maps)])[2], others.dtype)
+            left, top, right, bottom = ops.unstack(others, axis=-1)
+            others = ops.stack([width - right, top, width - left, bottom], axis=-1)
+            boxes = ops.concatenate([boxes, others], axis=1)
+            scores = ops.concatenate([scores, their_scores], axis=1)
+        count = _CANDIDATES * (1 + self.flip)
+        detections = select_detections(
+            boxes[:, :, None], scores, sizes, selection, candidates=count, voting_iou=_VOTING_IOU
+        )
+        return self._completed(detections, maps)
 
     def _head_losses(self, maps: Maps, ground_truth: GroundTruth, training: bool) -> Losses:
         points, outputs = self._run_head(maps)
@@ -123,16 +141,14 @@ class DenseDetector(Detector):
             "giou": LossTerm(ops.sum(assigned.targets * (1 - giou)), count),
         }
 
-    def _detect_in(self, maps: Maps, sizes: Tensor, selection: Selection) -> Tensors:
+    def _candidates(self, maps: Maps) -> tuple[Tensor, Tensor]:
+        """Returns each point's box, `[B, P, 4]`, and scores, `[B, P, classes]`."""
         points, outputs = self._run_head(maps)
-        return select_detections(
-            points.decode_boxes(outputs["distances"])[:, :, None],
-            ops.sigmoid(outputs["logits"]),
-            sizes,
-            selection,
-            candidates=_CANDIDATES,
-            voting_iou=_VOTING_IOU,
-        )
+        return points.decode_boxes(outputs["distances"]), ops.sigmoid(outputs["logits"])
+
+    def _completed(self, detections: Tensors, maps: Maps) -> Tensors:
+        """Adds what a subclass predicts for the chosen boxes alone."""
+        return detections
 
     def _run_head(self, maps: Maps) -> tuple[Points, Tensors]:
         """Returns the P points of all levels, and each branch's `[B, P, width]`."""
@@ -175,8 +191,7 @@ class DenseMaskDetector(DenseDetector):
         masks = true_box_mask_loss(self.mask_head, _finest(maps), ground_truth, training)
         return {**super()._head_losses(maps, ground_truth, training), "mask": masks}
 
-    def _detect_in(self, maps: Maps, sizes: Tensor, selection: Selection) -> Tensors:
-        detections = super()._detect_in(maps, sizes, selection)
+    def _completed(self, detections: Tensors, maps: Maps) -> Tensors:
         return with_masks(self.mask_head, _finest(maps), detections)
 
 

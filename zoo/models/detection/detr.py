@@ -149,7 +149,7 @@ class MaskDETR(DETR):
         if mask_head not in ("rcnn", "unet"):
             raise UserError(f"mask_head must be 'rcnn' or 'unet', not {mask_head!r}.")
         super().__init__(num_classes, backbone, **shared)
-        self._mask_arguments = {"mask_head": mask_head, "mask_filters": mask_filters}.copy
+        self._kind_of_head, self.mask_filters = mask_head, mask_filters
         if mask_head == "unet":
             self.pyramid = summed_levels(self.backbone, mask_filters, _MASK_DROPOUT)
             self.mask_head = region_heads.unet_mask_head(mask_filters, mask_filters)
@@ -161,7 +161,8 @@ class MaskDETR(DETR):
         self.build()
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | self._mask_arguments()
+        own = {"mask_head": self._kind_of_head, "mask_filters": self.mask_filters}
+        return super().get_config() | own
 
     def _detection_losses(
         self, features: Tensors, ground_truth: GroundTruth, size: Size, training: bool

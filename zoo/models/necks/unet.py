@@ -22,7 +22,7 @@ def unet_pyramid(backbone: Backbone, filters: int, dropout: float) -> keras.Mode
 
     It maps a dict of the backbone's levels to P3, `[B, 2h, 2w, filters / 2]`; P4,
     `[B, h, w, filters]`; and P5. A `ViT` has only P4, so for one it also takes `IMAGE`,
-    `[B, H, W, 3]`, whose edges go into P3.
+    `[B, H, W, 3]`, whose edges and texture tighten the boxes.
     """
 
     def block(features: KerasTensor, name: str, stride: int = 1) -> KerasTensor:
@@ -37,8 +37,9 @@ def unet_pyramid(backbone: Backbone, filters: int, dropout: float) -> keras.Mode
 
     if isinstance(backbone, ViT):
         inputs = backbone.feature_inputs(["P4"]) | {IMAGE: keras.Input((None, None, 3), name=IMAGE)}
-        c3 = _edges(inputs[IMAGE], filters // 2, backbone.strides["P4"])
-        c4 = lateral(_standardized(inputs["P4"]), "P4")
+        c3 = block(_edges(inputs[IMAGE], filters // 2, backbone.strides["P4"]), "P3_texture")
+        texture = layers.conv_norm(c3, filters, 3, stride=2, name="P4_texture")
+        c4 = keras.layers.Add()([lateral(_standardized(inputs["P4"]), "P4"), texture])
         c5 = halved(c4, "P5")
     else:
         inputs = _pyramid_inputs(backbone)
@@ -96,4 +97,4 @@ def _edges(images: KerasTensor, filters: int, patch: int) -> KerasTensor:
         raise UserError(f"This model needs a ViT whose patch is even, and not {patch}.")
     centring = keras.layers.Rescaling(1 / 64, [-mean / 64 for mean in MEAN_COLOR], name="centring")
     squares = Patches(filters, patch // 2, use_bias=False, name="P3_edges_conv")(centring(images))
-    return normalize(squares, "batch", "P3_edges_norm")
+    return keras.layers.ReLU()(normalize(squares, "batch", "P3_edges_norm"))

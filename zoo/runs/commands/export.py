@@ -35,6 +35,11 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
     path = (config.output_dir or default_output_root(config) / "export") / config.export_format
     takes_images = predictor.takes_images
     needs_size = takes_images and (config.export_format == "litert" or settings.for_cpu)
+    if needs_size and not settings.input_size and getattr(predictor, "tiling", None):
+        raise UserError(
+            "This export takes images of one size, and cuts them into tiles. Give the size of your "
+            "whole images, as in --set export.input_size=1080x1920."
+        )
     if config.input is not None and not takes_images:
         raise UserError(TAKES_NO_INPUT)
     images = _example_images(task, config, path) if takes_images else []

@@ -78,7 +78,7 @@ class DetectionPredictor(ImagePredictor):
         if input_type != "image_tensor" and model.to_training_scale.image_size is None:
             raise UserError(f"To batch {input_type} of any size, give the model an image_size.")
         self.model = model
-        self._selection, self._tiling = selection or model.selection, tiling
+        self._selection, self.tiling = selection or model.selection, tiling
         is_plain = input_type == "image_tensor" and self._selection.soft_nms_sigma is None
         self.formats = model.export_formats if is_plain else ("saved_model",)
         self._input_type, self._batch_size = input_type, batch_size
@@ -91,7 +91,7 @@ class DetectionPredictor(ImagePredictor):
         self._apply(model.thresholds or self._default)
 
     def predict_batch(self, images: tf.Tensor | Canvas) -> dict[str, tf.Tensor]:
-        model = TiledDetector(self.model, self._tiling) if self._tiling else self.model
+        model = TiledDetector(self.model, self.tiling) if self.tiling else self.model
         return model.detect(images, self._selection)
 
     def at_threshold(self, threshold: Threshold) -> Self:
@@ -144,7 +144,7 @@ class DetectionPredictor(ImagePredictor):
                 "An export cannot apply data.bands or data.value_range to encoded images. Leave "
                 "export.input_type out."
             )
-        if not is_tensor and self._tiling:
+        if not is_tensor and self.tiling:
             raise UserError("An export with tiles takes arrays. Leave export.input_type out.")
         shape, dtype = ([None, None, 3], tf.uint8) if is_tensor else ([], tf.string)
         spec = tf.TensorSpec([self._batch_size, *shape], dtype, name="inputs")
@@ -182,7 +182,7 @@ class DetectionPredictor(ImagePredictor):
             "conventions": _CONVENTIONS,
             "detection_classes": self._exported_classes,
             "category_ids": list(self.model.category_ids),
-            "tile_size": self._tiling and list(self._tiling.size),
+            "tile_size": self.tiling and list(self.tiling.size),
             "thresholds": {
                 "applied": applied.overall,
                 "applied_per_class": applied.of_classes(self.model.num_classes),
@@ -224,7 +224,7 @@ class DetectionPredictor(ImagePredictor):
     def _serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale
         if self._input_type == "image_tensor":
-            return self._outputs(unscaled(inputs) if self._tiling else scale(inputs))
+            return self._outputs(unscaled(inputs) if self.tiling else scale(inputs))
         files = encoded.in_examples(inputs) if self._input_type == "tf_example" else inputs
         if scale.is_padded:
             return self._outputs(encoded.to_canvas(files, scale))
@@ -232,7 +232,7 @@ class DetectionPredictor(ImagePredictor):
 
     def _outputs(self, canvas: Canvas) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale
-        detections = self.predict_batch(canvas.images if self._tiling else canvas)
+        detections = self.predict_batch(canvas.images if self.tiling else canvas)
         if (limits := self._exported_limits).max() > np.float32(self._selection.score_threshold):
             is_kept = detections["scores"] > tf.gather(limits, tf.maximum(detections["classes"], 0))
             detections = keep_detections(detections, is_kept)
@@ -240,7 +240,7 @@ class DetectionPredictor(ImagePredictor):
         boxes = tf.gather(detections["boxes"], _Y_FIRST, axis=-1)
         factors = tf.gather(box_ops.per_corner(canvas.scale, tf.float32), _Y_FIRST, axis=-1)
         nothing = tf.zeros_like(canvas.scale)
-        is_padded = scale.image_size is not None and scale.is_padded and not self._tiling
+        is_padded = scale.image_size is not None and scale.is_padded and not self.tiling
         target = nothing + scale.image_size if is_padded else canvas.scaled_size
         outputs = {
             "detection_boxes": boxes * factors[:, None],

@@ -31,15 +31,15 @@ class SegmentationPredictor(ImagePredictor):
         self.model, self.formats = model, model.export_formats
         self._scales = scales
         self._flip = flip
-        self._tiling = tiling
+        self.tiling = tiling
 
     def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         def label(batch: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
             return {"labels": self.model.predict_labels(batch["image"], self._scales, self._flip)}
 
-        if self._tiling is None:
+        if self.tiling is None:
             return label({"image": images})
-        return self._tiling.map_pixels(label, {"image": images}, {"labels": "int32"})
+        return self.tiling.map_pixels(label, {"image": images}, {"labels": "int32"})
 
     def result(self, item: Input, prediction: Arrays) -> Result:
         return SegmentationResult(prediction, item, self.model.class_names)
@@ -53,5 +53,5 @@ class SegmentationPredictor(ImagePredictor):
             "input": IMAGES_IN_WORDS,
             "output": "labels: int32 [batch, height, width] of class ids",
             "conventions": {"labels": "positions in class_names, at the input's size"},
-            "tile_size": self._tiling and list(self._tiling.size),
+            "tile_size": self.tiling and list(self.tiling.size),
         }

@@ -17,6 +17,8 @@ _GOOD_SIDE, _MIN_SIDE = 2.5 * PATCH, 1.25 * PATCH  # Of the small objects, as th
 _SMALLEST_IMAGE, _GOOD_IMAGE, _LARGEST_TILE, _MAX_ZOOM = 280, 392, 560, 2
 _LARGEST_IMAGE = {False: 672, True: 896}  # Past this, attention costs more than tiles' overlap.
 _GFLOP_PER_MINUTE, _USUAL_MINUTES = 3000, 22  # What DINOv2 may take of a run, on two cores.
+_SCORED_SHARE = 0.25  # Validation images, for each training image.
+_MIN_VIEWS, _MAX_VIEWS = 3, 4  # Fewer random scales might all miss the true one.
 _SMALLEST_CROP, _LARGEST_CROP = 280, 448
 _BATCH_SIZE, _MIN_STEPS, _MAX_STEPS = 8, 600, 2500
 _PASSES = 45  # More only memorise a small data set.
@@ -51,12 +53,18 @@ def dense_detector(problem: Problem, name: str) -> Choice:
     crop = np.clip(1.25 * zoom * sizes.large, _SMALLEST_CROP, _LARGEST_CROP)
     crop = rounded(min(crop, zoom * max(seen)), PATCH)
     settings["cache.crop_size"] = crop, crop
+    if problem.config.augment.flip and problem.given.get("cache.crop_size", True):
+        settings["model.kwargs.flip"] = True
+    one_view = _gflop(zoom * seen, samples)
+    if (views := min(int(budget / one_view - _SCORED_SHARE), _MAX_VIEWS)) >= _MIN_VIEWS:
+        settings |= {"cache.views": views, "augment.scales": (0.75, 1.3), "augment.color": 0.3}
     most = _MAX_STEPS * min(_SMALLEST_CROP / crop, 1) ** 2
     min_steps = int(np.clip(_PASSES * samples / _BATCH_SIZE, _MIN_STEPS, most))
     steps, why = schedule(
         problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=10, images=samples
     )
-    reason = f"It trains {name} on a frozen DINOv2-small, whose features it computes only once."
+    each = f"{views} augmented views of each image" if "cache.views" in settings else "each image"
+    reason = f"It trains {name} on a frozen DINOv2-small, which runs only once on {each}."
     return Choice("few_labels", settings | steps, [reason, sized, *why])
 
 
@@ -69,7 +77,7 @@ def _scale(problem: Problem, sizes: Sizes, budget: float) -> Settings:
     tile, longest = getattr(data, "tile_size", None), max(sizes.image)
     if "data.image_size" in given:
         return {"data.image_size": data.image_size, "data.tile_size": tile}
-    images, largest = len(problem.dataset.train), _LARGEST_IMAGE[problem.accelerated]
+    largest = _LARGEST_IMAGE[problem.accelerated]
     least, zoom = (min(side / sizes.small, _MAX_ZOOM) for side in (_MIN_SIDE, _GOOD_SIDE))
     zoom = max(zoom, min(_GOOD_IMAGE / longest, 1))  # A large object's class may lie in a detail.
     needs_tiles = least * longest > largest and "data.tile_size" not in given
@@ -83,12 +91,14 @@ def _scale(problem: Problem, sizes: Sizes, budget: float) -> Settings:
         return {"data.image_size": (side, side), "data.tile_size": tile}
 
     overlap_factor = 1 / (1 - Tiling.overlap) if needs_tiles or tile else 1
-    while zoom > least and _gflop(zoom * overlap_factor * np.array(sizes.image), images) > budget:
+    with_overlap = overlap_factor * np.array(sizes.image)
+    images = (1 + _SCORED_SHARE) * len(problem.dataset.train)
+    while zoom > least and _gflop(zoom * with_overlap, images) > budget:
         zoom = max(0.98 * zoom, least)
     return at(zoom)
 
 
-def _gflop(size: Sequence[float] | np.ndarray, images: int) -> float:
-    """Returns what DINOv2-small spends on so many images, and on a quarter as many to score."""
+def _gflop(size: Sequence[float] | np.ndarray, images: float) -> float:
+    """Returns what DINOv2-small spends on so many images."""
     patches = math.prod(size) / PATCH**2
-    return 1.25 * images * patches * (0.0425 + 1.84e-5 * patches)
+    return images * patches * (0.0425 + 1.84e-5 * patches)

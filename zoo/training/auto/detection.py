@@ -205,4 +205,6 @@ def _open_masks(config: DetectionConfig, images: int) -> tuple[Dataset | None, l
         dataset = task.open_dataset(needing_masks) if is_scored else dataset
     except UserError as error:
         return None, [f"It learns boxes alone, since it could not score masks: {error}"]
+    if faults := [error for record in dataset.val for error in record.errors]:
+        return None, [f"It learns boxes alone, since it could not score masks: {faults[0]}"]
     return dataset, ["The objects have masks, so the model gets a mask head."]

@@ -15,13 +15,14 @@ from zoo.data.views import size_of_record
 from zoo.ops.image.tiles import Tiling
 
 _MEASURED_BOXES, _MEASURED_MASKS = 1000, 24  # Images. A mask must be decoded.
+_COMMON_SHARE = 0.2  # Of all objects.
 
 
 class Sizes(NamedTuple):
     """The median (height, width) of the images, and the sides of objects in an image of that size.
 
     Attributes:
-        small: The median side of a class that is smaller than most.
+        small: The median side of a class that is smaller than most, or of a common one if less.
         large: The longer side that only one object in twenty exceeds.
     """
 
@@ -79,7 +80,9 @@ def _summarized(
     height, width = by_area[len(by_area) // 2]
     labels, sides = map(np.array, zip(*(objects or [(0, np.ones(2))]), strict=True))
     sides = sides * max(height, width)
-    medians = [np.median(sides[labels == label].prod(axis=1) ** 0.5) for label in set(labels)]
+    classes, counts = np.unique(labels, return_counts=True)
+    medians = np.array([np.median(sides[labels == each].prod(axis=1) ** 0.5) for each in classes])
     # Among many classes, the smallest is often one image's crowd of specks.
     small = np.quantile(medians, 0.25, method="lower")
+    small = medians[counts >= _COMMON_SHARE * len(labels)].min(initial=small)
     return Sizes((height, width), float(small), float(np.quantile(sides.max(axis=1), 0.95)))

@@ -1,5 +1,7 @@
 """For semantic segmentation, `auto` trains EoMT in the last blocks of DINOv2."""
 
+from dataclasses import replace
+
 from zoo.config import SegmentationConfig
 from zoo.training.auto.choice import FINETUNE, Choice, Problem, choose
 from zoo.training.auto.queries import has_queries, query_model
@@ -14,11 +16,12 @@ def _for_segmentation(config: SegmentationConfig, problem: Problem) -> Choice:
     model = problem.given.get("model.name", "EoMT")
     if problem.has_own_start or not has_queries(problem, model):
         return FINETUNE
-    return _with_tiles(query_model(problem, model), problem)
+    return _with_any_tiles(problem, model)
 
 
-def _with_tiles(choice: Choice, problem: Problem) -> Choice:
+def _with_any_tiles(problem: Problem, model: str) -> Choice:
     """Adds tiles if shrinking the images to the training size would make their regions specks."""
+    choice = query_model(problem, model)
     if {"data.image_size", "data.tile_size"} & problem.given.keys():
         return choice
     side = (problem.preset(choice.preset, "EoMT") | dict(choice.settings))["data.image_size"]
@@ -31,6 +34,6 @@ def _with_tiles(choice: Choice, problem: Problem) -> Choice:
         f"It cuts the images into tiles of {tile} pixels. Without them, the smaller regions would "
         f"be {shrunk * sizes.small:.0f} pixels wide."
     )
-    return Choice(
-        choice.preset, {**choice.settings, "data.tile_size": tile}, [*choice.reasons, reason]
-    )
+    tiles = {"data.tile_size": (tile, tile)}
+    choice = query_model(replace(problem, config=problem.config.with_settings(tiles)), model)
+    return Choice(choice.preset, {**choice.settings, **tiles}, [*choice.reasons, reason])

@@ -41,7 +41,7 @@ class Advice(keras.callbacks.Callback):
         if name not in _POOR_SCORES or not run.cluster.is_chief:
             return
         script = sys.modules["__main__"]  # The user's copy of a recipe must go on, and not ours.
-        is_recipe = hasattr(script, "command_line") and hasattr(script, "__file__")
+        is_recipe = hasattr(script, "command_line") and script.__spec__ is None  # Not from `zoo`.
         program = ["python", sys.argv[0]] if is_recipe else ["zoo", run.task.name]
         config = remote.url_of(run.directory.config) or run.directory.config
         flags = [f"--config={config}", f"--epochs={2 * run.config.train.epochs}"]
@@ -56,11 +56,12 @@ class Advice(keras.callbacks.Callback):
 
 
 def why_the_loss_rose(rows: list[Row], score: str, models_own_reason: str | None) -> str | None:
-    """Explains the last of the epochs' `rows`, if its loss is well above the one before."""
+    """Explains the last of the epochs' `rows`, if its loss has risen to well above the lowest."""
     if len(rows) < 2:
         return None
     *earlier, last = rows
-    if last["loss"] <= earlier[-1]["loss"] + _RISING_LOSS * abs(earlier[-1]["loss"]):
+    lowest = min(row["loss"] for row in earlier)
+    if last["loss"] <= max(earlier[-1]["loss"], lowest + _RISING_LOSS * abs(lowest)):
         return None
     if last["learning_rate"] > earlier[-1]["learning_rate"]:
         return "So has the learning rate, in warm-up or after --epochs was raised. Both will fall."

@@ -64,9 +64,11 @@ class Progress(keras.callbacks.Callback):
         _log.info("%s%s", line, "" if self.model.stop_training else self._pace.remaining())
 
     def _caching(self) -> str:
-        """Returns a note if this step had to run the backbone, which later ones will not."""
+        """Returns a note if this step had to run the backbone, and most later ones will not."""
         cache, before = self._run.feature_cache, self._cached
-        self._cached = len(cache.encoding_seconds) if cache else 0
+        if cache is None or cache.is_full or self._run.draws_per_view < 2:
+            return ""
+        self._cached = len(cache.encodings)
         return f"  {self._cached} views cached so far" if self._cached > before else ""
 
     def _hide_bar(self) -> None:

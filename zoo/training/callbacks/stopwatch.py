@@ -40,13 +40,13 @@ class Stopwatch(keras.callbacks.Callback):
         if images:
             first_score, score = (_seconds(self._evaluation.measure) for _ in range(2))
         save = _seconds(lambda: save_model(self.model, run.directory.last_model))
-        encodings = run.feature_cache.encoding_seconds if run.feature_cache else [0.0]
-        encode = statistics.median(encodings)
+        encodings = run.feature_cache.encodings if run.feature_cache else [(0.0, 0)]
+        encode, view_bytes = map(statistics.median, zip(*encodings, strict=True))
         start = self._calls[0][0] - run.began + first_score - score
         start -= encode * (len(run.dataset.train) + images)
         stride = getattr(getattr(self.model, "to_training_scale", None), "stride", 1)
-        per_image = score / max(images, 1)
-        return Timing(max(start, 0), step, per_image, encode, _FILES_PER_EPOCH * save, stride)
+        per_image, save = score / max(images, 1), _FILES_PER_EPOCH * save
+        return Timing(max(start, 0), step, per_image, encode, save, stride, view_bytes)
 
 
 def _seconds(action: Callable[[], object]) -> float:

@@ -38,22 +38,25 @@ class FeatureCache:
     run began: training goes round in a circle, and would need the oldest one next.
 
     Attributes:
-        encoding_seconds: How long the backbone took for each training view that was missing.
+        encodings: The backbone's seconds, and the bytes, of each training view that was missing.
+        is_full: Whether it has stopped taking entries.
     """
 
-    def __init__(self, model: TaskModel, folder: Path, gigabytes: float) -> None:
+    def __init__(
+        self, model: TaskModel, folder: Path, gigabytes: float, needs_crops: bool = False
+    ) -> None:
         if any(weight.trainable for weight in model.encoder_weights):
             raise UserError(
                 "cache.views needs a frozen backbone. Add --set "
                 f"'model.freeze=[\"{model.encoder_pattern}\"]', or --set cache.views=null."
             )
-        self._folder, self._limit = folder, gigabytes * 1e9
+        self._folder, self._limit, self._needs_crops = folder, gigabytes * 1e9, needs_crops
         self._encode = tf.function(model.encode, autograph=False, reduce_retracing=True)
         self._identity = functools.cache(lambda: _identity(model))  # Once the weights are loaded.
         self._began = time.time()
         self._lock = threading.Lock()
-        self.encoding_seconds: list[float] = []
-        self._is_full = False
+        self.encodings: list[tuple[float, int]] = []
+        self.is_full = False
         self._warned: set[str] = set()
         files.remove_unfinished(folder)
         self._size = self._unseen = 0
@@ -67,6 +70,8 @@ class FeatureCache:
         spec = batches.element_spec["image"]
         outputs = self._outputs(tf.TensorSpec([1, *spec.shape[1:]], spec.dtype))
         keys = ["view", "view_window"] if "view" in batches.element_spec else ["image"]
+        if self._needs_crops and "view" not in keys:
+            raise UserError("cache.crop_size needs a recipe that calls transforms.crop_view.")
         if "view" in keys and any(each.shape.rank != 4 for each in outputs.values()):
             raise UserError("This model's features cannot be cropped. Set cache.crop_size to null.")
 
@@ -133,7 +138,8 @@ class FeatureCache:
         if (features := self._read(path := self._path(image, np.float16))) is None:
             began = time.monotonic()
             features = {name: _halved(each) for name, each in self._encode(image).items()}
-            self.encoding_seconds.append(time.monotonic() - began)
+            size = sum(each.nbytes for each in features.values())
+            self.encodings.append((time.monotonic() - began, size))
             self._write(path, features)
         return features
 
@@ -183,10 +189,10 @@ class FeatureCache:
     def _make_room(self, size: int) -> bool:
         # Other processes may be writing too, so our own count holds only for a while.
         is_due = self._size + size > self._limit or self._unseen > self._limit / _RESCANS
-        if is_due and not self._is_full:
+        if is_due and not self.is_full:
             self._rescan_and_evict(size)
-            self._is_full = self._size + size > self._limit
-        return not self._is_full
+            self.is_full = self._size + size > self._limit
+        return not self.is_full
 
     def _rescan_and_evict(self, wanted: int) -> None:
         entries = sorted(self._entries())
