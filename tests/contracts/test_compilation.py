@@ -11,14 +11,8 @@ from zoo.engine.optimization.updater import Updater
 from zoo.errors import UserError
 from zoo.ops import random
 
-TOYS = [
-    *("void, dropout, norm and regulariser", "accumulation and steps per call"),
-    *("Muon", "toy GAN"),
-]
-UNDER_XLA_IN_CI = [
-    *("Classifier", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "PanopticEoMT", "DeepLabV3Plus"),
-    *("DCGAN", *TOYS),
-]
+TOYS = ["void, dropout, norm and regulariser", "accumulation and steps per call", "toy GAN"]
+UNDER_XLA_IN_CI = ["Classifier", "RetinaNet", "DenseMaskDetector", "DCGAN", "Muon", *TOYS]
 BFLOAT16 = [*cases.PICKED_BY_AUTO[1:], "DeepLabV3Plus", "RetinaNet", "MaskRCNN", "DCGAN"]
 # One of each family. float16 takes the same casts, and runs on every model.
 BFLOAT16_IN_CI = ["MaskDETR", "CascadeMaskRCNN", "PanopticEoMT", "DeepLabV3Plus", "DCGAN"]
@@ -26,7 +20,9 @@ BFLOAT16_IN_CI = ["MaskDETR", "CascadeMaskRCNN", "PanopticEoMT", "DeepLabV3Plus"
 NOISY = [name for name in cases.TASK_MODELS if "DeepLab" in name or "RFDETR" in name]
 
 
-@pytest.mark.parametrize("name", cases.marked([*TOYS, *cases.TASK_MODELS], quick=UNDER_XLA_IN_CI))
+@pytest.mark.parametrize(
+    "name", cases.marked([*TOYS, "Muon", *cases.TASK_MODELS], quick=UNDER_XLA_IN_CI)
+)
 def test_the_step_compiles_under_xla(name):
     outcome = cases.outcome(cases.ALL[name], jit_compile=True)
     assert relative_gap(outcome["loss"], cases.reference(name)["loss"]) < 1e-4
@@ -86,7 +82,7 @@ def assert_differs_by_rounding(update, name, dtype, weights):
 @pytest.mark.parametrize(
     ("name", "dtype", "mode"),
     [
-        *cases.marked(cases.TASK_MODELS, "float16", "eager"),
+        *cases.marked(cases.TASK_MODELS, "float16", "eager", quick=cases.DISTINCT),
         *cases.marked(BFLOAT16, "bfloat16", "eager", quick=BFLOAT16_IN_CI),
         *cases.marked(cases.DISTINCT, "bfloat16", "traced", quick=["Classifier"]),
     ],

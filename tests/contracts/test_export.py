@@ -221,9 +221,8 @@ def test_exported_panoptic_deeplab_equals_predict(without_zoo, tmp_path):
             assert exported // 1000 == segment["category_id"]
 
 
-@pytest.mark.parametrize(
-    "name", ["MotionDeepLab", pytest.param("ViPDeepLab", marks=pytest.mark.slow)]
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["MotionDeepLab", "ViPDeepLab"])
 def test_an_exported_tracker_equals_predict_whole_and_frame_by_frame(name, without_zoo, tmp_path):
     folder = served_segments(name, without_zoo, tmp_path)
     whole, last = (np.load(folder / f"{each}.npz") for each in ("whole", "last"))

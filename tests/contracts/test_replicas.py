@@ -13,13 +13,15 @@ from tests.support.tensors import dtype_policy, mirrored, relative_gap
 from zoo import losses
 
 # The others step eagerly on replicas, and are traced in the slow test on workers.
-TRACED_IN_CI = ["Classifier", "RetinaNet", "MaskDETR", "DCGAN"]
-TRACED_SLOWLY = ["CascadeMaskRCNN", "PanopticEoMT"]
+TRACED_IN_CI = ["Classifier", "RetinaNet", "DCGAN"]
+TRACED_SLOWLY = ["MaskDETR", "DenseMaskDetector", "CascadeMaskRCNN", "PanopticEoMT"]
+EAGER = [name for name in cases.TASK_MODELS if name not in TRACED_IN_CI]
 # One of each family. On four replicas, one replica has no object or only void pixels.
 ON_FOUR = [
     *("DeepLabV3Plus", "RetinaNet", "CascadeMaskRCNN", "MaskDETR", "RFDETRSeg"),
     *("PanopticEoMT", "ViPDeepLab", "WGANGP", "CycleGAN"),
 ]
+WITH_AN_IDLE_REPLICA = ["void, dropout, norm and regulariser", "last batch of one"]
 
 ON_WORKERS_SLOWLY = [name for name in cases.ALL if name not in cases.ON_WORKERS_IN_CI]
 
@@ -54,7 +56,10 @@ def workers_outcomes(tmp_path_factory):
 @pytest.mark.parametrize(
     ("name", "replicas"),
     # The quick test on workers already shares these batches out in two.
-    [*cases.marked(cases.ENGINE_FEATURES, 2, quick=()), *cases.marked(cases.ENGINE_FEATURES, 4)],
+    [
+        *cases.marked(cases.ENGINE_FEATURES, 2, quick=()),
+        *cases.marked(cases.ENGINE_FEATURES, 4, quick=WITH_AN_IDLE_REPLICA),
+    ],
 )
 def test_replicas_equal_one_device(name, replicas):
     with dtype_policy("float64"):
@@ -65,7 +70,7 @@ def test_replicas_equal_one_device(name, replicas):
 @pytest.mark.parametrize(
     ("name", "replicas", "mode"),
     [
-        *cases.marked([name for name in cases.TASK_MODELS if name not in TRACED_IN_CI], 2, "eager"),
+        *cases.marked(EAGER, 2, "eager", quick=cases.DISTINCT),
         *cases.marked([*TRACED_IN_CI, *TRACED_SLOWLY], 2, "traced", quick=TRACED_IN_CI),
         *cases.marked(ON_FOUR, 4, "eager", quick=()),
     ],

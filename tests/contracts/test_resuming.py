@@ -27,7 +27,7 @@ def assert_resumes_exactly(name, stop, steps, **options):
     np.testing.assert_equal(resumed.trainer.state(), unbroken.trainer.state())
 
 
-@pytest.mark.parametrize("name", cases.marked(cases.TASK_MODELS))
+@pytest.mark.parametrize("name", cases.marked(cases.TASK_MODELS, quick=cases.DISTINCT))
 def test_eager_steps_continue_exactly(name):
     assert_resumes_exactly(name, stop=1, steps=2, run_eagerly=True)
 

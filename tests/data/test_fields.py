@@ -173,7 +173,8 @@ GEOMETRIC = {
 def test_every_registered_kind_and_every_geometric_transform_is_covered():
     assert {type(kind) for kind in schema.FIELDS.values()} == {*KINDS, ViewWindow}
     public = {name for name in transforms.__all__ if name in vars(transforms.geometry)}
-    assert {name for name in public if name.islower()} - {"pad_objects"} <= set(GEOMETRIC)
+    tested_apart = {"as_uint8", "crop_view", "pad_objects"}
+    assert {name for name in public if name.islower()} - tested_apart <= set(GEOMETRIC)
 
 
 @pytest.mark.parametrize("transform", GEOMETRIC)

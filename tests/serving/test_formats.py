@@ -92,9 +92,9 @@ EVERYWHERE = [
     "name",
     [
         *EVERYWHERE,
-        "DETR",
-        *slow("FasterRCNN", "MaskRCNN", "CascadeRCNN", "CascadeMaskRCNN", "MaskDETR"),
-        *slow(*detectors.DENSE, "DenseMaskDetector tiled"),
+        "DenseMaskDetector",
+        *slow("FasterRCNN", "MaskRCNN", "CascadeRCNN", "CascadeMaskRCNN", "DETR", "MaskDETR"),
+        *slow("DenseDetector", "DenseMaskDetector tiled"),
     ],
 )
 def test_onnx_takes_any_size_and_batch(name, tmp_path):

@@ -85,7 +85,8 @@ def test_the_choice_is_stored_repeated_and_extended(scenes, tmp_path, monkeypatc
     flags = [f"--config={run / 'config.yaml'}", f"--model_dir={tmp_path / 'again'}"]
     segmentation_voc.train(segmentation_voc.command_line.parse(flags))
     runs.assert_same_run(tmp_path / "again", run)
-    runs.train(scenes, run, "--minutes=100")
+    runs.train(scenes, run, "--minutes=60")  # With other steps than then, this would be refused.
+    segmentation_voc.train(segmentation_voc.command_line.parse([flags[0], "--minutes=100"]))
     assert runs.kept_steps(run)[-1] == 15 and len(timings) == 1
 
 

@@ -41,6 +41,7 @@ def kill_and_resume(command, folder, kill_points, seed):
     return caught_writing
 
 
+@pytest.mark.slow
 def test_a_killed_run_ends_as_an_unbroken_one(scenes, tmp_path):
     def command(model_dir, steps):
         settings = ("--epochs=6", "checkpoints.every_steps=3", witness(steps, pause=0.1))

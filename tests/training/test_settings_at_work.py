@@ -32,6 +32,7 @@ def baseline(scenes, tmp_path_factory):
     return folder
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "setting",
     [

@@ -103,7 +103,7 @@ def fit_to_minutes(
         settings[key] = tuple(rounded(zoom * side, timing.stride) for side in own[key])
     height, width = (own | settings)["data.image_size"]
     return {key: each for key, each in settings.items() if key not in named}, (
-        f"--minutes={config.train.minutes:g}: a step takes {scaled.step:.2g} s here at "
+        f"--minutes={config.train.minutes:g}: a step takes {scaled.step:.2f} s here at "
         f"{height}x{width}, so it trains for {steps:,} steps. That will take about "
         f"{console.duration(total - spent)} from now."
     )
