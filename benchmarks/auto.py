@@ -1,7 +1,7 @@
 """Trains with `--config=auto` on each real data set, and prints its scores and its minutes.
 
 Give it the folder that the tests call `ZOO_TEST_DATA`, and any names to run only those. Each run
-starts with an empty feature cache. All of them take about three hours on two cores.
+starts with an empty feature cache. On two cores, each takes up to about half an hour.
 """
 
 import argparse
