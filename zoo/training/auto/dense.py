@@ -53,7 +53,7 @@ def dense_detector(problem: Problem, name: str) -> Choice:
     crop = np.clip(1.25 * zoom * sizes.large, _SMALLEST_CROP, _LARGEST_CROP)
     crop = rounded(min(crop, zoom * max(seen)), PATCH)
     settings["cache.crop_size"] = crop, crop
-    if problem.config.augment.flip and problem.given.get("cache.crop_size", True):
+    if all(problem.given.get(key, True) for key in ("augment.flip", "cache.crop_size")):
         settings["model.kwargs.flip"] = True
     one_view = _gflop(zoom * seen, samples)
     if (views := min(int(budget / one_view - _SCORED_SHARE), _MAX_VIEWS)) >= _MIN_VIEWS:
