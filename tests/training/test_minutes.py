@@ -81,6 +81,7 @@ def test_the_choice_is_stored_repeated_and_extended(scenes, tmp_path, monkeypatc
     stored = yaml.safe_load((run / "config.yaml").read_text())["train"]
     assert (stored["epochs"], stored["steps_per_epoch"], stored["minutes"]) == (3, 3, 60)
     assert timings[0].step > 0 and timings[0].score > 0 and "trains for 9 steps" in caplog.text
+    assert caplog.text.count("Model: Sprout") == 1
 
     flags = [f"--config={run / 'config.yaml'}", f"--model_dir={tmp_path / 'again'}"]
     segmentation_voc.train(segmentation_voc.command_line.parse(flags))

@@ -72,16 +72,16 @@ def rehearse(recipe: Recipe, config: RecipeConfig, shared: Rehearsal) -> Timing:
     few = dataclasses.replace(
         shared.dataset, train=train[:: -(-len(train) // _IMAGES)], val=val[:_IMAGES]
     )
-    logger = logging.getLogger("zoo")
-    level, token = logger.level, current.set(dataclasses.replace(shared, dataset=few))
-    logger.setLevel(logging.ERROR)  # The real run says it all again.
+    token = current.set(dataclasses.replace(shared, dataset=few))
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)  # The real run says it all again.
     try:
         with tempfile.TemporaryDirectory() as folder:
             recipe(_for_rehearsal(config, Path(folder)))
     except Timed as timed:
         return timed.timing
     finally:
-        logger.setLevel(level)
+        logging.disable(disabled)
         current.reset(token)
     raise UserError("--minutes needs `*callbacks.from_config(run, scoring)` among the callbacks.")
 
