@@ -74,8 +74,10 @@ def resolve(
     given = arguments.flags | dict(arguments.sets)
     warn_of_unread(config.mode, [key for key in given if key.startswith(_NOT_READ_IN_TRAINING)])
     if not is_run_config(from_file):  # A run has made its choice.
-        is_preset = from_file.get("extends", "") is None  # Its steps and sizes only suggest.
-        named |= {k: v for k, v in flatten(from_file).items() if not is_preset or "minutes" in k}
+        own = flatten(from_file)
+        if from_file.get("extends", "") is None:  # A preset's steps and sizes are only defaults.
+            own = {key: own[key] for key in own.keys() & {"train.minutes"}}
+        named |= own
     return config.awaiting_minutes(named) if named.get("train.minutes") else config
 
 

@@ -22,7 +22,7 @@ class Sizes(NamedTuple):
     """The median (height, width) of the images, and the sides of objects in an image of that size.
 
     Attributes:
-        small: The median side of a class that is smaller than most, or of a common one if less.
+        small: The median side of a class that is smaller than most. No common class is smaller.
         large: The longer side that only one object in twenty exceeds.
     """
 
