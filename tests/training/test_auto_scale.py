@@ -68,6 +68,16 @@ def test_a_segmenter_gets_tiles_for_small_regions(side, tile, tmp_path):
     assert chosen("segmentation", records).data.tile_size == tile
 
 
+def test_a_segmenter_sees_each_of_many_tiles(tmp_path):
+    mask = np.zeros((3000, 3000), np.uint8)
+    Image.fromarray(mask).save(path := tmp_path / "a.png")
+    records = [data.Record(str(n), path, mask=path) for n in range(4)]
+    flags = "--set=data.tile_size=64", "--set=data.tile_overlap=0"
+    train = chosen("segmentation", records, *flags).train
+    samples = train.epochs * train.steps_per_epoch * train.batch_size
+    assert samples == pytest.approx(4 * 47**2, abs=train.epochs * train.batch_size)
+
+
 def test_a_common_class_is_seen_even_if_all_the_others_are_large():
     entries = [data.Entry("", (0, 0, 60, 60), label) for label in range(1, 5)]
     objects = data.Objects.of("", [*entries, *[data.Entry("", (0, 0, 12, 12), 0)] * 2], (512, 640))

@@ -12,7 +12,7 @@ from PIL import Image
 
 from tests.support import detectors, dinov2, panoptic, runs
 from tests.support.tensors import labelled_images, liven
-from zoo import data, evaluation, models
+from zoo import console, data, evaluation, models
 from zoo.config.sections.data import SegmentationData
 from zoo.errors import UserError
 from zoo.training.setup.building import freeze
@@ -101,6 +101,19 @@ def test_a_crop_of_cached_features_is_that_of_the_pixels(size, tmp_path):
     assert len(list((tmp_path / "cache").iterdir())) == 1
 
 
+def test_crops_need_crop_view_and_nothing_but_a_flip_after_it(tmp_path):
+    def resized(sample):
+        crop = data.transforms.crop_view(sample, (24, 24), stride=4, largest=(48, 48))
+        return data.transforms.fit_to(crop, (16, 16))
+
+    samples = data.training_samples([data.Record("a", tmp_path / "a.png")], 1, views=1)
+    with pytest.raises(UserError, match="can only be flipped"):
+        samples.map(resized)
+    cache = FeatureCache(sprout(), tmp_path, 1, needs_crops=True)
+    with pytest.raises(UserError, match=r"calls transforms\.crop_view"):
+        cache.attach(tf.data.Dataset.from_tensors({"image": IMAGES}))
+
+
 def test_scoring_through_the_cache_is_exact_and_runs_the_backbone_once(scenes, tmp_path):
     records = data.open_dataset(SegmentationData(dir=scenes)).val
     model = frozen(runs.Sprout(5, runs.Stump(), image_size=32))
@@ -178,6 +191,23 @@ def test_a_cached_run_resumes_exactly_and_equals_itself_on_replicas(scenes, tmp_
     mirrored, _ = runs.train(scenes, tmp_path / "mirrored", *steady, "--cpu_replicas=2")
     for ours, theirs in zip(mirrored.get_weights(), model.get_weights(), strict=True):
         np.testing.assert_allclose(ours, theirs, atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("gigabytes", "fits"), [(1, True), (1e-9, False)])
+def test_the_time_left_waits_for_the_cache_unless_it_is_full(
+    gigabytes, fits, scenes, tmp_path, monkeypatch, caplog
+):
+    monkeypatch.setenv("ZOO_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setattr(console, "_SECONDS_BETWEEN_LINES", -1)
+    flags = f"cache.gigabytes={gigabytes:.9f}", "--epochs=2", "train.steps_per_epoch=20"
+    with caplog.at_level(logging.INFO):
+        runs.train(scenes, tmp_path / "run", *CACHED, *flags)
+    steps = [line for line in caplog.messages if "  step " in line]
+    assert any("views cached so far" in line for line in steps) == fits
+    first_epoch = next(line for line in caplog.messages if "val_mean_iou" in line)
+    assert first_epoch.endswith("remaining") != fits
+    assert steps[-1].endswith("remaining") and (fits or steps[2].endswith("remaining"))
 
 
 def test_a_backbone_that_learns_is_refused(tmp_path):

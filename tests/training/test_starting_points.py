@@ -178,7 +178,7 @@ def test_crowded_images_and_a_missing_mask(choose, tmp_path):
     del last["segmentation"]
     config = choose(layouts.write_coco(tmp_path / "pets", document), [2, 0])
     assert (config.model.name, config.data.max_objects) == ("DenseDetector", 150)
-    assert "not every mask is usable" in config.initial.chosen_because[-1]
+    assert "cannot use all the masks" in config.initial.chosen_because[-1]
 
 
 def test_a_named_model_gets_queries_for_crowded_images(choose, tmp_path):

@@ -14,8 +14,10 @@ from zoo.config.resolving import Config, resolve_choice
 from zoo.config.tasks.base import AutoRequest
 from zoo.data import Dataset
 from zoo.data.sources.registered import is_registered
+from zoo.data.views import in_tiles
 from zoo.errors import UserError
 from zoo.runs.devices import Devices
+from zoo.tasks.task import tiling
 
 _log = logging.getLogger(__name__)
 
@@ -43,6 +45,15 @@ class Problem:
     def has_own_start(self) -> bool:
         """Whether the user has named a backbone, or weights to start from."""
         return bool(STARTS & self.given.keys())
+
+    @functools.cached_property
+    def samples(self) -> int:
+        """The number of training images, or of their tiles if the config has `data.tile_size`."""
+        return len(in_tiles(self.dataset, tiling(self.config.data)).train)
+
+    def with_tiles(self, size: tuple[int, int] | None) -> "Problem":
+        """Returns the problem with that `data.tile_size`."""
+        return dataclasses.replace(self, config=self.config.with_settings({"data.tile_size": size}))
 
     def preset(self, name: str, model: str) -> Settings:
         """Returns the dotted settings that a preset has for a model."""

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from zoo.config.dotted import Settings
-from zoo.data.views import in_tiles
 from zoo.models.backbones.vision_transformer import PATCH
 from zoo.ops.image.tiles import Tiling
 from zoo.training.auto.choice import Choice, Problem
@@ -32,9 +31,8 @@ def dense_detector(problem: Problem, name: str) -> Choice:
     settings: Settings = {"model.name": name, **_scale(problem, sizes, budget)}
 
     tile = settings.get("data.tile_size")
-    seen = np.array(tile or sizes.image)
+    problem, seen = problem.with_tiles(tile), np.array(tile or sizes.image)
     zoom = min(np.array(settings["data.image_size"]) / seen)
-    samples = len(in_tiles(problem.dataset, tile and Tiling(tile)).train)
     scale = "At {}x{}".format(*(rounded(side * zoom, PATCH) for side in seen))
     scale = "It cuts the images into tiles of {}x{}. ".format(*tile) + scale if tile else scale
     sized = f"{scale}, the smaller objects are about {zoom * sizes.small:.0f} pixels wide."
@@ -43,9 +41,7 @@ def dense_detector(problem: Problem, name: str) -> Choice:
         if not problem.has_own_start:
             settings |= {"model.backbone": "DINOv2Small", "optimizer.backbone_rate_scale": 0.02}
         min_steps, passes = (3000, 30) if problem.accelerated else (400, 6)
-        steps, why = schedule(
-            problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=passes, images=samples
-        )
+        steps, why = schedule(problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=passes)
         reason = f"It trains {name}, and fine-tunes the whole backbone."
         return Choice("finetune", settings | steps, [reason, sized, *why])
 
@@ -55,16 +51,16 @@ def dense_detector(problem: Problem, name: str) -> Choice:
     settings["cache.crop_size"] = crop, crop
     if all(problem.given.get(key, True) for key in ("augment.flip", "cache.crop_size")):
         settings["model.kwargs.flip"] = True
-    one_view = _gflop(zoom * seen, samples)
+    one_view = _gflop(zoom * seen, problem.samples)
     if (views := min(int(budget / one_view - _SCORED_SHARE), _MAX_VIEWS)) >= _MIN_VIEWS:
         settings |= {"cache.views": views, "augment.scales": (0.75, 1.3), "augment.color": 0.3}
     most = _MAX_STEPS * min(_SMALLEST_CROP / crop, 1) ** 2
-    min_steps = int(np.clip(_PASSES * samples / _BATCH_SIZE, _MIN_STEPS, most))
-    steps, why = schedule(
-        problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=10, images=samples
-    )
-    each = f"{views} augmented views of each image" if "cache.views" in settings else "each image"
-    reason = f"It trains {name} on a frozen DINOv2-small, which runs only once on {each}."
+    min_steps = int(np.clip(_PASSES * problem.samples / _BATCH_SIZE, _MIN_STEPS, most))
+    steps, why = schedule(problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=10)
+    views = (settings | problem.given).get("cache.views", 1)
+    each = "each image" if views == 1 else f"{views} augmented views of each image"
+    cached = f", which runs only once on {each}" if views else ""
+    reason = f"It trains {name} on a frozen DINOv2-small{cached}."
     return Choice("few_labels", settings | steps, [reason, sized, *why])
 
 

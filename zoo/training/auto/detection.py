@@ -197,14 +197,13 @@ def _open_masks(config: DetectionConfig, images: int) -> tuple[Dataset | None, l
         return None, []
     if np.median(filled) > 0.93:  # Tools write such masks for boxes.
         return None, ["The masks are nearly rectangles, so it learns boxes alone."]
-    if faults := [error for record in dataset.train for error in record.errors]:
-        return None, [f"It learns boxes alone, since not every mask is usable: {faults[0]}"]
     if 2 * len(dataset.train) < images:
         return None, ["Most images have no masks, so it learns boxes alone."]
     try:
         dataset = task.open_dataset(needing_masks) if is_scored else dataset
+        faults = [error for record in (*dataset.train, *dataset.val) for error in record.errors]
     except UserError as error:
-        return None, [f"It learns boxes alone, since it could not score masks: {error}"]
-    if faults := [error for record in dataset.val for error in record.errors]:
-        return None, [f"It learns boxes alone, since it could not score masks: {faults[0]}"]
+        faults = [str(error)]
+    if faults:
+        return None, [f"It learns boxes alone, since it cannot use all the masks: {faults[0]}"]
     return dataset, ["The objects have masks, so the model gets a mask head."]

@@ -9,6 +9,7 @@ from zoo.training.auto.schedule import schedule
 LARGER_DINOV2 = {"model.backbone": "DINOv2Base", "cache.views": None}
 _QUERIES = "model.kwargs.queries"
 _SPARE_QUERIES = 1.25
+_PASSES = 10  # A tile costs as much as an image, so tiles get fewer.
 
 
 def has_queries(problem: Problem, model: str) -> bool:
@@ -28,7 +29,8 @@ def query_model(problem: Problem, model: str, max_objects: int = 0) -> Choice:
         batch_size = preset["train.batch_size"]
         min_steps = preset["train.epochs"] * preset["train.steps_per_epoch"]
         reason = f"It trains {model} on DINOv2-small, most of which stays frozen to suit a CPU."
-    steps, why = schedule(problem, batch_size=batch_size, min_steps=min_steps, passes=10)
+    passes = max(_PASSES * len(problem.dataset.train) / problem.samples, 1)
+    steps, why = schedule(problem, batch_size=batch_size, min_steps=min_steps, passes=passes)
     reasons = [reason, *why]
     if (queries := math.ceil(_SPARE_QUERIES * max_objects)) > (preset | settings)[_QUERIES]:
         settings[_QUERIES] = queries

@@ -1,7 +1,5 @@
 """For semantic segmentation, `auto` trains EoMT in the last blocks of DINOv2."""
 
-from dataclasses import replace
-
 from zoo.config import SegmentationConfig
 from zoo.training.auto.choice import FINETUNE, Choice, Problem, choose
 from zoo.training.auto.queries import has_queries, query_model
@@ -34,6 +32,6 @@ def _with_any_tiles(problem: Problem, model: str) -> Choice:
         f"It cuts the images into tiles of {tile} pixels. Without them, the smaller regions would "
         f"be {shrunk * sizes.small:.0f} pixels wide."
     )
-    tiles = {"data.tile_size": (tile, tile)}
-    choice = query_model(replace(problem, config=problem.config.with_settings(tiles)), model)
-    return Choice(choice.preset, {**choice.settings, **tiles}, [*choice.reasons, reason])
+    choice = query_model(problem.with_tiles((tile, tile)), model)
+    settings = {**choice.settings, "data.tile_size": (tile, tile)}
+    return Choice(choice.preset, settings, [*choice.reasons, reason])

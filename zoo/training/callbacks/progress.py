@@ -39,9 +39,7 @@ class Progress(keras.callbacks.Callback):
     def on_train_batch_end(self, batch: int, logs: dict[str, Any]) -> None:
         status = f"{self._title}  loss {logs['loss']:.4f}"
         self._bar.update(self._task, description=status)
-        self._pace.advance(self.model.trainer.step)
-        if caching := self._caching():
-            self._pace.restart()
+        caching = self._advance()
         if batch + 1 == self.params["steps"]:
             self._hide_bar()  # Evaluation shows its own.
         elif self._bar.disable and self._pace.is_line_due():
@@ -57,19 +55,23 @@ class Progress(keras.callbacks.Callback):
             for name, value in sorted(logs.items(), key=lambda pair: pair[0] != "loss")
             if isinstance(value, float) and name not in details
         )
-        self._pace.advance(self.model.trainer.step)  # Scoring takes its time, too.
+        self._advance()  # Scoring takes its time, too.
         seconds = time.monotonic() - self._began
         self._run.on_chief(lambda: self._run.directory.write_epoch_time(epoch + 1, seconds))
         line = f"{self._title}  {'  '.join(figures)}  ({seconds:.0f} s)"
         _log.info("%s%s", line, "" if self.model.stop_training else self._pace.remaining())
 
-    def _caching(self) -> str:
-        """Returns a note if this step had to run the backbone, and most later ones will not."""
-        cache, before = self._run.feature_cache, self._cached
-        if cache is None or cache.is_full or self._run.draws_per_view < 2:
+    def _advance(self) -> str:
+        """Counts the time since the last call. If that filled the cache, returns a note instead."""
+        self._pace.advance(self.model.trainer.step)
+        cache = self._run.feature_cache
+        if cache is None or cache.written == self._cached:
             return ""
-        self._cached = len(cache.encodings)
-        return f"  {self._cached} views cached so far" if self._cached > before else ""
+        if cache.is_full or self._run.draws_per_view < 2:  # Later steps will be as slow.
+            return ""
+        self._cached = cache.written
+        self._pace.restart()
+        return f"  {self._cached} views cached so far"
 
     def _hide_bar(self) -> None:
         if not self._bar.disable:

@@ -40,6 +40,7 @@ class FeatureCache:
     Attributes:
         encodings: The backbone's seconds, and the bytes, of each training view that was missing.
         is_full: Whether it has stopped taking entries.
+        written: The number of entries that it has taken, for training and for scoring.
     """
 
     def __init__(
@@ -56,7 +57,7 @@ class FeatureCache:
         self._began = time.time()
         self._lock = threading.Lock()
         self.encodings: list[tuple[float, int]] = []
-        self.is_full = False
+        self.is_full, self.written = False, 0
         self._warned: set[str] = set()
         files.remove_unfinished(folder)
         self._size = self._unseen = 0
@@ -167,6 +168,7 @@ class FeatureCache:
         size = sum(each.nbytes for each in features.values()) + _HEADER_BYTES
         with self._lock:
             has_room = self._make_room(size)
+            self.written += has_room
         if not has_room:
             self._warn_once(
                 f"The feature cache has reached its {self._limit / 1e9:g} GB, so further views are "
