@@ -35,7 +35,8 @@ def model_and_inputs(name):
         return model, gans.inputs(model)
     if name in panoptic.WITH_EOMT:
         return panoptic.make_eager_to_find_things(panoptic.model(name, image_size=64)), [images]
-    if "RCNN" in name or name in ("RetinaNet", "soft-NMS", *detectors.QUERY_BASED):
+    others = "RetinaNet", "soft-NMS", *detectors.QUERY_BASED, *detectors.DENSE
+    if "RCNN" in name or name in others:
         # The images fill the canvas: anchors on padding would tie, and rounding would order them.
         model = detectors.detector(name.replace("soft-NMS", "RetinaNet"), image_size=(64, 96))
         sigma = 0.5 if name == "soft-NMS" else None

@@ -85,7 +85,8 @@ def test_muon_moves_a_kernel_along_its_gradients_singular_vectors_and_the_rest_a
 @pytest.mark.parametrize("name", detectors.DENSE)
 def test_it_learns_a_batch_by_heart(name):
     keras.utils.set_random_seed(0)
-    model, batch = detectors.detector(name, filters=32, dropout=0), detectors.images_with_objects()
+    model = detectors.detector(name, filters=32, dropout=0, flip=False)  # It sees no mirror image.
+    batch = detectors.images_with_objects()
     batch["instance_masks"] = np.tril(np.ones_like(batch["instance_masks"]))
     model.compile(ConvMuon(keras.optimizers.schedules.CosineDecay(0.01, 200)))
     model.fit(batch, epochs=200, verbose=0)

@@ -182,7 +182,7 @@ def test_a_cached_run_resumes_exactly_and_equals_itself_on_replicas(scenes, tmp_
     steady = *CACHED, "schedule.name=constant"
     model, _ = runs.train(scenes, tmp_path / "whole", *steady)
     entries = list(tmp_path.glob("cache/features/*"))
-    assert len(entries) == 2 * 16
+    assert len(entries) == 2 * 16 + 7  # The training views, and the validation images.
     runs.train(scenes, tmp_path / "parts", *steady, "--epochs=1")
     for path in entries[::2]:
         path.unlink()
