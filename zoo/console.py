@@ -123,7 +123,7 @@ class Pace:
 
     def restart(self) -> None:
         """Forgets the pace so far, which says nothing of the rest."""
-        self._first = self._latest
+        self._first = self._latest = (0, time.monotonic())
 
     def is_line_due(self) -> bool:
         if is_due := time.monotonic() - self._last_line > _SECONDS_BETWEEN_LINES:
