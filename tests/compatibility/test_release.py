@@ -164,9 +164,11 @@ class TestARunOfARelease:
             for each in (ours, theirs)
         ]
         assert relative_gap(*changes) < 1e-3
-        assert layouts.checkpoint_layout(run) == layouts.checkpoint_layout(made)
+        layout = layouts.checkpoint_layout(run)
+        layout["callbacks"].remove("Advice#1")  # No release had it, and it keeps no state.
+        assert layout == layouts.checkpoint_layout(made)
         if release == FIRST:
-            assert layouts.checkpoint_layout(run) == recorded("checkpoints", recipe)
+            assert layout == recorded("checkpoints", recipe)
 
 
 @pytest.mark.parametrize("recipe", [*map(of_recipe, RECIPES)])
