@@ -77,7 +77,7 @@ def log_threshold(predictor: Predictor, config: InferenceConfig) -> None:
         _log.info("Threshold: %g, as you asked.", used)
     elif stored:
         own = sum(threshold is not None for threshold in stored.per_class)
-        others = f"; {own} classes have their own" if own else ""
+        others = f"; {counted(own, 'class has its', 'classes have their')} own" if own else ""
         _log.info(
             "Threshold: %g, which gave the best F1%s. --threshold sets another.", used, others
         )
