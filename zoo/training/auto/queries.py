@@ -9,7 +9,7 @@ from zoo.training.auto.schedule import schedule
 LARGER_DINOV2 = {"model.backbone": "DINOv2Base", "cache.views": None}
 _QUERIES = "model.kwargs.queries"
 _SPARE_QUERIES = 1.25
-_PASSES = 10  # A tile costs as much as an image, so tiles get fewer.
+_PASSES = 10  # Over whole images. Tiles add no steps, unless each could not be seen once.
 
 
 def has_queries(problem: Problem, model: str) -> bool:

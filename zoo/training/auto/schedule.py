@@ -11,7 +11,7 @@ EPOCHS = 5
 def schedule(
     problem: Problem, *, batch_size: int, min_steps: int, passes: float
 ) -> tuple[Settings, list[str]]:
-    """Returns settings for `min_steps`, or for `passes` over the samples if more, and why."""
+    """Returns settings, and why, for `min_steps` or `passes` over the data, whichever is more."""
     given, samples = problem.given, max(min_steps * batch_size, passes * problem.samples)
     batch_size = int(given.get("train.batch_size", batch_size))
     epochs = int(given.get("train.epochs", EPOCHS))
