@@ -51,12 +51,12 @@ def training_batches(
 ) -> tf.data.Dataset:
     """Builds one worker's endless stream of images and labels, in batches for one replica."""
     size, settings = config.data.image_size, config.augment
+    reorient = transforms.reorienting(settings.flip, settings.vertical_flip, settings.rotation)
     rand_augment = transforms.rand_augment(settings.rand_augment, geometric=True)
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         sample = transforms.random_resized_crop(sample, size, settings.area, settings.aspect_ratio)
-        if settings.flip:
-            sample = transforms.random_flip(sample)
+        sample = reorient(sample)
         if settings.color:
             sample = transforms.color_jitter(sample, settings.color)
         if settings.rand_augment:

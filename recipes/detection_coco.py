@@ -15,6 +15,7 @@ command_line = CommandLine(DetectionConfig, presets=resources.files("zoo_recipes
 if __name__ == "__main__":
     command_line.start()  # Before the slow imports, so that a mistyped flag is told at once.
 
+from functools import partial
 from typing import Any
 
 import tensorflow as tf
@@ -52,29 +53,27 @@ def training_batches(
 ) -> tf.data.Dataset:
     """Builds one worker's endless stream of images and objects, in batches for one replica."""
     size, settings, records = config.data.image_size, config.augment, dataset.train
-    scale, crop_size = model.to_training_scale, config.cache.crop_size
-    fitting: dict[str, Any] = {"within": scale.fits_within, "short_side": scale.short_side}
-    recolor = transforms.recoloring(settings.color, settings.rand_augment)
+    scale, cached_crop = model.to_training_scale, config.cached_crop_size
     buckets = data.aspect_buckets(records, size, config.data.buckets, scale.scaled_size)
-    if crop_size:
-        zoom = settings.scales[1]
-        largest = zoomed_size(zoomed_size(size, zoom), 1, scale.stride)
-        records = data.shrunk(records, lambda own: zoomed_size(scale.scaled_size(own), zoom))
+    canvas = settings.crop_size or buckets[0].canvas
+    jitter: dict[str, Any] = {"size": size, "scales": settings.scales}
+    jitter |= {"within": scale.fits_within, "short_side": scale.short_side}
+    visible = transforms.MIN_VISIBLE if settings.mosaic or settings.crop_size else 0
+    crop = partial(transforms.scale_and_crop, **jitter, crop_size=canvas, min_visible=visible)
+    compose = transforms.composing(crop, data.partners(records), canvas, **settings.composition)
+    reorient = transforms.reorienting(settings.flip, settings.vertical_flip, settings.rotation)
+    recolor = transforms.recoloring(settings.color, settings.rand_augment)
+    objects = dataset.objects_per_image * settings.images_per_sample
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        if crop_size:  # The backbone sees a whole view once, and each step takes a new crop of it.
-            view = transforms.scale_jitter(
-                sample, size, settings.scales, multiple=scale.stride, **fitting
-            )
-            sample = transforms.crop_view(recolor(view), crop_size, scale.stride, largest)
+        if cached_crop:  # The backbone sees a whole view once, and each step takes a new crop.
+            view = recolor(transforms.scale_jitter(sample, **jitter, multiple=scale.stride))
+            largest = zoomed_size(zoomed_size(size, settings.largest_zoom), 1, scale.stride)
+            sample = transforms.crop_view(view, cached_crop, scale.stride, largest)
         else:
-            sample = transforms.scale_and_crop(
-                sample, size, settings.scales, crop_size=buckets[0].canvas, **fitting
-            )
-        if settings.flip:
-            sample = transforms.random_flip(sample)
-        sample = transforms.pad_objects(sample, dataset.objects_per_image)
-        return transforms.as_uint8(sample if crop_size else recolor(sample))
+            sample = compose(sample)
+        sample = transforms.pad_objects(reorient(sample), objects)
+        return transforms.as_uint8(sample if cached_crop else recolor(sample))
 
     batch_size = config.train.batch_size
     return (
@@ -86,6 +85,7 @@ def training_batches(
             context=context,
             views=config.cache.views,
             buckets=buckets,
+            steps=config.train.steps(len(records)),
         )
         .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
         .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)

@@ -50,12 +50,13 @@ def training_batches(
 ) -> tf.data.Dataset:
     """Builds one worker's endless stream of `[batch, discriminator steps, ...]` images."""
     size, settings = config.data.image_size, config.augment
+    flip = transforms.reorienting(settings.flip, settings.vertical_flip)
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         sample = transforms.fit_to(sample, [round(side * settings.zoom) for side in size])
         if settings.zoom > 1:
             sample = transforms.random_crop(sample, size)
-        return transforms.as_uint8(transforms.random_flip(sample) if settings.flip else sample)
+        return transforms.as_uint8(flip(sample))
 
     batch_size, discriminator_steps = config.train.batch_size, model.discriminator_steps
     per_step = batch_size * discriminator_steps

@@ -53,22 +53,33 @@ def training_batches(
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
     """Builds one worker's endless stream of frame pairs and targets, in batches for one replica."""
-    size, settings = config.data.image_size, config.augment
+    settings, records = config.augment, data.frame_pairs(dataset.train, model.other_frame)
+    size, void = config.data.image_size, dataset.ignore_label
+    canvas = settings.crop_size or size
+    compose = transforms.composing(
+        lambda sample: transforms.scale_and_crop(sample, size, settings.scales, void, canvas),
+        data.partners(records),
+        canvas,
+        ignore_label=void,
+        **settings.composition,
+    )
+    flips = settings.flip, settings.vertical_flip
+    reorient = transforms.reorienting(*flips, settings.rotation, void)
     recolor = transforms.recoloring(settings.color, settings.rand_augment)
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        sample = transforms.scale_and_crop(
-            sample, size, settings.scales, dataset.ignore_label, settings.crop_size
-        )
-        if settings.flip:
-            sample = transforms.random_flip(sample)
-        sample = transforms.as_uint8(recolor(sample))
+        sample = transforms.as_uint8(recolor(reorient(compose(sample))))
         return model.with_targets(sample)  # Last, since a crop moves an object's centre.
 
-    pairs, batch_size = data.frame_pairs(dataset.train, model.other_frame), config.train.batch_size
+    batch_size = config.train.batch_size
     return (
         data.training_samples(
-            pairs, batch_size, seed=config.seed, first_step=first_step, context=context
+            records,
+            batch_size,
+            seed=config.seed,
+            first_step=first_step,
+            context=context,
+            steps=config.train.steps(len(dataset.train)),
         )
         .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
         .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)

@@ -50,8 +50,8 @@ per_model:
   DenseDetector, DenseMaskDetector:
     model: {kwargs: null, backbone_kwargs: null, freeze: ["^backbone/"]}
     data: {image_size: 560}
-    augment: {scales: [1, 1]}
-    cache: {views: 1, crop_size: 280}
+    augment: {scales: [1, 1], crop_size: 280}
+    cache: {images: true, views: 1}
     train: {steps_per_epoch: 400, batch_size: 8}
     optimizer: {name: convmuon, learning_rate: 3e-3}
     schedule: {name: poly, power: 1, warmup_steps: 50}

@@ -43,7 +43,7 @@ def dense(size, side, count=100, *flags, **options):
 def test_no_amount_of_data_shrinks_the_objects_out_of_sight(size, side, is_tiled, count):
     config, seen = dense(size, side, min(count, 500) if is_tiled else count)
     assert seen >= 17 and bool(config.data.tile_size) == is_tiled
-    assert seen <= config.cache.crop_size[0] <= max(config.data.image_size) <= 672
+    assert seen <= config.augment.crop_size[0] <= max(config.data.image_size) <= 672
 
 
 def test_more_minutes_buy_a_larger_size_and_tiles_can_be_turned_off():
@@ -89,5 +89,5 @@ def test_spare_time_buys_views_and_mirrored_features_follow_the_augmentation():
     few, many = (dense((200, 200), 60, count)[0] for count in (100, 2000))
     assert (few.cache.views, many.cache.views) == (4, 1) and many.augment.scales == (1, 1)
     assert few.model.kwargs["flip"]
-    for setting in "augment.flip=false", "cache.crop_size=null":
+    for setting in "augment.flip=false", "augment.crop_size=null":
         assert "flip" not in dense((200, 200), 60, 100, f"--set={setting}")[0].model.kwargs

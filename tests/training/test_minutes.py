@@ -36,7 +36,7 @@ def test_the_steps_take_what_is_left():
 
 def test_little_time_shrinks_the_images_and_their_crops_unless_a_size_is_named():
     config = fitted("--minutes=5")
-    assert (config.data.image_size, config.cache.crop_size) == ((420, 420), (210, 210))
+    assert (config.data.image_size, config.augment.crop_size) == ((420, 420), (210, 210))
     assert config.train.epochs * config.train.steps_per_epoch >= 300
     assert fitted("--minutes=5", "--image_size=560").data.image_size == (560, 560)
 

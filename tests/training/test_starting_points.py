@@ -118,7 +118,7 @@ def test_unknown_objects_start_a_dense_detector_on_dinov2(choose, tmp_path):
         del each["segmentation"]
     config = choose(layouts.write_coco(tmp_path / "pets", document), [-1, -1])
     assert (config.model.name, config.model.backbone) == ("DenseDetector", "DINOv2Small")
-    assert config.initial.pretrained is None and config.cache.crop_size
+    assert config.initial.pretrained is None and config.augment.crop_size
 
 
 def test_classes_that_detr_cannot_tell_apart_go_to_the_dense_detector(choose, tmp_path):

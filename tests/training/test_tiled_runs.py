@@ -36,7 +36,7 @@ def test_a_detector_learns_from_crops_of_cached_tiles_and_resumes_exactly(scenes
         flags = ["--config=few_labels", "--model_name=DenseMaskDetector", f"--data_dir={scenes}"]
         flags += ["--backbone=Twig", "--backbone_weights=none", "--image_size=64", "--epochs=2"]
         flags += ["--steps_per_epoch=3", "--batch_size=4", "--set=schedule.name=constant"]
-        flags += ["--set=data.tile_size=40", "--set=cache.crop_size=32", "--set=cache.views=2"]
+        flags += ["--set=data.tile_size=40", "--set=augment.crop_size=32", "--set=cache.views=2"]
         flags += [
             "--set=augment.scales=[0.8, 1.3]",
             "--set=evaluation.max_images=2",

@@ -31,7 +31,6 @@ SETTINGS_BY_MODE = {
         "model.",
         "augment.",
         "cache.views",
-        "cache.crop_size",
         "seed",
         "train.batch_size",
     ),

@@ -4,7 +4,7 @@ from zoo.data import transforms
 from zoo.data.buckets import aspect_buckets
 from zoo.data.clips import frame_pairs
 from zoo.data.objects import Entry, Objects
-from zoo.data.pipelines import training_samples, validation_samples
+from zoo.data.pipelines import partners, training_samples, validation_samples
 from zoo.data.records import Dataset, Record
 from zoo.data.sources import open_dataset
 from zoo.data.sources.registered import register_dataset
@@ -18,6 +18,7 @@ __all__ = [
     "aspect_buckets",
     "frame_pairs",
     "open_dataset",
+    "partners",
     "register_dataset",
     "shrunk",
     "training_samples",

@@ -29,6 +29,7 @@ def training_samples(
     context: tf.distribute.InputContext | None = None,
     views: int | None = None,
     buckets: Sequence[Bucket] = (),
+    steps: int | None = None,
 ) -> tf.data.Dataset:
     """Returns an endless stream of samples, shuffled on each pass, each with its own "seed".
 
@@ -46,6 +47,7 @@ def training_samples(
             augmented views repeat. A "crop_seed" then differs each time, for `crop_view`.
         buckets: From `aspect_buckets`. With more than one, each global batch comes from a single
             bucket, and its samples get a "canvas", int32 `[2]`: the size to crop them to.
+        steps: The length of the run. Each sample then has its "progress", from 0 to 1.
     """
     context = context or tf.distribute.InputContext()
     share = batch_size // context.num_input_pipelines
@@ -56,6 +58,7 @@ def training_samples(
         "seed",
         *["crop_seed"] * bool(views),
         *["canvas"] * (len(buckets) > 1),
+        *["progress"] * bool(steps),
     ]
 
     def read(read_so_far: int) -> dict[str, np.ndarray]:
@@ -65,10 +68,30 @@ def training_samples(
         view = passes % views * len(records) + index if views else position
         sample = records[index].read() | {"seed": np.array([seed, view], np.int64)}
         sample["crop_seed"] = np.array([seed, -1 - position], np.int64)
+        sample["progress"] = np.array((first_step + step) / (steps or 1), np.float32)
         return sample | ({"canvas": np.array(buckets[group].canvas, np.int32)} if buckets else {})
 
     # `repeat` marks the stream as endless, which spares replicas a check for its end at each step.
     return tf.data.Dataset.counter().repeat().map(_reader(read, keys), tf.data.AUTOTUNE)
+
+
+def partners(records: Sequence[Record]) -> Callable[[Sample], Sample]:
+    """Makes a transform that replaces a sample by one of `records`, drawn from the sample's seed.
+
+    >>> records = [data.Record("a", photos[0])]
+    >>> sorted(data.partners(records)({"seed": np.array([0, 0])}))
+    ['image', 'seed']
+    """
+    read = _reader(lambda index: records[index].read(), records[0].keys)
+
+    @tf.autograph.experimental.do_not_convert
+    def partner(sample: Sample) -> Sample:
+        now, later = tf.unstack(tf.random.split(sample["seed"]))
+        return read(tf.random.stateless_uniform([], now, 0, len(records), tf.int64)) | {
+            "seed": later
+        }
+
+    return partner
 
 
 def validation_samples(records: Sequence[Record]) -> tf.data.Dataset:

@@ -104,7 +104,7 @@ def in_tiles(dataset: Dataset, tiling: Tiling | None) -> Dataset:
 def shrunk(records: Sequence[Record], scaled: Callable[[Size], Sequence[int]]) -> list[Record]:
     """Returns records whose images are shrunk once, and not at each step.
 
-    A step on cached features takes less time than decoding one photo from a phone.
+    A light model's step takes less time than decoding one photo from a phone.
 
     >>> (record,) = data.shrunk([data.Record("a", photos[0])], lambda size: (6, 8))
     >>> record.read()["image"].shape

@@ -65,6 +65,30 @@ class CenteredConv2D(keras.layers.Conv2D):
 
 
 @keras.saving.register_keras_serializable("zoo")
+class CenteredDepthwiseConv2D(keras.layers.DepthwiseConv2D):
+    """A depthwise convolution without a bias, which pads as `CenteredConv2D` does."""
+
+    def __init__(self, kernel_size: int | tuple[int, int], **kwargs: Any) -> None:
+        super().__init__(kernel_size, **{"padding": "same", "use_bias": False, **kwargs})
+        is_square = len(set(self.kernel_size)) == len(set(self.strides)) == 1
+        form = self.padding, self.data_format, self.dilation_rate, self.depth_multiplier
+        is_plain = form == ("same", "channels_last", (1, 1), 1) and not self.use_bias
+        if not (is_square and self.kernel_size[0] % 2 and is_plain):
+            raise ValueError(
+                "CenteredDepthwiseConv2D takes an odd, square kernel and a stride. Use "
+                "keras.layers.DepthwiseConv2D for anything else."
+            )
+
+    def call(self, inputs: Tensor) -> Tensor:
+        """Maps `[B, H, W, C]` to `[B, H / stride, W / stride, C]`."""
+        kernel = ops.convert_to_tensor(self.kernel)
+        if self.strides == (1, 1):
+            return self.activation(ops.depthwise_conv(inputs, kernel, 1, "same"))
+        padded = _pad(inputs, self.kernel_size[0] // 2, 0.0)
+        return self.activation(ops.depthwise_conv(padded, kernel, self.strides, "valid"))
+
+
+@keras.saving.register_keras_serializable("zoo")
 class CenteredMaxPool(keras.layers.Layer):
     """Halves a map with 3x3 windows, padding both sides alike."""
 
@@ -132,6 +156,24 @@ def conv_norm(
     """
     features = conv(features, filters, kernel_size, name=f"{name}_conv", stride=stride, rate=rate)
     features = normalize(features, norm, f"{name}_norm", start_at_zero=start_at_zero)
+    return _activated(features, activation, name)
+
+
+def depthwise_norm(
+    features: keras.KerasTensor,
+    kernel_size: int,
+    *,
+    name: str,
+    stride: int = 1,
+    norm: str = "batch",
+    activation: str | None = "relu",
+) -> keras.KerasTensor:
+    """Does what `conv_norm` does, with a depthwise conv: `[B, H, W, C]` keeps its channels."""
+    features = CenteredDepthwiseConv2D(kernel_size, strides=stride, name=f"{name}_conv")(features)
+    return _activated(normalize(features, norm, f"{name}_norm"), activation, name)
+
+
+def _activated(features: keras.KerasTensor, activation: str | None, name: str) -> keras.KerasTensor:
     if activation is None:
         return features
     return keras.layers.Activation(activation, name=f"{name}_activation")(features)

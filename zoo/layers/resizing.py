@@ -114,6 +114,10 @@ class ToTrainingScale(keras.layers.Layer):
             size = size_at_scale(size_of(images), self.image_size, zoom, self.stride)
         return self._resized(images, size)
 
+    def scaled_size(self, size: Size) -> Size:
+        """Returns the (height, width) that an image of `size` is resized to, before rounding."""
+        return size if self.image_size is None else size_at_scale(size, self.image_size)
+
     def _resized(self, images: Tensor, size: Size) -> Tensor:
         """Resizes to float32. TensorFlow's kernel reads uint8, which spares a float copy."""
         if self.like_pillow:
@@ -171,7 +175,6 @@ class ToTrainingCanvas(ToTrainingScale):
         self.short_side = short_side
 
     def scaled_size(self, size: Size) -> Size:
-        """Returns the (height, width) that an image of `size` is resized to."""
         if self.image_size is None:
             return size
         return size_within(size, self.image_size, short_side=self.short_side)

@@ -19,6 +19,7 @@ from zoo.models.backbones.kerascv import (
     MobileNetV3Large,
     MobileNetV3Small,
 )
+from zoo.models.backbones.mobilenet import MobileNetV3Large100, MobileNetV4ConvSmall
 from zoo.models.backbones.resnet import (
     ResNet18,
     ResNet34,
@@ -103,7 +104,9 @@ __all__ = [
     "MaskDETR",
     "MaskRCNN",
     "MobileNetV3Large",
+    "MobileNetV3Large100",
     "MobileNetV3Small",
+    "MobileNetV4ConvSmall",
     "Model",
     "MotionDeepLab",
     "PanopticDeepLab",

@@ -61,13 +61,13 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
         if getattr(model, "stretch", False):
             raise UserError("The recipe trains on images of their own shape. Leave stretch out.")
         scale = model.to_training_scale
-        if (crop_size := config.cache.crop_size) and not scale.fits_within:
+        if (crop_size := config.augment.crop_size) and not scale.fits_within:
             raise UserError(
-                f"{type(model).__name__} learns from whole images. Leave cache.crop_size out."
+                f"{type(model).__name__} learns from whole images. Leave augment.crop_size out."
             )
         if any(side % scale.stride for side in crop_size or ()):
             raise UserError(
-                f"Make cache.crop_size a multiple of the model's stride, {scale.stride}."
+                f"Make augment.crop_size a multiple of the model's stride, {scale.stride}."
             )
 
     def settings_of(self, model_config: Mapping[str, Any]) -> dict[str, Any]:

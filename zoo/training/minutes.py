@@ -16,7 +16,7 @@ from zoo.training.auto.scale import rounded
 from zoo.training.auto.schedule import EPOCHS
 from zoo.training.rehearsal import Timing
 
-_SIZES = "data.image_size", "cache.crop_size", "augment.crop_size"
+_SIZES = "data.image_size", "augment.crop_size"
 _CHOSEN = (
     *("train.epochs", "train.steps_per_epoch", "evaluation.every_epochs"),
     *("schedule.warmup_steps", "schedule.boundaries", *_SIZES),

@@ -1,6 +1,7 @@
 """One process's part in a training run: its devices, its directory and where it resumes."""
 
 import contextlib
+import dataclasses
 import functools
 import logging
 import time
@@ -21,6 +22,7 @@ from zoo.data.views import in_tiles
 from zoo.engine.loop.runner import check_xla
 from zoo.errors import UserError
 from zoo.models.registry import find
+from zoo.ops.image.resizing import zoomed_size
 from zoo.runs import failures
 from zoo.runs.checkpoints import Checkpoint, Position
 from zoo.runs.devices import Devices
@@ -147,8 +149,7 @@ class Run(Generic[Config]):
     @property
     def steps_per_epoch(self) -> int:
         """As set, or else one pass over the data."""
-        settings = self.config.train
-        return settings.steps_per_epoch or max(len(self._in_tiles.train) // settings.batch_size, 1)
+        return self.config.train.epoch_length(len(self._in_tiles.train))
 
     @property
     def draws_per_view(self) -> float:
@@ -191,9 +192,14 @@ class Run(Generic[Config]):
         """Shares the recipe's batches out over the replicas, from the step that the run is at.
 
         It first draws a sheet of them. With `data.tile_size`, the recipe gets a record for each
-        tile. With `cache.views`, the batches get the backbone's features.
+        tile, and with `cache.images` records that are decoded only once. With `cache.views`, the
+        batches get the backbone's features.
         """
         config, dataset = self.config, self._in_tiles
+        if isinstance(config, BackboneRecipeConfig) and config.cache.images:
+            scaled, zoom = model.to_training_scale.scaled_size, config.augment.largest_zoom
+            kept = data.shrunk(dataset.train, lambda size: zoomed_size(scaled(size), zoom))
+            dataset = dataclasses.replace(dataset, train=kept)
         batches = functools.partial(make_batches, dataset, model, config)
         from_the_start = functools.cache(lambda: batches(0, tf.distribute.InputContext()))
         checked = None if self.rehearsal else model
@@ -302,7 +308,7 @@ class Run(Generic[Config]):
                 "This run draws no more samples than it has views, so none is read twice. Raise "
                 "--epochs, or lower cache.views."
             )
-        is_cropped = bool(getattr(config.cache, "crop_size", None))
+        is_cropped = bool(getattr(config, "cached_crop_size", None))
         return FeatureCache(model, folder, config.cache.gigabytes, needs_crops=is_cropped)
 
     def _check_devices(self) -> None:

@@ -14,6 +14,7 @@ from zoo.config.sections.types import (
     Pattern,
     Positive,
     PositiveCount,
+    PositiveFraction,
     Section,
     Size,
 )
@@ -28,19 +29,47 @@ def _file_pattern(value: Path) -> Path:
 
 class ImageAugment(Section):
     flip: bool = True
+    vertical_flip: bool = False
+    rotation: Annotated[float, Field(ge=0, le=180)] = 0.0
     color: Fraction = 0.0
     rand_augment: Fraction = 0.0
+
+    @property
+    def largest_zoom(self) -> float:
+        """The most that augmentation enlarges an image by, over its size in inference."""
+        return 1.0
 
 
 class AugmentConfig(ImageAugment):
     scales: tuple[Positive, Positive] = (0.5, 2.0)
-
-
-class PanopticAugment(AugmentConfig):
     crop_size: Size | None = None
+    mosaic: Fraction = 0.0
+    mosaic_until: PositiveFraction = 0.85
+    copy_paste: Fraction = 0.0
+
+    @property
+    def composition(self) -> dict[str, float]:
+        """The arguments of `transforms.composing`."""
+        return self.model_dump(include={"mosaic", "mosaic_until", "copy_paste"})
+
+    @property
+    def largest_zoom(self) -> float:
+        return self.scales[1]
+
+    @property
+    def images_per_sample(self) -> int:
+        """The most images whose objects one training sample may show."""
+        return (4 if self.mosaic else 1) + bool(self.copy_paste)
+
+    @model_validator(mode="after")
+    def _has_a_mosaic_to_end(self) -> Self:
+        if not self.mosaic and self.mosaic_until != 0.85:
+            raise ValueError("mosaic_until needs mosaic")
+        return self
 
 
 class CacheConfig(Section):
+    images: bool = False
     views: PositiveCount | None = None
     gigabytes: Positive = 20
 
@@ -64,6 +93,14 @@ class TrainConfig(Section):
     steps_per_call: PositiveCount = 1
     early_stopping_patience: PositiveCount | None = None
     callbacks: list[CallbackConfig] = []
+
+    def epoch_length(self, samples: int) -> int:
+        """Returns `steps_per_epoch`, or else the steps of one pass over so many samples."""
+        return self.steps_per_epoch or max(samples // self.batch_size, 1)
+
+    def steps(self, samples: int) -> int:
+        """Returns the steps of all epochs."""
+        return self.epochs * self.epoch_length(samples)
 
 
 class OptimizerConfig(Section):

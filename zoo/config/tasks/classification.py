@@ -33,6 +33,10 @@ class ClassificationAugment(ImageAugment):
     mixup: NonNegativeFloat = 0.0
     cutmix: NonNegativeFloat = 0.0
 
+    @property
+    def largest_zoom(self) -> float:
+        return self.area[0] ** -0.5
+
 
 class ClassificationLoss(Section):
     label_smoothing: Fraction = 0.0

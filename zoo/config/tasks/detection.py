@@ -7,23 +7,13 @@ from pydantic import model_validator
 from zoo.config.sections.data import DetectionData, Tiles
 from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.runtime import ExportConfig
-from zoo.config.sections.training import AugmentConfig, CacheConfig
-from zoo.config.sections.types import Fraction, LossWeights, Positive, PositiveCount, Section, Size
+from zoo.config.sections.training import AugmentConfig
+from zoo.config.sections.types import Fraction, LossWeights, Positive, PositiveCount, Section
 from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig
 
 
 class DetectionLoss(Section):
     weights: LossWeights = {}
-
-
-class DetectionCache(CacheConfig):
-    crop_size: Size | None = None
-
-    @model_validator(mode="after")
-    def _has_views_to_crop(self) -> Self:
-        if self.crop_size and self.views is None:
-            raise ValueError("crop_size needs views. Set both to null to train without the cache")
-        return self
 
 
 class DetectionInference(Section):
@@ -71,10 +61,20 @@ class DetectionConfig(DetectionInferenceConfig, BackboneRecipeConfig):
     model: BackboneModelConfig
     augment: AugmentConfig = AugmentConfig()
     loss: DetectionLoss = DetectionLoss()
-    cache: DetectionCache = DetectionCache()
+
+    @property
+    def cached_crop_size(self) -> tuple[int, int] | None:
+        """`augment.crop_size` if there is a cache, whose views are then whole images."""
+        return self.augment.crop_size if self.cache.views else None
 
     @model_validator(mode="after")
-    def _has_shapes_to_group(self) -> Self:
-        if self.data.buckets > 1 and self.cache.crop_size:
-            raise ValueError("crops have one shape, so leave data.buckets or cache.crop_size out")
+    def _can_crop(self) -> Self:
+        if self.data.buckets > 1 and self.augment.crop_size:
+            raise ValueError("crops have one shape, so leave data.buckets or augment.crop_size out")
+        for key in ("mosaic", "copy_paste", "rotation") if self.cached_crop_size else ():
+            if getattr(self.augment, key):
+                raise ValueError(
+                    f"cached features can only be cropped and flipped. For augment.{key}, add "
+                    "--set cache.views=null, which is much slower"
+                )
         return self

@@ -42,6 +42,7 @@ class GanLoss(Section):
 class GanAugment(Section):
     zoom: Annotated[float, Field(ge=1)] = 1.0
     flip: bool = False
+    vertical_flip: bool = False
     discriminator: Literal["diffaugment", "adaptive"] | None = None
 
 

@@ -6,7 +6,7 @@ from pydantic import model_validator
 
 from zoo.config.sections.data import PanopticData
 from zoo.config.sections.model import BackboneModelConfig
-from zoo.config.sections.training import PanopticAugment
+from zoo.config.sections.training import AugmentConfig
 from zoo.config.sections.types import (
     Count,
     Fraction,
@@ -50,5 +50,5 @@ class PanopticConfig(PanopticInferenceConfig, BackboneRecipeConfig):
     own_models: ClassVar = {"EoMT": "PanopticEoMT"}
 
     model: BackboneModelConfig
-    augment: PanopticAugment = PanopticAugment()
+    augment: AugmentConfig = AugmentConfig()
     loss: PanopticLoss = PanopticLoss()

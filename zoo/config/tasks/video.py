@@ -31,5 +31,11 @@ class VideoConfig(VideoInferenceConfig, PanopticConfig):
     @model_validator(mode="after")
     def _is_uncached(self) -> Self:
         if self.cache != CacheConfig():
-            raise ValueError("the feature cache is for single images; leave cache out")
+            raise ValueError("the caches are for single images; leave cache out")
+        return self
+
+    @model_validator(mode="after")
+    def _pastes_nothing(self) -> Self:
+        if self.augment.copy_paste:
+            raise ValueError("copy-paste is for single images; leave augment.copy_paste out")
         return self

@@ -197,6 +197,15 @@ class Crop(AxisAligned):
         return self._with_static_size(padded)
 
 
+class Pad(Crop):
+    """Adds a margin of (top, left) pixels to an image of `old_size`."""
+
+    crops = False
+
+    def __init__(self, old_size: tf.Tensor, margin: tf.Tensor) -> None:
+        super().__init__(old_size, old_size + margin, -margin)
+
+
 def resample(
     images: tf.Tensor, inverses: tf.Tensor, size: Size, interpolation: str, fill: float = 0
 ) -> tf.Tensor:

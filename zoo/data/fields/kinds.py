@@ -12,7 +12,7 @@ Sample = dict[str, tf.Tensor]
 
 
 class Kind(abc.ABC):
-    """Says how all fields of one kind are stored and moved.
+    """Says how all fields of one kind are stored, moved and joined.
 
     Attributes:
         dtype: The field's dtype as it is read.
@@ -31,6 +31,17 @@ class Kind(abc.ABC):
     def move(self, value: tf.Tensor, affine: Affine, sample: Sample) -> tf.Tensor:
         """Returns the field as it is after `affine`. `sample` has all fields as they were."""
 
+    def join(self, first: tf.Tensor, second: tf.Tensor, axis: int) -> tf.Tensor:
+        """Returns the field of two images that lie side by side along `axis` of `[H, W]`.
+
+        This and `paste` suit a field that has a value at each pixel, `[H, W, ...]`.
+        """
+        return tf.concat([first, second], axis)
+
+    def paste(self, below: tf.Tensor, above: tf.Tensor, is_above: tf.Tensor) -> tf.Tensor:
+        """Returns the field of an image that shows another where `is_above`, boolean `[H, W]`."""
+        return tf.where(is_above[(..., *[None] * (below.shape.rank - 2))], above, below)
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
@@ -44,6 +55,12 @@ class PerSample(Kind):
 
     def move(self, value: tf.Tensor, affine: Affine, sample: Sample) -> tf.Tensor:
         return value
+
+    def join(self, first: tf.Tensor, second: tf.Tensor, axis: int) -> tf.Tensor:
+        return second
+
+    def paste(self, below: tf.Tensor, above: tf.Tensor, is_above: tf.Tensor) -> tf.Tensor:
+        return above
 
 
 @dataclasses.dataclass(frozen=True)
@@ -67,6 +84,13 @@ class PerObject(Kind):
 
     def move(self, value: tf.Tensor, affine: Affine, sample: Sample) -> tf.Tensor:
         return value
+
+    def join(self, first: tf.Tensor, second: tf.Tensor, axis: int) -> tf.Tensor:
+        """Lists the objects of both images. Those of `second` have been moved to their place."""
+        return tf.concat([first, second], 0)
+
+    def paste(self, below: tf.Tensor, above: tf.Tensor, is_above: tf.Tensor) -> tf.Tensor:
+        return tf.concat([below, above], 0)
 
     def survivors(self, value: tf.Tensor, affine: Affine) -> tf.Tensor | None:
         """Returns bool `[N]`, False for the objects that `affine` crops away, or None to keep all.

@@ -73,6 +73,34 @@ class ObjectMasks(PerObject):
         return tf.ensure_shape(moved[..., 0], value.shape)
 
 
+def painted_masks(masks: tf.Tensor, boxes: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    """Returns boolean `[H, W]`: the pixels of any of the masks `[N, M, M]` in `[N, 4]` boxes."""
+    to_cells = _pixels_to_cells(boxes, masks.shape[-1])
+    return tf.reduce_any(resample(masks[..., None], to_cells, size, "BILINEAR")[..., 0] > 0.5, 0)
+
+
+def cells_of_boxes(is_set: tf.Tensor, boxes: tf.Tensor, side: int) -> tf.Tensor:
+    """Reads boolean `[H, W]` at the cells of the masks that span `[N, 4]` boxes, to `[N, M, M]`."""
+    steps = (tf.range(side, dtype=tf.float32) + 0.5) / side
+    centres = boxes[:, :2, None] + box_ops.sides(boxes)[..., None] * steps
+    last = tf.reverse(tf.shape(is_set), [0])[:, None] - 1
+    x, y = tf.unstack(tf.clip_by_value(tf.cast(centres, tf.int32), 0, last), 2, axis=1)
+    places = y[:, :, None] * tf.shape(is_set)[1] + x[:, None]
+    return tf.cast(tf.gather(tf.reshape(is_set, [-1]), places), tf.float32)
+
+
+def tightened(masks: tf.Tensor, boxes: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    """Shrinks `[N, 4]` boxes to what their masks `[N, M, M]` fill. It returns masks and boxes."""
+    side, is_filled = masks.shape[-1], masks > 0.5
+    lines = tf.cast(tf.stack([tf.reduce_any(is_filled, axis) for axis in (1, 2)], 1), tf.int32)
+    before, after = (
+        tf.cast(tf.argmax(each, -1), tf.float32) / side * box_ops.sides(boxes)
+        for each in (lines, lines[..., ::-1])
+    )
+    tight = boxes + tf.concat([before, -after], axis=-1)
+    return reframe(masks, boxes, tight, side), tight
+
+
 def _pixels_to_cells(boxes: tf.Tensor, side: int) -> tf.Tensor:
     """Returns the `[N, 3, 3]` matrices that map each of `[N, 4]` boxes onto its mask's cells."""
     left, top, right, bottom = tf.unstack(boxes, 4, axis=-1)

@@ -33,6 +33,23 @@ class DenseMap(Kind):
         return affine.move_map(value, self.fill)
 
 
+@dataclasses.dataclass(frozen=True)
+class InstanceMap(DenseMap):
+    """An object's number for each pixel, int32 `[H, W]`, or 0.
+
+    Of two images that become one, the first gets the odd numbers and the second the even ones.
+    That needs no look at the pixels, so an object keeps one number in both frames of a pair.
+    """
+
+    dtype: tf.DType = tf.int32
+
+    def join(self, first: tf.Tensor, second: tf.Tensor, axis: int) -> tf.Tensor:
+        return super().join(tf.nn.relu(2 * first - 1), 2 * second, axis)
+
+    def paste(self, below: tf.Tensor, above: tf.Tensor, is_above: tf.Tensor) -> tf.Tensor:
+        return super().paste(tf.nn.relu(2 * below - 1), 2 * above, is_above)
+
+
 class ClassMap(Kind):
     """A class id for each pixel, int32 `[H, W]`. Pixels from outside get the ignore label."""
 

@@ -11,13 +11,17 @@ from zoo.data.fields.objects import Boxes, ObjectMasks, Points
 from zoo.data.fields.pixels import ClassMap, DenseMap, Depth, Image
 from zoo.data.fields.schema import register_field
 from zoo.data.transforms.color import as_uint8, color_jitter, rand_augment, recoloring
+from zoo.data.transforms.composition import composing, join, paste_objects
 from zoo.data.transforms.geometry import (
+    MIN_VISIBLE,
     crop_view,
     fit_to,
     pad_objects,
     random_crop,
     random_flip,
     random_resized_crop,
+    random_rotation,
+    reorienting,
     scale_and_crop,
     scale_jitter,
 )
@@ -25,6 +29,7 @@ from zoo.data.transforms.labels import mixing, one_hot
 from zoo.data.transforms.warping import warp
 
 __all__ = [
+    "MIN_VISIBLE",
     "Affine",
     "Boxes",
     "ClassMap",
@@ -38,17 +43,22 @@ __all__ = [
     "Points",
     "as_uint8",
     "color_jitter",
+    "composing",
     "crop_view",
     "fit_to",
+    "join",
     "mixing",
     "one_hot",
     "pad_objects",
+    "paste_objects",
     "rand_augment",
     "random_crop",
     "random_flip",
     "random_resized_crop",
+    "random_rotation",
     "recoloring",
     "register_field",
+    "reorienting",
     "scale_and_crop",
     "scale_jitter",
     "warp",

@@ -1,11 +1,11 @@
-"""Flips, crops and resizes samples. Each transform draws an affine map, and calls `warp`."""
+"""Flips, rotates, crops and resizes samples. Each draws an affine map, and calls `warp`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from zoo.data.fields.affine import Crop, Flip, Resize
+from zoo.data.fields.affine import Affine, Crop, Flip, Resize
 from zoo.data.fields.kinds import PerObject, Sample
 from zoo.data.fields.pixels import Image
 from zoo.data.fields.schema import fields_of_kind, kind_of
@@ -21,7 +21,7 @@ from zoo.ops.image.resizing import (
 )
 
 MIN_VISIBLE = 1 / 3
-"""In a tile or a crop of a view, an object with less of a side than this is left unlabelled."""
+"""In a tile, a mosaic or a small crop, an object with less of a side than this is dropped."""
 
 # Nothing here branches on a tensor in Python, and AutoGraph would only slow the tracing down.
 _without_autograph = tf.autograph.experimental.do_not_convert
@@ -61,10 +61,15 @@ def scale_and_crop(
     *,
     within: bool = False,
     short_side: int | None = None,
+    min_visible: float = 0.0,
 ) -> Sample:
-    """Does `scale_jitter` and then `random_crop`, and resizes only the pixels that are kept."""
+    """Does `scale_jitter` and then `random_crop`, and resizes only the pixels that are kept.
+
+    Args:
+        min_visible: Drops an object if the crop leaves less than this share of a side.
+    """
     zoom, scaled_size, sample = _draw_zoom(sample, size, scales, within, short_side)
-    return _random_crop(sample, crop_size or size, ignore_label, scaled_size, zoom)
+    return _random_crop(sample, crop_size or size, ignore_label, scaled_size, zoom, min_visible)
 
 
 @_without_autograph
@@ -144,14 +149,43 @@ def random_resized_crop(
 
 
 @_without_autograph
-def random_flip(sample: Sample) -> Sample:
-    """Mirrors a sample left to right, half of the time."""
+def random_flip(sample: Sample, *, vertical: bool = False) -> Sample:
+    """Mirrors a sample left to right, or top to bottom if `vertical`, half of the time."""
     (fraction,), sample = draw(sample, 1)
     # Both branches must return the same dtypes.
     sample |= {name: tf.cast(sample[name], tf.float32) for name in fields_of_kind(sample, Image)}
-    return tf.cond(
-        fraction < 0.5, lambda: warp(sample, Flip(_image_size(sample), axis=1)), lambda: sample
-    )
+    flip = Flip(_image_size(sample), axis=0 if vertical else 1)
+    return tf.cond(fraction < 0.5, lambda: warp(sample, flip), lambda: sample)
+
+
+@_without_autograph
+def random_rotation(sample: Sample, degrees: float, ignore_label: int = 255) -> Sample:
+    """Turns a sample about its centre by up to `degrees` either way, and keeps its size.
+
+    An upright box must grow to hold its turned corners, so large angles make boxes loose.
+    """
+    (fraction,), sample = draw(sample, 1)
+    angle = math.radians(degrees) * (2 * fraction - 1)
+    turn = tf.stack([[tf.cos(angle), -tf.sin(angle)], [tf.sin(angle), tf.cos(angle)]])
+    centre = tf.cast(_image_size(sample)[::-1, None], tf.float32) / 2
+    known = sample["image"].shape[:2]
+    size = _image_size(sample) if None in tuple(known) else tuple(known)
+    rotation = Affine(tf.concat([turn, centre - turn @ centre], axis=1), size, ignore_label)
+    rotation.zoom, rotation.min_visible = None, MIN_VISIBLE
+    return warp(sample, rotation)
+
+
+def reorienting(
+    flip: bool, vertical_flip: bool, degrees: float = 0.0, ignore_label: int = 255
+) -> Callable[[Sample], Sample]:
+    """Makes a transform of those of the two `random_flip`s and `random_rotation` that are on."""
+
+    def transform(sample: Sample) -> Sample:
+        sample = random_flip(sample) if flip else sample
+        sample = random_flip(sample, vertical=True) if vertical_flip else sample
+        return random_rotation(sample, degrees, ignore_label) if degrees else sample
+
+    return transform
 
 
 @_without_autograph
@@ -193,6 +227,7 @@ def _random_crop(
     ignore_label: int,
     scaled_size: tf.Tensor | None = None,
     zoom: tf.Tensor | None = None,
+    min_visible: float = 0.0,
 ) -> Sample:
     fractions, sample = draw_array(sample, 2)
     old_size, size = _image_size(sample), sample.pop("canvas", size)
@@ -200,5 +235,13 @@ def _random_crop(
     shift = tf.cast(fractions * tf.cast(tf.abs(slack) + 1, tf.float32), tf.int32)
     shift = tf.minimum(shift, tf.abs(slack))  # Rounding can reach the open end of the range.
     start = tf.sign(slack) * shift
-    crop = Crop(old_size, size, start, ignore_label, scaled_size=scaled_size, zoom=zoom)
+    crop = Crop(
+        old_size,
+        size,
+        start,
+        ignore_label,
+        scaled_size=scaled_size,
+        zoom=zoom,
+        min_visible=min_visible,
+    )
     return warp(sample, crop)

@@ -23,7 +23,7 @@ class ConvMuon(keras.optimizers.AdamW):
     def update_step(
         self, gradient: Tensor, variable: keras.Variable, learning_rate: Tensor
     ) -> None:
-        if len(variable.shape) != 4:
+        if len(variable.shape) != 4 or variable.shape[-1] == 1:  # Depthwise kernels mix nothing.
             adam_update(self, gradient, variable, learning_rate)
             return
         momentum, _ = keras_hooks.adam_moments(self, variable)

@@ -1,4 +1,4 @@
-"""Loads timm's ResNet weights into Keras layers, without PyTorch."""
+"""Loads timm's ResNets and MobileNets into Keras layers, without PyTorch."""
 
 import re
 from pathlib import Path
@@ -17,6 +17,33 @@ _PARAMETERS = {
     "moving_mean": "running_mean",
     "moving_variance": "running_var",
 }
+# What timm calls our layers, in each kind of block that a MobileNet has.
+_MOBILENET_ENDS = {
+    "stem_conv": "conv_stem",
+    "stem_norm": "bn1",
+    "head_conv": "conv_head",
+    "head_norm": "norm_head",
+}
+_UNIVERSAL = {"conv": "conv", "norm": "bn1"} | {
+    f"{ours}_{layer}": f"{theirs}.{module}"
+    for ours, theirs in zip(
+        ("start", "expand", "middle", "project"),
+        ("dw_start", "pw_exp", "dw_mid", "pw_proj"),
+        strict=True,
+    )
+    for layer, module in (("conv", "conv"), ("norm", "bn"))
+}
+_INVERTED = {
+    "expand_conv": "conv_pw",
+    "expand_norm": "bn1",
+    "depthwise_conv": "conv_dw",
+    "depthwise_norm": "bn2",
+    "squeeze": "se.conv_reduce",
+    "excite": "se.conv_expand",
+    "project_conv": "conv_pwl",
+    "project_norm": "bn3",
+}
+_SEPARABLE = _INVERTED | {"depthwise_norm": "bn1", "project_conv": "conv_pw", "project_norm": "bn2"}
 
 
 def load_timm_weights(
@@ -38,11 +65,19 @@ def load_timm_weights(
         has_other_classes = f"{top}.bias" in tensors and tensors[f"{top}.bias"].shape != bias.shape
         if has_other_classes or prefix:
             del variables[f"{top}.weight"], variables[f"{top}.bias"]
-    mismatch = (
-        f"{path} is not for this {type(backbone).__name__}: {{}}. "
-        "Use the file of the same timm model."
-    )
-    assign_tensors(variables, tensors, mismatch, unused=rf"{NORM_STATISTICS}|^{top}\.")
+    assign_tensors(variables, tensors, _mismatch(backbone, path), rf"{NORM_STATISTICS}|^{top}\.")
+
+
+def load_mobilenet_weights(backbone: keras.Model, path: Path, stages: int) -> None:
+    """Fills every weight of a MobileNet that has so many `stages` up to P5, or fails."""
+    names = {layer.name for layer in backbone.layers}
+    variables = {
+        f"{_mobilenet_module(layer.name, names)}.{_PARAMETERS[weight.name]}": weight
+        for layer in backbone.layers
+        for weight in layer.weights
+    }
+    unused = rf"{NORM_STATISTICS}|^(blocks\.{stages}|conv_head|norm_head|classifier)\."
+    assign_tensors(variables, read_tensors(path), _mismatch(backbone, path), unused)
 
 
 def timm_variables(
@@ -55,6 +90,20 @@ def timm_variables(
         for layer in backbone.layers
         for weight in layer.weights
     }
+
+
+def _mismatch(backbone: keras.Model, path: Path) -> str:
+    model = type(backbone).__name__
+    return f"{path} is not for this {model}: {{}}. Use the file of the same timm model."
+
+
+def _mobilenet_module(layer_name: str, all_names: set[str]) -> str:
+    if not (match := re.fullmatch(r"(stage(\d)_block(\d))_(\w+)", layer_name)):
+        return _MOBILENET_ENDS[layer_name]
+    modules = _UNIVERSAL
+    if f"{match[1]}_depthwise_conv" in all_names:
+        modules = _INVERTED if f"{match[1]}_expand_conv" in all_names else _SEPARABLE
+    return f"blocks.{match[2]}.{match[3]}.{modules[match[4]]}"
 
 
 def _parse(layer_name: str) -> tuple[int, int, str, str]:

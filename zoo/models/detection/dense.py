@@ -50,7 +50,7 @@ class DenseDetector(Detector):
         filters: The width of the neck, an even number. P3 has half as many.
         dropout: Drops whole channels between the backbone and the neck.
         flip: Also detects in the mirrored features, and merges the boxes. The backbone still runs
-            once. The neck must have been trained on such features, as with `cache.crop_size`.
+            once. The neck must have been trained on such features, as on cached crops.
     """
 
     default_loss_weights: ClassVar = {"class": 0.5, "giou": 4.0}
@@ -76,9 +76,8 @@ class DenseDetector(Detector):
         arguments = {"filters": filters, "dropout": dropout, "flip": flip}
         super().__init__(num_classes, backbone, pyramid, arguments, **shared)
         self.flip = flip
-        if isinstance(backbone, ViT):  # Attention would spend much of its time on padding.
-            scale = self.to_training_scale
-            self.to_training_scale = ToFittedSize(scale.image_size, scale.stride, scale.short_side)
+        scale = self.to_training_scale  # Padding a camera's frame to a square would add a third.
+        self.to_training_scale = ToFittedSize(scale.image_size, scale.stride, scale.short_side)
         channels = {level: maps.shape[-1] for level, maps in pyramid.output.items()}
         self.head = dense_head(channels, self._branches())
         if not self.predicts_instance_masks:  # A built model takes no further layers.

@@ -48,8 +48,9 @@ def dense_detector(problem: Problem, name: str) -> Choice:
     # A crop must hold the large objects whole, or their extent would never be learnt.
     crop = np.clip(1.25 * zoom * sizes.large, _SMALLEST_CROP, _LARGEST_CROP)
     crop = rounded(min(crop, zoom * max(seen)), PATCH)
-    settings["cache.crop_size"] = crop, crop
-    if all(problem.given.get(key, True) for key in ("augment.flip", "cache.crop_size")):
+    settings["augment.crop_size"] = crop, crop
+    for_flipped_features = "augment.flip", "augment.crop_size", "cache.views"
+    if all(problem.given.get(key, True) for key in for_flipped_features):
         settings["model.kwargs.flip"] = True
     one_view = _gflop(zoom * seen, problem.samples)
     if (views := min(int(budget / one_view - _SCORED_SHARE), _MAX_VIEWS)) >= _MIN_VIEWS:

@@ -72,9 +72,9 @@ class FeatureCache:
         outputs = self._outputs(tf.TensorSpec([1, *spec.shape[1:]], spec.dtype))
         keys = ["view", "view_window"] if "view" in batches.element_spec else ["image"]
         if self._needs_crops and "view" not in keys:
-            raise UserError("cache.crop_size needs a recipe that calls transforms.crop_view.")
+            raise UserError("Cached crops need a recipe that calls transforms.crop_view.")
         if "view" in keys and any(each.shape.rank != 4 for each in outputs.values()):
-            raise UserError("This model's features cannot be cropped. Set cache.crop_size to null.")
+            raise UserError("This model's features cannot be cropped. Leave augment.crop_size out.")
 
         def of_sample(image: np.ndarray, window: np.ndarray | None = None) -> Arrays:
             if window is None:

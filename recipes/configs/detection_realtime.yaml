@@ -1,0 +1,35 @@
+# A dense detector on MobileNetV4, for a camera on one CPU core. The command fits the image size and
+# the steps to the data.
+extends: null
+model:
+  name: DenseDetector
+  kwargs: {filters: 96, dropout: 0}
+  backbone: MobileNetV4ConvSmall
+  backbone_kwargs: {include_head: false}
+  backbone_weights: imagenet
+  freeze: ["^backbone/(stem|stage0)"] # These cost a quarter of a step, and need not change.
+data:
+  image_size: 320
+augment:
+  crop_size: 256
+  scales: [0.6, 1.4]
+  mosaic: 1
+  color: 0.3
+cache:
+  images: true
+train:
+  epochs: 5
+  steps_per_epoch: 400
+  batch_size: 8
+optimizer:
+  name: convmuon
+  learning_rate: 3e-3
+  backbone_rate_scale: 0.3
+  weight_decay: 0.05
+  global_clipnorm: 10
+schedule:
+  name: poly
+  power: 1
+  warmup_steps: 50
+inference:
+  score_threshold: 0.001 # Its scores are low where it is unsure of a box.
