@@ -21,6 +21,7 @@ import tensorflow as tf
 
 from zoo import data, losses, models, tasks, training
 from zoo.data import transforms
+from zoo.models.registry import find
 from zoo.training import callbacks, modes
 
 __all__ = ["command_line", "train"]
@@ -30,7 +31,8 @@ def build_model(
     config: SegmentationConfig, dataset: data.Dataset, weights: str | None
 ) -> models.Segmenter:
     """Builds the backbone from `weights`, and the model on top of it."""
-    backbone = training.create_backbone(config.model, weights=weights)
+    stride = getattr(find(config.model.name), "output_stride", None)
+    backbone = training.create_backbone(config.model, weights=weights, output_stride=stride)
     return training.create_model(
         config.model,
         num_classes=dataset.num_classes,

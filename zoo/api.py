@@ -33,7 +33,7 @@ def train(
     4
 
     Args:
-        config: "auto", a preset's name or a YAML file.
+        config: "auto", "realtime", another preset's name or a YAML file.
         settings: What `--set` would take, such as `{"optimizer.ema": 0.99}`.
         trust_code: Lets the file `config` import its `model.imports`.
         keywords: The flags, as `model_name="MaskRCNN"`, `epochs=5` or `model_dir="runs/mine"`.

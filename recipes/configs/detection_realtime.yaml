@@ -1,5 +1,5 @@
-# A dense detector on MobileNetV4, for a camera on one CPU core. The command fits the image size and
-# the steps to the data.
+# A dense detector on MobileNetV4, for a camera on one CPU core.
+# Named in --config, it has its image size, its crops and its steps fitted to the data.
 extends: null
 model:
   name: DenseDetector
@@ -11,7 +11,6 @@ model:
 data:
   image_size: 320
 augment:
-  crop_size: 256
   scales: [0.6, 1.4]
   mosaic: 1
   color: 0.3

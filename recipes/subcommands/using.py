@@ -1,4 +1,4 @@
-"""`zoo predict`, `zoo eval` and `zoo export`: a recipe's modes, for a model of any task."""
+"""`zoo predict`, `eval`, `export` and `benchmark`: a recipe's modes, for a model of any task."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -8,9 +8,10 @@ from zoo.config import command_line, flags
 from zoo.errors import UserError
 
 SUMMARIES = {
-    "predict": "Write a model's predictions for an image, a video or a folder.",
+    "predict": "Write a model's predictions for an image, a video, a folder or a camera.",
     "eval": "Score a model on labelled images.",
     "export": "Write a model as a SavedModel, or for ONNX or LiteRT.",
+    "benchmark": "Time and score a model in each format and precision, on this machine.",
 }
 MODEL_FLAGS = [
     flags.Flag("model", "model", "A pretrained name (see `zoo models`), a run or a .keras file."),
@@ -18,7 +19,7 @@ MODEL_FLAGS = [
 ]
 _ONE_DEVICE = "num_gpus", "gpu_devices", "mixed_precision"
 _FLAGS = {
-    "predict": flags.shared("input", "threshold", "label_format", *_ONE_DEVICE),
+    "predict": flags.shared("input", "line", "threshold", "label_format", *_ONE_DEVICE),
     "eval": flags.shared(
         *("data_dir", "images", "labels", "dataset", "class_names", "threshold"),
         "strategy",
@@ -26,7 +27,8 @@ _FLAGS = {
         "cpu_replicas",
         *_ONE_DEVICE,
     ),
-    "export": flags.shared("export_format", "input", "threshold"),
+    "export": flags.shared("export_format", "input", "data_dir", "threshold"),
+    "benchmark": flags.shared("input", "data_dir"),
 }
 
 

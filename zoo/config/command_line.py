@@ -74,13 +74,13 @@ def asks_for_help(argv: Sequence[str]) -> bool:
 def check_paths(config: InferenceConfig) -> None:
     """Refuses a command whose input or data is missing."""
     if config.mode == "predict" and config.input is None and config.predicts_from_input:
-        raise UserError("Predicting needs --input: an image, a video or a folder.")
-    reads_data = config.mode not in ("predict", "export")
+        raise UserError("Predicting needs --input: an image, a video, a folder or a camera.")
+    reads_data = config.mode not in ("predict", "export", "benchmark")
     if reads_data and not config.data.has_source:
         raise UserError("Scoring this model needs --data_dir, a folder of labelled images.")
     needed = {"--data_dir": config.data.dir if reads_data else None, "--input": config.input}
     for flag, path in needed.items():
-        if path is not None and not (remote.url_of(path) or path.exists()):
+        if isinstance(path, Path) and not (remote.url_of(path) or path.exists()):
             raise UserError(f"{path} does not exist. Check {flag}.")
 
 

@@ -24,6 +24,10 @@ _INFERENCE = (
 )
 _PREDICTING = (*_GPUS, "devices.mixed_precision", "devices.dtype", *_INFERENCE)
 _SCORING = (*_PREDICTING, "devices.strategy", "devices.tpu", "devices.cpu_replicas", "data.")
+_EXPORTING = (
+    *(*_GPUS, *_INFERENCE, "checkpoint", "input", "output_dir", "prediction."),
+    *("data.", "evaluation.max_images"),  # To calibrate and to score on.
+)
 SETTINGS_BY_MODE = {
     "check_data": (
         *_GPUS,
@@ -61,16 +65,8 @@ SETTINGS_BY_MODE = {
         "output_dir",
         "prediction.",
     ),
-    "export": (
-        *_GPUS,
-        *_INFERENCE,
-        "checkpoint",
-        "export",
-        "threshold",
-        "input",
-        "output_dir",
-        "prediction.",
-    ),
+    "export": (*_EXPORTING, "export", "threshold"),
+    "benchmark": (*_EXPORTING, "export.input_size", "benchmark."),
 }
 """The beginnings of the dotted settings that each mode reads, apart from training."""
 _FIXED_BY_THE_RUN = {"model.name", "model.backbone", "data.reverse"}

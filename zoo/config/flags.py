@@ -12,6 +12,7 @@ from absl import flags
 
 from zoo.config import yaml_files
 from zoo.config.dotted import Settings, flatten, merge_all, nest
+from zoo.config.streams import without_secrets
 from zoo.errors import UserError, suggestion
 
 
@@ -70,8 +71,8 @@ _GROUPS = {
         Flag(
             "mode",
             "mode",
-            "train_and_eval (the default), train, eval, continuous_eval, predict, export or "
-            "check_data.",
+            "train_and_eval (the default), train, eval, continuous_eval, predict, export, "
+            "benchmark or check_data.",
         ),
         Flag(
             "checkpoint",
@@ -110,12 +111,19 @@ _GROUPS = {
         Flag(
             "input",
             "input",
-            "An image, a video or a folder to predict, or to calibrate an export on.",
+            "An image, a video or a folder to predict, or to calibrate an export on. For predict, "
+            "also a camera's number or an rtsp:// address.",
+        ),
+        Flag(
+            "line",
+            "prediction.line",
+            "For predict: counts the tracked boxes that cross x1,y1,x2,y2, in pixels.",
+            _commas,
         ),
         Flag(
             "output_dir",
             "output_dir",
-            "For eval, predict and export. By default in the run, or else in runs/.",
+            "For eval, predict, export and benchmark. By default in the run, or else in runs/.",
         ),
         Flag(
             "threshold",
@@ -132,7 +140,7 @@ _GROUPS = {
 }
 _FLAGS = [flag for group in _GROUPS.values() for flag in group]
 _SETTINGS_HELP = {
-    "--config": "auto, a preset's name or a YAML file. --config_file is the same.",
+    "--config": "auto, realtime, another preset's name or a YAML file. --config_file is the same.",
     "--set": "Any setting, as section.key=value. Repeatable.",
 }
 
@@ -204,7 +212,9 @@ def parse_arguments(
     if positional is not None:
         positional += leftovers
     elif leftovers:
-        raise UserError(f"Unexpected argument {leftovers[0]!r}. Flags look like --name=value.")
+        raise UserError(
+            f"Unexpected argument {without_secrets(leftovers[0])!r}. Flags look like --name=value."
+        )
 
     given = [flag for flag in known if values[flag.name].present]
     settings = {flag.setting: flag.parse(values[flag.name].value) for flag in given}

@@ -29,7 +29,7 @@ STARTS = {"model.backbone", "model.backbone_weights", "initial.checkpoint", "ini
 
 def preset_for_model(schema: type[RecipeConfig], path: Path, model: str) -> Settings:
     """Returns the dotted settings that the preset in `path` has for that model."""
-    preset = read_settings(path, schema.recipe)
+    preset = _read_preset(path, schema.recipe)
     return flatten(with_per_model(schema, preset, schema.model_class_name(model)))
 
 
@@ -58,7 +58,7 @@ def base_settings(
     if choice is None:  # The file stands in a preset's place, as a copy of one does.
         preset, from_file, named = copy.deepcopy(from_file), {}, flatten(merge_all(layers))
     else:
-        preset = read_settings(presets[choice], recipe)
+        preset = _read_preset(presets[choice], recipe)
     record = PRETRAINED.get(str(named.get("initial.pretrained")))
     of_record = {**record.other_tasks, str(record.task): record.model} if record else {}
     usual = of_record.get(recipe, flatten(preset).get("model.name"))
@@ -73,6 +73,14 @@ def base_settings(
         preset.get("model", {}).pop("kwargs", None)
     _drop_other_kinds(preset, start | named)
     return merge(preset, merge(nest(start), from_file))
+
+
+def _read_preset(path: Path, recipe: str) -> Settings:
+    """Reads a preset, over the one beside it that it `extends`."""
+    preset = read_settings(path, recipe)
+    if base := preset.get("extends"):
+        return merge(_read_preset(path.with_name(f"{recipe}_{base}.yaml"), recipe), preset)
+    return preset
 
 
 def _drop_other_kinds(preset: Settings, named: Settings) -> None:

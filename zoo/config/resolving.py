@@ -27,10 +27,11 @@ _log = logging.getLogger(__name__)
 
 Config = TypeVar("Config", bound=RecipeConfig)
 
-_MODES_ON_A_RUN = ("eval", "continuous_eval", "predict", "export")
+_REALTIME = ("realtime", "realtime_large")
+_MODES_ON_A_RUN = ("eval", "continuous_eval", "predict", "export", "benchmark")
 _NOT_READ_IN_TRAINING = (
     *("input", "output_dir", "export_format", "evaluation.class_map"),
-    *("threshold", "label_format"),
+    *("threshold", "label_format", "benchmark."),
 )
 
 
@@ -47,7 +48,7 @@ def resolve(
     """
     named = arguments.given
     arguments = replace(arguments, flags=(chosen or {}) | arguments.flags)
-    if arguments.config == "auto" and "auto" not in presets:
+    if chosen is None and _is_fitted_to_data(arguments.config, presets):
         return _resolve_auto(schema, presets, arguments)
     from_file = read_config_flag(schema.recipe, presets, arguments)
     if is_run_config(from_file):
@@ -81,13 +82,19 @@ def resolve(
     return config.awaiting_minutes(named) if named.get("train.minutes") else config
 
 
+def _is_fitted_to_data(name: str | None, presets: Mapping[str, Path]) -> bool:
+    return name in _REALTIME if name in presets else name == "auto"
+
+
 def _resolve_auto(
     schema: type[Config], presets: Mapping[str, Path], arguments: Arguments
 ) -> Config:
     """Resumes with the stored choice, or else checks the arguments and leaves the choice open."""
     given = arguments.given
     data = given if "data.dir" in given else {"data.dataset": "demo"} | given
-    model_dir = given.get("output.model_dir") or default_folder(schema.recipe, "auto", data)
+    model_dir = given.get("output.model_dir") or default_folder(
+        schema.recipe, arguments.config, data
+    )
     arguments = replace(arguments, flags=arguments.flags | {"output.model_dir": model_dir})
     run = remote.pull(str(model_dir))
     anew = functools.partial(_awaiting_auto, schema, presets, arguments)
@@ -100,15 +107,16 @@ def _resolve_auto(
 def _awaiting_auto(
     schema: type[Config], presets: Mapping[str, Path], arguments: Arguments
 ) -> Config:
-    given = arguments.given
-    if "initial.checkpoint" in given and "model.name" not in given:
+    given, is_auto = arguments.given, arguments.config == "auto"
+    if is_auto and "initial.checkpoint" in given and "model.name" not in given:
         raise UserError(
             "--config=auto would choose another model than --initial_checkpoint holds. Give that "
             "run's config.yaml as --config, with another --model_dir."
         )
     # A class map is valid only once there is a checkpoint.
     sets = [(key, each) for key, each in arguments.sets if not key.startswith("initial.class_map")]
-    config = resolve(schema, presets, replace(arguments, config="finetune", sets=sets))
+    preset = "finetune" if is_auto else arguments.config
+    config = resolve(schema, presets, replace(arguments, config=preset, sets=sets), chosen={})
     return config.awaiting_auto(AutoRequest(presets, arguments))
 
 

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import pydantic
 
 from zoo.config.flags import label
+from zoo.config.streams import without_secrets
 from zoo.errors import UserError, suggestion
 
 Config = TypeVar("Config", bound=pydantic.BaseModel)
@@ -30,7 +31,8 @@ def _describe(schema: type[Config], detail: Any) -> str:
         cause = f"expected a section with the keys {', '.join(_keys(schema, place))}"
     elif isinstance(detail["input"], dict):
         return f"In the {setting} settings: {cause}." if setting else f"{cause}."
-    return f"{label(setting)} cannot be {detail['input']!r}: {cause[0].lower()}{cause[1:]}."
+    value = without_secrets(given) if isinstance(given := detail["input"], str) else given
+    return f"{label(setting)} cannot be {value!r}: {cause[0].lower()}{cause[1:]}."
 
 
 def _keys(section: Any, place: list[str]) -> list[str]:

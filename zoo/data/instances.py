@@ -40,7 +40,7 @@ def to_instances(detections: Mapping[str, np.ndarray], size: tuple[int, int]) ->
             int(detections["classes"][index]),
             float(detections["scores"][index]) if "scores" in detections else None,
             None if masks is None else rle.paste(masks[index], box, size),
-            int(detections["ids"][index]) if "ids" in detections else None,
+            int(detections["ids"][index]) or None if "ids" in detections else None,
         )
         for index, box in enumerate(detections["boxes"][: detections.get("count")])
     ]

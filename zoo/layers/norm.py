@@ -42,7 +42,7 @@ class BatchNormalization(keras.layers.BatchNormalization):
         rank = len(inputs.shape)
         is_plain = self.axis in (-1, rank - 1) and self.scale and self.center and not self.renorm
         learns = training and self.trainable
-        if mask is not None or not (is_plain and (learns or fuses_frozen_norm(inputs))):
+        if mask is not None or not (is_plain and (learns or fuses_frozen_norm(inputs, training))):
             return super().call(inputs, training=training, mask=mask)
 
         weights = self.gamma.value, self.beta.value

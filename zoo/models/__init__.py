@@ -62,6 +62,7 @@ from zoo.models.sam.model import SAM
 from zoo.models.segmentation.deeplab import DeepLabV3, DeepLabV3Plus
 from zoo.models.segmentation.light import LightSegmenter
 from zoo.models.segmentation.segmenter import Segmenter
+from zoo.models.segmentation.unet import LiteUNet
 
 __all__ = [
     "DCGAN",
@@ -101,6 +102,7 @@ __all__ = [
     "InstanceEoMT",
     "KerasBackbone",
     "LightSegmenter",
+    "LiteUNet",
     "MaskDETR",
     "MaskRCNN",
     "MobileNetV3Large",

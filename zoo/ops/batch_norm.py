@@ -12,7 +12,7 @@ from keras import ops
 
 from zoo.ops import accelerators, replicas
 from zoo.ops.backend import Tensor, tf
-from zoo.ops.kernels import use_fused_kernels
+from zoo.ops.kernels import use_fused_kernels, use_portable_kernels
 from zoo.ops.precision import at_least_float32, dtype_of
 
 _PIVOT_STEP = 64
@@ -34,12 +34,15 @@ def batch_norm(
     return _passes(_normalized, features, mean, scale, beta), mean, variance
 
 
-def fuses_frozen_norm(features: Tensor) -> bool:
+def fuses_frozen_norm(features: Tensor, training: bool | None) -> bool:
     """Returns whether `frozen_batch_norm` is worth using on features `[B, H, W, C]`.
 
-    On a CPU it is not: Keras' own ops take about 1% of a detector's step there.
+    In inference, TensorFlow and the converters fold that op into the conv before it. In training on
+    a CPU, Keras' own ops take only about 1% of a detector's step.
     """
-    return accelerators.on_gpu() and _has_kernel(features)
+    if use_portable_kernels():
+        return len(features.shape) == 4 and dtype_of(features) == "float32"
+    return _has_kernel(features) and (accelerators.on_gpu() or not training)
 
 
 def frozen_batch_norm(

@@ -14,6 +14,8 @@ _MEANINGS = {
     "precision": "The share of the predictions that are right.",
     "recall": "The share of the true objects or labels that are found.",
     "f1": "The harmonic mean of precision and recall, which is high only if both are.",
+    "count_error": "By how many objects an image's counts are off on average, added up over the "
+    "classes; lower is better.",
     "threshold": "The score that a prediction must pass, unless its class has its own threshold.",
     "best_f1": "The F1 that the model would reach with thresholds chosen on these images.",
     "best_f1_threshold": "The threshold that would give the best F1 on these images.",

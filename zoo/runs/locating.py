@@ -47,7 +47,9 @@ def _resolve(
     from_file = read_config_flag(getattr(schema, "recipe", None), (), arguments)
     given, name = flatten(merge_all([from_file, *arguments.layers])), str(stored.get("checkpoint"))
     is_unfiltered = given["mode"] == "export" and given.get("export.apply_thresholds") is False
-    if (given["mode"] == "eval" or is_unfiltered) and (pretrained := PRETRAINED.get(name)):
+    if (given["mode"] in ("eval", "benchmark") or is_unfiltered) and (
+        pretrained := PRETRAINED.get(name)
+    ):
         stored = merge(stored, nest(pretrained.scoring))
     if given["mode"] == "eval" and "output" not in stored:  # It has no run to keep its scores in.
         folder = default_folder("eval", short_name(name), given)

@@ -81,6 +81,16 @@ def scorer_for(
     return Scorer(evaluator, records, devices.strategy), fingerprint
 
 
+def validation_data(task: Task, model: keras.Model, config: InferenceConfig) -> Dataset:
+    """Opens and checks a validation split that has the model's own classes."""
+    if (dataset := _in_the_models_classes(task, model, config)) is None:
+        raise UserError(
+            f"{config.data.dir or config.data.dataset} has other classes than the model."
+        )
+    require_usable(dataset, config.data, report_path=None)
+    return dataset
+
+
 def _check(dataset: Dataset, config: InferenceConfig) -> str:
     """Checks the validation split, also against the run's training images. Returns its hash."""
     require_usable(dataset, config.data, report_path=None)

@@ -9,6 +9,7 @@ from typing import Any
 from zoo import files, serving
 from zoo.config import InferenceConfig, flags
 from zoo.config.command_line import check_paths
+from zoo.config.streams import Stream
 from zoo.config.tasks.base import BEST_F1, Threshold
 from zoo.config.tasks.gan import GanPrediction
 from zoo.config.validation import validate
@@ -24,6 +25,7 @@ from zoo.serving.export.exporter import FORMATS
 from zoo.serving.inputs import AnyImage, FolderResults, as_input, as_path, images_in, is_one_image
 from zoo.serving.results.base import Input, Result
 from zoo.serving.video import video_files
+from zoo.serving.video.live import LiveReader
 from zoo.tasks import Task
 
 AnyPath = str | os.PathLike[str]
@@ -79,11 +81,14 @@ class TrainedModel:
         pairs = zip(self.class_names, stored.per_class, strict=False)
         return {name: threshold for name, threshold in pairs if threshold is not None}
 
-    def predict(self, images: AnyImage | Iterable[AnyImage], *args: Any, **options: Any) -> Any:
+    def predict(
+        self, images: AnyImage | Iterable[AnyImage] | int, *args: Any, **options: Any
+    ) -> Any:
         """Returns a `Result` for an image, and a list of them for a list.
 
-        A folder gives a sequence and a video an iterator, both lazy. In a video, a detector's
-        objects have "ids". A model that tracks takes any several images for one clip.
+        A folder gives a sequence and a video an iterator, both lazy. So does a camera's number or
+        an rtsp:// address, whose frames are dropped when you fall behind. In a video or a stream, a
+        detector's objects have "ids". A model that tracks takes any several images for one clip.
 
         Args:
             images: Paths, PIL images, or uint8 arrays `[H, W]` or `[H, W, 3 or 4]` in RGB order.
@@ -94,18 +99,22 @@ class TrainedModel:
         """
         if not self.takes_images:
             raise UserError("This model samples from noise, and takes no images. Call `sample`.")
-        predictor, path = self._current().with_options(*args, **options), as_path(images)
+        predictor = self._current().with_options(*args, **options)
 
         def results(inputs: Iterable[Input], is_clip: bool = False) -> Iterator[Result]:
             pairs = predictor.predict_stream(inputs, is_clip=is_clip)
             return (predictor.result(*pair) for pair in pairs)
 
         def of_images(several: Any) -> Iterator[Result]:
-            is_stream = not isinstance(several, Sized)  # A camera's frames must not pile up.
-            inputs = (as_input(image, predictor.decoding) for image in several)
+            is_stream = not isinstance(
+                several, Sized
+            )  # A camera's frames must not wait or pile up.
+            inputs = (as_input(e, predictor.decoding)._replace(is_live=is_stream) for e in several)
             return (result.without_pixels(even_if_lost=is_stream) for result in results(inputs))
 
-        if path and path.is_dir():
+        if stream := Stream.of(images):
+            return results(LiveReader(stream), is_clip=True)
+        if (path := as_path(images)) and path.is_dir():
             paths = images_in(path)
             return of_images(paths) if predictor.is_stateful else FolderResults(paths, of_images)
         if path and video_files.is_video(path):
@@ -126,13 +135,13 @@ class TrainedModel:
 
     def save_predictions(
         self,
-        source: AnyPath | None,
+        source: AnyPath | int | None,
         output_dir: AnyPath | None = None,
         *,
         threshold: Threshold = None,
         label_format: str | None = None,
     ) -> Path:
-        """Does what `zoo predict` does with an image, a video or a folder. Returns the folder."""
+        """Does what `zoo predict` does with its `--input`. Returns the folder."""
         config = self._command(
             "predict",
             input=source,

@@ -1,6 +1,7 @@
 """Prediction on files, and export."""
 
 from zoo.ops.image.tiles import Tiling
+from zoo.serving.counting import TrackCounter
 from zoo.serving.export.exporter import export_model
 from zoo.serving.jobs.clips import predict_clips
 from zoo.serving.jobs.folders import predict_files
@@ -23,6 +24,7 @@ __all__ = [
     "SamplingPredictor",
     "SegmentationPredictor",
     "Tiling",
+    "TrackCounter",
     "TranslationPredictor",
     "VideoPredictor",
     "export_model",

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from zoo import limits
+from zoo.config.streams import without_secrets
 from zoo.data.clips import in_natural_order
 from zoo.data.readers.images.decoder import (
     HeldPicture,
@@ -67,7 +68,9 @@ def as_path(source: object) -> Path | None:
     if not isinstance(source, str | os.PathLike):
         return None
     if "://" in str(source):
-        raise UserError(f"{source} is an address. Download the file, and give its path.")
+        raise UserError(
+            f"{without_secrets(str(source))} is an address. Download the file, and give its path."
+        )
     if not (source and os.path.exists(path := Path(source).expanduser())):  # noqa: PTH110, as it never raises.
         raise UserError(f"{os.fspath(source)!r} does not exist. Check the path.")
     return path

@@ -108,6 +108,7 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
             export.batch_size,
             tiling(config.prediction) or tiling(config.data),
             export.apply_thresholds,
+            config.prediction.line,
         )
 
     def calibrate(self, model: models.Detector, scores: Scores | None) -> None:

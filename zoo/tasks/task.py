@@ -13,6 +13,7 @@ from zoo.config import InferenceConfig, RecipeConfig
 from zoo.config.dotted import Settings
 from zoo.config.flags import label
 from zoo.config.sections.data import Tiles
+from zoo.config.streams import Stream
 from zoo.config.tasks.base import PREDICTION_SETTINGS
 from zoo.data import Dataset, Record
 from zoo.data.readers.images.decoder import Picture
@@ -27,6 +28,7 @@ from zoo.models.adapters import Relabelled
 from zoo.ops.image.tiles import Tiling
 from zoo.registry import Registry
 from zoo.reporting.drawing.samples import Sample, subsampled
+from zoo.serving.jobs.streams import predict_live
 
 _log = logging.getLogger(__name__)
 
@@ -97,7 +99,7 @@ class Task(Generic[Config, Model]):
             )
 
     def check_mode(self, mode: str) -> None:
-        """Refuses "predict", "eval" or "export" if that command cannot run the task's models."""
+        """Refuses a command, such as "predict" or "export", that cannot run the task's models."""
 
     def settings_of(self, model_config: Mapping[str, Any]) -> Settings:
         """Returns the dotted settings that describe a model with that `get_config()`."""
@@ -164,6 +166,8 @@ class Task(Generic[Config, Model]):
         """
         if not predictor.takes_images:
             return predictor.write_samples(output_dir)
+        if isinstance(source, Stream):
+            return predict_live(predictor, source, output_dir, labels)
         job = serving.predict_clips if predictor.is_stateful else serving.predict_files
         return job(predictor, source, output_dir, labels, settings)
 

@@ -4,7 +4,15 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
-from zoo.config.sections.types import ClassMap, Count, Positive, PositiveCount, Section, SmallSize
+from zoo.config.sections.types import (
+    ClassMap,
+    Count,
+    Fraction,
+    Positive,
+    PositiveCount,
+    Section,
+    SmallSize,
+)
 
 GrapplerOption = Literal[
     "arithmetic_optimization", "auto_mixed_precision", "constant_folding", "debug_stripper",
@@ -18,6 +26,11 @@ class ExportConfig(Section):
     precision: Literal["float32", "float16", "int8"] = "float32"
     input_size: SmallSize | None = None
     for_cpu: bool = False
+    max_score_drop: Fraction = 0.02
+
+
+class BenchmarkConfig(Section):
+    threads: PositiveCount = 1
 
 
 class EvaluationConfig(Section):

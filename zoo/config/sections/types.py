@@ -8,6 +8,7 @@ import pydantic
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat
 
 from zoo import remote
+from zoo.config.streams import Stream
 from zoo.files import read_lines
 
 
@@ -57,7 +58,8 @@ def absolute(value: Any) -> Any:
         raise ValueError("expected a path")
     if isinstance(value, str) and "://" in value:
         raise ValueError(
-            "expected a path and not a URL; only runs and data may be in s3:// or gs:// buckets"
+            "expected a path and not a URL; only runs and data may be in s3:// or gs:// buckets, "
+            "and only predict reads rtsp://"
         )
     return (
         Path(str(value)).expanduser().absolute() if isinstance(value, str | int | Path) else value
@@ -68,6 +70,12 @@ def _location(value: Any) -> Any:
     return absolute(remote.local(value) if remote.is_url(value) else value)
 
 
+def _path_or_stream(value: Any) -> Path | Stream:
+    if not isinstance(found := Stream.of(value) or absolute(value), Path | Stream):
+        raise ValueError("expected a path, a camera's number or an rtsp:// address")
+    return found
+
+
 AbsolutePath = Annotated[Path, BeforeValidator(absolute)]
 Location = Annotated[
     Path,
@@ -75,6 +83,9 @@ Location = Annotated[
     pydantic.PlainSerializer(lambda path: remote.url_of(path) or str(path), when_used="json"),
 ]
 """A path, or a bucket's URL. That is held as the path of its local copy, and stored as it was."""
+PathOrStream = Annotated[
+    Path | Stream, pydantic.PlainValidator(_path_or_stream), pydantic.PlainSerializer(str)
+]
 Count = Annotated[int, Field(ge=0), BeforeValidator(refuse_bool)]
 PositiveCount = Annotated[int, Field(gt=0), BeforeValidator(refuse_bool)]
 Positive = Annotated[float, Field(gt=0), BeforeValidator(refuse_bool)]

@@ -23,7 +23,13 @@ from zoo.config.dotted import Settings, flatten, nest
 from zoo.config.flags import Arguments
 from zoo.config.sections.data import DataConfig
 from zoo.config.sections.model import BackboneModelConfig, Imports, InitialConfig, ModelConfig
-from zoo.config.sections.runtime import DevicesConfig, EvaluationConfig, ExportConfig, LoggingConfig
+from zoo.config.sections.runtime import (
+    BenchmarkConfig,
+    DevicesConfig,
+    EvaluationConfig,
+    ExportConfig,
+    LoggingConfig,
+)
 from zoo.config.sections.training import (
     CacheConfig,
     CheckpointsConfig,
@@ -33,13 +39,27 @@ from zoo.config.sections.training import (
     ScheduleConfig,
     TrainConfig,
 )
-from zoo.config.sections.types import AbsolutePath, Count, PositiveFraction, Section
+from zoo.config.sections.types import AbsolutePath, Count, PathOrStream, PositiveFraction, Section
+from zoo.config.streams import Stream
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
 
 Mode = Literal[
-    "train_and_eval", "train", "eval", "continuous_eval", "predict", "export", "check_data"
+    "train_and_eval",
+    "train",
+    "eval",
+    "continuous_eval",
+    "predict",
+    "export",
+    "benchmark",
+    "check_data",
 ]
+PRECISIONS = {
+    "saved_model": ("float32",),
+    "onnx": ("float32", "int8"),
+    "litert": ("float32", "float16", "int8"),
+}
+"""Those of each export format."""
 BEST_F1 = "best_f1"
 Threshold = float | str | None
 """A score, or `BEST_F1`. With None, a model applies the thresholds that are stored in it."""
@@ -47,7 +67,7 @@ PREDICTION_SETTINGS = ("data.bands", "data.value_range", "data.tile_", "predicti
 """The beginnings of the settings that a model's file holds, besides its constructor's."""
 _PER_COMMAND = {
     *("mode", "checkpoint", "input", "output_dir", "export_format"),
-    *("threshold", "label_format"),
+    *("threshold", "label_format", "benchmark"),
 }
 
 
@@ -75,6 +95,11 @@ class AutoRequest:
     presets: Mapping[str, Path]
     arguments: Arguments
 
+    @property
+    def name(self) -> str:
+        """The value of `--config`: "auto", or a real-time preset."""
+        return str(self.arguments.config)
+
 
 class InferenceConfig(Section):
     """The settings of a command on a trained model. A file or a pretrained model has no others."""
@@ -86,7 +111,7 @@ class InferenceConfig(Section):
 
     mode: Mode = "train_and_eval"
     checkpoint: str | None = None
-    input: AbsolutePath | None = None
+    input: PathOrStream | None = None
     output_dir: AbsolutePath | None = None
     export_format: Literal["saved_model", "onnx", "litert"] = "saved_model"
     threshold: Annotated[Threshold, BeforeValidator(_threshold)] = None
@@ -96,6 +121,7 @@ class InferenceConfig(Section):
     data: DataConfig = DataConfig()
     evaluation: EvaluationConfig = EvaluationConfig()
     export: ExportConfig = ExportConfig()
+    benchmark: BenchmarkConfig = BenchmarkConfig()
     devices: DevicesConfig = DevicesConfig()
     logging: LoggingConfig = LoggingConfig()
 
@@ -106,14 +132,32 @@ class InferenceConfig(Section):
 
     @model_validator(mode="after")
     def _fits_the_export_format(self) -> Self:
-        is_quantized = self.mode == "export" and self.export.precision != "float32"
-        if is_quantized and self.export_format != "litert":
-            raise ValueError("export.precision is for --export_format=litert")
+        precisions = PRECISIONS[self.export_format]
+        if self.mode == "export" and self.export.precision not in precisions:
+            formats = [name for name, known in PRECISIONS.items() if self.export.precision in known]
+            raise ValueError(
+                f"export.precision={self.export.precision} is for "
+                f"--export_format={' or '.join(formats)}"
+            )
+        return self
+
+    @model_validator(mode="after")
+    def _predicts_a_stream(self) -> Self:
+        if isinstance(self.input, Stream) and self.mode in ("export", "benchmark"):
+            raise ValueError("Only predict reads a camera or a stream. Give --input a folder")
         return self
 
     def stored(self) -> dict[str, Any]:
         """Returns the settings as plain data, without those that belong to one command."""
         return self.model_dump(mode="json", exclude=_PER_COMMAND)
+
+    def with_settings(self, settings: Settings) -> Self:
+        """Returns a copy with other values for settings of the form "section.key", unchecked."""
+        sections = {
+            name: getattr(self, name).model_copy(update=values)
+            for name, values in nest(settings).items()
+        }
+        return self.model_copy(update=sections)
 
     def prediction_settings(self) -> Settings:
         """Returns those of the `PREDICTION_SETTINGS` that differ from their defaults."""
@@ -177,14 +221,6 @@ class RecipeConfig(InferenceConfig):
         """Sets `has_default_model`, and returns this config."""
         self._has_default_model = True
         return self
-
-    def with_settings(self, settings: Settings) -> Self:
-        """Returns a copy with other values for settings of the form "section.key", unchecked."""
-        sections = {
-            name: getattr(self, name).model_copy(update=values)
-            for name, values in nest(settings).items()
-        }
-        return self.model_copy(update=sections)
 
     def anew(self) -> Self:
         """Returns the config for a new run of the same command, in which `auto` chooses again."""

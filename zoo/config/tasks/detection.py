@@ -35,17 +35,27 @@ class DetectionExport(ExportConfig):
     apply_thresholds: bool = True
 
 
+class DetectionPrediction(Tiles):
+    line: tuple[float, float, float, float] | None = None
+
+    @model_validator(mode="after")
+    def _has_a_length(self) -> Self:
+        if self.line and self.line[:2] == self.line[2:]:
+            raise ValueError("the two ends of line must differ")
+        return self
+
+
 class DetectionInferenceConfig(InferenceConfig):
     threshold_setting: ClassVar = "inference.score_threshold"
 
     data: DetectionData = DetectionData()
     inference: DetectionInference = DetectionInference()
     export: DetectionExport = DetectionExport()
-    prediction: Tiles = Tiles()
+    prediction: DetectionPrediction = DetectionPrediction()
 
     @model_validator(mode="after")
     def _can_post_process(self) -> Self:
-        if self.inference.masks and self.mode == "export":
+        if self.inference.masks and self.mode in ("export", "benchmark"):
             raise ValueError("SAM is not exported with a detector. Add --set inference.masks=null")
         if self.mode == "export" and self.threshold and not self.export.apply_thresholds:
             raise ValueError("Give a threshold or export.apply_thresholds=false, and not both")

@@ -13,4 +13,5 @@ def mot_lines(frame: int, tracks: Mapping[str, np.ndarray]) -> Iterator[str]:
     columns = (tracks[key] for key in ("ids", "boxes", "scores", "classes"))
     for number, box, score, label in zip(*columns, strict=True):
         bbox = ",".join(f"{value:.2f}" for value in (*box[:2], *(box[2:] - box[:2])))
-        yield f"{frame + 1},{number},{bbox},{score:.4f},{label + 1},1,-1\n"
+        if number:  # A box with the id 0 is on no track.
+            yield f"{frame + 1},{number},{bbox},{score:.4f},{label + 1},1,-1\n"

@@ -31,7 +31,7 @@ class DetectionEvaluator(Evaluator):
     image_score = "F1"
     directions = dict.fromkeys(
         ["ap", "ap50", "mask_ap", "mask_ap50", "precision", "recall", "f1"], "max"
-    )
+    ) | {"count_error": "min"}
 
     def __init__(self, model: Detector, selection: Selection | None = None) -> None:
         self._model = model

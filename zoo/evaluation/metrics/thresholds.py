@@ -98,6 +98,7 @@ class OperatingPoint:
             "precision": _share(hits.sum(), predicted.sum()) or 0.0,
             "recall": _share(hits.sum(), true.sum()) or 0.0,
             "f1": _share(2 * hits.sum(), predicted.sum() + true.sum()) or 0.0,
+            "count_error": self._count_error(),
             **{
                 f"{k}_per_class": dict(zip(class_names, v, strict=True)) for k, v in columns.items()
             },
@@ -109,6 +110,15 @@ class OperatingPoint:
             scores["best_f1"] = best["f1"]
             scores |= {f"best_f1_{key}": best[key] for key in ("threshold", "threshold_per_class")}
         return scores
+
+    def _count_error(self) -> float:
+        """Returns the gap between true and predicted counts, summed over classes, per image."""
+        gaps = collections.Counter[tuple[str, int]]()
+        for pair in self.pairs:
+            for entry, sign in (pair.truth, 1), (pair.detection, -1):
+                if entry is not None:
+                    gaps[pair.key, self.label_of(entry)] += sign
+        return sum(map(abs, gaps.values())) / max(len(self.kept), 1)
 
     @property
     def _source(self) -> str:

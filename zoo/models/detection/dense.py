@@ -6,7 +6,6 @@ from typing import Any, ClassVar
 from keras import ops
 
 from zoo.engine.phase import Batch, Losses
-from zoo.errors import UserError
 from zoo.layers.resizing import ToFittedSize
 from zoo.losses import LossTerm
 from zoo.models.backbones.backbone import Backbone
@@ -54,6 +53,7 @@ class DenseDetector(Detector):
     """
 
     default_loss_weights: ClassVar = {"class": 0.5, "giou": 4.0}
+    export_formats: ClassVar[tuple[str, ...]] = (*Detector.export_formats, "litert")
     last_layers: ClassVar = {"semantic": r"^head/logits_", "instance": r"^head/distances_"}
 
     def __init__(
@@ -66,8 +66,6 @@ class DenseDetector(Detector):
         flip: bool = False,
         **shared: Any,
     ) -> None:
-        if filters < 2 or filters % 2:
-            raise UserError(f"filters must be a positive, even number, not {filters}.")
         if isinstance(backbone, DINOv2):
             taken = [-(-backbone.depth * quarters // 4) - 1 for quarters in (2, 3, 4)]
             backbone = without_neck(backbone, taken)
@@ -78,6 +76,8 @@ class DenseDetector(Detector):
         self.flip = flip
         scale = self.to_training_scale  # Padding a camera's frame to a square would add a third.
         self.to_training_scale = ToFittedSize(scale.image_size, scale.stride, scale.short_side)
+        # In an export, antialiasing takes longer than a light network.
+        self.to_training_scale.like_pillow = isinstance(backbone, ViT)
         channels = {level: maps.shape[-1] for level, maps in pyramid.output.items()}
         self.head = dense_head(channels, self._branches())
         if not self.predicts_instance_masks:  # A built model takes no further layers.
@@ -173,6 +173,7 @@ class DenseMaskDetector(DenseDetector):
     """
 
     predicts_instance_masks = True
+    export_formats = Detector.export_formats
     default_loss_weights: ClassVar = {**DenseDetector.default_loss_weights, "mask": 2.0}
 
     def __init__(

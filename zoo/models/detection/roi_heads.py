@@ -16,7 +16,7 @@ from zoo.ops.detection.box_masks import reframe
 from zoo.ops.detection.matching import Matches, match
 from zoo.ops.detection.roi_align import roi_align
 from zoo.ops.indexing import ensure_shape, gather
-from zoo.ops.kernels import use_tuned_kernels
+from zoo.ops.kernels import use_portable_kernels, use_tuned_kernels
 from zoo.ops.precision import at_least_float32
 
 MASK_SIZE = 2 * MASK_CROP
@@ -94,7 +94,8 @@ def mask_logits(head: keras.Model, maps: Maps, regions: Tensor, classes: Tensor)
     """
     batch, count = ops.shape(classes)
     used = count
-    if use_tuned_kernels():  # A CPU needs no static shapes, so it skips what is padding everywhere.
+    # Where shapes need not be static, it skips what is padding everywhere.
+    if use_tuned_kernels() or (use_portable_kernels() and classes.shape[0] is None):
         used = ops.sum(ops.cast(ops.any(classes >= 0, axis=0), "int32"))
         used = ops.maximum(used, 1)
     logits = at_least_float32(head(_crops(maps, regions[:, :used], MASK_CROP)))

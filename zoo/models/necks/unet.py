@@ -14,7 +14,7 @@ from zoo.models.backbones.vit import ViT
 from zoo.ops.image.resizing import MEAN_COLOR
 
 IMAGE = "image"
-_LEVELS = "P3", "P4", "P5"
+LEVELS = "P3", "P4", "P5"
 
 
 def unet_pyramid(backbone: Backbone, filters: int, dropout: float) -> keras.Model:
@@ -24,6 +24,8 @@ def unet_pyramid(backbone: Backbone, filters: int, dropout: float) -> keras.Mode
     `[B, h, w, filters]`; and P5. A `ViT` has only P4, so for one it also takes `IMAGE`,
     `[B, H, W, 3]`, whose edges and texture tighten the boxes.
     """
+    if filters < 2 or filters % 2:
+        raise UserError(f"filters must be a positive, even number, not {filters}.")
 
     def block(features: KerasTensor, name: str, stride: int = 1) -> KerasTensor:
         return layers.conv_norm(features, features.shape[-1], 3, stride=stride, name=name)
@@ -68,7 +70,7 @@ def summed_levels(backbone: Backbone, filters: int, dropout: float) -> keras.Mod
 
 
 def _pyramid_inputs(backbone: Backbone) -> dict[str, KerasTensor]:
-    inputs = backbone.feature_inputs(_LEVELS)
+    inputs = backbone.feature_inputs(LEVELS)
     if backbone.strides["P5"] != 32:
         raise UserError(f"This model needs an output_stride of 32, not {backbone.strides['P5']}.")
     return inputs

@@ -75,6 +75,8 @@ class Segmenter(TaskModel):
     test_time_augmentation = TestTimeAugmentation()
     label_step: ClassVar[int] = 1
     """Losses and metrics see only one pixel in a square of this side, which is much quicker."""
+    output_stride: ClassVar[int | None] = None
+    """The backbone's stride that it needs. With None, a recipe takes the backbone's dense one."""
 
     def __init__(
         self,

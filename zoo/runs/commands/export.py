@@ -1,31 +1,22 @@
 """`zoo export`: writes a model for another runtime."""
 
-import contextlib
 import logging
-from collections.abc import Sequence
 from pathlib import Path
-
-import matplotlib
-import numpy as np
 
 from zoo import serving
 from zoo.config import InferenceConfig
-from zoo.config.sections.data import DataConfig
-from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, Picture, read_image
-from zoo.data.readers.images.decoding import Decoding
-from zoo.data.sources.registered import is_registered
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
+from zoo.runs.commands import examples
 from zoo.runs.commands.predict import TAKES_NO_INPUT, log_threshold
 from zoo.runs.source import default_output_root
 from zoo.serving import Predictor
 from zoo.serving.export.exporter import require_support
-from zoo.serving.jobs.folders import input_files
 from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
 
-_CALIBRATION_IMAGES, _COMPARED_IMAGES = 100, 3
+_COMPARED_IMAGES = 3
 
 
 def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> Path:
@@ -42,7 +33,11 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
         )
     if config.input is not None and not takes_images:
         raise UserError(TAKES_NO_INPUT)
-    images = _example_images(task, config, path) if takes_images else []
+    is_int8 = settings.precision == "int8"
+    count = examples.CALIBRATION_IMAGES if is_int8 else _COMPARED_IMAGES
+    images = examples.example_images(task, config, path, count) if takes_images else []
+    is_scored = is_int8 and predictor.has_scored_exports
+    validation = examples.validation(task, config, predictor.model) if is_scored else None
     metadata = serving.export_model(
         predictor,
         path,
@@ -51,15 +46,16 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
         input_size=settings.input_size or (config.data.image_size if needs_size else None),
         images=images,
         for_cpu=settings.for_cpu,
+        validation=validation,
+        max_score_drop=settings.max_score_drop,
     )
     if getattr(settings, "apply_thresholds", False):
         log_threshold(predictor, config)
     _log.info("Exported to %s", path)
     if steps := [key for key in ("bands", "value_range") if metadata.get(key)]:
         _log.info("It takes 8-bit RGB, so first apply the %s in model.json.", " and ".join(steps))
-    own = (
-        "a sample photo" if config.checkpoint in PRETRAINED and not config.input else "your images"
-    )
+    is_sample = config.checkpoint in PRETRAINED and not (config.input or config.data.has_source)
+    own = "a sample photo" if is_sample else "your images"
     tried = (own if images else "generated scenes") if takes_images else "noise"
     if metadata["agreement"] is None:
         _log.warning(
@@ -68,39 +64,11 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
     else:
         share = 100 * metadata["agreement"]
         _log.info("Run in its own runtime on %s, it agrees with predict on %.2f%%.", tried, share)
+    if validation:
+        scores = validation.name, metadata["score"], metadata["float32_score"], validation.images
+        _log.info("Its %s is %.3f, against %.3f in float32, on %d validation images.", *scores)
     _log.info("Parameters: %s", f"{metadata['parameters']:,}")
     if "flops" in metadata:
         counts = metadata["flops"] / 1e9, metadata["flops"] / 2e9, *metadata["image_size"]
         _log.info("GFLOPs: %.2f (%.2f G multiply-adds) for one image of %dx%d", *counts)
     return path
-
-
-def _is_at_hand(data: DataConfig) -> bool:
-    """Returns whether the data can be read without a download."""
-    return bool(data.dir and data.dir.exists()) or data.dataset == "demo" or is_registered(data)
-
-
-def _example_images(task: Task, config: InferenceConfig, output_dir: Path) -> list[np.ndarray]:
-    """Reads images of `--input`, or else of the training split if that is still at hand."""
-    pictures: Sequence[Picture] = []
-    if config.input is not None:
-        pictures = input_files(config.input, output_dir, IMAGE_SUFFIXES)[1]
-    elif config.checkpoint in PRETRAINED and config.export.precision != "int8":
-        # It would find nothing in generated scenes. One photo is too few to calibrate on.
-        pictures = [Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")]
-    elif config.run_dir and _is_at_hand(config.data):
-        with contextlib.suppress(UserError, OSError):
-            pictures = [
-                task.input_of(r, config) for r in task.open_dataset(config, val=False).train
-            ]
-    count = _CALIBRATION_IMAGES if config.export.precision == "int8" else _COMPARED_IMAGES
-    images = []
-    for picture in pictures[:: max(len(pictures) // count, 1)][:count]:
-        try:
-            image = read_image(picture, Decoding.of(config.data))
-        except UserError as error:
-            _log.warning("%s", error)
-            continue
-        every = max(min(image.shape[:2]) // (2 * max(config.data.image_size)), 1)
-        images.append(image[::every, ::every].copy())
-    return images

@@ -10,12 +10,14 @@ from pathlib import Path
 import keras
 
 from zoo.config import InferenceConfig
+from zoo.config.streams import Stream
 from zoo.config.tasks.base import BEST_F1
 from zoo.data.readers.images.decoding import Decoding
 from zoo.data.writers.formats import FOLDER
 from zoo.errors import Interrupted, UserError, counted
 from zoo.runs.source import default_output_root
 from zoo.serving import Predictor
+from zoo.serving.jobs.streams import folder_for_stream
 from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ def create_predictor(task: Task, config: InferenceConfig, model: keras.Model) ->
 def write_predictions(task: Task, predictor: Predictor, config: InferenceConfig) -> Path:
     """Predicts `config.input`, and returns the folder that it has written."""
     if predictor.takes_images and config.input is None:
-        raise UserError("Predicting needs --input: an image, a video or a folder.")
+        raise UserError("Predicting needs --input: an image, a video, a folder or a camera.")
     if not predictor.takes_images and config.input is not None:
         raise UserError(TAKES_NO_INPUT)
     if task.finds_thresholds:
@@ -42,6 +44,8 @@ def write_predictions(task: Task, predictor: Predictor, config: InferenceConfig)
 
     model, format = predictor.model, config.label_format
     output_dir = config.output_dir or default_output_root(config) / "predictions"
+    if isinstance(config.input, Stream):
+        output_dir = folder_for_stream(config.input, output_dir)
     labels = task.label_writer(model, format) if format else None
     settings = config.model_dump_json(exclude=_CHANGE_NO_PREDICTION)
     with _stopping_on_sigterm():

@@ -4,15 +4,17 @@ import contextlib
 import importlib
 import itertools
 import logging
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow as tf
 from PIL import Image
 
 from zoo import files, remote
+from zoo.config.tasks.base import PRECISIONS
 from zoo.data.demo.scenes import Scene
 from zoo.data.readers.layout.finding import entries
 from zoo.errors import UserError, first_line
@@ -20,16 +22,29 @@ from zoo.ops.accelerators import without_tf32
 from zoo.ops.backend import require_tensorflow
 from zoo.outputs import files_in, output_folder
 from zoo.serving.export import litert, onnx, saved_model
-from zoo.serving.export.job import Job
+from zoo.serving.export.job import Job, Runner
 from zoo.serving.predictors.base import Predictor, Signature
+from zoo.serving.results.base import Arrays
 
 _log = logging.getLogger(__name__)
 
 FORMATS: dict[str, Any] = {"saved_model": saved_model, "onnx": onnx, "litert": litert}
 # The agreement that each precision must reach, and the factor on what counts as agreeing.
-_DEMANDS = {"float32": (0.98, 1), "float16": (0.9, 2), "int8": (0.5, 8)}
-_COMPARED = 3
+_DEMANDS = {"float32": (0.98, 1), "float16": (0.9, 2), "int8": (0.9, 8)}
+_COMPARED, _COMPARED_IN_INT8 = 3, 20
 _LONGEST_COMPARED_SIDE = 1024
+
+
+class Validation(NamedTuple):
+    """Labelled `images`, and the `name` of the score that they give.
+
+    Attributes:
+        score: Takes a function from uint8 RGB `[H, W, 3]` to what the task's evaluator adds up.
+    """
+
+    name: str
+    images: int
+    score: Callable[[Callable[[np.ndarray], Arrays]], float]
 
 
 @without_tf32()
@@ -42,10 +57,14 @@ def export_model(
     input_size: Sequence[int] | None = None,
     images: Sequence[np.ndarray] = (),
     for_cpu: bool = False,
+    validation: Validation | None = None,
+    max_score_drop: float = 0.02,
+    is_checked: bool = True,
 ) -> dict[str, Any]:
     """Writes the folder `path`. Returns its `model.json`, and the "agreement" with `predict`.
 
-    That is None where neither found anything to compare.
+    That is None where neither found anything to compare. With `validation`, the result also has
+    the export's "score", and the "float32_score" of `predict` on the same inputs.
 
     >>> model = models.Classifier(2, models.ResNetMini(), image_size=32)
     >>> serving.export_model(serving.ClassificationPredictor(model), Path("exported"))["agreement"]
@@ -53,11 +72,14 @@ def export_model(
 
     Args:
         format: "saved_model", "onnx" or "litert".
-        precision: For LiteRT: "float32", "float16" or "int8".
+        precision: "float32"; for ONNX and LiteRT also "int8"; for LiteRT also "float16".
         input_size: Fixes the (height, width) of the images. LiteRT needs it, and takes one.
         images: uint8 RGB `[H, W, 3]` like those it is going to see. int8 is calibrated on them.
             The first few serve the comparison, for which generated scenes can stand in.
         for_cpu: For ONNX: a larger file that does less arithmetic, on one image of `input_size`.
+        validation: Lets the score decide whether the export is kept, in place of the agreement. It
+            may fall by `max_score_drop`, or by what one image is worth.
+        is_checked: With False, the export is kept without being run.
     """
     require_tensorflow("export_model")
     require_support(predictor, format, precision, for_cpu)
@@ -72,10 +94,7 @@ def export_model(
         raise UserError("int8 is calibrated on your images. Name a folder of them with --input.")
     scenes = [Scene(seed, 96 + 27 * seed, 160).frame().image for seed in range(_COMPARED)]
     sized = [_resized(each, input_size) for each in images or scenes]
-    calls = [
-        {spec.name: each for spec, each in zip(default.inputs, call, strict=True)}
-        for call in predictor.example_calls(sized)
-    ]
+    calls = calls_for(predictor, sized)
     metadata = {
         "class_names": list(getattr(predictor.model, "class_names", ())),
         "parameters": predictor.model.count_params(),
@@ -86,21 +105,94 @@ def export_model(
         **predictor.metadata(),
     }
 
-    minimum, slack = _DEMANDS[precision]
+    checks: dict[str, float | None] = {}
     with _replacing_export(path, module.MARKER) as draft, _explained(format):
         job = Job(predictor.model, signatures, files.as_json(metadata), precision, calls, for_cpu)
         module.write(job, draft)
-        run, shares = module.load(draft), []
-        for image, call in zip(sized[:_COMPARED], calls, strict=False):
-            expected = predictor.expected_outputs(image, list(call.values()))
-            shares.append(predictor.agreement(expected, run(call), slack))
-        if (agreement := _mean_of_known(shares)) is not None and not agreement >= minimum:
-            advice = "Use another --export_format" if slack == 1 else "Raise export.precision"
-            raise UserError(
-                f"The {format} export in {precision} agrees with predict on only {agreement:.1%} "
-                f"of its outputs, and was not kept. {advice}."
-            )
-    return {**metadata, "agreement": agreement}
+        if is_checked:
+            run = module.load(draft)
+            checks["agreement"] = _agreement(predictor, run, sized, calls, precision)
+            if validation:
+                checks |= _scores(predictor, run, input_size, validation)
+                _require_score(checks, validation, max_score_drop, precision)
+            else:
+                _require_agreement(checks["agreement"], predictor, format, precision)
+    return metadata | checks
+
+
+def calls_for(predictor: Predictor, images: Sequence[np.ndarray]) -> list[Arrays]:
+    """Makes the inputs of an export, by name, from uint8 RGB images, each `[H, W, 3]`."""
+    names = [spec.name for spec in predictor.signatures()["serving_default"].inputs]
+    return [dict(zip(names, call, strict=True)) for call in predictor.example_calls(images)]
+
+
+def predicting_with(
+    run: Runner | None, predictor: Predictor, input_size: Sequence[int] | None
+) -> Callable[[np.ndarray], Arrays]:
+    """Makes a function for `Validation.score` from a loaded export, or with None from `predict`.
+
+    Each image is stretched to `input_size`, if the export has one.
+    """
+
+    def predict(image: np.ndarray) -> Arrays:
+        sent = _resized(image, input_size) if input_size else image
+        (call,) = calls_for(predictor, [sent])
+        outputs = run(call) if run else predictor.expected_outputs(sent, list(call.values()))
+        first = {name: each[:1] for name, each in outputs.items()}
+        return predictor.as_prediction(first, sent.shape[:2], image.shape[:2])
+
+    return predict
+
+
+def _agreement(
+    predictor: Predictor,
+    run: Runner,
+    images: Sequence[np.ndarray],
+    calls: Sequence[Arrays],
+    precision: str,
+) -> float | None:
+    count, slack = _COMPARED_IN_INT8 if precision == "int8" else _COMPARED, _DEMANDS[precision][1]
+    shares = [
+        predictor.agreement(predictor.expected_outputs(image, [*call.values()]), run(call), slack)
+        for image, call in zip(images[:count], calls, strict=False)
+    ]
+    known = [each for each in shares if each is not None]
+    return float(np.mean(known)) if known else None
+
+
+def _scores(
+    predictor: Predictor, run: Runner, input_size: Sequence[int] | None, validation: Validation
+) -> dict[str, float]:
+    runs = {"score": run, "float32_score": None}
+    return {k: validation.score(predicting_with(v, predictor, input_size)) for k, v in runs.items()}
+
+
+def _require_score(
+    scores: Mapping[str, Any], validation: Validation, max_drop: float, precision: str
+) -> None:
+    ours, theirs = scores["float32_score"], scores["score"]
+    if not ours - theirs <= max(max_drop, 1 / validation.images) + 1e-9:
+        raise UserError(
+            f"In {precision}, {validation.name} falls from {ours:.3f} to {theirs:.3f} on "
+            f"{validation.images} validation images, so the export was not kept. Raise "
+            "export.precision, or accept the loss with --set "
+            f"export.max_score_drop={math.ceil(100 * (ours - theirs)) / 100:g}."
+        )
+
+
+def _require_agreement(
+    agreement: float | None, predictor: Predictor, format: str, precision: str
+) -> None:
+    if agreement is not None and not agreement >= _DEMANDS[precision][0]:
+        advice = (
+            "Use another --export_format" if precision == "float32" else "Raise export.precision"
+        )
+        if precision == "int8" and predictor.has_scored_exports:
+            advice += ", or let the score on labelled images decide, with --data_dir"
+        raise UserError(
+            f"The {format} export in {precision} agrees with predict on only {agreement:.1%} "
+            f"of its outputs, and was not kept. {advice}."
+        )
 
 
 def require_support(predictor: Predictor, format: str, precision: str, for_cpu: bool) -> None:
@@ -110,8 +202,8 @@ def require_support(predictor: Predictor, format: str, precision: str, for_cpu: 
             f"This model, with these settings, exports to {' and '.join(predictor.formats)}, and "
             f"not to {format}. Change --export_format."
         )
-    if precision not in _DEMANDS or (precision != "float32" and format != "litert"):
-        raise UserError("export.precision is float32, or for litert also float16 or int8.")
+    if precision not in PRECISIONS[format]:
+        raise UserError(f"For {format}, export.precision is {' or '.join(PRECISIONS[format])}.")
     if for_cpu and format != "onnx":
         raise UserError("export.for_cpu is for --export_format=onnx. Leave it out.")
     for module in FORMATS[format].NEEDS:
@@ -169,11 +261,6 @@ def _preparation(predictor: Predictor) -> dict[str, Any]:
         "bands": decoding.bands and list(decoding.bands),
         "value_range": decoding.value_range and list(decoding.value_range),
     }
-
-
-def _mean_of_known(shares: list[float | None]) -> float | None:
-    known = [each for each in shares if each is not None]
-    return float(np.mean(known)) if known else None
 
 
 def _fixed(signature: Signature, size: Sequence[int] | None, *, takes_one: bool) -> Signature:

@@ -25,11 +25,12 @@ def write(job: Job, folder: Path) -> None:
         appended.writestr("model.json", job.metadata)
 
 
-def load(folder: Path) -> Runner:
+def load(folder: Path, threads: int | None = None) -> Runner:
     from ai_edge_litert.interpreter import Interpreter
 
     content = (folder / MARKER).read_bytes()
-    serve = Interpreter(model_content=content, num_threads=os.cpu_count()).get_signature_runner()
+    interpreter = Interpreter(model_content=content, num_threads=threads or os.cpu_count())
+    serve = interpreter.get_signature_runner()
 
     def run(inputs: Arrays) -> Arrays:
         with console.silenced():

@@ -8,6 +8,7 @@ from typing import Any
 import tensorflow as tf
 
 from zoo import files
+from zoo.serving.export import onnx_int8
 from zoo.serving.export.job import Job, Runner, portable
 
 MARKER = "model.onnx"
@@ -30,14 +31,19 @@ def write(job: Job, folder: Path) -> None:
     names = json.dumps(json.loads(job.metadata)["class_names"], ensure_ascii=False)
     onnx.helper.set_model_props(model, {"class_names": names, "model.json": job.metadata})
     files.write_text(folder / "model.json", job.metadata)
-    (folder / MARKER).write_bytes(model.SerializeToString())
+    if job.precision == "int8":
+        onnx_int8.quantize(model, job.calibration, folder / MARKER)
+    else:
+        (folder / MARKER).write_bytes(model.SerializeToString())
 
 
-def load(folder: Path) -> Runner:
+def load(folder: Path, threads: int | None = None) -> Runner:
     import onnxruntime
 
     onnxruntime.disable_telemetry_events()
-    session = onnxruntime.InferenceSession(folder / MARKER, providers=["CPUExecutionProvider"])
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    session = onnxruntime.InferenceSession(folder / MARKER, options, ["CPUExecutionProvider"])
     names = [each.name for each in session.get_outputs()]
     keys = [name.removeprefix(_OUTPUT) for name in names]
     return lambda inputs: dict(zip(keys, session.run(names, inputs), strict=True))

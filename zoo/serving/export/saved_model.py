@@ -28,7 +28,9 @@ def write(job: Job, folder: Path) -> None:
     files.write_text(folder / "assets.extra" / "model.json", job.metadata)
 
 
-def load(folder: Path) -> Runner:
+def load(folder: Path, threads: int | None = None) -> Runner:
+    """Opens it. TensorFlow has one number of `threads` in a process, which must be set first."""
+    assert threads in (None, tf.config.threading.get_intra_op_parallelism_threads())
     module = tf.saved_model.load(str(folder))
 
     def run(inputs: Arrays) -> Arrays:

@@ -2,31 +2,25 @@
 
 import collections
 import contextlib
-import functools
 import itertools
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TextIO
 
-import numpy as np
-
-from zoo import console, files
+from zoo import console
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, is_image, read_image
 from zoo.data.readers.layout.finding import files_below
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.writers import formats
-from zoo.data.writers.base import class_list
-from zoo.data.writers.tracks import mot_lines
 from zoo.errors import UserError, first_few
 from zoo.serving.jobs.job import Draft, Job, Source, open_job
-from zoo.serving.predictors.base import OVERLAY, VIDEO_OVERLAY, ImagePredictor
-from zoo.serving.results.base import Arrays, Input
+from zoo.serving.jobs.videos import predict_frames, video_source
+from zoo.serving.predictors.base import ImagePredictor
+from zoo.serving.results.base import Input
 from zoo.serving.video import video_files
 
 _log = logging.getLogger(__name__)
 
-_FRAMES, _OF_A_VIDEO = "_frames", ("_tracks.txt", "_labels.txt", VIDEO_OVERLAY)
 _NO_INPUT = (".txt", ".json", ".xml", ".csv", ".yaml", ".yml", ".md", ".db", ".ini")
 
 
@@ -51,6 +45,8 @@ def predict_files(
             the files that have been predicted already are skipped.
     """
     sources = _sources(source, output_dir, predictor)
+    if predictor.line and not any(each.frame_folders for each in sources):
+        _log.warning("Not used: --line. Only the objects in a video or a stream can cross it.")
     for each in sources:
         if labels and each.stem.parts[:-1][:1] == (formats.FOLDER,):
             raise UserError(
@@ -81,44 +77,17 @@ def _predict_images(predictor: ImagePredictor, job: Job, sources: Sequence[Sourc
         assert item.source is not None
         source = by_path[item.source]
         with job.predicting(source) as draft, draft.image(source.outputs) as paths:
-            _write(predictor, job, source, item, prediction, paths)
+            job.write(source, item, prediction, paths)
 
 
 def _predict_video(predictor: ImagePredictor, job: Job, video: Source, draft: Draft) -> None:
-    (folder,), (tracks, names, overlay) = video.frame_folders, map(draft.place, video.outputs)
-    suffixes = [suffix for suffix in predictor.suffixes if suffix != OVERLAY]
     rate, length = video_files.frame_rate(video.path), video_files.frame_count(video.path)
-    frames = console.track(video_files.read_inputs(video.path), video.path.name, length)
-    with contextlib.ExitStack() as stack:
-        append = stack.enter_context(video_files.writing(overlay, rate))
-
-        @functools.cache
-        def open_tracks() -> TextIO:
-            files.write_text(names, class_list(predictor.model.class_names))
-            return stack.enter_context(tracks.open("w", newline=""))
-
-        for item, prediction in predictor.predict_stream(frames, is_clip=True):
-            with draft.image(folder / f"{item.frame:06d}{each}" for each in suffixes) as paths:
-                numbered = prediction | {"frame": np.array(item.frame)}
-                _write(predictor, job, video, item, numbered, paths)
-                append(np.asarray((result := predictor.result(item, prediction)).plot()), item.time)
-                if {"boxes", "ids"} <= result.keys():
-                    open_tracks().writelines(mot_lines(draft.images, result))
-
-
-def _write(
-    predictor: ImagePredictor,
-    job: Job,
-    source: Source,
-    item: Input,
-    prediction: Arrays,
-    paths: list[Path],
-) -> None:
-    name = source.stem.with_name(source.path.name).as_posix()
-    predictor.write(name, paths, item.image, prediction)
-    if job.dataset is not None:
-        number = "" if item.frame is None else f"_{item.frame:06d}"
-        job.dataset.add(source.stem.as_posix() + number, predictor.result(item, prediction))
+    results = predict_frames(
+        predictor, job, video, draft, video_files.read_inputs(video.path), rate
+    )
+    with contextlib.closing(results):  # After Ctrl-C, that ends the overlay before it is moved.
+        for _ in console.track(results, video.path.name, length):
+            pass
 
 
 def input_files(source: Path, output_dir: Path, suffixes: Sequence[str]) -> tuple[Path, list[Path]]:
@@ -153,7 +122,7 @@ def _sources(source: Path, output_dir: Path, predictor: ImagePredictor) -> list[
     def named(path: Path, stem: Path) -> Source:
         stem = stem.relative_to(root)
         if video_files.is_video(path):
-            return Source(path, stem, _OF_A_VIDEO, (stem.with_name(stem.name + _FRAMES),))
+            return video_source(path, stem)
         return Source(path, stem, predictor.suffixes)
 
     def claims(path: Path, stem: Path) -> list[str]:

@@ -9,20 +9,25 @@ from pathlib import Path
 from typing import NamedTuple
 
 import keras
+import numpy as np
 
 from zoo import files
 from zoo.data.writers.base import DatasetWriter
 from zoo.data.writers.formats import MakeWriter, writing_dataset
-from zoo.errors import UserError, counted
+from zoo.errors import UserError, counted, first_few
 from zoo.outputs import OutputFolder, files_in, output_folder
+from zoo.serving import counting
 from zoo.serving.jobs.journal import Entry, Journal
-from zoo.serving.predictors.base import Predictor
+from zoo.serving.predictors.base import ImagePredictor, Predictor
+from zoo.serving.results.base import Arrays, Input, Result
 from zoo.spool import Spool
 
 _log = logging.getLogger(__name__)
 
 # What the files of a stopped job count as made from, and their subfolder if they need one.
 _PARTIAL = "partial"
+# The keys of the rows that the job adds among the predictor's own.
+_COUNTS, _TRACKS = "zoo_counts", "zoo_tracks"
 
 
 class Source(NamedTuple):
@@ -38,6 +43,11 @@ class Source(NamedTuple):
     suffixes: tuple[str, ...]
     frame_folders: tuple[Path, ...] = ()
     frames: tuple[Path, ...] = ()
+
+    @property
+    def name(self) -> str:
+        """What the summaries call it."""
+        return self.stem.with_name(self.path.name).as_posix()
 
     @property
     def outputs(self) -> list[Path]:
@@ -125,6 +135,7 @@ class Job:
         self.failures: list[str] = []
         self._unit = "clip" if predictor.is_stateful else "file"
         predictor.rows = journal.rows
+        self._counter: counting.TrackCounter | None = None
 
         self._fingerprints = {s: journal.fingerprint(s.frames or [s.path], s.stem) for s in sources}
         earlier = {s: journal.find(fingerprint) for s, fingerprint in self._fingerprints.items()}
@@ -147,7 +158,7 @@ class Job:
         A failure is noted, so that the other sources go on. Ctrl-C keeps the frames so far.
         """
         rows, fingerprint = self._journal.rows, self._fingerprints[source]
-        start = rows.mark()
+        start, self._counter = rows.mark(), None
         try:
             with self._folder.draft() as folder:
                 draft = Draft(folder, rows)
@@ -155,11 +166,13 @@ class Job:
                     yield draft
                 except KeyboardInterrupt:
                     if draft.images:
+                        self._add_track_counts(source)
                         self._stopped[source] = Entry(draft.images, [], (start, rows.mark()))
                         place = self._add_partial(folder)
                         frames = counted(draft.images, "frame")
                         _log.info("Kept the first %s of %s in %s", frames, source.path, place)
                     raise
+                self._add_track_counts(source)
                 outputs = [name.as_posix() for name in self._folder.add(folder, fingerprint)]
             self._remove_earlier_outputs(source)
             entry = Entry(draft.images, outputs, (start, rows.mark()))
@@ -172,10 +185,28 @@ class Job:
             with contextlib.suppress(OSError):
                 rows.cut_at(start)
 
+    def write(self, source: Source, item: Input, prediction: Arrays, paths: list[Path]) -> Result:
+        """Saves an `ImagePredictor`'s prediction for one image or frame, within `predicting`."""
+        predictor = self._predictor
+        assert isinstance(predictor, ImagePredictor)
+        numbered = {} if item.frame is None else {"frame": np.array(item.frame)}
+        predictor.write(source.name, paths, item.image, prediction | numbered)
+        result = predictor.result(item, prediction)
+        if self.dataset is not None:
+            number = "" if item.frame is None else f"_{item.frame:06d}"
+            self.dataset.add(source.stem.as_posix() + number, result)
+        if predictor.counts_objects:
+            self._journal.rows.append({_COUNTS: [source.name, item.frame, result.counts]})
+        if {"boxes", "ids"} <= result.keys():
+            self._counter = self._counter or counting.TrackCounter(predictor.line)
+            self._counter.update(result)
+        return result
+
     def finish(self) -> None:
         """Writes the summary, and removes what a stopped job has put beside finished files."""
         if self._done:
             with self._summary() as draft:
+                self._folder.remove([Path(counting.TRACK_COUNTS)])  # These may be images alone.
                 self._folder.add(draft)
             partial = self._folder.written(Path(_PARTIAL))
             self._folder.remove(each for each in partial if self._is_partial(each))
@@ -194,16 +225,24 @@ class Job:
             summary = f"Predicted {self._progress()} into {self._folder.path}."
             raise UserError("\n".join([summary, *self.failures]))
 
+    def _add_track_counts(self, source: Source) -> None:
+        if self._counter:
+            self._journal.rows.append({_TRACKS: [source.name, self._counter.totals()]})
+            for title, counts in self._counter.totals().items():
+                found = first_few((f"{count} {name}" for name, count in counts.items()), 8)
+                _log.info("%s, %s: %s", source.name, title.replace("_", " "), found or "none")
+
     def _progress(self) -> str:
         return f"{len(self._done)} of {counted(len(self._fingerprints), self._unit)}"
 
     def _require_room(self) -> None:
         """Refuses a folder in which the user's own files have the names of our outputs."""
-        folder, summary = self._folder, self._predictor.summary
+        folder, summaries = self._folder, [self._predictor.summary]
+        if self._predictor.counts_objects:
+            summaries += counting.COUNTS, counting.TRACK_COUNTS
         names = (name for source in self.pending for name in self._outputs_of(source))
         in_the_way = [name for name in names if folder.is_foreign(name)]
-        if summary and not folder.is_replaceable(Path(summary)):
-            in_the_way.append(Path(summary))
+        in_the_way += [Path(e) for e in summaries if e and not folder.is_replaceable(Path(e))]
         for name in in_the_way:
             raise UserError(
                 f"{folder.path / name} exists, and is not a prediction as Zoo wrote it, so it may "
@@ -226,12 +265,20 @@ class Job:
     def _summary(self) -> Iterator[Path]:
         """Yields a draft that holds the summary, with its rows in the order of the sources."""
         entries = self._stopped | self._done
-        self._predictor.rows = rows = Spool()
+        self._predictor.rows, own = Spool(), {_COUNTS: Spool(), _TRACKS: Spool()}
         for entry in (entries[source] for source in self._fingerprints if source in entries):
             for row in self._journal.rows.between(*entry.rows):
-                rows.append(row)
+                key = next((key for key in own if isinstance(row, dict) and key in row), None)
+                if key:
+                    own[key].append(row[key])
+                else:
+                    self._predictor.rows.append(row)
         with self._folder.draft() as draft:
             self._predictor.finish(draft)
+            if own[_COUNTS].mark():
+                counting.write_counts(draft, self._predictor.model.class_names, own[_COUNTS])
+            if videos := list(own[_TRACKS]):
+                counting.write_track_counts(draft, self._predictor.model.class_names, videos)
             yield draft
 
     def _add_partial(self, draft: Path) -> Path:

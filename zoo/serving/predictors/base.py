@@ -68,6 +68,9 @@ class Predictor:
         takes_prompts: Whether it needs boxes or points beside each image.
         is_stateful: Whether a prediction depends on the images before it.
         summary: The name of the file that `finish` writes, if it writes one.
+        has_scored_exports: Whether it has `as_prediction`.
+        counts_objects: Whether its results have `counts`, which a job then writes.
+        line: The ends of the line at which a job counts crossings, as x1, y1, x2, y2.
         rows: The rows of the summary. The job supplies and keeps them.
     """
 
@@ -78,6 +81,9 @@ class Predictor:
     takes_prompts: bool = False
     is_stateful: bool = False
     summary: str | None = None
+    has_scored_exports: bool = False
+    counts_objects: bool = False
+    line: Sequence[float] | None = None
     rows: Spool
 
     @functools.cached_property
@@ -133,6 +139,14 @@ class Predictor:
         """
         raise NotImplementedError
 
+    def as_prediction(self, outputs: Arrays, sent: Sequence[int], size: Sequence[int]) -> Arrays:
+        """Turns an export's outputs for one image into what the task's evaluator adds up.
+
+        Args:
+            sent: The (height, width) to which the image, of `size`, was stretched for the export.
+        """
+        raise NotImplementedError
+
     def agreement(self, expected: Arrays, exported: Arrays, slack: float) -> float | None:
         """Measures how closely an export's outputs match `expected_outputs`, from 0 to 1."""
         key = "panoptic" if "panoptic" in expected else "labels"
@@ -166,11 +180,17 @@ class ImagePredictor(Predictor):
     def predict_stream(
         self, inputs: Iterable[Input], *, is_clip: bool = False
     ) -> Iterator[tuple[Input, Arrays]]:
-        """Batches the images of one size that follow each other."""
-        for shape, same_size in itertools.groupby(inputs, lambda item: item.image.shape):
-            while batch := list(itertools.islice(same_size, self.batch_size_for(shape[:2]))):
+        """Batches the images of one size that follow each other, unless they are live."""
+        runs = itertools.groupby(inputs, lambda item: (item.image.shape[:2], item.is_live))
+        for (size, is_live), same_size in runs:
+            count = 1 if is_live else self.batch_size_for(size)
+            while batch := list(itertools.islice(same_size, count)):
                 predictions = self.predict_images([item.image for item in batch])
                 yield from zip(batch, predictions, strict=True)
+
+    def warm_up(self) -> None:
+        """Traces the model, which the first live frame would otherwise wait for."""
+        self.predict_image(np.zeros((64, 64, 3), np.uint8))
 
     def batch_size_for(self, size: Sequence[int]) -> int:
         """Returns how many images of that (height, width) share a batch."""

@@ -27,6 +27,7 @@ class ClassificationPredictor(ImagePredictor):
     suffixes: tuple[str, ...] = ()
     summary: str = "predictions.csv"
     formats = ALL_FORMATS
+    has_scored_exports = True
 
     def __init__(self, model: Classifier) -> None:
         self.model = model
@@ -73,6 +74,9 @@ class ClassificationPredictor(ImagePredictor):
         with files.writing_text(output_dir / self.summary) as file:
             file.write(as_csv([heading + ["frame"] * has_frames]))
             file.writelines(as_csv([[name, *row, *[n] * has_frames]]) for name, row, n in rows)
+
+    def as_prediction(self, outputs: Arrays, sent: Sequence[int], size: Sequence[int]) -> Arrays:
+        return {name: each[0] for name, each in outputs.items()}
 
     def agreement(self, expected: Arrays, exported: Arrays, slack: float) -> float:
         """Returns 1 if all probabilities are close, and the top class is the same or a near tie."""

@@ -59,10 +59,12 @@ class DetectionPredictor(ImagePredictor):
         batch_size: Of the exported model. By default any.
         export_thresholds: Whether the export applies the thresholds, as `predict` does. If not,
             it returns all that `selection` lets through, which scoring needs.
+        line: Where a job counts the crossings of tracks: x1, y1, x2, y2 in a frame's pixels.
     """
 
     suffixes: tuple[str, ...] = (OVERLAY,)
     summary: str = "detections.json"
+    has_scored_exports = counts_objects = True
 
     def __init__(
         self,
@@ -72,12 +74,13 @@ class DetectionPredictor(ImagePredictor):
         batch_size: int | None = None,
         tiling: Tiling | None = None,
         export_thresholds: bool = True,
+        line: Sequence[float] | None = None,
     ) -> None:
         if input_type not in _INPUTS:
             raise UserError(f"input_type must be one of {', '.join(_INPUTS)}, not {input_type!r}.")
         if input_type != "image_tensor" and model.to_training_scale.image_size is None:
             raise UserError(f"To batch {input_type} of any size, give the model an image_size.")
-        self.model = model
+        self.model, self.line = model, line
         self._selection, self.tiling = selection or model.selection, tiling
         is_plain = input_type == "image_tensor" and self._selection.soft_nms_sigma is None
         self.formats = model.export_formats if is_plain else ("saved_model",)
@@ -86,13 +89,12 @@ class DetectionPredictor(ImagePredictor):
         shift = int(0 in model.category_ids)
         self._exported_classes = [each + shift for each in model.category_ids]
         self._export_thresholds = export_thresholds
-        self._graphs: dict[Selection, Callable[..., Any]] = {}
+        self._graph = traced(self._detect, [IMAGES, tf.TensorSpec([])])  # All copies share it.
         self._default = Thresholds(self._selection.score_threshold)
         self._apply(model.thresholds or self._default)
 
     def predict_batch(self, images: tf.Tensor | Canvas) -> dict[str, tf.Tensor]:
-        model = TiledDetector(self.model, self.tiling) if self.tiling else self.model
-        return model.detect(images, self._selection)
+        return self._detect(images, self._floor)
 
     def at_threshold(self, threshold: Threshold) -> Self:
         stored = self.model.thresholds or self._default
@@ -104,16 +106,14 @@ class DetectionPredictor(ImagePredictor):
         self, inputs: Iterable[Input], *, is_clip: bool = False
     ) -> Iterator[tuple[Input, Arrays]]:
         """Applies the thresholds. In a clip, the objects get "ids" too."""
-        other, tracker = copy.copy(self), tracking.ByteTracker()
+        other = copy.copy(self)
         if is_clip:  # Weak boxes keep tracks alive.
-            other._detect_down_to(tracking.MIN_SCORE)
-        for item, prediction in ImagePredictor.predict_stream(other, inputs):
-            objects = trimmed(prediction)
-            is_kept = objects["scores"] > self._limits[objects["classes"]]
-            if is_clip:
-                objects["ids"] = tracker.update(
-                    objects["boxes"], objects["scores"], objects["classes"], is_kept
-                )
+            other._floor = min(self._floor, tracking.MIN_SCORE)
+        pairs = (
+            (item, trimmed(each)) for item, each in ImagePredictor.predict_stream(other, inputs)
+        )
+        for item, objects in tracking.with_ids(pairs, self._is_kept) if is_clip else pairs:
+            is_kept = self._is_kept(objects)
             kept = {name: array[is_kept] for name, array in objects.items()}
             yield item, kept | {"count": is_kept.sum()}
 
@@ -124,7 +124,8 @@ class DetectionPredictor(ImagePredictor):
         for each in to_instances(prediction, image.shape[:2]):
             entry = {
                 "file_name": name,
-                **({"frame": int(prediction["frame"]), "track_id": each.id} if each.id else {}),
+                **({"frame": int(prediction["frame"])} if "frame" in prediction else {}),
+                **({"track_id": each.id or 0} if "ids" in prediction else {}),
                 "category_id": self.model.category_ids[each.label],
                 "category_name": self.model.class_names[each.label],
                 "bbox": each.bbox,
@@ -157,7 +158,7 @@ class DetectionPredictor(ImagePredictor):
         return [[np.stack([each] * (self._batch_size or 1))] for each in inputs]
 
     def expected_outputs(self, image: np.ndarray, call: Sequence[np.ndarray]) -> Arrays:
-        detections = self.predict_image(image)
+        detections = (self if self._export_thresholds else self._unfiltered()).predict_image(image)
         is_kept = detections["scores"] > self._exported_limits[detections["classes"]]
         detections["scores"] = np.where(is_kept, detections["scores"], 0)
         outputs = {
@@ -168,6 +169,18 @@ class DetectionPredictor(ImagePredictor):
         if "instance_masks" in detections:
             outputs["detection_masks"] = detections["instance_masks"]
         return {name: np.stack([each] * len(call[0])) for name, each in outputs.items()}
+
+    def as_prediction(self, outputs: Arrays, sent: Sequence[int], size: Sequence[int]) -> Arrays:
+        labels = {exported: label for label, exported in enumerate(self._exported_classes)}
+        is_real = outputs["detection_scores"] > 0
+        boxes = outputs["original_boxes"][is_real] * np.tile(np.divide(size, sent), 2)
+        masks = outputs.get("detection_masks")
+        return {
+            "boxes": boxes[:, _Y_FIRST],
+            "scores": outputs["detection_scores"][is_real],
+            "classes": np.array([labels[n] for n in outputs["detection_classes"][is_real]], int),
+            **({} if masks is None else {"instance_masks": masks[is_real]}),
+        }
 
     def agreement(self, expected: Arrays, exported: Arrays, slack: float) -> float | None:
         limits = dict(zip(self._exported_classes, self._exported_limits.tolist(), strict=True))
@@ -206,20 +219,25 @@ class DetectionPredictor(ImagePredictor):
 
     def _apply(self, thresholds: Thresholds) -> None:
         self._thresholds, self.threshold = thresholds, thresholds.overall
-        self._detect_down_to(min(thresholds.of_classes(self.model.num_classes)))
+        # The network drops what no class would keep, and so makes no masks for it. But the parts
+        # of an object that two tiles share may each score less.
+        self._floor = min(thresholds.of_classes(self.model.num_classes))
+        self._floor = min(self._floor, self._default.overall) if self.tiling else self._floor
 
-    def _detect_down_to(self, score: float) -> None:
-        """Lowers the network's own threshold to one of two values, since each needs a trace."""
-        if score < self._selection.score_threshold:
-            floor = Selection.score_threshold if score >= Selection.score_threshold else 0
-            self._selection = dataclasses.replace(self._selection, score_threshold=floor)
+    def _unfiltered(self) -> Self:
+        return self.at_threshold(self._default.overall)
+
+    def _is_kept(self, objects: Arrays) -> np.ndarray:
+        return objects["scores"] > self._limits[objects["classes"]]
+
+    def _detect(self, images: tf.Tensor | Canvas, floor: Any) -> dict[str, tf.Tensor]:
+        """Detects down to the score `floor`. As a tensor, that can change without a new trace."""
+        model = TiledDetector(self.model, self.tiling) if self.tiling else self.model
+        return model.detect(images, dataclasses.replace(self._selection, score_threshold=floor))
 
     @property
     def _traced(self) -> Callable[..., Any]:
-        """The graph for this selection. All copies of the predictor share the graphs."""
-        if self._selection not in self._graphs:
-            self._graphs[self._selection] = traced(self.predict_batch, [IMAGES])
-        return self._graphs[self._selection]
+        return lambda images: self._graph(images, np.float32(self._floor))
 
     def _serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale
@@ -232,8 +250,9 @@ class DetectionPredictor(ImagePredictor):
 
     def _outputs(self, canvas: Canvas) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale
-        detections = self.predict_batch(canvas.images if self.tiling else canvas)
-        if (limits := self._exported_limits).max() > np.float32(self._selection.score_threshold):
+        floor = self._floor if self._export_thresholds else self._default.overall
+        detections = self._detect(canvas.images if self.tiling else canvas, floor)
+        if (limits := self._exported_limits).max() > np.float32(floor):
             is_kept = detections["scores"] > tf.gather(limits, tf.maximum(detections["classes"], 0))
             detections = keep_detections(detections, is_kept)
 

@@ -22,6 +22,7 @@ class PanopticPredictor(ImagePredictor):
 
     suffixes: tuple[str, ...] = (".png", OVERLAY)
     summary: str = "panoptic.json"
+    counts_objects = True
 
     def __init__(
         self, model: PanopticTaskModel, grouping: Grouping | None = None, divisor: int | None = None

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from zoo.data.writers.masks import write_mask
 from zoo.models import Segmenter
@@ -20,6 +21,7 @@ class SegmentationPredictor(ImagePredictor):
     """The predictor of a `Segmenter`. `scales` and `flip` are as in its `segment`."""
 
     suffixes: tuple[str, ...] = (".png", OVERLAY)
+    has_scored_exports = True
 
     def __init__(
         self,
@@ -47,6 +49,13 @@ class SegmentationPredictor(ImagePredictor):
     def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
         write_mask(paths[0], prediction["labels"])
         self.save_overlay(paths, image, prediction)
+
+    def as_prediction(self, outputs: Arrays, sent: Sequence[int], size: Sequence[int]) -> Arrays:
+        """Returns the "labels". An export has no logits, so their "loss" is not a number."""
+        labels = Image.fromarray(outputs["labels"][0]).resize(
+            (size[1], size[0]), Image.Resampling.NEAREST
+        )
+        return {"labels": np.asarray(labels), "loss": np.array(np.nan)}
 
     def metadata(self) -> dict[str, Any]:
         return {

@@ -28,6 +28,7 @@ class Input(NamedTuple):
     """An image to predict, uint8 RGB `[H, W, 3]`, with its file if it has one.
 
     A video's frame also has its number, and the `time` in seconds at which a player shows it.
+    One that `is_live` is predicted at once, and waits for no later frame.
     """
 
     image: np.ndarray
@@ -35,6 +36,7 @@ class Input(NamedTuple):
     frame: int | None = None
     decoding: Decoding = PLAIN
     time: float | None = None
+    is_live: bool = False
 
 
 class Result(dict[str, np.ndarray]):
@@ -48,6 +50,7 @@ class Result(dict[str, np.ndarray]):
     """
 
     _large_keys = ("labels", "instances", "instance_masks", "masks", "depth", "images")
+    _has_objects = False
 
     def __init__(
         self, prediction: Any = (), item: Input | None = None, class_names: Sequence[str] = ()
@@ -73,6 +76,11 @@ class Result(dict[str, np.ndarray]):
     def names(self) -> list[str]:
         """The class of each object. Without objects, the classes that were found."""
         return [self.class_names[label] for label in self._labels()]
+
+    @property
+    def counts(self) -> collections.Counter[str] | None:
+        """The number of objects by class name. None if the model finds no objects."""
+        return collections.Counter(self.names) if self._has_objects else None
 
     @property
     def masks(self) -> np.ndarray | None:
@@ -109,6 +117,11 @@ class Result(dict[str, np.ndarray]):
         small = {key: each.tolist() for key, each in self.items() if key not in self._large_keys}
         return {"height": self.size[0], "width": self.size[1], "names": self.names, **small}
 
+    def summary(self) -> str:
+        """Says in a few words what was found."""
+        counts = collections.Counter(self.names).most_common()
+        return first_few((f"{count} {name}" for name, count in counts), 8) or "nothing found"
+
     def instances(self) -> list[Instance]:
         """Lists each object or region, as a writer of labels takes it."""
         return []
@@ -132,10 +145,6 @@ class Result(dict[str, np.ndarray]):
     def _drawn(self) -> np.ndarray:
         return self.image
 
-    def _summary(self) -> str:
-        counts = collections.Counter(self.names).most_common()
-        return first_few((f"{count} {name}" for name, count in counts), 8) or "nothing found"
-
     def _with(self, arrays: Mapping[str, np.ndarray]) -> Self:
         other = copy.copy(self)
         other.update(arrays)
@@ -147,7 +156,7 @@ class Result(dict[str, np.ndarray]):
         place = "" if self.source is None else f"{self.source.name} "
         place += "" if self.frame is None else f"frame {self.frame} "
         sides = f"{self.size[1]}x{self.size[0]}"
-        return f"<Result {place}{sides}: {self._summary()}. Keys: {', '.join(self)}>"
+        return f"<Result {place}{sides}: {self.summary()}. Keys: {', '.join(self)}>"
 
     def _repr_png_(self) -> bytes:
         picture = self.plot()

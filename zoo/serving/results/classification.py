@@ -31,5 +31,5 @@ class ClassificationResult(Result):
         draw_list(pixels := self.image.copy(), self._lines())
         return pixels
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
         return first_few(self._lines()) or "nothing found"

@@ -16,6 +16,8 @@ _LONGEST_MASK_SIDE = 2400
 class DetectionResult(Result):
     """Holds "boxes", `[N, 4]` as left, top, right, bottom, and "scores" and "classes", `[N]`."""
 
+    _has_objects = True
+
     @property
     def masks(self) -> np.ndarray | None:
         if "instance_masks" not in self:

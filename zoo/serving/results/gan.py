@@ -17,5 +17,5 @@ class GeneratedResult(Result):
     def _drawn(self) -> np.ndarray:
         return np.broadcast_to(self["images"], (*self["images"].shape[:2], 3))
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
         return " ".join(["a generated", *self.names, "image"])

@@ -20,6 +20,7 @@ class PanopticResult(Result):
     """Holds "labels" and "instances", `[H, W]`, and "ids", "classes" and "scores", `[N]`."""
 
     _ignore_label, _max_depth, _has_tracks = 255, 1.0, False
+    _has_objects = True
     _things: Sequence[int] = ()
 
     def __init__(
@@ -72,11 +73,9 @@ class PanopticResult(Result):
         )
         return with_depth(picture, self["depth"], self._max_depth) if "depth" in self else picture
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
         labels = class_areas(self["labels"], self["instances"])
         stuff = first_few(self.class_names[n] for n in labels if n != self._ignore_label)
         return (
-            f"{super()._summary()}; {stuff}"
-            if self.names and stuff
-            else stuff or super()._summary()
+            f"{super().summary()}; {stuff}" if self.names and stuff else stuff or super().summary()
         )

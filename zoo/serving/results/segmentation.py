@@ -34,7 +34,7 @@ class SegmentationResult(Result):
     def _drawn(self) -> np.ndarray:
         return overlay_classes(self.image, self["labels"], self.class_names)
 
-    def _summary(self) -> str:
+    def summary(self) -> str:
         falling = sorted(class_areas(self["labels"]).items(), key=lambda pair: -pair[1])
         total = self["labels"].size
         return first_few((f"{self.class_names[n]} {area / total:.0%}" for n, area in falling), 8)

@@ -24,7 +24,8 @@ class Mp4Encoder:
         options = {"movflags": "+faststart"}
         self._container = av.open(str(path.absolute()), "w", "mp4", container_options=options)
         # With B-frames, an MP4 of uneven times states a wrong length, and players cut it short.
-        self._stream = self._container.add_stream("h264", rate, {"bf": "0"})
+        # The default preset takes longer than a light model does.
+        self._stream = self._container.add_stream("h264", rate, {"bf": "0", "preset": "veryfast"})
         self._time_base = Fraction(1, rate.numerator * math.ceil(_MIN_TICKS / rate.numerator))
         self._period = int(1 / rate / self._time_base)
         self._pts = -self._period

@@ -3,14 +3,20 @@
 The maintained Python trackers need OpenCV's desktop build, which does not import on a server.
 """
 
+import collections
 import dataclasses
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 from hotcoco import mask as coco
 from scipy.optimize import linear_sum_assignment
 
+from zoo.serving.results.base import Arrays, Input
+
 MIN_SCORE = 0.1
 """Weaker boxes are of no use, even for keeping a track alive."""
+FRAMES_TO_CONFIRM = 3
+"""A track gets its id once it has been shown in so many frames. Stray boxes seldom last."""
 _CONFIDENT = 0.5
 _MIN_IOU, _MIN_WEAK_IOU = 0.2, 0.5
 _PATIENCE = 30  # Frames for which a lost track waits.
@@ -24,12 +30,17 @@ class _Track:
     """`state` is `[2, 4]`: the centre's x and y, the width and the height, above their speeds.
 
     All four have the same `covariance`, `[2, 2]`, in units of the box's sides.
+
+    Attributes:
+        id: 0 until it is confirmed.
+        awaiting_id: Where its id is to be filled in then: earlier frames' ids, and its row in each.
     """
 
-    id: int
     label: int
     state: np.ndarray
     covariance: np.ndarray
+    id: int = 0
+    awaiting_id: list[tuple[np.ndarray, int]] = dataclasses.field(default_factory=list)
     is_confident: bool = False
     frames_lost: int = 0
 
@@ -65,39 +76,72 @@ class ByteTracker:
     ) -> np.ndarray:
         """Takes the next frame, and returns each box's id, from 1, or 0 for none.
 
+        When a track is confirmed, its id is also written into the arrays of the frames before.
+
         Args:
             boxes: `[N, 4]` as left, top, right, bottom.
-            is_shown: `[N]`. Those that must get an id. The others only keep tracks alive.
+            is_shown: `[N]`. Those that may begin a track. The others only keep tracks alive.
         """
         sides = (boxes[:, 2:] - boxes[:, :2]).astype(float)
         bboxes, measured = (np.hstack([boxes[:, :2] + each * sides, sides]) for each in (0, 0.5))
-        ids = np.zeros(len(boxes), np.int32)
+        ids, is_free = np.zeros(len(boxes), np.int32), np.ones(len(boxes), bool)
         for track in self._tracks:
             track.predict()
 
+        def follow(track: _Track, row: int) -> None:
+            ids[row], is_free[row] = track.id, False
+            track.is_confident |= is_confident[row]
+            if not track.id and is_shown[row]:
+                track.awaiting_id.append((ids, row))
+
         def match(tracks: list[_Track], rows: np.ndarray, min_iou: float) -> None:
             tracks = [each for each in tracks if each.frames_lost]
-            for row, track in _pairs(tracks, bboxes, classes, rows & (ids == 0), min_iou):
+            for row, track in _pairs(tracks, bboxes, classes, rows & is_free, min_iou):
                 track.correct(measured[row])
-                ids[row] = track.id
+                follow(track, row)
 
         # A low threshold shows many stray boxes, whose tracks must not take an object's box.
         is_confident = is_shown & (scores >= _CONFIDENT)
         strong = [each for each in self._tracks if each.is_confident]
         match(strong, is_confident, _MIN_IOU)
+        match([each for each in self._tracks if each.id], is_shown, _MIN_IOU)
         match(self._tracks, is_shown, _MIN_IOU)
         recent = [each for each in self._tracks if each.frames_lost == 1]
         match(recent, scores >= MIN_SCORE, _MIN_WEAK_IOU)
 
-        for row in np.flatnonzero(is_shown & (ids == 0)):
-            ids[row] = self._count = self._count + 1
+        for row in np.flatnonzero(is_shown & is_free).tolist():
             state = np.stack([measured[row], np.zeros(4)])
             doubt = np.diag([2 * _POSITION_NOISE, 10 * _VELOCITY_NOISE]) ** 2
-            self._tracks.append(_Track(self._count, classes[row], state, doubt))
+            self._tracks.append(_Track(classes[row], state, doubt))
+            follow(self._tracks[-1], row)
         for track in self._tracks:
-            track.is_confident |= track.id in ids[is_confident]
-        self._tracks = [each for each in self._tracks if each.frames_lost <= _PATIENCE]
+            if len(track.awaiting_id) >= FRAMES_TO_CONFIRM:
+                self._confirm(track)
+        self._tracks = [e for e in self._tracks if e.frames_lost <= (_PATIENCE if e.id else 1)]
         return ids
+
+    def _confirm(self, track: _Track) -> None:
+        track.id = self._count = self._count + 1
+        while track.awaiting_id:
+            ids, row = track.awaiting_id.pop()
+            ids[row] = track.id
+
+
+def with_ids(
+    frames: Iterable[tuple[Input, Arrays]], is_shown: Callable[[Arrays], np.ndarray]
+) -> Iterator[tuple[Input, Arrays]]:
+    """Adds "ids" to each frame's "boxes", "scores" and "classes".
+
+    A recorded frame waits for the next few, so that its new tracks can be confirmed. A live frame
+    cannot wait, and has the id 0 for them.
+    """
+    tracker, waiting = ByteTracker(), collections.deque[tuple[Input, Arrays]]()
+    for item, objects in frames:
+        columns = (objects[key] for key in ("boxes", "scores", "classes"))
+        waiting.append((item, objects | {"ids": tracker.update(*columns, is_shown(objects))}))
+        if item.is_live or len(waiting) > FRAMES_TO_CONFIRM:
+            yield waiting.popleft()
+    yield from waiting
 
 
 def _pairs(

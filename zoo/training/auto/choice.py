@@ -1,4 +1,4 @@
-"""The step that `--config=auto` adds to a run. Each task registers its rules with `choose`."""
+"""The step that `--config=auto` and `realtime` add to a run. Each task registers its rules."""
 
 import dataclasses
 import functools
@@ -27,7 +27,7 @@ class Problem:
     """What a choice may depend on. It must look at the data's training split alone.
 
     Attributes:
-        config: The user's settings over the `finetune` preset.
+        config: The user's settings over the `finetune` preset, or the real-time one that is named.
         accelerated: Whether the run has a GPU or a TPU.
     """
 
@@ -83,6 +83,12 @@ def choose(config: RecipeConfig, problem: Problem) -> Choice:
     raise UserError(f"The {config.recipe} recipe has no --config=auto. Use --config=finetune.")
 
 
+@functools.singledispatch
+def fit_realtime(config: RecipeConfig, problem: Problem) -> Choice:
+    """Fits a real-time preset to the data, by the rules for the class of `config` if it has any."""
+    return Choice(problem.request.name, {}, [])
+
+
 def apply_auto(config: Config, devices: Devices) -> tuple[Config, Dataset | None]:
     """Has the chief open the data, measure it and choose the settings for all workers.
 
@@ -97,12 +103,13 @@ def apply_auto(config: Config, devices: Devices) -> tuple[Config, Dataset | None
     def choose_on_chief() -> tuple[str, Mapping[str, Any], list[str]]:
         nonlocal dataset
         opened = tasks.of(config).open_dataset(config, val=config.mode != "train")
-        choice = choose(config, Problem(config, request, opened, devices.is_accelerated))
+        rules = choose if request.name == "auto" else fit_realtime
+        choice = rules(config, Problem(config, request, opened, devices.is_accelerated))
         if not is_registered(config.data):
             dataset = choice.dataset or opened
         return choice.preset, choice.settings, choice.reasons
 
     preset, settings, reasons = devices.cluster.from_chief(choose_on_chief)
-    _log.info("\n  ".join(["--config=auto:", *reasons]))
+    _log.info("\n  ".join([f"--config={request.name}:", *reasons]))
     chosen = {**settings, "initial.chosen_because": reasons}
     return resolve_choice(type(config), request, preset, chosen), dataset

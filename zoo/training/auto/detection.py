@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo import models, tasks
+from zoo import models
 from zoo.config import DetectionConfig
 from zoo.config.dotted import Settings
 from zoo.config.presets import STARTS
-from zoo.data import Dataset, Record
-from zoo.data.sources.registered import is_registered
-from zoo.errors import UserError, first_few
+from zoo.data import Record
+from zoo.errors import first_few
 from zoo.hub.catalogue import PRETRAINED
 from zoo.models.pretrained import takes_whole_checkpoint
 from zoo.models.registry import find
@@ -22,6 +21,7 @@ from zoo.serving.results.base import trimmed
 from zoo.training.auto.choice import FINETUNE, Choice, Problem, choose
 from zoo.training.auto.class_recall import ClassRecall, covering_sample, measure
 from zoo.training.auto.dense import dense_detector
+from zoo.training.auto.objects import object_counts, with_masks_if_any, with_room_for_objects
 from zoo.training.auto.queries import has_queries, query_model
 from zoo.training.auto.scale import box_sizes, rounded
 from zoo.training.auto.schedule import schedule
@@ -42,7 +42,7 @@ def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
     sample = covering_sample(dataset.train, dataset.num_classes)
     if not any(record.objects and len(record.objects.names) for record in sample):
         return Choice("finetune", {}, ["The training images have no usable objects to go by."])
-    counts = [len(record.objects.names) for record in dataset.train if record.objects]
+    counts = object_counts(dataset)
     with_masks, reasons = None, list[str]()
     if has_queries(problem, config.model.name):  # The user has named it, or its checkpoint.
         is_tuned_whole = problem.accelerated or problem.has_own_start
@@ -53,18 +53,12 @@ def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
         if name := problem.given.get("model.name"):
             masks = find(name, models.Detector).predicts_instance_masks
         else:
-            with_masks, reasons = _open_masks(config, len(dataset.train))
+            with_masks, reasons = with_masks_if_any(problem)
             masks = with_masks is not None
         is_crowded = bool(np.quantile(counts, 0.9) > _DETR_QUERIES)
         choice = _detr_or_dense(problem, sample, is_crowded, masks)
-
-    settings, dataset = dict(choice.settings), with_masks or dataset
-    is_detr = "initial.pretrained" in settings  # Its queries are its limit.
-    is_limit_fixed = is_detr or "data.max_objects" in problem.given or is_registered(config.data)
-    if not is_limit_fixed and max(counts) > config.data.max_objects:
-        settings["data.max_objects"] = max(counts)
-        dataset = dataclasses.replace(dataset, max_objects=max(counts))
-    return Choice(choice.preset, settings, choice.reasons + reasons, dataset)
+    choice = dataclasses.replace(choice, reasons=choice.reasons + reasons)
+    return with_room_for_objects(choice, problem, with_masks)
 
 
 def _detr_or_dense(
@@ -179,31 +173,3 @@ def _describe(recall: ClassRecall, names: Sequence[str], images: int) -> str:
         f"your {len(names)} classes{rest}, and finds {recall.mean:.0%} of the objects, averaged "
         "over the classes."
     )
-
-
-def _open_masks(config: DetectionConfig, images: int) -> tuple[Dataset | None, list[str]]:
-    """Returns the data with its masks if those are worth learning, and the reason."""
-    model = config.model.model_copy(update={"name": "DenseMaskDetector"})
-    needing_masks = config.model_copy(update={"model": model})
-    task, is_scored = tasks.of(config), config.mode != "train"
-    try:
-        dataset = task.open_dataset(needing_masks, val=False)
-        sample = covering_sample(dataset.train, dataset.num_classes)
-        masks = (mask for record in sample for mask in record.read().get("instance_masks", ()))
-        filled = [mask.mean() for mask in masks]
-    except UserError:  # These labels are boxes alone.
-        return None, []
-    if not filled:
-        return None, []
-    if np.median(filled) > 0.93:  # Tools write such masks for boxes.
-        return None, ["The masks are nearly rectangles, so it learns boxes alone."]
-    if 2 * len(dataset.train) < images:
-        return None, ["Most images have no masks, so it learns boxes alone."]
-    try:
-        dataset = task.open_dataset(needing_masks) if is_scored else dataset
-        faults = [error for record in (*dataset.train, *dataset.val) for error in record.errors]
-    except UserError as error:
-        faults = [str(error)]
-    if faults:
-        return None, [f"It learns boxes alone, since it cannot use all the masks: {faults[0]}"]
-    return dataset, ["The objects have masks, so the model gets a mask head."]

@@ -1,0 +1,33 @@
+# A light U-Net on MobileNetV4, for a camera on one CPU core.
+# Named in --config, it has its image size and its steps fitted to the data.
+extends: null
+model:
+  name: LiteUNet
+  kwargs: {filters: 96}
+  backbone: MobileNetV4ConvSmall
+  backbone_kwargs: {include_head: false}
+  backbone_weights: imagenet
+  freeze: ["^backbone/(stem|stage0)"] # These cost a quarter of a step, and need not change.
+data:
+  image_size: 256
+augment:
+  scales: [0.7, 1.4]
+  color: 0.3
+cache:
+  images: true
+loss:
+  class_weights: balanced
+train:
+  epochs: 5
+  steps_per_epoch: 400
+  batch_size: 8
+optimizer:
+  name: convmuon
+  learning_rate: 3e-3
+  backbone_rate_scale: 0.1
+  weight_decay: 0.05
+  global_clipnorm: 10
+schedule:
+  name: poly
+  power: 1
+  warmup_steps: 50

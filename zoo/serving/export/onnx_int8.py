@@ -1,0 +1,95 @@
+"""Quantises the convolutional network in an ONNX file to 8 bits, with ONNX Runtime's tools."""
+
+import collections
+import logging
+import math
+import tempfile
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from zoo.errors import UserError
+from zoo.serving.results.base import Arrays
+
+# What passes maps from conv to conv. Boxes and scores are reshaped first, and so stay float.
+_ON_MAPS = {
+    *("Conv", "Relu", "Clip", "HardSigmoid", "HardSwish", "Sigmoid", "Add", "Mul", "Concat"),
+    *("Resize", "Slice", "Pad", "Transpose", "DepthToSpace", "MaxPool", "GlobalAveragePool"),
+    "ReduceMean",
+}
+_MIN_SHARE = 0.5  # Of all weights.
+
+
+def quantize(model: Any, calibration: Sequence[Arrays], path: Path) -> None:
+    """Writes `model` with 8-bit weights, scaled per channel, and 8-bit activations.
+
+    Args:
+        calibration: Inputs on which the range of each activation is measured.
+    """
+    from onnxruntime import quantization
+
+    class Reader(quantization.CalibrationDataReader):
+        inputs = iter(calibration)
+
+        def get_next(self) -> Arrays | None:
+            return next(self.inputs, None)
+
+    nodes = _network(model.graph.node)
+    _require_convs(model.graph, nodes)
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)  # It gives advice on the root logger.
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            (source := Path(folder, "float32.onnx")).write_bytes(model.SerializeToString())
+            quantization.quantize_static(
+                source,
+                path,
+                Reader(),
+                nodes_to_quantize=[node.name for node in nodes],
+                per_channel=True,
+                reduce_range=True,  # Without VNNI, x86 adds pairs of products up in 16 bits.
+                activation_type=quantization.QuantType.QUInt8,
+                weight_type=quantization.QuantType.QInt8,
+            )
+    finally:
+        logging.disable(disabled)
+
+
+def _network(nodes: Sequence[Any]) -> list[Any]:
+    """Returns the convs that feed another conv, and the nodes between them.
+
+    The last convs stay float, since 256 levels cannot place a box or rank scores.
+    """
+    on_maps = [node for node in nodes if node.op_type in _ON_MAPS]
+    after_a_conv = _reached(on_maps, lambda node: node.input, lambda node: node.output)
+    before_a_conv = _reached(on_maps[::-1], lambda node: node.output, lambda node: node.input)
+    return [
+        node
+        for node in on_maps
+        if node.name in before_a_conv and (node.op_type == "Conv" or node.name in after_a_conv)
+    ]
+
+
+def _reached(
+    nodes: Sequence[Any],
+    entries: Callable[[Any], Iterable[str]],
+    exits: Callable[[Any], Iterable[str]],
+) -> set[str]:
+    """Names the nodes that a path from a conv enters. They must be in the order of those paths."""
+    tensors, names = set[str](), set[str]()
+    for node in nodes:
+        if is_entered := not tensors.isdisjoint(entries(node)):
+            names.add(node.name)
+        if is_entered or node.op_type == "Conv":
+            tensors.update(filter(None, exits(node)))  # An input that is left out has no name.
+    return names
+
+
+def _require_convs(graph: Any, network: Sequence[Any]) -> None:
+    sizes = collections.Counter({each.name: math.prod(each.dims) for each in graph.initializer})
+    in_convs = {node.input[1] for node in network if node.op_type == "Conv"}
+    if (share := sum(sizes[name] for name in in_convs) / max(sizes.total(), 1)) < _MIN_SHARE:
+        raise UserError(
+            f"int8 for ONNX quantises convolutions, and only {share:.0%} of this model's weights "
+            "are in those. Leave export.precision out, or train with --config=realtime."
+        )

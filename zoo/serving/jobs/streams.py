@@ -1,0 +1,91 @@
+"""Runs a predictor on a camera or a network stream, until Ctrl-C."""
+
+import contextlib
+import datetime
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from zoo.config.streams import Stream
+from zoo.data.readers.layout.finding import entries
+from zoo.data.writers.formats import MakeWriter
+from zoo.errors import UserError, counted
+from zoo.serving.jobs.job import open_job
+from zoo.serving.jobs.videos import predict_frames, video_source
+from zoo.serving.predictors.base import ImagePredictor
+from zoo.serving.results.base import Result
+from zoo.serving.video.live import LiveReader
+from zoo.serving.video.video_files import USUAL_RATE
+
+_log = logging.getLogger(__name__)
+
+_SECONDS_BETWEEN_LINES = 2
+
+
+def folder_for_stream(stream: Stream, output_dir: Path) -> Path:
+    """Returns `output_dir` if it is empty, or else a new folder in it, named by the time.
+
+    A recording cannot be made again, so it never replaces another.
+    """
+    if not (output_dir.is_dir() and entries(output_dir)):
+        return output_dir
+    return output_dir / f"{stream.name}_{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}"
+
+
+def predict_live(
+    predictor: ImagePredictor, stream: Stream, output_dir: Path, labels: MakeWriter | None = None
+) -> int:
+    """Writes what `predict_files` writes for a video. Returns the number of predicted frames."""
+    if not isinstance(predictor, ImagePredictor):
+        raise UserError("This model cannot skip frames, as a stream needs. Give it a video file.")
+    reader, source = LiveReader(stream), video_source(Path(stream.name), Path(stream.name))
+    predictor.warm_up()
+    with (
+        _stopping_on_signals(reader.stop),
+        open_job(predictor, [source], output_dir, labels, settings=None) as job,
+        job.predicting(source) as draft,
+    ):
+        _log.info("Reading %s. Ctrl-C stops, and writes the results.", stream)
+        results = predict_frames(predictor, job, source, draft, reader, USUAL_RATE)
+        with contextlib.closing(results):
+            _log_now_and_then(results)
+        if not draft.images:
+            raise UserError(f"Stopped before the first frame of {stream}.")
+    dropped = counted(reader.received - job.images, "frame")
+    _log.info("Dropped %s of %d to keep up.", dropped, reader.received)
+    return job.images
+
+
+def _log_now_and_then(results: Iterable[Result]) -> None:
+    """Takes all the results, and logs the frame rate and the latest one every few seconds."""
+    since, frames = time.monotonic(), 0
+    for result in results:
+        frames += 1
+        if (seconds := time.monotonic() - since) > _SECONDS_BETWEEN_LINES:
+            _log.info("%.1f frames a second: %s", frames / seconds, result.summary())
+            since, frames = time.monotonic(), 0
+
+
+@contextlib.contextmanager
+def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
+    """Has the first Ctrl-C or SIGTERM call `stop`. A second one interrupts as usual."""
+    is_main = threading.current_thread() is threading.main_thread()
+    before = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
+
+    def restore() -> None:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+    def on_signal(*_: object) -> None:
+        stop()
+        restore()
+
+    for number in before:
+        signal.signal(number, on_signal)
+    try:
+        yield
+    finally:
+        restore()

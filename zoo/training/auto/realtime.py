@@ -1,0 +1,90 @@
+"""`--config=realtime`: fits a light model's image size, crops and steps to the data."""
+
+import numpy as np
+
+from zoo.config import ClassificationConfig, DetectionConfig, SegmentationConfig
+from zoo.config.dotted import Settings
+from zoo.training.auto.choice import Choice, Problem, fit_realtime
+from zoo.training.auto.objects import with_masks_if_any, with_room_for_objects
+from zoo.training.auto.scale import Sizes, box_sizes, region_sizes, rounded, tiles_at
+from zoo.training.auto.schedule import schedule
+
+_STRIDE = 32
+_GOOD_SIDE, _MIN_SIDE = 24, 8  # Of the small objects, as the network sees them: 3 cells, and 1.
+_SMALLEST_IMAGE, _LARGEST_IMAGE = 256, 640
+_SMALLEST_CROP, _LARGEST_CROP = 256, 320
+_PASSES, _MIN_STEPS, _MAX_STEPS = 60, 1000, 6000
+_ACCELERATED_STEPS = 4  # Times as many.
+
+
+@fit_realtime.register
+def _for_classification(config: ClassificationConfig, problem: Problem) -> Choice:
+    return _choice(problem, {}, [], passes=15, min_steps=400)
+
+
+@fit_realtime.register
+def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
+    sizes = box_sizes(problem.dataset.train)
+    settings, reasons = _scale(problem, sizes, max(sizes.image))
+    dataset, why = (None, []) if "model.name" in problem.given else with_masks_if_any(problem)
+    if dataset:
+        settings |= {"model.name": "DenseMaskDetector", "augment.copy_paste": 0.5}
+    choice = _choice(problem, settings, reasons + why, passes=_PASSES, min_steps=_MIN_STEPS)
+    return with_room_for_objects(choice, problem, dataset)
+
+
+@fit_realtime.register
+def _for_segmentation(config: SegmentationConfig, problem: Problem) -> Choice:
+    sizes = region_sizes(problem.dataset)
+    settings, reasons = _scale(problem, sizes, min(sizes.image))
+    return _choice(problem, settings, reasons, passes=_PASSES, min_steps=_MIN_STEPS)
+
+
+def _scale(problem: Problem, sizes: Sizes, side: int) -> tuple[Settings, list[str]]:
+    """Chooses the smallest image size at which the objects show, since that is the fastest.
+
+    Args:
+        side: The side of a typical image that `data.image_size` stands for in this task.
+    """
+    given, data = problem.given, problem.config.data
+    most = _LARGEST_IMAGE / max(sizes.image)
+    zoom = min(_GOOD_SIDE / sizes.small, 1, most)
+    settings: Settings = {}
+    reasons = []
+    if tile := getattr(data, "tile_size", None):
+        side, zoom = max(tile), min(_GOOD_SIDE / sizes.small, 1, _LARGEST_IMAGE / max(tile))
+    if "data.image_size" in given:
+        zoom = max(data.image_size) / side
+    elif zoom < min(_MIN_SIDE / sizes.small, 1) and "data.tile_size" not in given:
+        zoom = min(1.5 * _MIN_SIDE / sizes.small, 1)
+        settings = tiles_at(zoom, sizes.image, _LARGEST_IMAGE, _STRIDE)
+        reasons = [
+            "The objects are too small to find in a shrunk image, so it cuts the images into tiles "
+            "of {}x{}. Each tile costs as much as a frame.".format(*settings["data.tile_size"])
+        ]
+    else:
+        size = rounded(max(zoom * side, _SMALLEST_IMAGE), _STRIDE)
+        settings, zoom = {"data.image_size": (size, size)}, size / side
+    size = max(settings.get("data.image_size", data.image_size))
+    # Crops make steps cheap. They must still hold the large objects whole.
+    crop = rounded(min(np.clip(zoom * sizes.large, _SMALLEST_CROP, _LARGEST_CROP), size), _STRIDE)
+    is_cropped = given.get("data.buckets", 1) == 1
+    settings["augment.crop_size"] = (crop, crop) if is_cropped else None
+    sized = f"At size {size}, the smaller objects are about {zoom * sizes.small:.0f} pixels wide."
+    return settings, [*reasons, sized]
+
+
+def _choice(
+    problem: Problem, settings: Settings, reasons: list[str], *, passes: int, min_steps: int
+) -> Choice:
+    """Adds the steps. A small data set gets many `passes`, and a large one at least a few."""
+    if "data.tile_size" in settings:
+        problem = problem.with_tiles(settings["data.tile_size"])
+    batch_size = problem.config.train.batch_size
+    steps = int(np.clip(passes * problem.samples / batch_size, min_steps, _MAX_STEPS))
+    steps *= _ACCELERATED_STEPS if problem.accelerated else 1
+    length, why = schedule(problem, batch_size=batch_size, min_steps=steps, passes=3)
+    if problem.has_own_start and "initial.checkpoint" not in problem.given:
+        # The preset freezes the first layers of its own pretrained backbone.
+        settings |= {"model.freeze": []}
+    return Choice(problem.request.name, settings | length, reasons + why)
