@@ -44,16 +44,16 @@ def tracked_with_noise(
     """Each edge moves by `noise` of its box's side. Some boxes score low, and some are lost."""
     random = np.random.default_rng(seed)
     for clip in clips:
-        update, pairs = tracker().update, []
+        update, frames = tracker().update, []
         for frame in clip:
             rows = random.permutation(frame[random.random(len(frame)) > _LOST])
             sides = np.tile(rows[:, 4:] - rows[:, 2:4], 2)
             boxes = rows[:, 2:] + random.normal(0, noise, sides.shape) * sides
             scores = np.where(random.random(len(rows)) < _WEAK, 0.3, 0.9)
             is_shown = scores > _THRESHOLD
-            ids = update(boxes, scores, rows[:, 1], is_shown)
-            pairs.append((rows[is_shown, 0].tolist(), ids[is_shown].tolist()))
-        yield pairs
+            frames.append((rows[:, 0], update(boxes, scores, rows[:, 1], is_shown), is_shown))
+        # Only now, as a track's first frames get their id when it is confirmed.
+        yield [(true[shown].tolist(), ids[shown].tolist()) for true, ids, shown in frames]
 
 
 def identity_scores(clips: Iterable[Pairs]) -> dict[str, float]:
@@ -61,11 +61,12 @@ def identity_scores(clips: Iterable[Pairs]) -> dict[str, float]:
     kept = boxes = switches = 0
     for clip in clips:
         pairs = [pair for frame in clip for pair in zip(*frame, strict=True)]
+        boxes += len(pairs)
+        pairs = [(own, given) for own, given in pairs if given]  # Without an id, a box is a miss.
         true, found = (np.unique(each, return_inverse=True)[1] for each in zip(*pairs, strict=True))
         counts = np.zeros((true.max() + 1, found.max() + 1), int)
         np.add.at(counts, (true, found), 1)
         kept += counts[linear_sum_assignment(counts, maximize=True)].sum()
-        boxes += len(pairs)
         tracks = collections.defaultdict(list)
         for own, given in pairs:
             tracks[own].append(given)

@@ -63,6 +63,10 @@ def light_segmenter(**options):
     return compiled(models.LightSegmenter(3, Seedling(output_stride=16, filters=16)), **options)
 
 
+def lite_unet(**options):
+    return compiled(models.LiteUNet(3, detectors.Frond(), filters=8), **options)
+
+
 def eomt(**options):
     model = models.EoMT(3, detectors.small_backbone("EoMT"), **detectors.small_arguments("EoMT"))
     optimizer = keras.optimizers.SGD(0.005, momentum=0.9)
@@ -138,6 +142,7 @@ TASK_MODELS = {
     "DeepLabV3": Case(deeplab_v3),
     "DeepLabV3Plus": Case(deeplab_v3_plus),
     "LightSegmenter": Case(light_segmenter),
+    "LiteUNet": Case(lite_unet, lambda: labelled_images(BATCH_SIZE, (64, 96))),
     "EoMT": Case(eomt),
     **{
         name: detector(name)

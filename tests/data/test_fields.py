@@ -17,6 +17,7 @@ from zoo import data
 from zoo.data import transforms
 from zoo.data.fields import schema
 from zoo.data.fields.affine import Flip
+from zoo.data.fields.pixels import InstanceMap
 from zoo.data.fields.views import ViewWindow
 from zoo.errors import UserError
 
@@ -127,7 +128,7 @@ def check_unchanged(value, motion):
 # For each kind: what a field of it holds before the transform, and how to judge it afterwards.
 KINDS = {
     transforms.Image: (coordinate_image(), check_image),
-    transforms.DenseMap: (numbered_pixels(), check_map),
+    InstanceMap: (numbered_pixels(), check_map),
     transforms.ClassMap: (numbered_pixels(), lambda *both: check_map(*both, IGNORE_LABEL)),
     transforms.Depth: (numbered_pixels(), check_depth),
     transforms.Boxes: (BOXES, check_boxes),
@@ -162,6 +163,8 @@ GEOMETRIC = {
     "warp": random_affine,
     "vertical flip": lambda s: transforms.warp(s, Flip(OWN_SIZE, axis=0)),
     "random_flip": transforms.random_flip,
+    "reorienting": transforms.reorienting(True, True),
+    "random_rotation": lambda s: transforms.random_rotation(s, 25, IGNORE_LABEL),
     "fit_to": lambda s: transforms.fit_to(s, SIZE),
     "random_crop": lambda s: transforms.random_crop(s, (70, 40), IGNORE_LABEL),
     "scale_jitter": lambda s: transforms.scale_jitter(s, SIZE, (0.7, 2)),

@@ -30,6 +30,7 @@ def test_a_worked_example():
     assert scores["threshold_per_class"] == {"cat": None, "dog": None}
     assert scores["precision_per_class"] == {"cat": 0.5, "dog": None}
     assert point.confusion.details()["confusion"] == [[2, 0, 0], [1, 0, 1], [1, 0, 0]]
+    assert scores["count_error"] == 4  # 4 cats for 2, and no dog for 2.
 
 
 def test_without_a_hit_there_is_no_threshold():

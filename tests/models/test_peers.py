@@ -1,4 +1,4 @@
-"""Our ResNets beside timm's. PyTorch runs in a process of its own: it can clash with TensorFlow."""
+"""Our backbones beside timm's. PyTorch runs in its own process: it can clash with TensorFlow."""
 
 import json
 
@@ -55,3 +55,13 @@ def test_logits_match_timm(name, options, peer, peer_options, tmp_path):
     gap = np.abs(model(images) - expected).max()
     print(f"{name} {peer}: gap {gap:.1e}, logits up to {np.abs(expected).max():.1e}")
     assert gap < 1e-3 * min(1, np.abs(expected).max())
+
+
+@pytest.mark.parametrize("kind", [models.MobileNetV4ConvSmall, models.MobileNetV3Large100])
+def test_a_mobilenets_embedding_matches_timm(kind, tmp_path):
+    images = np.random.default_rng(0).uniform(0, 255, (2, 150, 203, 3)).astype("float32")
+    np.save(tmp_path / "images.npy", images)
+    peer = kind.imagenet.repository.removeprefix("timm/")
+    processes.run("-c", TIMM, tmp_path, peer, json.dumps({"pretrained": True, "num_classes": 0}))
+    expected = np.load(tmp_path / "logits.npy")
+    assert np.abs(kind(weights="imagenet").embed(images) - expected).max() < 1e-4 < expected.std()

@@ -64,7 +64,12 @@ def predictor():
 
 def test_predictions_are_coco_panoptic_data(tmp_path):
     write_panoptic_scenes(root := tmp_path / "scenes", train=4, val=2, size=(40, 56))
-    train_small("PanopticDeepLab", root, run := tmp_path / "run", "--set=augment.crop_size=32")
+    train_small(
+        "PanopticDeepLab",
+        root,
+        run := tmp_path / "run",
+        "--set=augment={crop_size: 32, mosaic: 1, copy_paste: 1, vertical_flip: true}",
+    )
     scores = runs.scores(run)
     assert {"pq", "sq_things", "rq_stuff", "mean_iou", "mask_ap", "sq_per_class"} < scores.keys()
 

@@ -50,10 +50,11 @@ def test_a_listed_model_trains_on_its_demo(task, name, tmp_path):
 def test_a_copy_of_a_preset_means_what_the_preset_does(path, tmp_path, caplog):
     task, _, preset = path.stem.partition("_")
     copy = shutil.copy(path, tmp_path)
+    folder = {"output"} if "realtime" in preset else None  # These name it before they see the data.
     for name in (name for own, name in LISTED if own == task):
         flags = [f"--model_name={name}", f"--data_dir={tmp_path}", "--set=optimizer.name=adam"]
         by_name, by_file = (RECIPES[task].parse([f"--config={c}", *flags]) for c in (preset, copy))
-        assert by_file == by_name
+        assert by_file.model_dump(exclude=folder) == by_name.model_dump(exclude=folder)
     assert not any("per_model" in message for message in caplog.messages)
 
 

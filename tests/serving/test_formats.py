@@ -13,6 +13,7 @@ from onnx import load_model
 from tests.contracts import cases
 from tests.support import detectors, gans, panoptic
 from tests.support.runs import Sprout, Stump
+from tests.support.runtimes import in_openvino
 from tests.support.tensors import liven
 from zoo import models, serving
 from zoo.data.demo.scenes import Scene
@@ -83,7 +84,7 @@ def slow(*names):
 
 EVERYWHERE = [
     *("Classifier", "DeepLabV3Plus", "RetinaNet", "SNGAN", "Pix2Pix"),
-    *slow("DeepLabV3", "LightSegmenter", "DCGAN", "CycleGAN"),
+    *slow("DeepLabV3", "LightSegmenter", "LiteUNet", "DenseDetector", "DCGAN", "CycleGAN"),
     *slow("DeepLabV3Plus tiled", "RetinaNet tiled"),
 ]
 
@@ -94,7 +95,7 @@ EVERYWHERE = [
         *EVERYWHERE,
         "DenseMaskDetector",
         *slow("FasterRCNN", "MaskRCNN", "CascadeRCNN", "CascadeMaskRCNN", "DETR", "MaskDETR"),
-        *slow("DenseDetector", "DenseMaskDetector tiled"),
+        *slow("DenseMaskDetector tiled"),
     ],
 )
 def test_onnx_takes_any_size_and_batch(name, tmp_path):
@@ -106,6 +107,11 @@ def test_onnx_takes_any_size_and_batch(name, tmp_path):
     carried = json.loads(session.get_modelmeta().custom_metadata_map["model.json"])
     assert carried == json.loads((tmp_path / "model.json").read_text())
     assert carried["class_names"] == facts["class_names"] and carried["inputs"]
+    if name in ("Classifier", "DeepLabV3Plus", "RetinaNet", "LiteUNet", *detectors.DENSE):
+        check(predictor, in_openvino(tmp_path), (83, 41), 2)
+    if name in ("LiteUNet", "DenseDetector", "DeepLabV3Plus"):
+        kinds = [node.op_type for node in load_model(tmp_path / "model.onnx").graph.node]
+        assert not {"BatchNormalization", "Sqrt"} & {*kinds}
 
 
 @pytest.mark.slow
@@ -149,6 +155,13 @@ def test_litert_needs_no_flex_op(name, tmp_path):
 def test_litert_in_fewer_bits(name, precision, tmp_path):
     tensors = export_litert(predictor_of(name), tmp_path, precision).get_tensor_details()
     assert sum(np.dtype(each["dtype"]) == precision for each in tensors) > 3
+
+
+def test_onnx_in_int8_agrees_with_predict(tmp_path):
+    predictor = predictor_of("DeepLabV3Plus")
+    facts = serving.export_model(predictor, tmp_path, "onnx", precision="int8", images=IMAGES)
+    kinds = [node.op_type for node in load_model(tmp_path / "model.onnx").graph.node]
+    assert facts["agreement"] > 0.9 and kinds.count("QuantizeLinear") >= kinds.count("Conv") - 1
 
 
 def test_an_export_that_disagrees_is_not_kept_and_spares_the_last_one(tmp_path, monkeypatch):
@@ -201,7 +214,7 @@ def test_what_is_not_supported_is_refused_before_anything_is_written(tmp_path):
         (serving.DetectionPredictor(retinanet, soft), "onnx", {}, "saved_model, and not to onnx"),
         (serving.DetectionPredictor(retinanet, None, "image_bytes"), "onnx", {}, "not to onnx"),
         (serving.PanopticPredictor(panoptic.model("PanopticDeepLab")), "onnx", {}, "not to onnx"),
-        (plain, "onnx", {"precision": "int8"}, "for litert also"),
+        (plain, "onnx", {"precision": "float16"}, "is float32 or int8"),
         (plain, "litert", {}, "images of one size"),
         (plain, "saved_model", {"for_cpu": True, "input_size": SIZE}, "export_format=onnx"),
         (plain, "onnx", {"for_cpu": True}, "one image of export.input_size"),

@@ -32,7 +32,8 @@ def browser():
     expect.set_options(timeout=60_000)
     with sync_playwright() as driver:
         offline = "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
-        yield driver.chromium.launch(executable_path=program, args=[offline])
+        camera = "--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"
+        yield driver.chromium.launch(executable_path=program, args=[offline, *camera])
 
 
 @pytest.fixture
@@ -308,3 +309,22 @@ def test_sam_by_keyboard_alone(visit, sam):
     assert prompted(page, sam[1], lambda: keyboard.press("Enter")) == ([[83, 46]], [1])
     keyboard.press("ArrowLeft")
     assert prompted(page, sam[1], lambda: keyboard.press("Shift+Enter"))[1] == [1, 0]
+
+
+@pytest.mark.parametrize("has_masks", [True, False])
+def test_the_camera_is_predicted_until_a_photo_replaces_it(has_masks, finder, visit, monkeypatch):
+    """Chromium's made-up camera shows a green picture."""
+    monkeypatch.setattr(painted.PatchFinder, "predicts_instance_masks", has_masks)
+    with serving(held := Held(finder)) as port:
+        page = visit(port)
+        with page.expect_request(f"**/predict?overlay={str(has_masks).lower()}*"):
+            page.get_by_role("button", name="Use the camera").click()
+        status(page).to_contain_text("grün")
+        while len(held.calls) < 4:
+            page.wait_for_timeout(10)
+        drawn = "boxes.getContext('2d').getImageData(0, 0, 20, 20).data.some((each) => each)"
+        assert page.evaluate(drawn) != has_masks == page.locator("#overlay").is_visible()
+        track = page.evaluate_handle("video.srcObject.getTracks()[0]")
+        choose(page, ONLY_RED)
+        status(page).to_have_text(RED)
+        assert track.evaluate("track => track.readyState") == "ended" and shown(page).any()

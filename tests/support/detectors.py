@@ -4,6 +4,8 @@ import keras
 import numpy as np
 
 from zoo import layers, models
+from zoo.models.backbones.mobilenet import MobileNet
+from zoo.models.backbones.mobilenet_blocks import Conv, Inverted, Universal
 
 NAMES = ["RetinaNet", "FasterRCNN", "MaskRCNN", "CascadeRCNN"]
 DENSE = ["DenseDetector", "DenseMaskDetector"]
@@ -20,6 +22,22 @@ class Twig(models.Backbone):
         for level in 3, 4, 5:
             pyramid[f"P{level}"] = keras.layers.AveragePooling2D(2)(pyramid[f"P{level - 1}"])
         super().__init__(images, pyramid, {"norm": norm}, **kwargs)
+
+
+@models.register
+class Frond(MobileNet):
+    """A MobileNet with one block of each kind."""
+
+    imagenet, stem_filters, activation, has_embedding_norm = None, 8, "relu", True
+    stages = (
+        (Conv(8, 3, stride=2),),
+        (Universal(8, 16, middle=5, stride=2), Universal(8, 16, start=3)),
+        (Inverted(8, 16, 3, stride=2, squeezed=4),),
+        (Conv(8, 3, stride=2),),
+    )
+
+    def __init__(self, include_head=False, **options):
+        super().__init__(include_head=include_head, **options)
 
 
 def small_vit(**options):

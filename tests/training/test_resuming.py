@@ -18,6 +18,7 @@ from zoo.runs.directory import RunDirectory
 EVERYTHING = (
     *("optimizer.accumulation_steps=3", "optimizer.ema=0.8", "optimizer.global_clipnorm=1"),
     *("checkpoints.every_steps=1", "checkpoints.keep=20", "train.early_stopping_patience=5"),
+    *("augment.mosaic=0.7", "augment.copy_paste=0.5", "augment.rotation=20", "cache.images=true"),
 )
 
 

@@ -23,6 +23,7 @@ _PAGE_FILES = {
     "/": ("page.html", "text/html"),
     "/page.css": ("page.css", "text/css"),
     "/page.js": ("page.js", "text/javascript"),
+    "/camera.js": ("camera.js", "text/javascript"),
 }
 _PAGE_HEADERS = {"Content-Security-Policy": "default-src 'self'; img-src data:"}
 _BODY = {
@@ -65,6 +66,7 @@ def create_app(model: TrainedModel, name: str, policy: AccessPolicy | None = Non
         "threshold": model.threshold,
         "class_thresholds": model.class_thresholds,
         "options": sorted(worker.options),
+        "has_masks": getattr(model.model, "predicts_instance_masks", False),
         "max_bytes": uploads.MOST_BYTES,
         "max_pixels": uploads.MOST_PIXELS,
     }

@@ -1,8 +1,11 @@
+import { drawBoxes, hasCamera, newestFrame, startCamera, stopCamera } from "./camera.js";
+
 const byId = (id) => document.getElementById(id);
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const SLIDER_PAUSE_MS = 120;
 const ARROWS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const ARROW_STEP = 0.02;
+const NO_CAMERA = "The camera cannot be used. Check that there is one, and that this page may use it.";
 
 let model = null; // What /health says.
 let photo = null; // { file, preview, points }. A new photo replaces all three.
@@ -11,6 +14,7 @@ let sliderStart = null; // The step that stands for the model's threshold, which
 let seed = -1;
 let cursor = [0.5, 0.5]; // Where the next point goes, as shares of the image's width and height.
 let latest = new AbortController();
+let live = null; // Stops the camera, while that is on.
 
 const takes = (option) => model.options.includes(option);
 
@@ -31,8 +35,8 @@ async function request(address, options) {
   return JSON.parse(body);
 }
 
-function query() {
-  const pairs = [["overlay", true], ["compact", true]];
+function query(overlay = true) {
+  const pairs = [["overlay", overlay], ["compact", true]];
   if (takes("seed")) pairs.push(["seed", seed]);
   if (threshold !== null) {
     pairs.push(isUniform() ? ["threshold", threshold] : ["threshold_shift", shift().toFixed(6)]);
@@ -69,6 +73,48 @@ async function update(pause = 0) {
   } catch (error) {
     if (!signal.aborted) showError(error);
   }
+}
+
+// Predicts one frame after another. The server draws only what a browser cannot, such as masks.
+async function watch() {
+  const { signal } = (live = new AbortController());
+  const video = byId("video");
+  const drawsHere = ["detection", "classification"].includes(model.task) && !model.has_masks;
+  photo = null;
+  update();
+  showPhoto();
+  byId("camera").textContent = "Stop the camera";
+  say("Waiting for the camera…");
+  try {
+    await startCamera(video);
+    signal.throwIfAborted();
+    byId("overlay").hidden = drawsHere;
+    video.hidden = false;
+    byId("boxes").hidden = !drawsHere;
+    for (;;) {
+      const began = performance.now();
+      const options = { method: "POST", body: await newestFrame(video), signal };
+      const prediction = await request(`predict?${query(!drawsHere)}`, options);
+      if (drawsHere) drawBoxes(byId("boxes"), prediction);
+      showPicture(prediction.overlay ?? "", prediction, "The model's prediction");
+      showScores(prediction);
+      say(`${summary(prediction)} (${Math.round(performance.now() - began)} ms)`);
+    }
+  } catch (error) {
+    if (!signal.aborted || !live) stopWatching();
+    if (signal.aborted) return;
+    if (error instanceof DOMException && error.name !== "AbortError") say(NO_CAMERA, true);
+    else showError(error);
+  }
+}
+
+function stopWatching() {
+  live = null;
+  stopCamera(byId("video"));
+  byId("video").hidden = byId("boxes").hidden = true;
+  byId("overlay").hidden = false;
+  byId("camera").textContent = "Use the camera";
+  showPhoto();
 }
 
 // Thresholds
@@ -207,9 +253,16 @@ function explanation({ status }) {
 
 function choose(file) {
   if (!file || !model || takes("seed")) return;
+  endCamera();
   photo = { file, preview: null, points: [] };
   showPhoto();
   update();
+}
+
+function endCamera() {
+  live?.abort();
+  stopWatching();
+  say("");
 }
 
 function moveCursor(shares) {
@@ -277,6 +330,7 @@ byId("restart").onclick = () => {
   photo.points = [];
   update();
 };
+byId("camera").onclick = () => (live ? endCamera() : watch());
 byId("sample").onclick = () => {
   seed += 1;
   update();
@@ -290,6 +344,7 @@ try {
   const classes = count ? `, ${count} ${count > 1 ? "classes" : "class"}` : "";
   byId("about").textContent = takes("point") ? "Outlines what you click on" : model.task + classes;
   byId("drop").hidden = takes("seed");
+  byId("camera").hidden = !hasCamera() || takes("seed") || takes("point");
   byId("sample").hidden = !takes("seed");
   byId("thresholds").hidden = byId("threshold-heading").hidden = !takes("threshold");
   byId("uniform-choice").hidden = !takes("threshold_shift");

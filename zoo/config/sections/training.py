@@ -48,7 +48,7 @@ class AugmentConfig(ImageAugment):
     copy_paste: Fraction = 0.0
 
     @property
-    def composition(self) -> dict[str, float]:
+    def composition(self) -> dict[str, Any]:
         """The arguments of `transforms.composing`."""
         return self.model_dump(include={"mosaic", "mosaic_until", "copy_paste"})
 

@@ -159,10 +159,13 @@ def random_flip(sample: Sample, *, vertical: bool = False) -> Sample:
 
 
 @_without_autograph
-def random_rotation(sample: Sample, degrees: float, ignore_label: int = 255) -> Sample:
+def random_rotation(
+    sample: Sample, degrees: float, ignore_label: int = 255, min_visible: float = 0.0
+) -> Sample:
     """Turns a sample about its centre by up to `degrees` either way, and keeps its size.
 
     An upright box must grow to hold its turned corners, so large angles make boxes loose.
+    `min_visible` is as in `scale_and_crop`.
     """
     (fraction,), sample = draw(sample, 1)
     angle = math.radians(degrees) * (2 * fraction - 1)
@@ -171,7 +174,7 @@ def random_rotation(sample: Sample, degrees: float, ignore_label: int = 255) -> 
     known = sample["image"].shape[:2]
     size = _image_size(sample) if None in tuple(known) else tuple(known)
     rotation = Affine(tf.concat([turn, centre - turn @ centre], axis=1), size, ignore_label)
-    rotation.zoom, rotation.min_visible = None, MIN_VISIBLE
+    rotation.zoom, rotation.min_visible = None, min_visible
     return warp(sample, rotation)
 
 
@@ -183,7 +186,7 @@ def reorienting(
     def transform(sample: Sample) -> Sample:
         sample = random_flip(sample) if flip else sample
         sample = random_flip(sample, vertical=True) if vertical_flip else sample
-        return random_rotation(sample, degrees, ignore_label) if degrees else sample
+        return random_rotation(sample, degrees, ignore_label, MIN_VISIBLE) if degrees else sample
 
     return transform
 

@@ -51,9 +51,9 @@ def unet_pyramid(backbone: Backbone, filters: int, dropout: float) -> keras.Mode
     p5 = block(_merged(c5, halved(c5, "P6")), "P5_output")
     p4 = block(block(_merged(c4, p5), "P4_merge"), "P4_output")
     # Unlike a bilinear resize, this lets a cell say where within it an edge lies.
-    folded = conv(keras.layers.Concatenate()([p4, c4]), 4 * (filters // 2), 1, name="P3_folded")
-    unfolded = normalize(Unfold(2)(folded), "batch", "P3_unfolded_norm")
-    p3 = keras.layers.ReLU()(keras.layers.Add()([unfolded, c3]))
+    both = keras.layers.Concatenate()([p4, c4])
+    folded = layers.conv_norm(both, 2 * filters, 1, activation=None, name="P3_folded")
+    p3 = keras.layers.ReLU()(keras.layers.Add()([Unfold(2)(folded), c3]))
     p3 = block(block(p3, "P3_merge"), "P3_output")
     return keras.Model(inputs, {"P3": p3, "P4": p4, "P5": p5}, name="pyramid")
 

@@ -1,6 +1,7 @@
 """`zoo benchmark`: times and scores a model in each format and precision, on this machine."""
 
 import functools
+import json
 import logging
 import math
 import statistics
@@ -58,7 +59,7 @@ def benchmark(task: Task, predictor: Predictor, config: InferenceConfig) -> list
             e.row | {"milliseconds": round(ms, 2)} for e, ms in zip(exports, times, strict=True)
         ]
         with folder.draft() as draft:
-            files.write_text(draft / _FILE, files.as_json(rows))
+            files.write_text(draft / _FILE, json.dumps(rows, indent=2) + "\n")
             folder.add(draft)
     _log.info("\n%s\n\nWritten to %s", _table(rows, validation), path / _FILE)
     return rows

@@ -28,6 +28,7 @@ def write(job: Job, folder: Path) -> None:
         return {_OUTPUT * (k in taken) + k: each for k, each in function(*arguments).items()}
 
     model = _convert(portable(with_own_names, inputs, low_flop=job.for_cpu).get_concrete_function())
+    _rename_loop_invariants(model.graph)
     names = json.dumps(json.loads(job.metadata)["class_names"], ensure_ascii=False)
     onnx.helper.set_model_props(model, {"class_names": names, "model.json": job.metadata})
     files.write_text(folder / "model.json", job.metadata)
@@ -47,6 +48,18 @@ def load(folder: Path, threads: int | None = None) -> Runner:
     names = [each.name for each in session.get_outputs()]
     keys = [name.removeprefix(_OUTPUT) for name in names]
     return lambda inputs: dict(zip(keys, session.run(names, inputs), strict=True))
+
+
+def _rename_loop_invariants(graph: Any) -> None:
+    """OpenVINO refuses a loop whose body returns one of its inputs under the same name."""
+    import onnx
+
+    for body in (node.attribute[0].g for node in graph.node if node.op_type == "Loop"):
+        inputs = {each.name for each in body.input}
+        for output in (each for each in body.output if each.name in inputs):
+            before, output.name = output.name, f"{output.name}_unchanged"
+            body.node.append(onnx.helper.make_node("Identity", [before], [output.name]))
+        _rename_loop_invariants(body)
 
 
 def _convert(function: Any) -> Any:

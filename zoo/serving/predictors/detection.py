@@ -89,7 +89,7 @@ class DetectionPredictor(ImagePredictor):
         shift = int(0 in model.category_ids)
         self._exported_classes = [each + shift for each in model.category_ids]
         self._export_thresholds = export_thresholds
-        self._graph = traced(self._detect, [IMAGES, tf.TensorSpec([])])  # All copies share it.
+        self._graphs: dict[float, Callable[..., Any]] = {}
         self._default = Thresholds(self._selection.score_threshold)
         self._apply(model.thresholds or self._default)
 
@@ -108,7 +108,7 @@ class DetectionPredictor(ImagePredictor):
         """Applies the thresholds. In a clip, the objects get "ids" too."""
         other = copy.copy(self)
         if is_clip:  # Weak boxes keep tracks alive.
-            other._floor = min(self._floor, tracking.MIN_SCORE)
+            other._floor = min(self._floor, self._floor_for(tracking.MIN_SCORE))
         pairs = (
             (item, trimmed(each)) for item, each in ImagePredictor.predict_stream(other, inputs)
         )
@@ -219,10 +219,17 @@ class DetectionPredictor(ImagePredictor):
 
     def _apply(self, thresholds: Thresholds) -> None:
         self._thresholds, self.threshold = thresholds, thresholds.overall
-        # The network drops what no class would keep, and so makes no masks for it. But the parts
-        # of an object that two tiles share may each score less.
-        self._floor = min(thresholds.of_classes(self.model.num_classes))
-        self._floor = min(self._floor, self._default.overall) if self.tiling else self._floor
+        self._floor = self._floor_for(min(thresholds.of_classes(self.model.num_classes)))
+
+    def _floor_for(self, score: float) -> float:
+        """Rounds down to one of a few thresholds for the network, since each needs a trace.
+
+        The higher it is, the fewer masks are made in vain. But the parts of an object that two
+        tiles share may each score less than the whole.
+        """
+        own, usual = self._selection.score_threshold, Selection.score_threshold
+        floors = 0.0, own, min(own, usual) if self.tiling else usual
+        return max(floor for floor in floors if floor <= score)
 
     def _unfiltered(self) -> Self:
         return self.at_threshold(self._default.overall)
@@ -230,14 +237,16 @@ class DetectionPredictor(ImagePredictor):
     def _is_kept(self, objects: Arrays) -> np.ndarray:
         return objects["scores"] > self._limits[objects["classes"]]
 
-    def _detect(self, images: tf.Tensor | Canvas, floor: Any) -> dict[str, tf.Tensor]:
-        """Detects down to the score `floor`. As a tensor, that can change without a new trace."""
+    def _detect(self, images: tf.Tensor | Canvas, floor: float) -> dict[str, tf.Tensor]:
         model = TiledDetector(self.model, self.tiling) if self.tiling else self.model
         return model.detect(images, dataclasses.replace(self._selection, score_threshold=floor))
 
     @property
     def _traced(self) -> Callable[..., Any]:
-        return lambda images: self._graph(images, np.float32(self._floor))
+        """The graph for this floor. All copies of the predictor share the graphs."""
+        if self._floor not in self._graphs:
+            self._graphs[self._floor] = traced(self.predict_batch, [IMAGES])
+        return self._graphs[self._floor]
 
     def _serve(self, inputs: tf.Tensor) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale
@@ -250,9 +259,10 @@ class DetectionPredictor(ImagePredictor):
 
     def _outputs(self, canvas: Canvas) -> dict[str, tf.Tensor]:
         scale = self.model.to_training_scale
-        floor = self._floor if self._export_thresholds else self._default.overall
+        limits = self._exported_limits
+        floor = self._floor_for(limits.min()) if self.tiling else float(limits.min())
         detections = self._detect(canvas.images if self.tiling else canvas, floor)
-        if (limits := self._exported_limits).max() > np.float32(floor):
+        if limits.max() > np.float32(floor):
             is_kept = detections["scores"] > tf.gather(limits, tf.maximum(detections["classes"], 0))
             detections = keep_detections(detections, is_kept)
 

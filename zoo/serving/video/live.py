@@ -98,7 +98,8 @@ class LiveReader:
                         if self._is_stopped:
                             return
             except av.FFmpegError as error:  # Its own text has the whole address.
-                cause = "it does not answer" if isinstance(error, av.ExitError) else error.strerror
+                is_late = isinstance(error, av.ExitError)
+                cause = "it does not answer" if is_late else str(error.strerror)
             if began is None:
                 raise UserError(f"No frame came from {self.stream} ({cause}). {self._advice()}")
             if not is_broken:

@@ -137,8 +137,9 @@ def with_ids(
     """
     tracker, waiting = ByteTracker(), collections.deque[tuple[Input, Arrays]]()
     for item, objects in frames:
-        columns = (objects[key] for key in ("boxes", "scores", "classes"))
-        waiting.append((item, objects | {"ids": tracker.update(*columns, is_shown(objects))}))
+        boxes, scores, classes = objects["boxes"], objects["scores"], objects["classes"]
+        ids = tracker.update(boxes, scores, classes, is_shown(objects))
+        waiting.append((item, objects | {"ids": ids}))
         if item.is_live or len(waiting) > FRAMES_TO_CONFIRM:
             yield waiting.popleft()
     yield from waiting
