@@ -25,7 +25,7 @@ def report(seconds: Mapping[str, list[float]], reference: str) -> None:
     for name, times in seconds.items():
         ratios = [own / other for own, other in zip(times, seconds[reference], strict=True)]
         print(
-            f"{name:<16}{statistics.median(times):>10.3f}{min(times):>8.3f}{max(times):>8.3f}"
+            f"{name:<16}{statistics.median(times):>10.4f}{min(times):>8.4f}{max(times):>8.4f}"
             f"   {statistics.median(ratios):.3f} ({min(ratios):.3f} to {max(ratios):.3f})"
         )
 

@@ -66,6 +66,7 @@ def test_every_setting_is_described(recipe):
     names = {f"{key}.{name}" for key, value in stored.items() if key != "seed" for name in value}
     sections = (ROOT / "docs/settings.md").read_text().split("\n## ")
     titles = "every", recipe, *["panoptic"] * (recipe == "video"), *["with"] * (recipe != "gan")
+    titles += ("crops",) * (recipe not in ("gan", "classification"))
     text = "".join(each for each in sections if each.lower().startswith(titles))
     assert names == set(re.findall(r"`(\w+\.\w+)`", text))
 

@@ -23,8 +23,8 @@ train:
   batch_size: 8
 optimizer:
   name: convmuon
-  learning_rate: 3e-3
-  backbone_rate_scale: 0.1
+  learning_rate: 8e-3
+  backbone_rate_scale: 0.05
   weight_decay: 0.05
   global_clipnorm: 10
 schedule:

@@ -1,6 +1,7 @@
 """The manual's example for each task's export answers as Python does."""
 
 import json
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -33,10 +34,11 @@ def run(tmp_path, monkeypatch):
             loaded[-1].export(format, output_dir=f"runs/{name}/export")
             facts = json.loads(next(Path("runs", name).rglob("model.json")).read_text())
             assert facts["conventions"] and facts.keys() >= {"thresholds", "class_names"}
-        (example,) = (each for each in EXAMPLES if f"runs/{name}" in each)
-        exec(SHARED + example, names := {})
+        examples = [each for each in EXAMPLES if f"runs/{name}" in each]
+        exec("".join([SHARED, *examples]), names := {})
         return names, *loaded
 
+    monkeypatch.setitem(sys.modules, "openvino_telemetry", None)  # It would contact its makers.
     monkeypatch.chdir(tmp_path)
     Image.fromarray(IMAGE).save("photo.jpg", "PNG")
     return run
@@ -58,7 +60,10 @@ def test_detection(run):
     model.thresholds = models.Thresholds(float(scores[9:11].mean()), [None, None, 1.0])
     found, detector = run("onnx", detection=model)
     expected = detector.predict(IMAGE)
-    assert 0 < len(expected.names) <= 10
+    assert 0 < len(expected.names) == found["count"] <= 10
+    np.testing.assert_allclose(
+        found["best_scores"][: found["count"]], expected["scores"], atol=0.02
+    )
     for key, each in expected.items():
         np.testing.assert_allclose(found[key], each, atol=1e-3)
 

@@ -67,7 +67,7 @@ PREDICTION_SETTINGS = ("data.bands", "data.value_range", "data.tile_", "predicti
 """The beginnings of the settings that a model's file holds, besides its constructor's."""
 _PER_COMMAND = {
     *("mode", "checkpoint", "input", "output_dir", "export_format"),
-    *("threshold", "label_format", "benchmark"),
+    *("threshold", "label_format"),
 }
 
 

@@ -29,7 +29,7 @@ from zoo.ops.indexing import gather
 from zoo.ops.kernels import use_tuned_kernels
 from zoo.ops.precision import at_least_float32, dtype_of
 
-_FIRST_PROBABILITY = 0.01
+_FIRST_PROBABILITY = 0.001  # From the usual 0.01, a short run goes into lowering the background.
 _POINTS_PER_OBJECT = 10
 _CANDIDATES, _VOTING_IOU = 1000, 0.6
 
