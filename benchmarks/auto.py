@@ -1,4 +1,4 @@
-"""Trains with `--config=auto` on each real data set, and prints its scores and its minutes.
+"""Trains with `--config=auto` or `realtime` on real data sets, and prints scores and minutes.
 
 Give it the folder that the tests call `ZOO_TEST_DATA`, and any names to run only those. Each run
 starts with an empty feature cache. On two cores, each takes up to about half an hour.
@@ -23,7 +23,7 @@ _CIFAR_IMAGES = 50  # Of each class, to train on. As many validate.
 
 
 class Job(NamedTuple):
-    """A task, the flags beside `auto`, and a function that lays its data out if it must."""
+    """A task, the flags beside `--config`, and a function that lays its data out if it must."""
 
     task: str
     folder: str
@@ -58,18 +58,19 @@ JOBS = {
     "hit_uav_whole": Job("detection", "hit_uav", ("--set=data.tile_size=null",)),
     "cifar10": Job("classification", "cifar10_test.tar.gz", prepare=_cifar_by_class),
     "neu_det_classes": Job("classification", "neu_det", prepare=_defects_by_class),
+    "voc2007_masks": Job("segmentation", "voc2007"),
     "davis": Job("segmentation", "davis"),
 }
 _SCORES = "ap", "ap50", "mask_ap", "accuracy", "mean_iou"
 
 
-def run(job: Job, data: Path, model_dir: Path) -> str:
+def run(job: Job, preset: str, data: Path, model_dir: Path) -> str:
     """Trains one job, and describes its best model."""
     with tempfile.TemporaryDirectory() as scratch:
         root = data / job.folder
         if job.prepare:
             job.prepare(root, root := Path(scratch, "data"))
-        command = [str(Path(sys.executable).with_name("zoo")), job.task, "--config=auto"]
+        command = [str(Path(sys.executable).with_name("zoo")), job.task, f"--config={preset}"]
         command += [f"--data_dir={root}", f"--model_dir={model_dir}", *job.flags]
         environment, began = os.environ | {"ZOO_CACHE_DIR": scratch}, time.monotonic()
         subprocess.run(command, env=environment, stdout=subprocess.DEVNULL, check=True)
@@ -85,6 +86,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", help=f"Any of {', '.join(JOBS)}.")
+    parser.add_argument("--config", default="auto")
     parser.add_argument("--runs", type=Path, help="A new folder to keep the runs in.")
     arguments = parser.parse_args()
     if unknown := set(arguments.names) - JOBS.keys():
@@ -93,7 +95,8 @@ def main() -> None:
         for name in arguments.names or JOBS:
             model_dir = (arguments.runs or Path(scratch)) / name
             model_dir.mkdir(parents=True)  # An earlier run would be resumed, and not timed.
-            print(f"{name}: {run(JOBS[name], arguments.data, model_dir)}", flush=True)
+            outcome = run(JOBS[name], arguments.config, arguments.data, model_dir)
+            print(f"{name}: {outcome}", flush=True)
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ def main() -> None:
 
     def show(name: str, model: Any, network: Any, size: tuple[int, int] = _SIZE) -> None:
         flops = 2 * multiply_adds(network, size)
-        print(f"{name:<32}{model.count_params() / 1e6:>6.1f} M{flops / 1e9:>8.1f} GFLOPs")
+        print(f"{name:<36}{model.count_params() / 1e6:>6.1f} M{flops / 1e9:>8.1f} GFLOPs")
 
     def build(name: str, backbone: Any) -> Any:
         return models.create(name, num_classes=_CLASSES, backbone=backbone)
@@ -34,6 +34,11 @@ def main() -> None:
         show(f"{name} ResNet50", model := build(name, models.ResNet50()), model.detect)
     for name in "DenseDetector", "DenseMaskDetector", "RFDETR", "RFDETRSeg":
         show(f"{name} DINOv2Small", model := build(name, models.DINOv2Small()), model.detect)
+    for light, filters in (models.MobileNetV4ConvSmall, 96), (models.MobileNetV3Large100, 128):
+        model = models.DenseDetector(_CLASSES, light(include_head=False), filters=filters)
+        show(f"DenseDetector {light.__name__}", model, model.detect)
+        model = models.LiteUNet(_CLASSES, light(include_head=False), filters=filters)
+        show(f"LiteUNet {light.__name__}", model, model)
     show("EoMT DINOv2Small", model := build("EoMT", models.DINOv2Small()), model)
     model = build("PanopticDeepLab", models.ResNet50())
     show("PanopticDeepLab ResNet50", model, model)

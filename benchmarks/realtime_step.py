@@ -1,7 +1,7 @@
 """One AdamW step of the real-time detector, beside the same network and loss in PyTorch.
 
-8 crops of 256x256 with 12 objects each. As in `--config=realtime`, the stem and the first stage are
-frozen. "zoo, Muon" is the step with that preset's own optimizer.
+8 crops of 256x256 with 12 objects each. As in `--config=realtime`, the stem, the first stage and the
+backbone's norms are frozen. "zoo, Muon" is the step with that preset's own optimizer.
 """
 
 import functools
@@ -24,7 +24,7 @@ def zoo_step(optimizer: str) -> Step:
     from zoo.training.setup.building import freeze
     from zoo.training.setup.optimizers import find_optimizer
 
-    backbone = models.MobileNetV4ConvSmall(include_head=False)
+    backbone = models.MobileNetV4ConvSmall(include_head=False, norm="frozen")
     model = models.DenseDetector(_CLASSES, backbone, filters=_FILTERS, dropout=0)
     freeze(model, "^backbone/(stem|stage0)")
     model.compile(find_optimizer(optimizer)(RATE, global_clipnorm=CLIP))
@@ -35,7 +35,9 @@ def torch_step() -> Step:
     import torch
 
     def make_loss(network: Any, batch: dict[str, Any]) -> Callable[[], Any]:
-        network["stem"].eval()
+        for layer in *network["stem"].modules(), *network["stages"].modules():
+            if isinstance(layer, torch.nn.BatchNorm2d):
+                layer.eval().requires_grad_(False)
         return lambda: _loss(_levels(network, batch["image"]), batch["boxes"], batch["classes"])
 
     adamw = functools.partial(torch.optim.AdamW, lr=RATE, fused=True)

@@ -43,7 +43,6 @@ class MobileNet(Backbone):
     stages: ClassVar[Sequence[Sequence[Block]]]
     has_embedding_norm: ClassVar[bool]
     imagenet: ClassVar[HubFile]
-    pretrained_norm = "batch"  # With fixed statistics, these networks diverge at useful rates.
     takes_any_size = True
 
     def __init__(

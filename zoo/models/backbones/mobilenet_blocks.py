@@ -105,8 +105,7 @@ def _projected(
 def _squeeze_and_excite(features: KerasTensor, squeezed: int, name: str) -> KerasTensor:
     gates = keras.layers.GlobalAveragePooling2D(keepdims=True, name=f"{name}_pool")(features)
     gates = layers.CenteredConv2D(squeezed, 1, activation="relu", name=f"{name}_squeeze")(gates)
-    gates = layers.CenteredConv2D(features.shape[-1], 1, name=f"{name}_excite")(gates)
-    # The hard sigmoid. Keras' own adds a scalar first, on which tf2onnx fails after a bare conv.
-    gates = keras.layers.Rescaling(1 / 6, 1 / 2, name=f"{name}_slope")(gates)
-    gates = keras.layers.ReLU(max_value=1, name=f"{name}_gates")(gates)
+    # The gates begin mostly open. A bias of 0 would be dropped in export, on which tf2onnx fails.
+    opening = {"activation": "hard_sigmoid", "bias_initializer": "ones"}
+    gates = layers.CenteredConv2D(features.shape[-1], 1, **opening, name=f"{name}_excite")(gates)
     return keras.layers.Multiply(name=f"{name}_gated")([features, gates])
