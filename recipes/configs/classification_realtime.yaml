@@ -6,6 +6,7 @@ model:
   kwargs: {dropout: 0.2}
   backbone: MobileNetV4ConvSmall
   backbone_weights: imagenet
+  norm: frozen # This needs small steps in the backbone, and then learns faster.
   freeze: ["^backbone/(stem|stage0)"] # These cost a quarter of a step, and need not change.
 data:
   image_size: 224
@@ -23,7 +24,7 @@ train:
 optimizer:
   name: adamw
   learning_rate: 2e-3
-  backbone_rate_scale: 0.15
+  backbone_rate_scale: 0.02
   weight_decay: 0.05
 schedule:
   name: cosine

@@ -7,6 +7,7 @@ model:
   backbone: MobileNetV4ConvSmall
   backbone_kwargs: {include_head: false}
   backbone_weights: imagenet
+  norm: frozen # This needs small steps in the backbone, and then learns faster.
   freeze: ["^backbone/(stem|stage0)"] # These cost a quarter of a step, and need not change.
 data:
   image_size: 320
@@ -23,7 +24,7 @@ train:
 optimizer:
   name: convmuon
   learning_rate: 8e-3
-  backbone_rate_scale: 0.1
+  backbone_rate_scale: 0.04
   weight_decay: 0.05
   global_clipnorm: 10
 schedule:

@@ -7,6 +7,7 @@ model:
   backbone: MobileNetV4ConvSmall
   backbone_kwargs: {include_head: false}
   backbone_weights: imagenet
+  norm: frozen # This needs small steps in the backbone, and then learns faster.
   freeze: ["^backbone/(stem|stage0)"] # These cost a quarter of a step, and need not change.
 data:
   image_size: 256
@@ -24,7 +25,7 @@ train:
 optimizer:
   name: convmuon
   learning_rate: 8e-3
-  backbone_rate_scale: 0.05
+  backbone_rate_scale: 0.012
   weight_decay: 0.05
   global_clipnorm: 10
 schedule:

@@ -43,6 +43,8 @@ class MobileNet(Backbone):
     stages: ClassVar[Sequence[Sequence[Block]]]
     has_embedding_norm: ClassVar[bool]
     imagenet: ClassVar[HubFile]
+    # Frozen, some norms multiply by over 500, and Adam's first steps wreck the features.
+    pretrained_norm = "batch"
     takes_any_size = True
 
     def __init__(

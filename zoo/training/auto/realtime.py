@@ -10,10 +10,10 @@ from zoo.training.auto.scale import Sizes, box_sizes, region_sizes, rounded, til
 from zoo.training.auto.schedule import schedule
 
 _STRIDE = 32
-_GOOD_SIDE, _MIN_SIDE = 24, 8  # Of the small objects, as the network sees them: 3 cells, and 1.
+_GOOD_SIDE, _MIN_SIDE = 28, 8  # Of the small objects, as the network sees them. A cell has 8.
 _SMALLEST_IMAGE, _LARGEST_IMAGE = 256, 640
 _SMALLEST_CROP, _LARGEST_CROP = 256, 320
-_PASSES, _MIN_STEPS, _MAX_STEPS = 60, 1000, 6000
+_MAX_STEPS = 5000  # Of the smallest crops, which take about 20 minutes on two cores.
 _ACCELERATED_STEPS = 4  # Times as many.
 
 
@@ -29,7 +29,7 @@ def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
     dataset, why = (None, []) if "model.name" in problem.given else with_masks_if_any(problem)
     if dataset:
         settings |= {"model.name": "DenseMaskDetector", "augment.copy_paste": 0.5}
-    choice = _choice(problem, settings, reasons + why, passes=_PASSES, min_steps=_MIN_STEPS)
+    choice = _choice(problem, settings, reasons + why, passes=45, min_steps=2500)
     return with_room_for_objects(choice, problem, dataset)
 
 
@@ -37,7 +37,7 @@ def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
 def _for_segmentation(config: SegmentationConfig, problem: Problem) -> Choice:
     sizes = region_sizes(problem.dataset)
     settings, reasons = _scale(problem, sizes, min(sizes.image))
-    return _choice(problem, settings, reasons, passes=_PASSES, min_steps=_MIN_STEPS)
+    return _choice(problem, settings, reasons, passes=45, min_steps=1500)
 
 
 def _scale(problem: Problem, sizes: Sizes, side: int) -> tuple[Settings, list[str]]:
@@ -81,10 +81,12 @@ def _choice(
     if "data.tile_size" in settings:
         problem = problem.with_tiles(settings["data.tile_size"])
     batch_size = problem.config.train.batch_size
-    steps = int(np.clip(passes * problem.samples / batch_size, min_steps, _MAX_STEPS))
+    crop = max(settings.get("augment.crop_size") or (0,))
+    most = _MAX_STEPS * (_SMALLEST_CROP / max(crop, _SMALLEST_CROP)) ** 2
+    steps = int(np.clip(passes * problem.samples / batch_size, min_steps, most))
     steps *= _ACCELERATED_STEPS if problem.accelerated else 1
     length, why = schedule(problem, batch_size=batch_size, min_steps=steps, passes=3)
     if problem.has_own_start and "initial.checkpoint" not in problem.given:
-        # The preset freezes the first layers of its own pretrained backbone.
-        settings |= {"model.freeze": []}
+        # What the preset freezes, it freezes for its own pretrained backbone.
+        settings |= {"model.freeze": [], "model.norm": None}
     return Choice(problem.request.name, settings | length, reasons + why)
