@@ -1,7 +1,7 @@
 """One AdamW step of the real-time detector, beside the same network and loss in PyTorch.
 
-8 crops of 256x256 with 12 objects each. As in `--config=realtime`, the stem, the first stage and the
-backbone's norms are frozen. "zoo, Muon" is the step with that preset's own optimizer.
+8 crops of 256x256 with 12 objects each. As in `--config=realtime`, the stem, the first stage and
+the backbone's norms are frozen. "zoo, Muon" is the step with that preset's own optimizer.
 """
 
 import functools

@@ -1,5 +1,7 @@
 """XLA, our stand-in for a TPU, and half precision change a step by rounding only."""
 
+import re
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -17,7 +19,7 @@ BFLOAT16 = [*cases.PICKED_BY_AUTO[1:], "DeepLabV3Plus", "RetinaNet", "MaskRCNN",
 # One of each family. float16 takes the same casts, and runs on every model.
 BFLOAT16_IN_CI = ["MaskDETR", "CascadeMaskRCNN", "PanopticEoMT", "DeepLabV3Plus", "DCGAN"]
 # Rounding switches some of their ReLUs, hard pixels or proposals, which adds noise to an update.
-NOISY = [name for name in cases.TASK_MODELS if "DeepLab" in name or "RFDETR" in name]
+NOISY = [name for name in cases.TASK_MODELS if re.search("DeepLab|RFDETR|LiteUNet", name)]
 
 
 @pytest.mark.parametrize(

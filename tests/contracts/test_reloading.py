@@ -39,11 +39,13 @@ SEGMENTERS = {
     },
     "DeepLabV3Plus": {"ResNetMini": {"input_shape": (64, 64, 3)}},
     "LightSegmenter": {"DINOv2Small": {"output_stride": 16, "filters": 32}},
+    "LiteUNet": {"Frond": {"norm": "frozen"}},
     "EoMT": {"ViT": {"width": 64, "depth": 3, "patch": 8, "registers": 1, "gated_mlp": True}},
 }
 ARGUMENTS = {
     "DeepLabV3": {"filters": 16},
     "DeepLabV3Plus": {"filters": 16, "auxiliary_head": True},
+    "LiteUNet": {"filters": 8},
     "EoMT": {**detectors.SMALL_EOMT, "square": True},
 }
 ON_A_RESNET = ["RetinaNet", "MaskDETR", "MotionDeepLab"]
@@ -89,7 +91,7 @@ def detector(name):
     if name == "RetinaNet":  # Or its prior would keep every score under the threshold.
         model.head.get_layer("logits").bias.assign_add([4.0] * 18)
     if name in detectors.DENSE:
-        model.head.get_layer("logits_P3").bias.assign_add([4.0] * 3)
+        model.head.get_layer("logits_P3").bias.assign_add([6.3] * 3)
     if "RFDETR" in name:
         model.transformer.classifier.bias.assign_add([4.0] * 3)
     return model

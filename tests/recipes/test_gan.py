@@ -16,7 +16,7 @@ from zoo.config.sections.data import GanData
 from zoo.data.demo import demo_folder, picture_folders
 from zoo.errors import UserError
 from zoo.evaluation.metrics.distances import kernel_distance
-from zoo.runs.commands import export
+from zoo.runs.commands import examples
 
 OWN_MODULE = """
 import keras
@@ -113,7 +113,7 @@ def test_an_export_is_tried_on_the_domain_that_it_reads(reverse, level, tmp_path
     flags = f"--data_dir={tmp_path}", f"--set=prediction.reverse={reverse}"
     config = gan.command_line.parse(["--model_name=CycleGAN", *flags])
     assert np.unique(
-        export._example_images(tasks.of(config), config, tmp_path / "out")
+        examples.example_images(tasks.of(config), config, tmp_path / "out", 3)
     ).tolist() == [level]
 
 

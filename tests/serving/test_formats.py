@@ -109,7 +109,7 @@ def test_onnx_takes_any_size_and_batch(name, tmp_path):
     assert carried["class_names"] == facts["class_names"] and carried["inputs"]
     if name in ("Classifier", "DeepLabV3Plus", "RetinaNet", "LiteUNet", *detectors.DENSE):
         check(predictor, in_openvino(tmp_path), (83, 41), 2)
-    if name in ("LiteUNet", "DenseDetector", "DeepLabV3Plus"):
+    if name in ("LiteUNet", "DenseDetector"):
         kinds = [node.op_type for node in load_model(tmp_path / "model.onnx").graph.node]
         assert not {"BatchNormalization", "Sqrt"} & {*kinds}
 

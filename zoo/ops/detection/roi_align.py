@@ -61,6 +61,8 @@ def _level_of(boxes: Tensor, strides: list[int]) -> Tensor:
 
     A box of 224 pixels reads stride 16, one of half that side stride 8, and so on.
     """
+    if len(strides) == 1:  # In OpenVINO, a sum over no values is not 0.
+        return ops.zeros_like(boxes[..., 0], "int32")
     smallest_sides = [_CANONICAL_SIDE * stride / _CANONICAL_STRIDE for stride in strides[1:]]
     reaches = area(boxes)[..., None] >= ops.array(smallest_sides, boxes.dtype) ** 2
     return ops.sum(ops.cast(reaches, "int32"), axis=-1)

@@ -47,7 +47,7 @@ def size_within(
     size, xp = _as_float(size), np if _is_static([size, training_size]) else ops
     factor = xp.min(_as_float(training_size) / size)
     if short_side is not None:
-        factor = xp.minimum(factor, short_side / xp.min(size))
+        factor = xp.minimum(factor, xp.max(short_side / size))
     return zoomed_size(size * factor, zoom)
 
 
@@ -61,7 +61,8 @@ def _covering(size: Size, training_size: tuple[int, int], longest: float) -> Ten
     """Returns the unrounded size that covers `training_size`, up to `longest` times its length."""
     size, xp = _as_float(size), np if _is_static(size) else ops
     factor = xp.max(_as_float(training_size) / size)
-    return size * xp.minimum(factor, longest * max(training_size) / xp.max(size))
+    # Not `limit / max(size)`: OpenVINO swaps the operands of a division that follows a reduction.
+    return size * xp.minimum(factor, xp.min(longest * max(training_size) / size))
 
 
 def zoomed_size(size: Size, zoom: float | Tensor, multiple: int = 1) -> Size:
