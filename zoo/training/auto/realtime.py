@@ -80,7 +80,7 @@ def _choice(
     """Adds the steps. A small data set gets many `passes`, and a large one at least a few."""
     if "data.tile_size" in settings:
         problem = problem.with_tiles(settings["data.tile_size"])
-    batch_size = problem.config.train.batch_size
+    batch_size = problem.preset(problem.request.name, problem.config.model.name)["train.batch_size"]
     crop = max(settings.get("augment.crop_size") or (0,))
     most = _MAX_STEPS * (_SMALLEST_CROP / max(crop, _SMALLEST_CROP)) ** 2
     steps = int(np.clip(passes * problem.samples / batch_size, min_steps, most))
