@@ -32,15 +32,20 @@ class ConvMuon(keras.optimizers.AdamW):
         self.assign(momentum, velocity)
         matrix = ops.reshape(gradient + self.beta_1 * velocity, (-1, variable.shape[-1]))
         rate = ops.cast(learning_rate, variable.dtype) * _ADAM_RMS * max(matrix.shape) ** 0.5
-        self.assign_sub(variable, rate * ops.reshape(orthogonalized(matrix), variable.shape))
+        direction = orthogonalized(matrix, self.epsilon)
+        self.assign_sub(variable, rate * ops.reshape(direction, variable.shape))
 
 
-def orthogonalized(matrix: Tensor) -> Tensor:
-    """Moves the singular values of `[M, N]` to about 1, by Newton-Schulz iteration."""
+def orthogonalized(matrix: Tensor, epsilon: float = 1e-7) -> Tensor:
+    """Moves the singular values of `[M, N]` to about 1, by Newton-Schulz iteration.
+
+    A matrix whose norm is far below `epsilon` stays near 0. Such is the momentum of a level that no
+    object has reached for long. Its squares underflow, and the iteration would then diverge.
+    """
     if matrix.shape[0] > matrix.shape[1]:
-        return ops.transpose(orthogonalized(ops.transpose(matrix)))
+        return ops.transpose(orthogonalized(ops.transpose(matrix), epsilon))
     a, b, c = _QUINTIC
-    matrix = ops.divide_no_nan(matrix, ops.sqrt(ops.sum(ops.square(matrix))))
+    matrix = matrix / (ops.sqrt(ops.sum(ops.square(matrix))) + epsilon)
     for _ in range(_ITERATIONS):
         gram = matrix @ ops.transpose(matrix)
         matrix = a * matrix + (b * gram + c * (gram @ gram)) @ matrix
