@@ -66,6 +66,14 @@ def test_only_overlapping_boxes_of_one_class_vote():
     np.testing.assert_allclose(voted, [[[0.2, 0, 10.2, 10]]], 1e-6)
 
 
+@pytest.mark.parametrize("scale", [4e-20, 1e-30, 0])
+def test_muon_leaves_a_kernel_alone_whose_momentum_has_faded(scale):
+    """At 4e-20, some squares underflow in float32, and the others make too small a norm."""
+    gradient = np.random.default_rng(0).normal(size=(1, 1, 96, 4)).astype("f4") * np.float32(scale)
+    ConvMuon(0.5, beta_1=0.0).apply([gradient], [kernel := keras.Variable(0 * gradient)])
+    assert np.abs(kernel.numpy()).max() < 1e-6
+
+
 def test_muon_moves_a_kernel_along_its_gradients_singular_vectors_and_the_rest_as_adam():
     random = np.random.default_rng(0)
     gradients = [random.normal(size=shape).astype("f4") for shape in [(3, 3, 4, 6), (5, 6)]]
