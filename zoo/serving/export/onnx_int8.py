@@ -50,6 +50,9 @@ def quantize(model: Any, calibration: Sequence[Arrays], path: Path) -> None:
                 reduce_range=True,  # Without VNNI, x86 adds pairs of products up in 16 bits.
                 activation_type=quantization.QuantType.QUInt8,
                 weight_type=quantization.QuantType.QInt8,
+                extra_options={
+                    "CalibMovingAverage": True
+                },  # One image's peak must not set a range.
             )
     finally:
         logging.disable(disabled)
