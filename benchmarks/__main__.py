@@ -9,7 +9,7 @@ _WITHOUT_DATA = (
     *("evaluation_cost", "panoptic_quality", "start_up", "model_sizes", "pretrained"),
     *("memory_over_epochs", "grouping_memory", "data_scaling", "tiling_memory", "using"),
     *("panoptic_step", "scale", "large_jobs", "accelerator", "transformers_inference"),
-    *("realtime_step", "latency"),
+    *("realtime_step", "latency", "score_and_latency"),
 )
 
 

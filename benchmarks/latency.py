@@ -22,7 +22,7 @@ from zoo.config.command_line import import_tensorflow
 
 Files = Iterator[tuple[str, Path]]
 
-_FRAME, _SQUARE = (480, 640), (512, 512)
+FRAME, _SQUARE = (480, 640), (512, 512)
 _REALTIME = {"realtime": ("MobileNetV4ConvSmall", 96), "large": ("MobileNetV3Large100", 128)}
 _YOLO = """
 from ultralytics import YOLO
@@ -45,8 +45,8 @@ def detectors(folder: Path) -> Files:
     for name, (kind, filters) in _REALTIME.items():
         backbone = models.create(kind, include_head=False)
         model = models.DenseDetector(80, backbone, filters=filters, image_size=640)
-        yield name, _exported(model, folder / name)
-        yield f"{name}, int8", _exported(model, folder / f"{name}_int8", "int8")
+        yield name, exported(model, folder / name)
+        yield f"{name}, int8", exported(model, folder / f"{name}_int8", "int8")
 
 
 def segmenters(folder: Path) -> Files:
@@ -57,18 +57,11 @@ def segmenters(folder: Path) -> Files:
     for name, (kind, filters) in _REALTIME.items():
         backbone = models.create(kind, include_head=False)
         model = models.LiteUNet(21, backbone, filters=filters, image_size=512)
-        yield name, _exported(model, folder / name)
+        yield name, exported(model, folder / name)
 
 
-def of_runs(runs: list[Path], folder: Path) -> Files:
-    """Trained models as `zoo export` writes them, on a frame of 480x640."""
-    import zoo
-
-    for run in runs:
-        yield run.name, zoo.load(run).export("onnx", output_dir=folder / run.name)
-
-
-def _exported(model: Any, folder: Path, precision: str = "float32") -> Path:
+def exported(model: Any, folder: Path, precision: str = "float32") -> Path:
+    """Writes a detector or a segmenter as ONNX, unchecked, and returns the file."""
     from zoo import models, serving
 
     predictor: serving.Predictor
@@ -76,7 +69,7 @@ def _exported(model: Any, folder: Path, precision: str = "float32") -> Path:
         predictor = serving.DetectionPredictor(model, models.Selection(score_threshold=0))
     else:
         predictor = serving.SegmentationPredictor(model)
-    options = {"precision": precision, "images": [_image(_FRAME)], "is_checked": False}
+    options = {"precision": precision, "images": [_image(FRAME)], "is_checked": False}
     serving.export_model(predictor, folder, "onnx", **options)  # type: ignore[arg-type]
     return folder / "model.onnx"
 
@@ -95,7 +88,7 @@ def _image(size: tuple[int, int]) -> np.ndarray:
     return Scene(0, *size).frame().image
 
 
-def _runner(path: Path, size: tuple[int, int]) -> Callable[[], object]:
+def runner(path: Path, size: tuple[int, int]) -> Callable[[], object]:
     """A peer gets its input as floats with the channels first, and is not timed on that work."""
     import onnxruntime
 
@@ -110,18 +103,13 @@ def _runner(path: Path, size: tuple[int, int]) -> Callable[[], object]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="*", type=Path, help="Runs to time in place of the usual.")
     parser.add_argument("--rounds", type=int, default=41)
     arguments = parser.parse_args()
     import_tensorflow(verbose=False)
-    races: list[tuple[Callable[[Path], Files], tuple[int, int]]]
-    races = [(detectors, _FRAME), (segmenters, _SQUARE)]
-    if arguments.runs:
-        races = [(functools.partial(of_runs, arguments.runs), _FRAME)]
-    for make, size in races:
+    for make, size in (detectors, FRAME), (segmenters, _SQUARE):
         with tempfile.TemporaryDirectory() as folder:
             paths = dict(make(Path(folder)))
-            runners = {name: _runner(path, size) for name, path in paths.items()}
+            runners = {name: runner(path, size) for name, path in paths.items()}
             timing.alternate(runners, 2)
             timing.report(timing.alternate(runners, arguments.rounds), next(iter(paths)))
             print(", ".join(f"{k}: {v.stat().st_size / 1e6:.1f} MB" for k, v in paths.items()))

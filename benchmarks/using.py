@@ -1,11 +1,13 @@
 """What batching gains in `predict`, and memory over a long video and under many clients."""
 
+import contextlib
 import io
 import logging
 import socket
 import tempfile
 import threading
 import urllib.request
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 from pathlib import Path
@@ -43,22 +45,31 @@ def video(model: Any, frame: np.ndarray, folder: Path) -> None:
         print(f"After a video of {length} frames: {peak_megabytes():.0f} MB at the peak")
 
 
-def serving(model: Any, frame: np.ndarray) -> None:
+@contextlib.contextmanager
+def served(model: Any) -> Iterator[Callable[[bytes], bytes]]:
+    """Serves the model on loopback, and yields a function that posts an image file to it."""
     import uvicorn
 
     from zoo.web.app import create_app
 
-    Image.fromarray(frame).save(body := io.BytesIO(), "JPEG")
     server = uvicorn.Server(uvicorn.Config(create_app(model, "model"), log_level=logging.ERROR))
-    with socket.create_server(("127.0.0.1", 0)) as listener, ThreadPoolExecutor(_CLIENTS) as pool:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         address = f"http://127.0.0.1:{listener.getsockname()[1]}/predict"
         client = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        try:
+            yield lambda body: client.open(address, body).read()
+        finally:
+            server.should_exit = True
+            thread.join()
+
+
+def serving(model: Any, frame: np.ndarray) -> None:
+    Image.fromarray(frame).save(body := io.BytesIO(), "JPEG")
+    with served(model) as post, ThreadPoolExecutor(_CLIENTS) as pool:
         for count in 200, 2000:
-            list(pool.map(lambda _: client.open(address, body.getvalue()).read(), range(count)))
+            list(pool.map(lambda _: post(body.getvalue()), range(count)))
             print(f"After {count} requests: {peak_megabytes():.0f} MB at the peak")
-        server.should_exit = True
-        thread.join()
 
 
 def main() -> None:

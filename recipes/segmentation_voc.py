@@ -50,24 +50,10 @@ def training_batches(
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
     """Builds one worker's endless stream of images and masks, in batches for one replica."""
-    settings, records = config.augment, dataset.train
-    size, void = config.data.image_size, dataset.ignore_label
-    canvas = settings.crop_size or size
-    compose = transforms.composing(
-        lambda sample: transforms.scale_and_crop(sample, size, settings.scales, void, canvas),
-        data.partners(records),
-        canvas,
-        ignore_label=void,
-        **settings.composition,
+    records, batch_size = dataset.train, config.train.batch_size
+    augment = transforms.segmentation_policy(
+        config.augment, config.data.image_size, data.partners(records), dataset.ignore_label
     )
-    flips = settings.flip, settings.vertical_flip
-    reorient = transforms.reorienting(*flips, settings.rotation, void)
-    recolor = transforms.recoloring(settings.color, settings.rand_augment)
-
-    def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        return transforms.as_uint8(recolor(reorient(compose(sample))))
-
-    batch_size = config.train.batch_size
     return (
         data.training_samples(
             records,

@@ -53,23 +53,13 @@ def training_batches(
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
     """Builds one worker's endless stream of frame pairs and targets, in batches for one replica."""
-    settings, records = config.augment, data.frame_pairs(dataset.train, model.other_frame)
-    size, void = config.data.image_size, dataset.ignore_label
-    canvas = settings.crop_size or size
-    compose = transforms.composing(
-        lambda sample: transforms.scale_and_crop(sample, size, settings.scales, void, canvas),
-        data.partners(records),
-        canvas,
-        ignore_label=void,
-        **settings.composition,
+    records = data.frame_pairs(dataset.train, model.other_frame)
+    augment = transforms.segmentation_policy(
+        config.augment, config.data.image_size, data.partners(records), dataset.ignore_label
     )
-    flips = settings.flip, settings.vertical_flip
-    reorient = transforms.reorienting(*flips, settings.rotation, void)
-    recolor = transforms.recoloring(settings.color, settings.rand_augment)
 
-    def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
-        sample = transforms.as_uint8(recolor(reorient(compose(sample))))
-        return model.with_targets(sample)  # Last, since a crop moves an object's centre.
+    def prepare(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
+        return model.with_targets(augment(sample))  # Last, since a crop moves an object's centre.
 
     batch_size = config.train.batch_size
     return (
@@ -81,7 +71,7 @@ def training_batches(
             context=context,
             steps=config.train.steps(len(dataset.train)),
         )
-        .map(augment, num_parallel_calls=tf.data.AUTOTUNE)
+        .map(prepare, num_parallel_calls=tf.data.AUTOTUNE)
         .batch(context.get_per_replica_batch_size(batch_size), drop_remainder=True)
         .prefetch(2)
     )

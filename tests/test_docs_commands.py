@@ -29,7 +29,7 @@ NEEDS_HARDWARE, TESTED_APART = "devices", "extending"
 EARLIER = {
     page: ["zoo segmentation --data_dir=my_data --model_dir=runs/mine"]
     for page in ("export", "predict")
-}
+} | {"counting": ["zoo detection --config=realtime --data_dir=my_boxes --model_dir=runs/mine"]}
 SHORT = "--image_size=64", "--batch_size=2", "--epochs=1", "--steps_per_epoch=2"
 RESULTS = {
     "train_and_eval": "Report: ",
@@ -39,6 +39,7 @@ RESULTS = {
     "check_data": "ready for training",
     "predict": "Predicted ",
     "export": "Exported to ",
+    "benchmark": "benchmark.json",
     "label": "model-labelled",
 }
 

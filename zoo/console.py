@@ -73,6 +73,17 @@ def showing_log(level: str) -> Iterator[None]:
 
 
 @contextlib.contextmanager
+def errors_only() -> Iterator[None]:
+    """Drops every logger's lines below an error, for a while."""
+    disabled = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    finally:
+        logging.disable(disabled)
+
+
+@contextlib.contextmanager
 def silenced() -> Iterator[None]:
     """Drops what libraries write to standard error, from C++ too."""
     standard_error = os.dup(2)

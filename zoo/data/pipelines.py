@@ -87,9 +87,8 @@ def partners(records: Sequence[Record]) -> Callable[[Sample], Sample]:
     @tf.autograph.experimental.do_not_convert
     def partner(sample: Sample) -> Sample:
         now, later = tf.unstack(tf.random.split(sample["seed"]))
-        return read(tf.random.stateless_uniform([], now, 0, len(records), tf.int64)) | {
-            "seed": later
-        }
+        index = tf.random.stateless_uniform([], now, 0, len(records), tf.int64)
+        return read(index) | {"seed": later}
 
     return partner
 

@@ -1,13 +1,13 @@
 """Times a recipe by running its first few steps, on a few images and in a temporary folder."""
 
 import dataclasses
-import logging
 import tempfile
 from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from zoo import console
 from zoo.config import RecipeConfig
 from zoo.config.tasks.base import BackboneRecipeConfig
 from zoo.data import Dataset
@@ -73,15 +73,13 @@ def rehearse(recipe: Recipe, config: RecipeConfig, shared: Rehearsal) -> Timing:
         shared.dataset, train=train[:: -(-len(train) // _IMAGES)], val=val[:_IMAGES]
     )
     token = current.set(dataclasses.replace(shared, dataset=few))
-    disabled = logging.root.manager.disable
-    logging.disable(logging.WARNING)  # The real run says it all again.
     try:
-        with tempfile.TemporaryDirectory() as folder:
+        # The real run logs it all again.
+        with console.errors_only(), tempfile.TemporaryDirectory() as folder:
             recipe(_for_rehearsal(config, Path(folder)))
     except Timed as timed:
         return timed.timing
     finally:
-        logging.disable(disabled)
         current.reset(token)
     raise UserError("--minutes needs `*callbacks.from_config(run, scoring)` among the callbacks.")
 

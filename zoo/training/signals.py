@@ -7,7 +7,8 @@ import socket
 import threading
 from collections.abc import Iterator
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+from zoo.signals import STOP_SIGNALS, handling
+
 _NOTICE = b"\nStopping after this step. A second signal stops at once.\n"
 
 
@@ -28,12 +29,10 @@ class Signals:
         watcher = threading.Thread(target=self._watch, args=(listener,), daemon=True)
         watcher.start()
         wakeup = signal.set_wakeup_fd(speaker.fileno())
-        handlers = {number: signal.signal(number, lambda *_: None) for number in _SIGNALS}
         try:
-            yield
+            with handling(STOP_SIGNALS, lambda _: None):
+                yield
         finally:
-            for number, handler in handlers.items():
-                signal.signal(number, signal.SIG_DFL if handler is None else handler)
             signal.set_wakeup_fd(wakeup)
             speaker.close()
             watcher.join()
@@ -41,7 +40,7 @@ class Signals:
 
     def _watch(self, listener: socket.socket) -> None:
         while heard := listener.recv(1):
-            if heard[0] in _SIGNALS:
+            if heard[0] in STOP_SIGNALS:
                 if self.received:
                     os._exit(128 + heard[0])
                 self.received = heard[0]

@@ -26,6 +26,7 @@ from zoo.data.transforms.geometry import (
     scale_jitter,
 )
 from zoo.data.transforms.labels import mixing, one_hot
+from zoo.data.transforms.policies import segmentation_policy
 from zoo.data.transforms.warping import warp
 
 __all__ = [
@@ -61,5 +62,6 @@ __all__ = [
     "reorienting",
     "scale_and_crop",
     "scale_jitter",
+    "segmentation_policy",
     "warp",
 ]

@@ -13,6 +13,7 @@ from keras import ops
 from zoo.errors import UserError
 from zoo.layers.recomputing import recomputed
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.image.colors import IMAGENET_STATISTICS
 
 
 @keras.saving.register_keras_serializable("zoo")
@@ -230,3 +231,15 @@ def image_input(input_shape: Sequence[int | None]) -> keras.KerasTensor:
     if len(input_shape) != 3 or input_shape[-1] != 3:
         raise UserError(f"input_shape must be (height, width, 3), not {tuple(input_shape)}.")
     return keras.Input(tuple(input_shape), name="images")
+
+
+def standardized(
+    images: keras.KerasTensor,
+    statistics: tuple[Sequence[float], Sequence[float]] = IMAGENET_STATISTICS,
+    white: float = 255,
+) -> keras.KerasTensor:
+    """Adds a layer that normalises `[B, H, W, 3]` in 0..`white`, by statistics of RGB in 0..1."""
+    mean, deviation = statistics
+    scale = [1 / (white * std) for std in deviation]
+    offset = [-centre / std for centre, std in zip(mean, deviation, strict=True)]
+    return keras.layers.Rescaling(scale, offset, name="normalization")(images)

@@ -11,12 +11,11 @@ from zoo import layers
 from zoo.errors import UserError
 from zoo.hub.converters.timm_weights import load_mobilenet_weights
 from zoo.hub.download import HubFile
-from zoo.models.backbones.backbone import Backbone, image_input
+from zoo.models.backbones.backbone import Backbone, image_input, standardized
 from zoo.models.backbones.mobilenet_blocks import Block, Conv, Inverted, Universal
 from zoo.models.backbones.weight_files import locate_weights
 from zoo.models.registry import register
 from zoo.ops.backend import Tensor
-from zoo.ops.image.colors import IMAGENET_STATISTICS
 
 _LAST_CONV, _EMBEDDING = 960, 1280
 
@@ -63,14 +62,9 @@ class MobileNet(Backbone):
             raise UserError(f"{kind} has an output_stride of 32, not {output_stride}.")
         weights_file = locate_weights(weights, self.imagenet, kind) if weights else None
 
-        mean, deviation = IMAGENET_STATISTICS
         images = image_input(input_shape)
-        features = keras.layers.Rescaling(
-            [1 / (255 * std) for std in deviation],
-            [-centre / std for centre, std in zip(mean, deviation, strict=True)],
-            name="normalization",
-        )(images)
-        features = Conv(self.stem_filters, 3, 2, self.activation).add(features, "stem", norm)
+        stem = Conv(self.stem_filters, 3, 2, self.activation)
+        features = stem.add(standardized(images), "stem", norm)
         pyramid, stride = {}, 2
         for stage, blocks in enumerate(self.stages):
             for index, block in enumerate(blocks):
@@ -110,9 +104,8 @@ class MobileNet(Backbone):
         pooled = keras.layers.GlobalAveragePooling2D(keepdims=True, name="pool")(features)
         if self.has_embedding_norm:
             return Conv(_EMBEDDING, 1, 1, self.activation).add(pooled, "head", norm)
-        return layers.CenteredConv2D(_EMBEDDING, 1, activation=self.activation, name="head_conv")(
-            pooled
-        )
+        embed = layers.CenteredConv2D(_EMBEDDING, 1, activation=self.activation, name="head_conv")
+        return embed(pooled)
 
 
 @register

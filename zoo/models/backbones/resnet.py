@@ -13,7 +13,7 @@ from zoo.hub.catalogue import PRETRAINED, RESNET18, RESNET50
 from zoo.hub.converters.timm_weights import load_timm_weights
 from zoo.hub.download import HubFile
 from zoo.models.backbones import resnet_blocks as blocks
-from zoo.models.backbones.backbone import Backbone, image_input
+from zoo.models.backbones.backbone import Backbone, image_input, standardized
 from zoo.models.backbones.weight_files import locate_weights
 from zoo.models.registry import register
 from zoo.ops.image.colors import IMAGENET_STATISTICS
@@ -89,14 +89,9 @@ class ResNet(Backbone):
         weights_file = locate_weights(weights, imagenet, type(self).__name__) if weights else None
 
         is_v2 = layout.block is blocks.preactivated_bottleneck
-        mean, deviation = _V2_STATISTICS if is_v2 else IMAGENET_STATISTICS
-        white = 255 if include_rescaling else 1
         images = image_input(input_shape)
-        features = keras.layers.Rescaling(
-            [1 / (white * std) for std in deviation],
-            [-centre / std for centre, std in zip(mean, deviation, strict=True)],
-            name="normalization",
-        )(images)
+        statistics = _V2_STATISTICS if is_v2 else IMAGENET_STATISTICS
+        features = standardized(images, statistics, white=255 if include_rescaling else 1)
         features = blocks.stem(
             features, layout.width, deep=deep_stem, preactivation=is_v2, norm=norm
         )

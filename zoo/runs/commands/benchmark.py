@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from PIL import Image
 
 from zoo import files
 from zoo.config import InferenceConfig
@@ -23,7 +22,7 @@ from zoo.outputs import output_folder
 from zoo.runs.commands import examples
 from zoo.runs.source import default_output_root
 from zoo.serving import Predictor, export_model
-from zoo.serving.export.exporter import FORMATS, Validation, calls_for, predicting_with
+from zoo.serving.export.exporter import FORMATS, Validation, calls_for, predicting_with, stretched
 from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
@@ -48,8 +47,7 @@ def benchmark(task: Task, predictor: Predictor, config: InferenceConfig) -> list
     with output_folder(path) as folder:
         folder.require_replaceable([_FILE])
         images = examples.example_images(task, config, path, examples.CALIBRATION_IMAGES)
-        is_scored = predictor.has_scored_exports
-        validation = examples.validation(task, config, predictor.model) if is_scored else None
+        validation = examples.validation(task, config, predictor)
         frame = _frame(predictor, config, images)
         exports = list(_exports(predictor, config, frame, images, validation))
         if not exports:
@@ -76,7 +74,7 @@ def _frame(
         size = config.export.input_size
     elif hasattr(predictor.model, "to_training_scale") and not getattr(predictor, "tiling", None):
         size = predictor.model.to_training_scale.scaled_size(size)
-    return np.asarray(Image.fromarray(image).resize((size[1], size[0])))
+    return stretched(image, size)
 
 
 def _exports(

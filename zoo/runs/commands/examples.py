@@ -5,20 +5,19 @@ import logging
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import keras
 import matplotlib
 import numpy as np
 
 from zoo import console
 from zoo.config import InferenceConfig
 from zoo.config.sections.data import DataConfig
-from zoo.data import Record
 from zoo.data.readers.images.decoder import IMAGE_SUFFIXES, Picture, read_image
 from zoo.data.readers.images.decoding import Decoding
 from zoo.data.sources.registered import is_registered
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
 from zoo.runs.scoring import validation_data
+from zoo.serving import Predictor
 from zoo.serving.export.exporter import Validation
 from zoo.serving.jobs.folders import input_files
 from zoo.serving.results.base import Arrays
@@ -56,22 +55,21 @@ def example_images(
     return images
 
 
-def validation(task: Task, config: InferenceConfig, model: keras.Model) -> Validation | None:
-    """Opens the validation split to score exports on. Returns None if it is not at hand."""
-    if not _is_at_hand(config.data):
+def validation(task: Task, config: InferenceConfig, predictor: Predictor) -> Validation | None:
+    """Opens the validation split to score exports on. Returns None if they cannot be scored."""
+    if not (predictor.has_scored_exports and _is_at_hand(config.data)):
         return None
     try:
-        records = validation_data(task, model, config).val
+        records = validation_data(task, predictor.model, config).val
     except UserError as error:
         _log.warning("There are no labels to score on. %s", error)
         return None
     count = config.evaluation.max_images
     records = records[:count] if count else records[:: -(-len(records) // _SCORED_IMAGES)]
-    evaluator = task.evaluator(config, model)
+    evaluator = task.evaluator(config, predictor.model)
 
     def score(predict: Callable[[np.ndarray], Arrays]) -> float:
         evaluator.reset()
-        record: Record
         for record in console.track(records, "Scoring", len(records)):
             sample = record.read()
             evaluator.update(record, sample, predict(sample["image"]))

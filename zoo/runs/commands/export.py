@@ -36,8 +36,7 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
     is_int8 = settings.precision == "int8"
     count = examples.CALIBRATION_IMAGES if is_int8 else _COMPARED_IMAGES
     images = examples.example_images(task, config, path, count) if takes_images else []
-    is_scored = is_int8 and predictor.has_scored_exports
-    validation = examples.validation(task, config, predictor.model) if is_scored else None
+    validation = examples.validation(task, config, predictor) if is_int8 else None
     metadata = serving.export_model(
         predictor,
         path,

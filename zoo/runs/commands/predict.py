@@ -1,10 +1,8 @@
 """`zoo predict`: writes a model's predictions for `--input`."""
 
-import contextlib
 import logging
 import signal
-import threading
-from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import keras
@@ -18,6 +16,7 @@ from zoo.errors import Interrupted, UserError, counted
 from zoo.runs.source import default_output_root
 from zoo.serving import Predictor
 from zoo.serving.jobs.streams import folder_for_stream
+from zoo.signals import handling
 from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
@@ -56,22 +55,14 @@ def write_predictions(task: Task, predictor: Predictor, config: InferenceConfig)
     return output_dir
 
 
-@contextlib.contextmanager
-def _stopping_on_sigterm() -> Iterator[None]:
+def _stopping_on_sigterm() -> AbstractContextManager[None]:
     """Has SIGTERM end a job as Ctrl-C does, unless the program handles that signal itself."""
-    is_main = threading.current_thread() is threading.main_thread()
-    if not is_main or signal.getsignal(signal.SIGTERM) != signal.SIG_DFL:
-        yield
-        return
 
-    def stop(number: int, _: object) -> None:
+    def stop(number: int) -> None:
         raise Interrupted(number)
 
-    signal.signal(signal.SIGTERM, stop)
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    is_free = signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+    return handling([signal.SIGTERM] if is_free else [], stop)
 
 
 def log_threshold(predictor: Predictor, config: InferenceConfig) -> None:

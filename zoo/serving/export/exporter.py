@@ -93,7 +93,7 @@ def export_model(
     if precision == "int8" and not images and default.inputs[0].shape.rank == 4:
         raise UserError("int8 is calibrated on your images. Name a folder of them with --input.")
     scenes = [Scene(seed, 96 + 27 * seed, 160).frame().image for seed in range(_COMPARED)]
-    sized = [_resized(each, input_size) for each in images or scenes]
+    sized = [stretched(e, input_size) if input_size else _subsampled(e) for e in images or scenes]
     calls = calls_for(predictor, sized)
     metadata = {
         "class_names": list(getattr(predictor.model, "class_names", ())),
@@ -135,7 +135,7 @@ def predicting_with(
     """
 
     def predict(image: np.ndarray) -> Arrays:
-        sent = _resized(image, input_size) if input_size else image
+        sent = stretched(image, input_size) if input_size else image
         (call,) = calls_for(predictor, [sent])
         outputs = run(call) if run else predictor.expected_outputs(sent, list(call.values()))
         first = {name: each[:1] for name, each in outputs.items()}
@@ -279,11 +279,14 @@ def _fixed(signature: Signature, size: Sequence[int] | None, *, takes_one: bool)
     return signature._replace(inputs=inputs)
 
 
-def _resized(image: np.ndarray, size: Sequence[int] | None) -> np.ndarray:
-    if size is None:
-        step = -(-max(image.shape) // _LONGEST_COMPARED_SIDE)
-        return image[::step, ::step]
+def stretched(image: np.ndarray, size: Sequence[int]) -> np.ndarray:
+    """Resizes uint8 `[H, W, 3]` to the (height, width) that an export takes."""
     return np.asarray(Image.fromarray(image).resize((size[1], size[0])))
+
+
+def _subsampled(image: np.ndarray) -> np.ndarray:
+    step = -(-max(image.shape) // _LONGEST_COMPARED_SIDE)
+    return image[::step, ::step]
 
 
 def _described(spec: tf.TensorSpec) -> dict[str, Any]:

@@ -1,13 +1,13 @@
 """Quantises the convolutional network in an ONNX file to 8 bits, with ONNX Runtime's tools."""
 
 import collections
-import logging
 import math
 import tempfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from zoo import console
 from zoo.errors import UserError
 from zoo.serving.results.base import Arrays
 
@@ -36,26 +36,20 @@ def quantize(model: Any, calibration: Sequence[Arrays], path: Path) -> None:
 
     nodes = _network(model.graph.node)
     _require_convs(model.graph, nodes)
-    disabled = logging.root.manager.disable
-    logging.disable(logging.WARNING)  # It gives advice on the root logger.
-    try:
-        with tempfile.TemporaryDirectory() as folder:
-            (source := Path(folder, "float32.onnx")).write_bytes(model.SerializeToString())
-            quantization.quantize_static(
-                source,
-                path,
-                Reader(),
-                nodes_to_quantize=[node.name for node in nodes],
-                per_channel=True,
-                reduce_range=True,  # Without VNNI, x86 adds pairs of products up in 16 bits.
-                activation_type=quantization.QuantType.QUInt8,
-                weight_type=quantization.QuantType.QInt8,
-                extra_options={
-                    "CalibMovingAverage": True
-                },  # One image's peak must not set a range.
-            )
-    finally:
-        logging.disable(disabled)
+    # ONNX Runtime gives advice on the root logger.
+    with console.errors_only(), tempfile.TemporaryDirectory() as folder:
+        (source := Path(folder, "float32.onnx")).write_bytes(model.SerializeToString())
+        quantization.quantize_static(
+            source,
+            path,
+            Reader(),
+            nodes_to_quantize=[node.name for node in nodes],
+            per_channel=True,
+            reduce_range=True,  # Without VNNI, x86 adds pairs of products up in 16 bits.
+            activation_type=quantization.QuantType.QUInt8,
+            weight_type=quantization.QuantType.QInt8,
+            extra_options={"CalibMovingAverage": True},  # One image's peak must not set a range.
+        )
 
 
 def _network(nodes: Sequence[Any]) -> list[Any]:

@@ -3,11 +3,11 @@
 import contextlib
 import datetime
 import logging
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
+
+import numpy as np
 
 from zoo.config.streams import Stream
 from zoo.data.readers.layout.finding import entries
@@ -16,9 +16,10 @@ from zoo.errors import UserError, counted
 from zoo.serving.jobs.job import open_job
 from zoo.serving.jobs.videos import predict_frames, video_source
 from zoo.serving.predictors.base import ImagePredictor
-from zoo.serving.results.base import Result
+from zoo.serving.results.base import Input, Result
 from zoo.serving.video.live import LiveReader
 from zoo.serving.video.video_files import USUAL_RATE
+from zoo.signals import STOP_SIGNALS, handling
 
 _log = logging.getLogger(__name__)
 
@@ -42,9 +43,9 @@ def predict_live(
     if not isinstance(predictor, ImagePredictor):
         raise UserError("This model cannot skip frames, as a stream needs. Give it a video file.")
     reader, source = LiveReader(stream), video_source(Path(stream.name), Path(stream.name))
-    predictor.warm_up()
+    _warm_up(predictor)
     with (
-        _stopping_on_signals(reader.stop),
+        handling(STOP_SIGNALS, lambda _: reader.stop(), once=True),
         open_job(predictor, [source], output_dir, labels, settings=None) as job,
         job.predicting(source) as draft,
     ):
@@ -69,23 +70,7 @@ def _log_now_and_then(results: Iterable[Result]) -> None:
             since, frames = time.monotonic(), 0
 
 
-@contextlib.contextmanager
-def _stopping_on_signals(stop: Callable[[], None]) -> Iterator[None]:
-    """Has the first Ctrl-C or SIGTERM call `stop`. A second one interrupts as usual."""
-    is_main = threading.current_thread() is threading.main_thread()
-    before = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM) if is_main}
-
-    def restore() -> None:
-        for number, handler in before.items():
-            signal.signal(number, handler)
-
-    def on_signal(*_: object) -> None:
-        stop()
-        restore()
-
-    for number in before:
-        signal.signal(number, on_signal)
-    try:
-        yield
-    finally:
-        restore()
+def _warm_up(predictor: ImagePredictor) -> None:
+    """Traces the model as it runs on a clip, which the first frame would otherwise wait for."""
+    blank = Input(np.zeros((64, 64, 3), np.uint8), frame=0, time=0, is_live=True)
+    list(predictor.predict_stream([blank], is_clip=True))

@@ -188,10 +188,6 @@ class ImagePredictor(Predictor):
                 predictions = self.predict_images([item.image for item in batch])
                 yield from zip(batch, predictions, strict=True)
 
-    def warm_up(self) -> None:
-        """Traces the model, which the first live frame would otherwise wait for."""
-        self.predict_image(np.zeros((64, 64, 3), np.uint8))
-
     def batch_size_for(self, size: Sequence[int]) -> int:
         """Returns how many images of that (height, width) share a batch."""
         scale = getattr(self.model, "to_training_scale", None)
