@@ -9,6 +9,7 @@ from typing import Any
 
 from zoo import console
 from zoo.errors import UserError
+from zoo.serving.export.calibration import correct_biases, measure_activations
 from zoo.serving.results.base import Arrays
 
 # What passes maps from conv to conv. Boxes and scores are reshaped first, and so stay float.
@@ -24,18 +25,24 @@ def quantize(model: Any, calibration: Sequence[Arrays], path: Path) -> None:
     """Writes `model` with 8-bit weights, scaled per channel, and 8-bit activations.
 
     Args:
-        calibration: Inputs on which the range of each activation is measured.
+        model: An ONNX model, whose biases this changes.
+        calibration: Inputs on which the activations are measured.
     """
     from onnxruntime import quantization
+    from onnxruntime.quantization.onnx_model import ONNXModel
 
     class Reader(quantization.CalibrationDataReader):
-        inputs = iter(calibration)
+        inputs = iter(calibration[:1])  # The ranges that matter are overridden.
 
         def get_next(self) -> Arrays | None:
             return next(self.inputs, None)
 
     nodes = _network(model.graph.node)
     _require_convs(model.graph, nodes)
+    activations = measure_activations(model, nodes, calibration)
+    correct_biases(model.graph, nodes, activations)
+    ONNXModel(model).clean_initializers()
+    ranges = {name: [{"rmin": e.low, "rmax": e.high}] for name, e in activations.items()}
     # ONNX Runtime gives advice on the root logger.
     with console.errors_only(), tempfile.TemporaryDirectory() as folder:
         (source := Path(folder, "float32.onnx")).write_bytes(model.SerializeToString())
@@ -48,23 +55,20 @@ def quantize(model: Any, calibration: Sequence[Arrays], path: Path) -> None:
             reduce_range=True,  # Without VNNI, x86 adds pairs of products up in 16 bits.
             activation_type=quantization.QuantType.QUInt8,
             weight_type=quantization.QuantType.QInt8,
-            extra_options={"CalibMovingAverage": True},  # One image's peak must not set a range.
+            extra_options={"TensorQuantOverrides": ranges},
         )
 
 
 def _network(nodes: Sequence[Any]) -> list[Any]:
-    """Returns the convs that feed another conv, and the nodes between them.
+    """Returns the nodes on the paths from the first conv to the last ones, without those convs.
 
-    The last convs stay float, since 256 levels cannot place a box or rank scores.
+    With three channels, the first is slower in int8. And 256 levels cannot place a box.
     """
     on_maps = [node for node in nodes if node.op_type in _ON_MAPS]
     after_a_conv = _reached(on_maps, lambda node: node.input, lambda node: node.output)
     before_a_conv = _reached(on_maps[::-1], lambda node: node.output, lambda node: node.input)
-    return [
-        node
-        for node in on_maps
-        if node.name in before_a_conv and (node.op_type == "Conv" or node.name in after_a_conv)
-    ]
+    between = after_a_conv & before_a_conv
+    return [node for node in on_maps if node.name in between]
 
 
 def _reached(
