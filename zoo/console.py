@@ -1,6 +1,7 @@
 """What a command shows in the terminal: log lines and progress bars."""
 
 import contextlib
+import errno
 import io
 import logging
 import os
@@ -34,11 +35,13 @@ class _LineHandler(logging.Handler):
 
 @contextlib.contextmanager
 def unread_output_dropped(stream: TextIO) -> Iterator[None]:
-    """Lets work go on when a pipe's reader has gone, as `head` does, or `tee` on Ctrl-C."""
+    """Lets work go on when a pipe's reader has gone, as `head` does, or a terminal is closed."""
     try:
         yield
         stream.flush()
-    except BrokenPipeError:
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.EIO):
+            raise
         with Path(os.devnull).open("wb") as nowhere:
             os.dup2(nowhere.fileno(), stream.fileno())
 

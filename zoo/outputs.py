@@ -152,6 +152,11 @@ class OutputFolder:
                 for parent in name.parents[:-1]:
                     _remove_if_empty(self.path / parent)
 
+    def disown(self) -> None:
+        """Makes all our files here count as the user's, so that no later command replaces them."""
+        for name in self.written():
+            self._record(name, None)
+
     def close(self) -> None:
         """Saves the manifest, and names the files that were kept."""
         with contextlib.suppress(OSError):

@@ -15,7 +15,7 @@ from zoo.serving.results.detection import DetectionResult
 from zoo.serving.video.tracking import with_ids
 
 RED, GREEN, BLUE = painted.NAMES
-FRAME = Input(np.zeros((1, 1, 3), np.uint8))
+FRAME = Input(np.zeros((200, 100, 3), np.uint8))
 
 
 def table(path):
@@ -80,13 +80,26 @@ def test_crossings(line, path, crossings):
 
 
 @pytest.mark.parametrize(
+    "line", ["1234", (1, 2, 3), (5, 5, 5, 5), (0, 0, np.nan, 9), (150, 0, 150, 9), (0.5, 0, 0.5, 1)]
+)
+def test_a_line_that_nothing_could_cross_is_refused(line):
+    empty = {"classes": np.zeros(0, int), "ids": np.zeros(0, int)}
+    with pytest.raises(UserError, match="pixels"):
+        serving.TrackCounter(line).update(DetectionResult(empty, FRAME, ["a"]))
+
+
+@pytest.mark.parametrize(
     ("is_live", "expected"),
-    [(False, [[0], [], [], [1], [1], [1]]), (True, [[0], [], [], [0], [0], [1]])],
+    [
+        (False, [[0], [], [], [1], [1], [1]]),
+        (False, [[1], [], [1], [], [1]]),
+        (True, [[0], [], [], [0], [0], [1]]),
+    ],
 )
 def test_a_track_has_no_id_before_it_is_confirmed(is_live, expected):
     def frame(count):
         objects = {"boxes": np.array([[0, 0, 9, 9]]), "scores": np.ones(1), "classes": np.zeros(1)}
         return FRAME._replace(is_live=is_live), {k: each[:count] for k, each in objects.items()}
 
-    tracked = with_ids(map(frame, [1, 0, 0, 1, 1, 1]), lambda objects: objects["scores"] > 0)
+    tracked = with_ids(map(frame, map(len, expected)), lambda objects: objects["scores"] > 0)
     assert [objects["ids"].tolist() for _, objects in tracked] == expected

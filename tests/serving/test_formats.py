@@ -148,13 +148,20 @@ def test_litert_needs_no_flex_op(name, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "name",
-    ["DeepLabV3Plus", *slow("Classifier", "LightSegmenter", "RetinaNet", "Pix2Pix", "DCGAN")],
+    "name", ["DeepLabV3Plus", *slow("Classifier", "RetinaNet", "Pix2Pix", "DCGAN")]
 )
 @pytest.mark.parametrize("precision", [*slow("float16"), "int8"])
 def test_litert_in_fewer_bits(name, precision, tmp_path):
     tensors = export_litert(predictor_of(name), tmp_path, precision).get_tensor_details()
     assert sum(np.dtype(each["dtype"]) == precision for each in tensors) > 3
+
+
+@pytest.mark.slow
+def test_an_untrained_transformer_converts_to_fewer_bits_but_int8_is_refused(tmp_path):
+    """Its classes nearly tie, so int8 changes more than a tenth of its labels."""
+    export_litert(predictor_of("LightSegmenter"), tmp_path / "half", "float16")
+    with pytest.raises(UserError, match=r"agrees with predict on only [5-8]\d"):
+        export_litert(predictor_of("LightSegmenter"), tmp_path / "int8", "int8")
 
 
 def test_onnx_in_int8_agrees_with_predict(tmp_path):

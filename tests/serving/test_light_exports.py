@@ -18,8 +18,8 @@ from zoo import models, serving
 from zoo.data.demo.scenes import Scene
 from zoo.data.demo.voc_folder import write_scenes
 from zoo.errors import UserError
+from zoo.serving.export import litert, onnx_int8
 from zoo.serving.export import onnx as onnx_format
-from zoo.serving.export import onnx_int8
 
 pytestmark = pytest.mark.slow
 
@@ -97,6 +97,22 @@ def test_openvino_runs_the_file(precision, exported):
             np.testing.assert_allclose(found[name], array, atol=1e-2)
     best = (each["detection_scores"][:, 0] for each in (found, expected))
     np.testing.assert_allclose(*best, atol=0.05)
+
+
+def test_litert_in_int8_decodes_in_float(run, tmp_path):
+    """The converter would round the scores to 256ths, and the boxes to 256 places."""
+    settings = {"export.precision": "int8", "export.input_size": "70x100"}
+    settings |= {"export.max_score_drop": 0.05}
+    path = zoo.load(run, threshold=0.001).export("litert", output_dir=tmp_path, settings=settings)
+    found = [litert.load(path.parent)({"inputs": image[None]}) for image in IMAGES]
+    assert len(np.unique([each["original_boxes"] for each in found])) > 2 * 256
+    assert np.any(256 * found[0]["detection_scores"] % 1)
+
+
+def test_a_mistyped_data_dir_is_not_passed_over(run):
+    with pytest.raises(SystemExit) as stop:
+        zoo_command("export", f"--model={run}", "--data_dir=typo")
+    assert "typo does not exist" in stop.value.__notes__[0]
 
 
 def test_a_transformer_is_not_passed_off_as_int8(tmp_path):

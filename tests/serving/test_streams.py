@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 from tests.support import painted, processes, rtsp, videos
 from tests.support.commands import zoo_command
@@ -56,7 +57,7 @@ def test_it_connects_again_after_a_break_and_tracks_go_on(camera, finder, caplog
     assert rtsp.PASSWORD not in caplog.text + repr(later)
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGHUP])
 def test_ctrl_c_ends_a_whole_recording_that_holds_no_password(
     stop, camera, finder_file, tmp_path, monkeypatch, ctrl_c
 ):
@@ -88,11 +89,29 @@ def test_ctrl_c_ends_a_whole_recording_that_holds_no_password(
     assert not any(rtsp.PASSWORD.encode() in each for each in [*stored, printed.encode()])
 
 
+def test_a_recording_survives_a_failure_and_later_jobs(camera, finder, tmp_path, monkeypatch):
+    counted, write = itertools.count(), type(finder._predictor).write
+
+    def write_three(*arguments):
+        if next(counted) == 3:
+            raise OSError("No room")
+        write(*arguments)
+
+    monkeypatch.setattr(type(finder._predictor), "write", write_three)
+    with pytest.raises(UserError, match=r"Kept 3 frames .* No room"):
+        finder.save_predictions(Path(camera.url), tmp_path / "out")
+    Image.fromarray(painted.scene()).save(tmp_path / "a.png")
+    with pytest.raises(UserError, match="may hold your work"):
+        finder.save_predictions(tmp_path / "a.png", tmp_path / "out")
+    assert len((tmp_path / "out/counts.csv").read_text().splitlines()) == 1 + 3
+
+
 @pytest.mark.parametrize(
     ("command", "change", "message"),
     [
         ("predict", ("admin", "guest"), "401 Unauthorized"),
         ("predict", ("rtsp", "http"), "only predict reads rtsp://"),
+        ("predict", ("rtsp://", ""), "does not exist"),
         ("export", ("", ""), "Only predict reads a camera"),
     ],
 )

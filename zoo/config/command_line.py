@@ -13,6 +13,7 @@ from typing import Generic
 from zoo import console, remote
 from zoo.config import flags
 from zoo.config.resolving import Config, resolve
+from zoo.config.streams import without_secrets
 from zoo.config.tasks.base import InferenceConfig
 from zoo.errors import Interrupted, UserError
 
@@ -81,7 +82,7 @@ def check_paths(config: InferenceConfig) -> None:
     needed = {"--data_dir": config.data.dir if reads_data else None, "--input": config.input}
     for flag, path in needed.items():
         if isinstance(path, Path) and not (remote.url_of(path) or path.exists()):
-            raise UserError(f"{path} does not exist. Check {flag}.")
+            raise UserError(f"{without_secrets(str(path))} does not exist. Check {flag}.")
 
 
 def import_tensorflow(*, verbose: bool) -> None:

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable
 from typing import TypeVar
 
+from zoo import remote
 from zoo.config.config_files import is_run_config, without_machine
 from zoo.config.dotted import Settings, flatten, merge_all, nest
 from zoo.config.flags import Arguments, label
@@ -25,7 +26,8 @@ _INFERENCE = (
 _PREDICTING = (*_GPUS, "devices.mixed_precision", "devices.dtype", *_INFERENCE)
 _SCORING = (*_PREDICTING, "devices.strategy", "devices.tpu", "devices.cpu_replicas", "data.")
 _EXPORTING = (
-    *(*_GPUS, *_INFERENCE, "checkpoint", "input", "output_dir", "prediction."),
+    *(*_GPUS, *_INFERENCE, "checkpoint", "input", "output_dir"),
+    *("prediction.tile_", "prediction.reverse"),
     *("data.", "evaluation.max_images"),  # To calibrate and to score on.
 )
 SETTINGS_BY_MODE = {
@@ -114,6 +116,9 @@ def _check_changes(before: InferenceConfig, config: InferenceConfig, given: Sett
                 f"The run in {config.run_dir} has {label(key)} {stored[key]}, not "
                 f"{changed[key]}. Leave that out, or check --model_dir."
             )
+    folder = changed.get("data.dir") if config.mode in ("export", "benchmark") else None
+    if folder and not (remote.url_of(folder) or folder.exists()):  # A stored one may have moved.
+        raise UserError(f"{folder} does not exist. Check --data_dir.")
     read = _ALWAYS_READ + SETTINGS_BY_MODE[config.mode]
     warn_of_unread(config.mode, [key for key in changed if not key.startswith(read)])
 

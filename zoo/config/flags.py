@@ -225,7 +225,8 @@ def parse_arguments(
 def _assignment(text: str) -> tuple[str, Any]:
     key, equals, value = text.partition("=")
     if not (key.strip() and equals):
-        raise UserError(f"--set takes section.key=value, such as train.epochs=5. Got: {text}")
+        shown = without_secrets(text)
+        raise UserError(f"--set takes section.key=value, such as train.epochs=5. Got: {shown}")
     return key.strip(), yaml_files.parse(value, f"The value of --set {key}")
 
 

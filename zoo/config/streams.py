@@ -4,7 +4,8 @@ import dataclasses
 import os
 import re
 
-_NETWORK = re.compile(r"rtsps?://.", re.IGNORECASE)
+_NETWORK = re.compile(r"(rtsps?):/+(.+)", re.IGNORECASE)  # A `Path` keeps only one slash.
+_CREDENTIALS = re.compile(r"[^\s/\\:]+:[^\s/\\]+@([\w.:-]+).*")
 _CAMERA = re.compile(r"(?:/dev/video)?([0-9]{1,3})")
 
 
@@ -19,10 +20,12 @@ class Stream:
         """Returns the stream that `source` names. A file or folder called `0` is no camera."""
         if isinstance(source, cls):
             return source
-        if isinstance(source, bool) or not isinstance(source, int | str):
+        if isinstance(source, bool) or not isinstance(source, int | str | os.PathLike):
             return None
-        if _NETWORK.match(text := str(source)):
-            return cls(text)
+        if network := _NETWORK.match(text := str(source)):
+            return cls("://".join(network.groups()))
+        if isinstance(source, os.PathLike):
+            return None
         is_file = isinstance(source, str) and (os.path.isfile(text) or os.path.isdir(text))  # noqa: PTH112, PTH113
         return cls(int(match[1])) if (match := _CAMERA.fullmatch(text)) and not is_file else None
 
@@ -37,12 +40,12 @@ class Stream:
 
 
 def without_secrets(text: str) -> str:
-    """Cuts a URL down to its scheme and host. Other text stays as it is.
+    """Cuts a URL down to its scheme and host. So is one that was typed without its scheme.
 
     Many cameras take their password in the path or the query, and few users escape an @ in it.
     """
     scheme, separator, rest = text.partition("://")
     if not separator:
-        return text
+        return _CREDENTIALS.sub(r"...@\1", text)
     is_plain = re.fullmatch(r"(?:[^/?#]*@)?((?:[\w.-]+|\[[\w:]+\])(?::\d+)?)(?:[/?#][^@]*)?", rest)
     return f"{scheme}://{is_plain[1] if is_plain else '...'}"

@@ -10,6 +10,7 @@ from zoo.config.dotted import Settings, flatten, merge, merge_all, nest
 from zoo.config.flags import Arguments
 from zoo.config.folders import default_folder, folder_name, short_name
 from zoo.config.sections.model import Imports
+from zoo.config.streams import without_secrets
 from zoo.config.tasks.base import PREDICTION_SETTINGS
 from zoo.config.validation import validate
 from zoo.errors import UserError, suggestion
@@ -79,8 +80,9 @@ def _of_model(name: str, arguments: Arguments) -> tuple[Task, Settings]:
         model_config.setdefault("prediction_settings", _settings_beside(path))
         name = str(path.absolute())
     else:
+        shown = without_secrets(name) if "@" in name else name
         advice = suggestion(name, PRETRAINED)
-        raise UserError(f"{name} is not a run, a .keras file or a pretrained model. {advice}")
+        raise UserError(f"{shown} is not a run, a .keras file or a pretrained model. {advice}")
 
     _import_named(read_config_flag(None, (), arguments), arguments)
     if class_name not in models.list_models() or (task := of_model(find(class_name))) is None:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zoo import files
+from zoo.config.tasks.detection import checked_line
 from zoo.errors import UserError
 from zoo.reporting.tables import as_csv
 from zoo.serving.results.base import Result
@@ -29,10 +30,8 @@ class TrackCounter:
     """
 
     def __init__(self, line: Sequence[float] | None = None) -> None:
-        ends = None if line is None else np.asarray(line, float)
-        if ends is not None and (ends.shape != (4,) or (ends[:2] == ends[2:]).all()):
-            raise UserError(f"A line is x1, y1, x2, y2 of two different points, not {line}.")
-        self._ends = None if ends is None else ends.reshape(2, 2)
+        ends = checked_line(line)
+        self._ends = None if ends is None else np.reshape(ends, (2, 2))
         self.tracks = collections.Counter[str]()
         self.left_to_right = collections.Counter[str]()
         self.right_to_left = collections.Counter[str]()
@@ -43,6 +42,8 @@ class TrackCounter:
         """Takes the result of the next frame."""
         if "ids" not in result:
             raise UserError("This result has no track ids. Predict a video or a stream.")
+        if self._ends is not None:
+            _require_in_sight(self._ends, result.size)
         for row, (track, name) in enumerate(zip(result["ids"].tolist(), result.names, strict=True)):
             if track and track not in self._places:
                 self._places[track] = None
@@ -68,6 +69,15 @@ class TrackCounter:
             along = before[0] + (place[0] - before[0]) * before[1] / (before[1] - place[1])
             if 0 <= along <= 1:
                 (self.left_to_right if place[1] > 0 else self.right_to_left)[name] += 1
+
+
+def _require_in_sight(ends: np.ndarray, size: Sequence[int]) -> None:
+    """Refuses `[2, 2]` ends that lie beside a frame of (height, width), or look like fractions."""
+    if (ends.max(0) < 0).any() or (ends.min(0) > size[::-1]).any() or ends.max() <= 1:
+        raise UserError(
+            f"The line misses the frame, which is {size[1]} pixels wide and {size[0]} high. Give "
+            "its ends in those pixels."
+        )
 
 
 def write_counts(folder: Path, class_names: Sequence[str], rows: Iterable[Any]) -> None:

@@ -72,7 +72,7 @@ def as_path(source: object) -> Path | None:
             f"{without_secrets(str(source))} is an address. Download the file, and give its path."
         )
     if not (source and os.path.exists(path := Path(source).expanduser())):  # noqa: PTH110, as it never raises.
-        raise UserError(f"{os.fspath(source)!r} does not exist. Check the path.")
+        raise UserError(f"{without_secrets(os.fspath(source))!r} does not exist. Check the path.")
     return path
 
 

@@ -1,8 +1,10 @@
 """The settings of object detection and instance segmentation."""
 
-from typing import ClassVar, Literal, Self
+import contextlib
+import math
+from typing import Annotated, Any, ClassVar, Literal, Self
 
-from pydantic import model_validator
+from pydantic import BeforeValidator, model_validator
 
 from zoo.config.sections.data import DetectionData, Tiles
 from zoo.config.sections.model import BackboneModelConfig
@@ -10,6 +12,7 @@ from zoo.config.sections.runtime import ExportConfig
 from zoo.config.sections.training import AugmentConfig
 from zoo.config.sections.types import Fraction, LossWeights, Positive, PositiveCount, Section
 from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig
+from zoo.errors import UserError
 
 
 class DetectionLoss(Section):
@@ -35,14 +38,19 @@ class DetectionExport(ExportConfig):
     apply_thresholds: bool = True
 
 
-class DetectionPrediction(Tiles):
-    line: tuple[float, float, float, float] | None = None
+def checked_line(line: Any) -> tuple[float, ...] | None:
+    """Returns a line's x1, y1, x2, y2 as numbers, or refuses it."""
+    if line is None:
+        return None
+    with contextlib.suppress(TypeError, ValueError):
+        ends = () if isinstance(line, str) else tuple(map(float, line))
+        if len(ends) == 4 and all(map(math.isfinite, ends)) and ends[:2] != ends[2:]:
+            return ends
+    raise UserError("A line is x1,y1,x2,y2 of two different points in pixels, as in 320,0,320,480.")
 
-    @model_validator(mode="after")
-    def _has_a_length(self) -> Self:
-        if self.line and self.line[:2] == self.line[2:]:
-            raise ValueError("the two ends of line must differ")
-        return self
+
+class DetectionPrediction(Tiles):
+    line: Annotated[tuple[float, ...] | None, BeforeValidator(checked_line)] = None
 
 
 class DetectionInferenceConfig(InferenceConfig):

@@ -57,7 +57,11 @@ def example_images(
 
 def validation(task: Task, config: InferenceConfig, predictor: Predictor) -> Validation | None:
     """Opens the validation split to score exports on. Returns None if they cannot be scored."""
-    if not (predictor.has_scored_exports and _is_at_hand(config.data)):
+    if not predictor.has_scored_exports:
+        return None
+    if not _is_at_hand(config.data):
+        if config.data.dir:
+            _log.warning("It is not scored, since %s is not at hand.", config.data.dir)
         return None
     try:
         records = validation_data(task, predictor.model, config).val

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from zoo import serving
 from zoo.config import InferenceConfig
+from zoo.config.sections.runtime import ExportConfig
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
 from zoo.runs.commands import examples
@@ -37,6 +38,8 @@ def write_export(task: Task, predictor: Predictor, config: InferenceConfig) -> P
     count = examples.CALIBRATION_IMAGES if is_int8 else _COMPARED_IMAGES
     images = examples.example_images(task, config, path, count) if takes_images else []
     validation = examples.validation(task, config, predictor) if is_int8 else None
+    if not validation and settings.max_score_drop != ExportConfig().max_score_drop:
+        _log.warning("Not used: export.max_score_drop. It is for int8, with labelled images.")
     metadata = serving.export_model(
         predictor,
         path,

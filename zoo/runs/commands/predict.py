@@ -44,7 +44,7 @@ def write_predictions(task: Task, predictor: Predictor, config: InferenceConfig)
     model, format = predictor.model, config.label_format
     output_dir = config.output_dir or default_output_root(config) / "predictions"
     if isinstance(config.input, Stream):
-        output_dir = folder_for_stream(config.input, output_dir)
+        output_dir = folder_for_stream(config.input, output_dir, is_chosen=bool(config.output_dir))
     labels = task.label_writer(model, format) if format else None
     settings = config.model_dump_json(exclude=_CHANGE_NO_PREDICTION)
     with _stopping_on_sigterm():

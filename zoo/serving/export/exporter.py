@@ -78,7 +78,7 @@ def export_model(
             The first few serve the comparison, for which generated scenes can stand in.
         for_cpu: For ONNX: a larger file that does less arithmetic, on one image of `input_size`.
         validation: Lets the score decide whether the export is kept, in place of the agreement. It
-            may fall by `max_score_drop`, or by what one image is worth.
+            may fall by `max_score_drop`.
         is_checked: With False, the export is kept without being run.
     """
     require_tensorflow("export_model")
@@ -171,7 +171,7 @@ def _require_score(
     scores: Mapping[str, Any], validation: Validation, max_drop: float, precision: str
 ) -> None:
     ours, theirs = scores["float32_score"], scores["score"]
-    if not ours - theirs <= max(max_drop, 1 / validation.images) + 1e-9:
+    if not ours - theirs <= max_drop + 1e-9:
         raise UserError(
             f"In {precision}, {validation.name} falls from {ours:.3f} to {theirs:.3f} on "
             f"{validation.images} validation images, so the export was not kept. Raise "

@@ -9,6 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from zoo import console, files
+from zoo.serving.export.int8_nodes import Node, between_convs
 from zoo.serving.export.job import Job, Runner, portable
 from zoo.serving.results.base import Arrays
 
@@ -56,24 +57,54 @@ def _convert(job: Job) -> bytes:
         converter=converter, debug_dataset=converter.representative_dataset
     )
     debugger.options = tf.lite.experimental.QuantizationDebugOptions(
-        denylisted_nodes=_after_the_network(debugger.calibrated_model)
+        denylisted_nodes=_float_tensors(debugger.calibrated_model)
     )
-    return debugger.get_nondebug_quantized_model()
+    return _without_round_trips(debugger.get_nondebug_quantized_model())
 
 
-def _after_the_network(content: bytes) -> list[str]:
-    """Names the tensors that feed no conv. They stay float, as 256 levels cannot place a box."""
+def _float_tensors(content: bytes) -> list[str]:
+    """Names the outputs of the operators that are not to be quantised."""
     from ai_edge_litert import schema_py_generated as schema
 
     model: Any = schema.ModelT.InitFromPackedBuf(content)
     graph, kinds = model.subgraphs[0], schema.BuiltinOperator
     convs = kinds.CONV_2D, kinds.DEPTHWISE_CONV_2D, kinds.TRANSPOSE_CONV
-    needed: set[int] = set()
-    names = []
+    nodes = [
+        Node(model.operatorCodes[each.opcodeIndex].builtinCode in convs, each.inputs, each.outputs)
+        for each in graph.operators
+    ]
+    floats = [e for e, is_int8 in zip(nodes, between_convs(nodes), strict=True) if not is_int8]
+    return [graph.tensors[index].name.decode() for node in floats for index in node.outputs]
+
+
+def _without_round_trips(content: bytes) -> bytes:
+    """Removes the conversions to int8 and straight back that the converter leaves in float parts.
+
+    They would round a detector's boxes and scores to 256 levels.
+    """
+    from ai_edge_litert import schema_py_generated as schema
+    from ai_edge_litert.tools import flatbuffer_utils
+
+    model: Any = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+    graph, kinds = model.subgraphs[0], schema.BuiltinOperator
+    origins: dict[int, int] = {}  # The float tensor that each of these is a mere conversion of.
+    bypasses: dict[int, int] = {}
+    for operator in graph.operators:
+        kind, source = model.operatorCodes[operator.opcodeIndex].builtinCode, operator.inputs[0]
+        is_from_float = graph.tensors[source].type == schema.TensorType.FLOAT32
+        if kind == kinds.QUANTIZE and (is_from_float or source in origins):
+            origins[operator.outputs[0]] = origins.get(source, bypasses.get(source, source))
+        elif kind == kinds.DEQUANTIZE and source in origins:
+            bypasses[operator.outputs[0]] = origins[source]
+        operator.inputs = [bypasses.get(each, each) for each in operator.inputs]
+
+    graph.outputs = [bypasses.get(each, each) for each in graph.outputs]
+    for output in model.signatureDefs[0].outputs:
+        output.tensorIndex = bypasses.get(output.tensorIndex, output.tensorIndex)
+    needed, kept = set(graph.outputs), []
     for operator in reversed(graph.operators):
-        is_conv = model.operatorCodes[operator.opcodeIndex].builtinCode in convs
-        if is_conv or needed.intersection(operator.outputs):
+        if needed.intersection(operator.outputs):
             needed.update(operator.inputs)
-        else:
-            names += [graph.tensors[index].name.decode() for index in operator.outputs]
-    return names
+            kept.append(operator)
+    graph.operators = kept[::-1]
+    return bytes(flatbuffer_utils.convert_object_to_bytearray(model))

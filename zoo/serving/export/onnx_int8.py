@@ -1,15 +1,17 @@
 """Quantises the convolutional network in an ONNX file to 8 bits, with ONNX Runtime's tools."""
 
 import collections
+import itertools
 import math
 import tempfile
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from zoo import console
 from zoo.errors import UserError
 from zoo.serving.export.calibration import correct_biases, measure_activations
+from zoo.serving.export.int8_nodes import Node, between_convs
 from zoo.serving.results.base import Arrays
 
 # What passes maps from conv to conv. Boxes and scores are reshaped first, and so stay float.
@@ -37,8 +39,8 @@ def quantize(model: Any, calibration: Sequence[Arrays], path: Path) -> None:
         def get_next(self) -> Arrays | None:
             return next(self.inputs, None)
 
+    _require_convs(model.graph)
     nodes = _network(model.graph.node)
-    _require_convs(model.graph, nodes)
     activations = measure_activations(model, nodes, calibration)
     correct_biases(model.graph, nodes, activations)
     ONNXModel(model).clean_initializers()
@@ -57,38 +59,40 @@ def quantize(model: Any, calibration: Sequence[Arrays], path: Path) -> None:
             weight_type=quantization.QuantType.QInt8,
             extra_options={"TensorQuantOverrides": ranges},
         )
+    _take_shapes_of_copies(path)
+
+
+def _take_shapes_of_copies(path: Path) -> None:
+    """Works around OpenVINO, which gives an int8 conv a wrong bias if its output's shape is read.
+
+    The copy is made by a pooling of 1x1, because OpenVINO sees through an identity.
+    """
+    import onnx
+    from onnxruntime.quantization.onnx_model import ONNXModel
+
+    model = onnx.load(path)
+    nodes = model.graph.node
+    convs = {e.output[0] for e in nodes if e.op_type == "Conv"}
+    codes = {e.output[0] for e in nodes if e.op_type == "QuantizeLinear" and e.input[0] in convs}
+    sources = {e.output[0]: e.input[0] for e in nodes if not codes.isdisjoint(e.input)}
+    for shape in [e for e in nodes if e.op_type == "Shape" and e.input[0] in sources]:
+        source, shape.input[0] = sources[shape.input[0]], f"{shape.name}/copy"
+        nodes.append(onnx.helper.make_node("MaxPool", [source], shape.input, kernel_shape=[1, 1]))
+    ONNXModel(model).topological_sort()
+    path.write_bytes(model.SerializeToString())
 
 
 def _network(nodes: Sequence[Any]) -> list[Any]:
-    """Returns the nodes on the paths from the first conv to the last ones, without those convs.
-
-    With three channels, the first is slower in int8. And 256 levels cannot place a box.
-    """
+    """Returns the nodes to quantise."""
     on_maps = [node for node in nodes if node.op_type in _ON_MAPS]
-    after_a_conv = _reached(on_maps, lambda node: node.input, lambda node: node.output)
-    before_a_conv = _reached(on_maps[::-1], lambda node: node.output, lambda node: node.input)
-    between = after_a_conv & before_a_conv
-    return [node for node in on_maps if node.name in between]
+    # An input that is left out has no name.
+    graph = [Node(e.op_type == "Conv", [*filter(None, e.input)], e.output) for e in on_maps]
+    return list(itertools.compress(on_maps, between_convs(graph)))
 
 
-def _reached(
-    nodes: Sequence[Any],
-    entries: Callable[[Any], Iterable[str]],
-    exits: Callable[[Any], Iterable[str]],
-) -> set[str]:
-    """Names the nodes that a path from a conv enters. They must be in the order of those paths."""
-    tensors, names = set[str](), set[str]()
-    for node in nodes:
-        if is_entered := not tensors.isdisjoint(entries(node)):
-            names.add(node.name)
-        if is_entered or node.op_type == "Conv":
-            tensors.update(filter(None, exits(node)))  # An input that is left out has no name.
-    return names
-
-
-def _require_convs(graph: Any, network: Sequence[Any]) -> None:
+def _require_convs(graph: Any) -> None:
     sizes = collections.Counter({each.name: math.prod(each.dims) for each in graph.initializer})
-    in_convs = {node.input[1] for node in network if node.op_type == "Conv"}
+    in_convs = {node.input[1] for node in graph.node if node.op_type == "Conv"}
     if (share := sum(sizes[name] for name in in_convs) / max(sizes.total(), 1)) < _MIN_SHARE:
         raise UserError(
             f"int8 for ONNX quantises convolutions, and only {share:.0%} of this model's weights "

@@ -90,17 +90,25 @@ def open_job(
     output_dir: Path,
     labels: MakeWriter | None,
     settings: str | None,
+    *,
+    is_recording: bool = False,
 ) -> Iterator["Job"]:
     """Yields a job whose `pending` sources the block predicts, and then writes the summary.
 
     The arguments are as in `predict_files`. Sources that fail are reported after all the rest.
+
+    Args:
+        is_recording: Whether the outputs cannot be made again, so that they must never be replaced.
     """
     key = None if settings is None else f"{settings} {_fingerprint(predictor.model)}"
     with (
         output_folder(output_dir) as folder,
+        contextlib.ExitStack() as at_the_end,
         contextlib.closing(Journal(folder, key)) as journal,
         writing_dataset(folder, labels) as dataset,
     ):
+        if is_recording:
+            at_the_end.callback(folder.disown)
         job = Job(predictor, sources, folder, journal, dataset)
         try:
             yield job

@@ -2,7 +2,9 @@
 
 import contextlib
 import datetime
+import itertools
 import logging
+import signal
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -26,12 +28,12 @@ _log = logging.getLogger(__name__)
 _SECONDS_BETWEEN_LINES = 2
 
 
-def folder_for_stream(stream: Stream, output_dir: Path) -> Path:
-    """Returns `output_dir` if it is empty, or else a new folder in it, named by the time.
+def folder_for_stream(stream: Stream, output_dir: Path, *, is_chosen: bool) -> Path:
+    """Returns a new folder in `output_dir`, named by the time, since a recording replaces nothing.
 
-    A recording cannot be made again, so it never replaces another.
+    An empty `output_dir` that the user has chosen serves as it is.
     """
-    if not (output_dir.is_dir() and entries(output_dir)):
+    if is_chosen and not (output_dir.is_dir() and entries(output_dir)):
         return output_dir
     return output_dir / f"{stream.name}_{datetime.datetime.now():%Y-%m-%d_%H-%M-%S}"
 
@@ -44,20 +46,39 @@ def predict_live(
         raise UserError("This model cannot skip frames, as a stream needs. Give it a video file.")
     reader, source = LiveReader(stream), video_source(Path(stream.name), Path(stream.name))
     _warm_up(predictor)
+    failure = None
     with (
-        handling(STOP_SIGNALS, lambda _: reader.stop(), once=True),
-        open_job(predictor, [source], output_dir, labels, settings=None) as job,
-        job.predicting(source) as draft,
+        handling(_stop_signals(), lambda _: reader.stop(), once=True),
+        open_job(predictor, [source], output_dir, labels, None, is_recording=True) as job,
+        contextlib.closing(iter(reader)) as frames,
     ):
-        _log.info("Reading %s. Ctrl-C stops, and writes the results.", stream)
-        results = predict_frames(predictor, job, source, draft, reader, USUAL_RATE)
-        with contextlib.closing(results):
-            _log_now_and_then(results)
-        if not draft.images:
+        if (first := next(frames, None)) is None:
             raise UserError(f"Stopped before the first frame of {stream}.")
+        _log.info("Reading %s. Ctrl-C stops, and writes the results.", stream)
+        with job.predicting(source) as draft:
+            everything = itertools.chain([first], frames)
+            results = predict_frames(predictor, job, source, draft, everything, USUAL_RATE)
+            try:
+                with contextlib.closing(results):
+                    _log_now_and_then(results)
+            except (UserError, OSError) as error:  # The frames so far are worth keeping.
+                if not draft.images:
+                    raise
+                failure = error
+    if failure:
+        kept = counted(job.images, "frame")
+        raise UserError(f"Kept {kept} of {stream} in {output_dir}. Then this failed: {failure}")
     dropped = counted(reader.received - job.images, "frame")
     _log.info("Dropped %s of %d to keep up.", dropped, reader.received)
     return job.images
+
+
+def _stop_signals() -> list[int]:
+    """Returns those of Ctrl-C and `kill`, and that of a closed terminal unless under `nohup`."""
+    hangup = getattr(signal, "SIGHUP", None)
+    if hangup and signal.getsignal(hangup) == signal.SIG_DFL:
+        return [*STOP_SIGNALS, hangup]
+    return [*STOP_SIGNALS]
 
 
 def _log_now_and_then(results: Iterable[Result]) -> None:

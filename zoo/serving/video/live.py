@@ -6,7 +6,7 @@ import logging
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from pathlib import Path
 
 import av
@@ -51,7 +51,7 @@ class LiveReader:
         """Ends the iteration. It takes no lock, so a signal handler may call it."""
         self._is_stopped = True
 
-    def __iter__(self) -> Iterator[Input]:
+    def __iter__(self) -> Generator[Input, None, None]:
         thread = threading.Thread(target=self._read, daemon=True)
         thread.start()
         source, numbers = Path(self.stream.name), dict[int | None, int]()
@@ -120,7 +120,7 @@ class LiveReader:
     def _advice(self) -> str:
         if isinstance(self.stream.address, int):
             return "Check its number, and that no other program is using it."
-        return "Check the address, the user name and the password."
+        return "Check that the camera is on, and check the address, user name and password."
 
 
 def _opened(stream: Stream) -> InputContainer:

@@ -17,6 +17,7 @@ MIN_SCORE = 0.1
 """Weaker boxes are of no use, even for keeping a track alive."""
 FRAMES_TO_CONFIRM = 3
 """A track gets its id once it has been shown in so many frames. Stray boxes seldom last."""
+_LONGEST_WAIT = 2 * (FRAMES_TO_CONFIRM - 1)  # A new track may miss every other frame.
 _CONFIDENT = 0.5
 _MIN_IOU, _MIN_WEAK_IOU = 0.2, 0.5
 _PATIENCE = 30  # Frames for which a lost track waits.
@@ -140,7 +141,7 @@ def with_ids(
         boxes, scores, classes = objects["boxes"], objects["scores"], objects["classes"]
         ids = tracker.update(boxes, scores, classes, is_shown(objects))
         waiting.append((item, objects | {"ids": ids}))
-        if item.is_live or len(waiting) > FRAMES_TO_CONFIRM:
+        if item.is_live or len(waiting) > _LONGEST_WAIT:
             yield waiting.popleft()
     yield from waiting
 
