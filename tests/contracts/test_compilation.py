@@ -14,7 +14,7 @@ from zoo.errors import UserError
 from zoo.ops import random
 
 TOYS = ["void, dropout, norm and regulariser", "accumulation and steps per call", "toy GAN"]
-UNDER_XLA_IN_CI = ["Classifier", "RetinaNet", "DenseMaskDetector", "DCGAN", "Muon", *TOYS]
+UNDER_XLA_IN_CI = ["Classifier", "RetinaNet", "DCGAN", "Muon", *TOYS]
 BFLOAT16 = [*cases.PICKED_BY_AUTO[1:], "DeepLabV3Plus", "RetinaNet", "MaskRCNN", "DCGAN"]
 # One of each family. float16 takes the same casts, and runs on every model.
 BFLOAT16_IN_CI = ["MaskDETR", "CascadeMaskRCNN", "PanopticEoMT", "DeepLabV3Plus", "DCGAN"]

@@ -61,7 +61,7 @@ VIEWS = {"scales": (1, 1.5), "flip": True}
 @pytest.mark.parametrize(
     ("name", "views"),
     [
-        ("LightSegmenter", {}),
+        pytest.param("LightSegmenter", {}, marks=pytest.mark.slow),
         ("Sprout", VIEWS),
         pytest.param("DeepLabV3Plus", VIEWS, marks=pytest.mark.slow),
     ],

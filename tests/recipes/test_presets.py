@@ -29,11 +29,7 @@ PRESETS = sorted((ROOT / "recipes" / "configs").glob("*.yaml"))
 @pytest.mark.parametrize(
     ("task", "name"),
     [
-        pytest.param(
-            task,
-            name,
-            marks=[pytest.mark.xdist_group(name), *[pytest.mark.slow] * (name != "LightSegmenter")],
-        )
+        pytest.param(task, name, marks=[pytest.mark.xdist_group(name), pytest.mark.slow])
         for task, name in LISTED
         if name not in LEARN_THEIR_DEMO
     ],

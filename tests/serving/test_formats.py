@@ -83,8 +83,8 @@ def slow(*names):
 
 
 EVERYWHERE = [
-    *("Classifier", "DeepLabV3Plus", "RetinaNet", "SNGAN", "Pix2Pix"),
-    *slow("DeepLabV3", "LightSegmenter", "LiteUNet", "DenseDetector", "DCGAN", "CycleGAN"),
+    *("Classifier", "DeepLabV3Plus", "DenseDetector", "SNGAN", "Pix2Pix"),
+    *slow("DeepLabV3", "LightSegmenter", "LiteUNet", "RetinaNet", "DCGAN", "CycleGAN"),
     *slow("DeepLabV3Plus tiled", "RetinaNet tiled"),
 ]
 
@@ -93,9 +93,8 @@ EVERYWHERE = [
     "name",
     [
         *EVERYWHERE,
-        "DenseMaskDetector",
         *slow("FasterRCNN", "MaskRCNN", "CascadeRCNN", "CascadeMaskRCNN", "DETR", "MaskDETR"),
-        *slow("DenseMaskDetector tiled"),
+        *slow("DenseMaskDetector", "DenseMaskDetector tiled"),
     ],
 )
 def test_onnx_takes_any_size_and_batch(name, tmp_path):
