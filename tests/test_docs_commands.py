@@ -64,7 +64,7 @@ def folders(tmp_path_factory):
     Image.fromarray(np.tile(pixels, (17, 20, 1))).save(root / "map.tif")
     with video_files.writing(root / "street.mp4", Fraction(25)) as append:
         for shift in range(3):
-            append(np.roll(pixels, shift, axis=1))
+            append(np.roll(np.tile(pixels, (1, 6, 1)), shift, axis=1))
     return root
 
 

@@ -3,7 +3,8 @@
 extends: null
 model:
   name: DenseDetector
-  kwargs: {filters: 96, dropout: 0}
+  # From the usual prior of 0.01, much of a short run goes into lowering the background's scores.
+  kwargs: {filters: 96, dropout: 0, prior_probability: 0.001}
   backbone: MobileNetV4ConvSmall
   backbone_kwargs: {include_head: false}
   backbone_weights: imagenet

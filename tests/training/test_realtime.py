@@ -44,6 +44,7 @@ def test_objects_stay_in_sight_at_no_more_than_a_cameras_size(size, side, is_til
 def test_the_users_settings_win_and_only_pretrained_layers_are_frozen():
     usual, large = (fitted((480, 640), 40, preset=each) for each in ("realtime", "realtime_large"))
     assert usual.model.freeze == large.model.freeze != [] and usual.augment == large.augment
+    assert large.model.kwargs == usual.model.kwargs | {"filters": 128}
     assert large.model.backbone != usual.model.backbone
     flags = "--image_size=128", "--backbone_weights=none", "--set=data.buckets=2"
     own = fitted((480, 640), 40, *flags)

@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 from keras import ops
 
 from zoo.engine.phase import Batch, Losses
+from zoo.errors import UserError
 from zoo.layers.resizing import ToFittedSize
 from zoo.losses import LossTerm
 from zoo.models.backbones.backbone import Backbone
@@ -29,7 +30,6 @@ from zoo.ops.indexing import gather
 from zoo.ops.kernels import use_tuned_kernels
 from zoo.ops.precision import at_least_float32, dtype_of
 
-_FIRST_PROBABILITY = 0.001  # From the usual 0.01, a short run goes into lowering the background.
 _POINTS_PER_OBJECT = 10
 _CANDIDATES, _VOTING_IOU = 1000, 0.6
 
@@ -50,6 +50,7 @@ class DenseDetector(Detector):
         dropout: Drops whole channels between the backbone and the neck.
         flip: Also detects in the mirrored features, and merges the boxes. The backbone still runs
             once. The neck must have been trained on such features, as on cached crops.
+        prior_probability: Each class's score at each point before training.
     """
 
     default_loss_weights: ClassVar = {"class": 0.5, "giou": 4.0}
@@ -64,16 +65,20 @@ class DenseDetector(Detector):
         filters: int = 96,
         dropout: float = 0.1,
         flip: bool = False,
+        prior_probability: float = 0.01,
         **shared: Any,
     ) -> None:
+        if not 0 < prior_probability < 1:
+            raise UserError(f"prior_probability must be between 0 and 1, not {prior_probability}.")
         if isinstance(backbone, DINOv2):
             taken = [-(-backbone.depth * quarters // 4) - 1 for quarters in (2, 3, 4)]
             backbone = without_neck(backbone, taken)
         backbone = require_backbone(backbone)
         pyramid = unet_pyramid(backbone, filters, dropout)
         arguments = {"filters": filters, "dropout": dropout, "flip": flip}
+        arguments["prior_probability"] = prior_probability
         super().__init__(num_classes, backbone, pyramid, arguments, **shared)
-        self.flip = flip
+        self.flip, self.prior_probability = flip, prior_probability
         scale = self.to_training_scale  # Padding a camera's frame to a square would add a third.
         self.to_training_scale = ToFittedSize(scale.image_size, scale.stride, scale.short_side)
         # In an export, antialiasing takes longer than a light network.
@@ -89,7 +94,7 @@ class DenseDetector(Detector):
         return [level for level in super().levels if level != IMAGE]
 
     def _branches(self) -> dict[str, Branch]:
-        prior = math.log(_FIRST_PROBABILITY / (1 - _FIRST_PROBABILITY))
+        prior = math.log(self.prior_probability / (1 - self.prior_probability))
         return {"logits": Branch(self.num_classes, prior), "distances": Branch(4)}
 
     def _features(self, images: Tensor, training: bool | None, batch: Batch = None) -> Tensors:

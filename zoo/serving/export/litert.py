@@ -9,7 +9,7 @@ from typing import Any
 import tensorflow as tf
 
 from zoo import console, files
-from zoo.serving.export.int8_nodes import Node, between_convs
+from zoo.serving.export.int8_nodes import Node, between_layers
 from zoo.serving.export.job import Job, Runner, portable
 from zoo.serving.results.base import Arrays
 
@@ -68,12 +68,17 @@ def _float_tensors(content: bytes) -> list[str]:
 
     model: Any = schema.ModelT.InitFromPackedBuf(content)
     graph, kinds = model.subgraphs[0], schema.BuiltinOperator
-    convs = kinds.CONV_2D, kinds.DEPTHWISE_CONV_2D, kinds.TRANSPOSE_CONV
-    nodes = [
-        Node(model.operatorCodes[each.opcodeIndex].builtinCode in convs, each.inputs, each.outputs)
-        for each in graph.operators
-    ]
-    floats = [e for e, is_int8 in zip(nodes, between_convs(nodes), strict=True) if not is_int8]
+    layers = kinds.CONV_2D, kinds.DEPTHWISE_CONV_2D, kinds.TRANSPOSE_CONV, kinds.FULLY_CONNECTED
+
+    def is_layer(operator: Any) -> bool:
+        """Box voting multiplies two matrices too, but neither is a constant."""
+        kind = model.operatorCodes[operator.opcodeIndex].builtinCode
+        return kind in layers and (
+            model.buffers[graph.tensors[operator.inputs[1]].buffer].data is not None
+        )
+
+    nodes = [Node(is_layer(each), each.inputs, each.outputs) for each in graph.operators]
+    floats = [e for e, is_int8 in zip(nodes, between_layers(nodes), strict=True) if not is_int8]
     return [graph.tensors[index].name.decode() for node in floats for index in node.outputs]
 
 

@@ -11,7 +11,7 @@ from typing import Any
 from zoo import console
 from zoo.errors import UserError
 from zoo.serving.export.calibration import correct_biases, measure_activations
-from zoo.serving.export.int8_nodes import Node, between_convs
+from zoo.serving.export.int8_nodes import Node, between_layers
 from zoo.serving.results.base import Arrays
 
 # What passes maps from conv to conv. Boxes and scores are reshaped first, and so stay float.
@@ -87,7 +87,7 @@ def _network(nodes: Sequence[Any]) -> list[Any]:
     on_maps = [node for node in nodes if node.op_type in _ON_MAPS]
     # An input that is left out has no name.
     graph = [Node(e.op_type == "Conv", [*filter(None, e.input)], e.output) for e in on_maps]
-    return list(itertools.compress(on_maps, between_convs(graph)))
+    return list(itertools.compress(on_maps, between_layers(graph)))
 
 
 def _require_convs(graph: Any) -> None:
