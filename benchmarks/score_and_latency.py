@@ -5,6 +5,7 @@ turns on a frame of 480x640, which is BCCD's size. With `--plot`, nothing is tim
 """
 
 import argparse
+import itertools
 import re
 import statistics
 import tempfile
@@ -59,13 +60,15 @@ def plot() -> None:
     table = (_DOCS / "model_table.md").read_text().split("### Score and latency")[1]
     figure = Figure((7, 3.8), dpi=110, layout="constrained")
     axes = figure.subplots()
-    for name, ap, milliseconds in _ROW.findall(table.split("\n#")[0]):
-        point = float(milliseconds.replace(",", "")), float(ap)
+    rows = _ROW.findall(table.split("\n#")[0])
+    points = sorted(((float(ms.replace(",", "")), float(ap)), name) for name, ap, ms in rows)
+    # Names go above and below in turn, so that those of close points do not overlap.
+    for (point, name), offset in zip(points, itertools.cycle([(0, 6), (0, -13)])):
         axes.scatter(*point, color="C1" if name.startswith("realtime") else "C0")
-        axes.annotate(name, point, (0, 6), textcoords="offset points", ha="center", size=9)
+        axes.annotate(name, point, offset, textcoords="offset points", ha="center", size=9)
     axes.set(xscale="log", xlabel="Milliseconds a frame, on one thread", ylabel="AP on BCCD")
     axes.xaxis.set(major_formatter=ScalarFormatter(), minor_formatter=NullFormatter())
-    axes.set_xticks([20, 50, 100, 200, 500, 1000])
+    axes.set_xticks([10, 20, 50, 100, 200, 500, 1000])
     axes.margins(0.1, 0.15)
     axes.grid(alpha=0.3)
     axes.spines[["top", "right"]].set_visible(False)

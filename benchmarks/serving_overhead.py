@@ -36,7 +36,7 @@ def main() -> None:
     model = zoo.load(arguments.run)
     picture = ImageOps.fit(Image.open(arguments.photo).convert("RGB"), (640, 480))
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=90)
-    frames = [np.roll(picture, shift, axis=1) for shift in range(_FRAMES)]
+    frames = [np.roll(np.asarray(picture), shift, axis=1) for shift in range(_FRAMES)]
     with tempfile.TemporaryDirectory() as folder, served(model) as post:
         exported = onnx.load(model.export("onnx", output_dir=folder).parent)
         with video_files.writing(video := Path(folder, "clip.mp4"), Fraction(25)) as append:

@@ -50,7 +50,7 @@ def measure_activations(
     activations = {}
     for name, values in zip(names, samples, strict=True):
         low, high = np.percentile(values, [100 - _PERCENTILE, _PERCENTILE])
-        mean = np.mean(means.get(name) or [0], axis=0)
+        mean = np.mean(means.get(name) or [np.zeros(())], axis=0)
         activations[name] = Activation(np.float32(min(low, 0)), np.float32(max(high, 0)), mean)
     return activations
 
