@@ -38,7 +38,7 @@ def baseline(scenes, tmp_path_factory):
     [
         *("--seed=1", "augment.scales=[1,1]", "augment.flip=false", "augment.color=0.5"),
         *("augment.mosaic=1", "augment.copy_paste=1", "augment.rotation=20"),
-        *("augment.vertical_flip=true", "augment.crop_size=16"),
+        *("augment.vertical_flip=true", "augment.crop_size=48"),
         *("augment.rand_augment=0.5", "loss.weights.dice=3", "loss.weights.cross_entropy=2"),
         *(
             "loss.class_weights=[1,5,5,5,5]",
