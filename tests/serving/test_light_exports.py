@@ -135,3 +135,13 @@ def test_the_benchmark_has_a_row_for_each_format_and_precision(run, tmp_path):
     for format in "saved_model", "onnx", "litert":
         assert rows[format, "float32"]["score"] == pytest.approx(runs.scores(run)["ap"], abs=2e-3)
         assert re.search(rf"^{format} +float32 +[\d.]+ +[\d.]+ +0\.\d+$", printed, re.M)
+
+
+def test_the_benchmark_names_a_missing_package_once(run, tmp_path):
+    missing = "import sys; sys.modules['onnxruntime'] = sys.modules['ai_edge_litert'] = None"
+    command = "from zoo_recipes import command; import tests.support.detectors; command.main()"
+    flags = f"--model={run}", f"--output_dir={tmp_path}"
+    printed = processes.run("-c", f"{missing}; {command}", "benchmark", *flags)
+    assert printed.count("'.[onnx]'") == printed.count("'.[litert]'") == 1
+    (row,) = json.loads((tmp_path / "benchmark.json").read_text())
+    assert row["format"] == "saved_model"

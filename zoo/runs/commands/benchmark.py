@@ -22,7 +22,14 @@ from zoo.outputs import output_folder
 from zoo.runs.commands import examples
 from zoo.runs.source import default_output_root
 from zoo.serving import Predictor, export_model
-from zoo.serving.export.exporter import FORMATS, Validation, calls_for, predicting_with, stretched
+from zoo.serving.export.exporter import (
+    FORMATS,
+    Validation,
+    calls_for,
+    predicting_with,
+    require_support,
+    stretched,
+)
 from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
@@ -86,7 +93,7 @@ def _exports(
 ) -> Iterator[_Export]:
     """Writes, loads and scores each export that can be made, and says why the others cannot."""
     (call,), threads = calls_for(predictor, [frame]), config.benchmark.threads
-    for format, precision in ((f, p) for f in predictor.formats for p in PRECISIONS[f]):
+    for format, precision in ((f, p) for f in _installed(predictor) for p in PRECISIONS[f]):
         _log.info("Exporting to %s in %s", format, precision)
         module, size = FORMATS[format], frame.shape[:2] if format == "litert" else None
         with tempfile.TemporaryDirectory() as scratch:
@@ -112,6 +119,17 @@ def _exports(
                 "threads": threads,
             }
             yield _Export(row, functools.partial(module.load(Path(scratch), threads), call))
+
+
+def _installed(predictor: Predictor) -> Iterator[str]:
+    """Yields the model's formats whose packages are there, and says which are missing."""
+    for format in predictor.formats:
+        try:
+            require_support(predictor, format, "float32", for_cpu=False)
+        except UserError as error:
+            _log.warning("Left out: %s", error)
+        else:
+            yield format
 
 
 def _median_milliseconds(runs: Sequence[Callable[[], object]]) -> list[float]:
