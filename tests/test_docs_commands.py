@@ -27,10 +27,13 @@ pytestmark = pytest.mark.slow
 
 NEEDS_HARDWARE, TESTED_APART = "devices", "extending"
 EARLIER = {
-    page: ["zoo segmentation --data_dir=my_data --model_dir=runs/mine"]
-    for page in ("export", "predict")
-} | {"counting": ["zoo detection --config=realtime --data_dir=my_boxes --model_dir=runs/mine"]}
+    "counting": ["zoo detection --config=realtime --data_dir=my_boxes --model_dir=runs/mine"],
+    "export": ["zoo segmentation --config=realtime --data_dir=many --model_dir=runs/mine"],
+    "predict": ["zoo segmentation --data_dir=my_data --model_dir=runs/mine"],
+}
 SHORT = "--image_size=64", "--batch_size=2", "--epochs=1", "--steps_per_epoch=2"
+# An int8 export is kept only if it holds its score, which is mere chance after two steps.
+LEARNING = "--image_size=64", "--batch_size=8", "--epochs=1", "--steps_per_epoch=200"
 RESULTS = {
     "train_and_eval": "Report: ",
     "train": "last.keras",
@@ -84,12 +87,15 @@ def test_a_pages_commands(page, folders, tmp_path):
         (tmp_path / "photos").mkdir()
         shutil.copy(PORTRAIT, tmp_path / "photos")
         layouts.write_voc_objects(tmp_path / "my_boxes")
+    if page.stem == "export":
+        write_scenes(tmp_path / "many", train=64, val=24, size=(64, 80))
+    steps = LEARNING if page.stem == "export" else SHORT
     for line in EARLIER.get(page.stem, []) + commands(page):
         _, *arguments = shlex.split(line, comments=True)
         mode = [*re.findall(r"--mode=(\w+)", line), arguments[0]][0]
         mode = mode if mode in RESULTS else "train_and_eval"
         if mode.startswith("train"):
-            arguments += (*SHORT[:2], "--minutes=2.5") if "--minutes" in line else SHORT
+            arguments += (*SHORT[:2], "--minutes=2.5") if "--minutes" in line else steps
         done = subprocess.run(
             [Path(sys.executable).with_name("zoo"), *arguments],
             cwd=tmp_path,
