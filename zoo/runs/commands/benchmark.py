@@ -27,7 +27,7 @@ from zoo.serving.export.exporter import (
     Validation,
     calls_for,
     predicting_with,
-    require_support,
+    require_packages,
     stretched,
 )
 from zoo.tasks import Task
@@ -125,7 +125,7 @@ def _installed(predictor: Predictor) -> Iterator[str]:
     """Yields the model's formats whose packages are there, and says which are missing."""
     for format in predictor.formats:
         try:
-            require_support(predictor, format, "float32", for_cpu=False)
+            require_packages(format)
         except UserError as error:
             _log.warning("Left out: %s", error)
         else:

@@ -206,6 +206,11 @@ def require_support(predictor: Predictor, format: str, precision: str, for_cpu: 
         raise UserError(f"For {format}, export.precision is {' or '.join(PRECISIONS[format])}.")
     if for_cpu and format != "onnx":
         raise UserError("export.for_cpu is for --export_format=onnx. Leave it out.")
+    require_packages(format)
+
+
+def require_packages(format: str) -> None:
+    """Refuses a format whose optional packages are not installed."""
     for module in FORMATS[format].NEEDS:
         try:
             importlib.import_module(module)
