@@ -8,7 +8,7 @@ from pathlib import Path
 from zoo import __version__, console
 from zoo.errors import suggestion
 
-from .subcommands import compare, label, listing, serve, using
+from .subcommands import audit, compare, label, listing, serve, suggest, using
 
 _FOLDER = Path(__file__).parent
 # A script is named after its task, and perhaps a data set.
@@ -17,7 +17,13 @@ _RECIPES = {
     for path in sorted(_FOLDER.glob("[a-z]*.py"))
     if path.stem != "command"
 }
-_WITH_OWN_FLAGS = {"serve": serve, "compare": compare, "label": label}
+_WITH_OWN_FLAGS = {
+    "serve": serve,
+    "compare": compare,
+    "suggest": suggest,
+    "label": label,
+    "audit": audit,
+}
 _OTHERS = {
     **using.SUMMARIES,
     **{name: module.SUMMARY for name, module in _WITH_OWN_FLAGS.items()},

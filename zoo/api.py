@@ -1,14 +1,12 @@
 """What `import zoo` offers. It is imported on first use, as it brings TensorFlow with it."""
 
 import dataclasses
-import importlib
 import os
 from collections.abc import Mapping
 from typing import Any
 
-from zoo import console, tasks
+from zoo import tasks
 from zoo.config import flags
-from zoo.config.command_line import check_paths
 from zoo.errors import UserError
 from zoo.runs import TrainedModel, load
 from zoo.serving.results.base import Result
@@ -38,18 +36,14 @@ def train(
         trust_code: Lets the file `config` import its `model.imports`.
         keywords: The flags, as `model_name="MaskRCNN"`, `epochs=5` or `model_dir="runs/mine"`.
     """
-    if (name := vars(type(tasks.find(task))).get("script")) is None:  # Its base's is another's.
-        raise UserError(f"The task {task} has no recipe to train with. Name one as its `script`.")
-    script = importlib.import_module(name)
+    from zoo.training.scripts import run_script  # `load` must not import training.
+
     arguments = flags.of_keywords(
         {"data_dir": data_dir, "trust_code": trust_code, **keywords}, settings
     )
     chosen = None if config is None else os.fspath(config)
     if keywords.get("mode") not in (None, "train", "train_and_eval"):
         raise UserError("zoo.train only trains. The model that zoo.load returns does the rest.")
-    resolved = script.command_line.resolve(dataclasses.replace(arguments, config=chosen))
-    check_paths(resolved)
-    with console.showing_log(resolved.logging.level):
-        script.train(resolved)
+    resolved = run_script(tasks.find(task), dataclasses.replace(arguments, config=chosen))
     # A run that had finished already still has its own imports, which these may not be.
     return load(resolved.output.model_dir, settings={"model.imports": resolved.model.imports})

@@ -10,11 +10,11 @@ from zoo import console
 from zoo.config import command_line, flags
 from zoo.errors import UserError
 
-from .using import MODEL_FLAGS, take_model
+from .using import MODEL_FLAGS, WORDS, take_model
 
 SUMMARY = "Answer POST /predict with JSON, and show a page to try the model on."
 _GROUPS = {
-    "Model": [*MODEL_FLAGS, *flags.shared("threshold")],
+    "Model": [*MODEL_FLAGS, WORDS, *flags.shared("threshold")],
     "Serve": [
         flags.Flag("host", "host", "By default 127.0.0.1, which only this machine can reach."),
         flags.Flag("port", "port", "By default 8000. With 0, any that is free."),

@@ -17,9 +17,10 @@ MODEL_FLAGS = [
     flags.Flag("model", "model", "A pretrained name (see `zoo models`), a run or a .keras file."),
     *flags.shared("trust_code", "checkpoint", "image_size"),
 ]
+WORDS = flags.Flag("class_names", "data.class_names", "For siglip2_base: the classes, as a,b,c.")
 _ONE_DEVICE = "num_gpus", "gpu_devices", "mixed_precision"
 _FLAGS = {
-    "predict": flags.shared("input", "line", "threshold", "label_format", *_ONE_DEVICE),
+    "predict": [WORDS, *flags.shared("input", "line", "threshold", "label_format", *_ONE_DEVICE)],
     "eval": flags.shared(
         *("data_dir", "images", "labels", "dataset", "class_names", "threshold"),
         "strategy",
@@ -27,8 +28,8 @@ _FLAGS = {
         "cpu_replicas",
         *_ONE_DEVICE,
     ),
-    "export": flags.shared("export_format", "input", "data_dir", "threshold"),
-    "benchmark": flags.shared("input", "data_dir"),
+    "export": [WORDS, *flags.shared("export_format", "input", "data_dir", "threshold")],
+    "benchmark": [WORDS, *flags.shared("input", "data_dir")],
 }
 
 

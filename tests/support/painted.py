@@ -1,10 +1,12 @@
 """A detector whose right answers are known: it finds patches of pure red, green and blue."""
 
+import json
 from fractions import Fraction
 
 import numpy as np
 import scipy.ndimage
 import tensorflow as tf
+from PIL import Image
 
 from tests.support.detectors import Twig
 from zoo import models
@@ -65,6 +67,42 @@ def scene(shift=0, scores=(0.9, 0.6, 0.2)):
     image[52:76, 120 - shift : 144 - shift, 1] = 255 * scores[1]
     image[82:92, 10:60, 2] = 255 * scores[2]
     return image
+
+
+def patches(seed, scores=(0.9, 0.9, 0.9)):
+    """Returns an image with a rectangle of each class at a random place, and their boxes."""
+    random, image, boxes = np.random.default_rng(seed), np.zeros((96, 160, 3), np.uint8), []
+    for label, column in enumerate(random.permutation(3)):
+        left, top = 53 * column + random.integers(2, 20), random.integers(2, 60)
+        width, height = random.integers(20, 32, 2)
+        image[top : top + height, left : left + width, label] = 255 * scores[label]
+        boxes.append([int(each) for each in (left, top, left + width, top + height)])
+    return image, boxes
+
+
+def write_boxes(root, **splits):
+    """Writes a COCO data set. A split is a list of an image and its (box, class) pairs."""
+    for split, samples in splits.items():
+        images, annotations = [], []
+        for number, (image, objects) in enumerate(samples):
+            (root / split).mkdir(parents=True, exist_ok=True)
+            Image.fromarray(image).save(root / split / (name := f"{split}{'x' * number}.png"))
+            images.append({"id": number, "file_name": name, "height": 96, "width": 160})
+            for (left, top, right, bottom), label in objects:
+                box = [left, top, right - left, bottom - top]
+                entry = {"image_id": number, "category_id": label + 1, "bbox": box}
+                annotations.append(entry | {"id": len(annotations) + 1})
+        categories = [{"id": label + 1, "name": name} for label, name in enumerate(NAMES)]
+        document = {"images": images, "annotations": annotations, "categories": categories}
+        (root / split / "_annotations.coco.json").write_text(json.dumps(document))
+    return root
+
+
+def labelled(seeds):
+    """Returns a split for `write_boxes`, with right labels."""
+    return [
+        (image, list(zip(boxes, range(3), strict=True))) for image, boxes in map(patches, seeds)
+    ]
 
 
 def write_video(path, frames, rate=Fraction(30000, 1001)):

@@ -12,6 +12,7 @@ BY_PATH = {
     "serving/": "serving",
     "training/": "training",
     "data/": "training",
+    "labelling/": "training",
     "test_docs": "manual",
     "test_install": "install",
     "test_newest_python": "install",

@@ -15,7 +15,9 @@ from zoo.training.auto.scale import box_sizes
 
 def chosen(task, records, *flags, accelerated=False):
     config = RECIPES[task].parse(["--config=auto", "--data_dir=.", *flags])
-    problem = Problem(config, config.auto, data.Dataset("", ["a", "b"], records, []), accelerated)
+    problem = Problem(
+        config, config.auto, data.Dataset("", ["a", "b"], records, []), accelerated, None
+    )
     choice = choose(config, problem)
     return resolve_choice(type(config), config.auto, choice.preset, dict(choice.settings))
 

@@ -19,7 +19,9 @@ def fitted(size, side, *flags, count=100, preset="realtime"):
     flags = f"--config={preset}", "--data_dir=.", "--model_name=DenseDetector", *flags
     config = RECIPES["detection"].parse(flags)
     dataset = data.Dataset("", ["a"], records, [])
-    choice = fit_realtime(config, Problem(config, config.auto, dataset, accelerated=False))
+    choice = fit_realtime(
+        config, Problem(config, config.auto, dataset, accelerated=False, open_dataset=None)
+    )
     return resolve_choice(type(config), config.auto, choice.preset, dict(choice.settings))
 
 

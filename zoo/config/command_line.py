@@ -77,10 +77,11 @@ def check_paths(config: InferenceConfig) -> None:
     if config.mode == "predict" and config.input is None and config.predicts_from_input:
         raise UserError("Predicting needs --input: an image, a video, a folder or a camera.")
     reads_data = config.mode not in ("predict", "export", "benchmark")
-    if reads_data and not config.data.has_source:
+    unlabelled = config.unlabelled if config.mode in ("train", "train_and_eval") else []
+    if reads_data and not (config.data.has_source or unlabelled):
         raise UserError("Scoring this model needs --data_dir, a folder of labelled images.")
     needed = {"--data_dir": config.data.dir if reads_data else None, "--input": config.input}
-    for flag, path in needed.items():
+    for flag, path in (*needed.items(), *(("--unlabelled", each) for each in unlabelled)):
         if isinstance(path, Path) and not (remote.url_of(path) or path.exists()):
             raise UserError(f"{without_secrets(str(path))} does not exist. Check {flag}.")
 

@@ -12,6 +12,7 @@ from absl import flags
 
 from zoo.config import yaml_files
 from zoo.config.dotted import Settings, flatten, merge_all, nest
+from zoo.config.sections.teacher import listed_paths
 from zoo.config.streams import without_secrets
 from zoo.errors import UserError, suggestion
 
@@ -38,7 +39,8 @@ class Flag:
     name: str
     setting: str
     help: str
-    parse: Callable[[str], Any] = str
+    parse: Callable[[Any], Any] = str
+    is_repeatable: bool = False
 
 
 _GROUPS = {
@@ -66,6 +68,20 @@ _GROUPS = {
         Flag("labels", "data.labels", "The label files that go with those: 'gt/{name}_mask.png'."),
         Flag("class_names", "data.class_names", "a,b,c in the order of ids, or a text file."),
         Flag("image_size", "data.image_size", "The size to train at: N or HEIGHTxWIDTH."),
+    ],
+    "Teacher": [
+        Flag(
+            "teacher",
+            "teacher.model",
+            "A run, a file or a pretrained model to learn from. auto first trains one.",
+        ),
+        Flag(
+            "unlabelled",
+            "teacher.unlabelled",
+            "A folder or a video for the teacher to label. Repeatable.",
+            listed_paths,
+            is_repeatable=True,
+        ),
     ],
     "Mode": [
         Flag(
@@ -197,6 +213,7 @@ def parse_arguments(
     values = flags.FlagValues()  # Our own, so that importing zoo defines no global flag.
     for flag in known:
         define = flags.DEFINE_bool if flag.parse is bool else flags.DEFINE_string
+        define = flags.DEFINE_multi_string if flag.is_repeatable else define
         define(flag.name, None, flag.help, flag_values=values, module_name=__name__)
     flags.DEFINE_string("config", None, "See --help.", flag_values=values, module_name=__name__)
     flags.DEFINE_alias("config_file", "config", flag_values=values, module_name=__name__)

@@ -5,11 +5,14 @@ import re
 from pathlib import Path
 
 from zoo.config.dotted import Settings
+from zoo.config.sections.teacher import listed_paths
 
 
 def default_folder(kind: str, model: object, settings: Settings) -> Path:
-    """Returns `runs/<kind>-<model>-<data>`, for dotted `settings`."""
-    data = settings.get("data.dataset") or Path(str(settings.get("data.dir"))).resolve().name
+    """Returns `runs/<kind>-<model>-<data>` for dotted `settings`, with "-taught" for a student."""
+    folder = settings.get("data.dir") or [*listed_paths(settings.get("teacher.unlabelled")), ""][0]
+    data = settings.get("data.dataset") or Path(str(folder)).resolve().name
+    data = f"{data}-taught" if settings.get("teacher.model") else data
     return Path("runs", re.sub(r"[\\/:]", "_", f"{kind}-{model}-{data}"))
 
 

@@ -53,7 +53,7 @@ def base_settings(
         if (choice := from_file["extends"]) not in (None, *presets):
             raise UserError(f"extends must be null or a preset. {suggestion(str(choice), presets)}")
     elif choice is None or choice not in presets:
-        is_demo = not named.get("data.dir") and named.get("data.dataset") in (None, "demo")
+        is_demo = (default_data(named) | named).get("data.dataset") == "demo"
         choice = "demo" if is_demo and not named.get("initial.pretrained") else "finetune"
     if choice is None:  # The file stands in a preset's place, as a copy of one does.
         preset, from_file, named = copy.deepcopy(from_file), {}, flatten(merge_all(layers))
@@ -63,7 +63,7 @@ def base_settings(
     of_record = {**record.other_tasks, str(record.task): record.model} if record else {}
     usual = of_record.get(recipe, flatten(preset).get("model.name"))
     model = schema.model_class_name(str(named.get("model.name", usual)))
-    preset = merge({"data": {"dataset": "demo"}}, with_per_model(schema, preset, model))
+    preset = merge(nest(default_data(named)), with_per_model(schema, preset, model))
     from_file = with_per_model(schema, from_file, model)
     named |= flatten(merge_all([from_file, *layers]))
     _drop_replaced_checkpoint(preset, named, model)
@@ -73,6 +73,12 @@ def base_settings(
         preset.get("model", {}).pop("kwargs", None)
     _drop_other_kinds(preset, start | named)
     return merge(preset, merge(nest(start), from_file))
+
+
+def default_data(named: Settings) -> Settings:
+    """Returns the dotted settings of the demo set, unless the user has `named` images."""
+    has_images = named.get("data.dir") or named.get("teacher.unlabelled")
+    return {} if has_images else {"data.dataset": "demo"}
 
 
 def _read_preset(path: Path, recipe: str) -> Settings:

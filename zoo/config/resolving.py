@@ -14,7 +14,7 @@ from zoo.config.config_files import is_run_config, read_config_flag, read_run_co
 from zoo.config.dotted import Settings, flatten, merge, merge_all, nest
 from zoo.config.flags import Arguments
 from zoo.config.folders import default_folder
-from zoo.config.presets import base_settings
+from zoo.config.presets import base_settings, default_data
 from zoo.config.relocation import relocate
 from zoo.config.sections.runtime import EvaluationConfig
 from zoo.config.sections.training import OutputConfig
@@ -60,7 +60,7 @@ def resolve(
         stored = read_run_config(_await_run(settings), schema.recipe, arguments)
         return resolve_command(schema, stored, from_file, arguments)
 
-    config = validate(schema, settings)
+    config = validate(schema, settings).trusting(arguments.trust_code)
     if config.mode == "check_data":
         base = merge(base, nest({"output.model_dir": config.run_dir}))
         config = resolve_command(schema, base, {}, arguments)
@@ -91,7 +91,7 @@ def _resolve_auto(
 ) -> Config:
     """Resumes with the stored choice, or else checks the arguments and leaves the choice open."""
     given = arguments.given
-    data = given if "data.dir" in given else {"data.dataset": "demo"} | given
+    data = default_data(given) | given
     model_dir = given.get("output.model_dir") or default_folder(
         schema.recipe, arguments.config, data
     )

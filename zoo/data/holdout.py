@@ -1,4 +1,4 @@
-"""Holds out about a fifth of the images for validation, where the data has no such split."""
+"""Holds images out: a fifth for validation where the data has no such split, or folds."""
 
 import collections
 import contextlib
@@ -42,6 +42,28 @@ def hold_out(
         held = _without_leaks(records, groups, held)
     order = [position for group in groups for position in group]
     return [records[n] for n in order if n not in held], [records[n] for n in order if n in held]
+
+
+def in_folds(records: Sequence[Record], count: int) -> list[Group]:
+    """Deals the records out into up to `count` folds, each with about its share of every class.
+
+    Copies of an image stay together. So do a video's frames, in pieces that fit into a fold.
+    """
+    size = -(-len(records) // count)
+    videos = duplicates.videos(records)
+    pieces = [video[n : n + size] for video in videos for n in range(0, len(video), size)]
+    copies = duplicates.exact_copies(records) + duplicates.augmented_copies(records)
+    groups = _connected(len(records), copies + pieces)
+    if len(groups) < 2:
+        raise UserError("There are too few different images to hold any out. Label more.")
+    folds: list[Group] = [[] for _ in range(count)]
+    sizes: collections.Counter[tuple[int, int | None]] = collections.Counter()
+    for group in sorted(groups, key=lambda own: (-len(own), name_hash(records[own[0]].name))):
+        label = records[group[0]].label
+        _, _, emptiest = min((sizes[n, label], len(fold), n) for n, fold in enumerate(folds))
+        folds[emptiest] += group
+        sizes[emptiest, label] += len(group)
+    return list(filter(None, folds))
 
 
 def name_hash(name: str) -> float:

@@ -42,6 +42,7 @@ class Objects:
         visible: Returns each mask without what higher layers hide. None if there are no layers.
         void: Returns the pixels that count for nothing once the masks are painted.
         fields: More labels, each `[N, ...]`, by the names given to `transforms.register_field`.
+        hidden: Boxes `[M, 4]` that may or may not hold an object, and that training must not see.
     """
 
     source: str
@@ -56,6 +57,7 @@ class Objects:
     void: Callable[[], rle.Rle] | None = None
     fields: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     visible: Callable[[], Sequence[rle.Rle]] | None = None
+    hidden: np.ndarray | None = None
 
     @classmethod
     def of(
@@ -136,6 +138,16 @@ class Objects:
         if masks is not None:
             sample["instance_masks"] = crop_masks([masks[i] for i in kept], boxes, MASK_SIZE)
         return sample
+
+    def without_hidden(self, image: np.ndarray) -> np.ndarray:
+        """Paints the `hidden` boxes of `[H, W, 3]` in its mean colour, apart from the objects."""
+        if self.hidden is None:
+            return image
+        is_hidden = np.zeros(image.shape[:2], bool)
+        for boxes, value in (self.hidden, True), (self.boxes, False):
+            for left, top, right, bottom in boxes.clip(0).round().astype(int):
+                is_hidden[top:bottom, left:right] = value
+        return np.where(is_hidden[..., None], image.mean(axis=(0, 1)).astype(image.dtype), image)
 
     def _clipped(self, size: Sequence[int]) -> np.ndarray:
         return self.boxes.clip(0, [size[1], size[0]] * 2).astype(np.float32)

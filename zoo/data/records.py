@@ -1,7 +1,7 @@
 """Describes a data set as lists of files, before any of them is decoded."""
 
 import dataclasses
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -42,6 +42,8 @@ class Record:
         decoding: Which bands and values of its images are meant.
         other_files: Label files of this image that no other attribute names.
         split: The split that its label file states, if its reader has not sorted it by that.
+        fields: More labels of the whole image, by the names given to `transforms.register_field`.
+        labelled_by: If its labels are model-labelled, a fingerprint of that model.
     """
 
     name: str
@@ -63,6 +65,8 @@ class Record:
     decoding: Decoding = PLAIN
     other_files: tuple[Path, ...] = ()
     split: str | None = None
+    fields: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict, compare=False)
+    labelled_by: str | None = None
 
     @property
     def image_file(self) -> Path | None:
@@ -74,6 +78,11 @@ class Record:
     def image_labels(self) -> tuple[int, ...]:
         """The classes of the whole image, from `label` or `labels`."""
         return self.labels or () if self.label is None else (self.label,)
+
+    @property
+    def labels_title(self) -> str:
+        """What a picture calls its labels."""
+        return "model-labelled" if self.labelled_by else "truth"
 
     @property
     def classes(self) -> set[int]:
@@ -93,6 +102,7 @@ class Record:
         """The names of the fields that `read` returns."""
         keys = ["image", *(key for maps in self.all_maps for key in maps.keys)]
         keys += [key for key in ("label", "labels", "source") if getattr(self, key) is not None]
+        keys += self.fields
         if self.objects is not None:
             keys += self.objects.keys
         return keys + [f"other_{key}" for key in _OTHER_FRAME_KEYS if self.other]
@@ -113,7 +123,7 @@ class Record:
         """
         if self.errors:
             raise UserError(self.errors[0])
-        sample = {"image": self.read_image()}
+        sample = {"image": self.read_image(), **self.fields}
         if self.label is not None:
             sample["label"] = np.array(self.label, np.int32)
         if self.labels is not None:
@@ -124,6 +134,7 @@ class Record:
             sample |= zip(maps.keys, maps.read(), strict=True)
         if self.objects is not None:
             sample |= self.objects.sample(sample["image"].shape[:2])
+            sample["image"] = self.objects.without_hidden(sample["image"])
         if self.other is not None:
             other = self.other.read()
             sample |= {f"other_{key}": other[key] for key in _OTHER_FRAME_KEYS}
@@ -197,6 +208,11 @@ class Dataset:
     def multi_label(self) -> bool:
         """Whether its images have `labels`, and not one `label` each."""
         return any(record.labels is not None for record in (*self.train[:1], *self.val[:1]))
+
+    @property
+    def is_model_labelled(self) -> bool:
+        """Whether the validation labels are a model's, so that a score is only agreement."""
+        return any(record.labelled_by for record in self.val[:1])
 
     @property
     def objects_per_image(self) -> int:

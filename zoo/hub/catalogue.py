@@ -28,6 +28,7 @@ class Pretrained:
         tuning: Further arguments for that model or its `relatives`, to start on other classes.
         other_tasks: By task, which of those models starts from this checkpoint.
         scoring: The dotted settings in which evaluation differs from prediction.
+        prompt: If it takes its classes from words, the sentence that each name is put into.
         published: The score that its authors give, and `measured` that of our model.
     """
 
@@ -50,6 +51,7 @@ class Pretrained:
     relatives: tuple[str, ...] = ()
     other_tasks: Mapping[str, str] = dataclasses.field(default_factory=dict)
     scoring: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+    prompt: str | None = None
 
     def sizes(self) -> Sizes:
         """Returns the backbone's and the model's arguments. It may download a small file."""
@@ -188,6 +190,18 @@ _RECORDS = [
         backbone="ResNet50",
         **_IMAGENET,
     ),
+    Pretrained(
+        "siglip2_base",
+        "Any classes that --class_names gives in words",
+        HubFile("google/siglip2-base-patch16-224", "75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2"),
+        licence="Apache-2.0",
+        model="Classifier",
+        published="78.2% top-1 on ImageNet",
+        measured="79.0% on 500 images of CIFAR-10",
+        task="classification",
+        read_sizes=published_sizes.siglip,
+        prompt="a photo of a {}.",
+    ),
     _rfdetr("nano", 384, 48.4),
     _rfdetr("small", 512, 53.0),
     _rfdetr("medium", 576, 54.7),
@@ -212,3 +226,8 @@ _RECORDS = [
 PRETRAINED: Registry[Pretrained] = Registry("pretrained model")
 for _record in _RECORDS:
     PRETRAINED.add(_record.name, _record)
+
+
+def reads_words(name: object) -> bool:
+    """Returns whether that is the name of a checkpoint which takes its classes from words."""
+    return bool((record := PRETRAINED.get(str(name))) and record.prompt)

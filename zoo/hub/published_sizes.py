@@ -20,6 +20,16 @@ _FIXED_IN_RFDETR = {
     "segmentation_head_activation_function": "gelu",
     "mask_downsample_ratio": 4,
 }
+# A config of SigLIP leaves out the sizes in which it is like the base model.
+_SIGLIP_BASE = {
+    "hidden_size": 768,
+    "num_hidden_layers": 12,
+    "num_attention_heads": 12,
+    "intermediate_size": 3072,
+    "image_size": 224,
+    "patch_size": 16,
+    "max_position_embeddings": 64,
+}
 
 
 class Sizes(NamedTuple):
@@ -86,6 +96,24 @@ def eomt(config: Config) -> Sizes:
     }
     backbone = _vit(config) | {"registers": config["num_register_tokens"]}
     return Sizes(backbone, {ours: config[theirs] for ours, theirs in names.items()})
+
+
+def siglip(config: Config) -> Sizes:
+    """Reads the arguments of SigLIP's image tower, and of its text tower."""
+    image, text = (_SIGLIP_BASE | config[key] for key in ("vision_config", "text_config"))
+
+    def shared(tower: Config) -> dict[str, Any]:
+        _require(tower, {"hidden_act": "gelu_pytorch_tanh", "layer_norm_eps": 1e-6})
+        sizes = {"width": tower["hidden_size"], "depth": tower["num_hidden_layers"]}
+        return sizes | {
+            "heads": tower["num_attention_heads"],
+            "mlp_width": tower["intermediate_size"],
+        }
+
+    return Sizes(
+        shared(image) | {"side": image["image_size"], "patch": image["patch_size"]},
+        shared(text) | {"length": text["max_position_embeddings"], "outputs": image["hidden_size"]},
+    )
 
 
 def classes(config: Config) -> list[NamedClass]:

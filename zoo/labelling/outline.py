@@ -16,6 +16,7 @@ from zoo.data import Dataset, Record, rle
 from zoo.data.check.usable import require_usable
 from zoo.data.readers.images.decoder import read_image
 from zoo.data.sources.detection import open_every_split
+from zoo.data.sources.locating import UnlabelledError, ways_to_start
 from zoo.data.writers.coco import CocoFile, Document
 from zoo.data.writers.images import ImageFolder, safe_parts
 from zoo.errors import UserError
@@ -33,7 +34,12 @@ _PAGE = "review.html"
 
 def label(config: LabelConfig) -> None:
     """Writes the data set with masks to `config.output_dir`, and a page to review them."""
-    whole, splits = open_every_split(config.data)
+    try:
+        whole, splits = open_every_split(config.data)
+    except UnlabelledError:
+        assert config.data.dir is not None
+        cause = f"zoo label turns boxes into masks, and {config.data.dir} has no label files."
+        raise UserError("\n".join([cause, *ways_to_start(config.data.dir)])) from None
     require_usable(whole, config.data, report_path=None)
     with output_folder(config.output_dir) as folder:
         outliner = _Outliner(config)

@@ -128,15 +128,25 @@ class ToTrainingScale(keras.layers.Layer):
 
 
 class ToCenterCrop(ToTrainingScale):
-    """Resizes images and crops their centre, for classifiers."""
+    """Resizes images and crops their centre, for classifiers.
+
+    Attributes:
+        stretch: Squeezes the whole image into `image_size` instead, as Pillow would.
+    """
+
+    stretch = False
 
     def call(self, images: Tensor, *, zoom: float = 1.0) -> Tensor:
         """Maps `[B, H, W, 3]` to float32 `[B, *image_size, 3]`. A larger `zoom` crops closer."""
         if self.image_size is None:
             return ops.cast(images, "float32")
-        return ensure_shape(
-            resize_and_crop(images, self.image_size, zoom), (None, *self.image_size, 3)
+        size = self.image_size
+        crops = (
+            resize_like_pillow(images, size)
+            if self.stretch
+            else resize_and_crop(images, size, zoom)
         )
+        return ensure_shape(crops, (None, *size, 3))
 
 
 class Canvas(NamedTuple):

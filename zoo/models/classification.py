@@ -58,6 +58,7 @@ class Classifier(TaskModel):
         class_names: One per class. Unnamed classes are `class_<id>`.
         image_size: The side or (height, width) that `classify` resizes and crops to. By default
             the backbone's `input_shape`; without one, images stay as they are.
+        stretch: `classify` resizes the whole image to that size, and crops nothing.
 
     Attributes:
         selection: Steers `classify`, and is saved with the model.
@@ -79,6 +80,7 @@ class Classifier(TaskModel):
         label_smoothing: float = 0.0,
         class_names: Sequence[str] | None = None,
         image_size: int | Sequence[int] | None = None,
+        stretch: bool = False,
         name: str | None = None,
     ) -> None:
         if num_classes < 2 - multi_label:
@@ -89,6 +91,7 @@ class Classifier(TaskModel):
             raise UserError(f"norm must be None or 'batch', not {norm!r}.")
         arguments = {"multi_label": multi_label, "dropout": dropout, "norm": norm}
         arguments["label_smoothing"] = label_smoothing
+        arguments |= {"stretch": True} if stretch else {}
         super().__init__(num_classes, backbone, arguments, class_names, name)
         self.multi_label, self.label_smoothing = multi_label, label_smoothing
         used = set(map(id, self.backbone.encoder_weights))
@@ -104,7 +107,15 @@ class Classifier(TaskModel):
         logits = keras.layers.Dense(num_classes, kernel_initializer=start, name="logits")(features)
         self.head = keras.Model(pooled, logits, name="head")
         self.to_training_scale = ToCenterCrop(image_size or self.backbone.image_size, stride=1)
+        self.to_training_scale.stretch = stretch
         self.build()
+
+    def infer_at(self, image_size: Sequence[int]) -> None:
+        """Sets the size that `classify` resizes to, unless the network takes only one."""
+        own = self.backbone.image_size
+        if self.backbone.has_fixed_size and own and tuple(image_size) != tuple(own):
+            raise UserError(f"This model has one size, {own[0]}x{own[1]}. Leave --image_size out.")
+        super().infer_at(image_size)
 
     def call(self, images: Tensor, training: bool | None = None) -> Tensor:
         """Maps RGB `[B, H, W, 3]` in 0..255 to probabilities, `[B, classes]`."""

@@ -15,6 +15,7 @@ from zoo.hub.download import fetch
 from zoo.layers.attention import Linear
 from zoo.models.registry import create, find
 from zoo.models.task import set_inference
+from zoo.models.zero_shot import from_class_names
 
 _log = logging.getLogger(__name__)
 
@@ -36,6 +37,7 @@ def from_pretrained(
     num_classes: int | None = None,
     class_names: Sequence[str] | None = None,
     class_map: ClassMap | None = None,
+    prompt: str | None = None,
     **arguments: Any,
 ) -> keras.Model:
     """Builds the Keras model of a published checkpoint, which is downloaded once.
@@ -46,10 +48,18 @@ def from_pretrained(
     Args:
         num_classes: Gives it a new head, to train.
         class_names: Also gives it a new head, in which a known class starts from its weights.
+            `siglip2_base` needs them, and knows them all without training.
         class_map: Maps any of `class_names` to the checkpoint's name for it, or a list of those.
+        prompt: For `siglip2_base`, a sentence with `{}` in the place of a class's name.
         arguments: Go to the model's constructor, such as `image_size`.
     """
     record = PRETRAINED.find(name)
+    if record.prompt and (num_classes or class_map):
+        raise UserError(f"{name} takes its classes from class_names alone. Give only those.")
+    if record.prompt:
+        return from_class_names(record, class_names, prompt, **arguments)
+    if prompt:
+        raise UserError(f"{name} reads no words. Leave prompt out.")
     known, config = record.classes(), dict(record.config)
     if class_map and class_names is None:
         raise UserError("class_map maps your classes to the checkpoint's. Give class_names too.")

@@ -64,6 +64,7 @@ _MEANINGS = {
     "1_-_l1": "1 minus the mean difference between generated and real pixels.",
 }
 _VARIANTS = {
+    "agreement_(.+)": "measured against the teacher's labels, which may be wrong",
     "mask_(.+)": "measured on masks",
     "(.+)_things": "for countable objects only",
     "(.+)_stuff": "for regions such as sky or road only",

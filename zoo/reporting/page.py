@@ -36,6 +36,7 @@ class Page:
         history: The figures of each epoch.
         scores, details, data: From `metrics.json`, `details.json` and `data_report.json`.
         pictures: Data URLs, by title.
+        teacher: From `teacher.json`.
     """
 
     title: str
@@ -47,6 +48,7 @@ class Page:
     details: Mapping[str, Any]
     data: Mapping[str, Any]
     pictures: Mapping[str, str]
+    teacher: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def html(self) -> str:
         per_class = self.scores.get("per_class", {})

@@ -30,7 +30,7 @@ from zoo.runs.checkpoints import CheckpointFolder
 _LOGS = ("run.log", "evaluation.log")
 _DOCUMENTS = (
     *("config.yaml", "metrics.json", "best.json", "details.json", "timing.json", "report.html"),
-    *("training.csv", "evaluation.csv", "per_class.csv"),
+    *("training.csv", "evaluation.csv", "per_class.csv", "teacher.json"),
 )
 # As patterns. Predictions and exports are not among them, since those have folders of their own.
 _OF_ONE_TRAINING = (
@@ -62,6 +62,8 @@ class RunDirectory:
         self.history = path / "training.csv"
         self.evaluations = path / "evaluations"
         self.overlays = path / "overlays"
+        self.teacher = path / "teacher"
+        self.teacher_and_student = path / "teacher.json"
         self.timing = path / "timing.json"
         self.details = path / "details.json"
         self.data_report = path / "data_report.json"

@@ -2,7 +2,7 @@
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from zoo.config import flags
@@ -17,6 +17,7 @@ def load(
     checkpoint: str | None = None,
     settings: Mapping[str, Any] | None = None,
     *,
+    class_names: Sequence[str] | str | None = None,
     threshold: float | str | None = None,
     trust_code: bool = False,
 ) -> TrainedModel:
@@ -28,10 +29,16 @@ def load(
     Args:
         checkpoint: Which of a run's models to take, as `--checkpoint`. By default the best.
         settings: What `--set` would take, such as `{"inference.iou_threshold": 0.7}`.
+        class_names: For `siglip2_base`, the classes to choose among, in words.
         threshold: The score that an object must pass. By default the model's own thresholds.
         trust_code: Lets a run from another machine import its `model.imports`.
     """
-    keywords = {"checkpoint": checkpoint, "threshold": threshold, "trust_code": trust_code}
+    keywords: dict[str, Any] = {
+        "checkpoint": checkpoint,
+        "threshold": threshold,
+        "trust_code": trust_code,
+    }
+    keywords["class_names"] = class_names
     return open_model(os.fspath(model), flags.of_keywords(keywords, settings))
 
 

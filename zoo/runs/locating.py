@@ -14,7 +14,7 @@ from zoo.config.streams import without_secrets
 from zoo.config.tasks.base import PREDICTION_SETTINGS
 from zoo.config.validation import validate
 from zoo.errors import UserError, suggestion
-from zoo.hub.catalogue import PRETRAINED
+from zoo.hub.catalogue import PRETRAINED, reads_words
 from zoo.models.registry import find
 from zoo.runs.directory import RunDirectory
 from zoo.runs.imports import import_modules
@@ -31,6 +31,10 @@ def locate(model: str, arguments: Arguments) -> tuple[Task, InferenceConfig]:
     """
     is_run = model not in PRETRAINED and remote.pull(model).is_dir()
     task, stored = (_of_run if is_run else _of_model)(model, arguments)
+    if (names := arguments.flags.get("data.class_names")) and arguments.flags["mode"] != "eval":
+        if not reads_words(model):
+            raise UserError(f"{model} has its own classes. --class_names is for siglip2_base.")
+        stored = merge(stored, nest({"data.class_names": names}))
     schema = task.config if is_run and task.config else task.inference_config
     config = _resolve(schema, stored, arguments)
     import_modules(config.model)

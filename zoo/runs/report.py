@@ -28,6 +28,7 @@ def write_report(directory: RunDirectory, model_name: str) -> Path:
         best=directory.best_scores() or {},
         details=contents(directory.details),
         data=contents(directory.data_report),
+        teacher=contents(directory.teacher_and_student),
         pictures={
             title: data_url(path.read_bytes(), kind)
             for title, path, kind in pictures

@@ -3,7 +3,7 @@
 import contextlib
 import itertools
 import logging
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from zoo.errors import UserError, first_few
 from zoo.evaluation import Evaluator, Scorer
 from zoo.evaluation.protocol import FixedThresholds
 from zoo.hub.catalogue import PRETRAINED
-from zoo.hub.class_matching import log_matches, match_classes
+from zoo.hub.class_matching import ClassMap, log_matches, match_classes
 from zoo.hub.class_names import NamedClass
 from zoo.runs import failures
 from zoo.runs.devices import Devices, for_inference
@@ -70,7 +70,9 @@ def scorer_for(
         config = config.model_copy(update={"evaluation": by_name})
         dataset = task.open_dataset(config, train=False, model=model)
         if dataset.class_names:
-            labels = _labels_in(dataset, model, config)
+            class_map, fate = by_name.class_map or {}, "Those count as missed."
+            setting = "evaluation.class_map"
+            labels = match_to_data(dataset.class_names, model, config, class_map, setting, fate)
             model = task.relabel(model, dataset, labels)
     task.prepare_scoring(model, dataset)
     fingerprint = devices.cluster.from_chief(lambda: _check(dataset, config))
@@ -110,7 +112,7 @@ def _in_the_models_classes(
     task: Task, model: keras.Model, config: InferenceConfig
 ) -> Dataset | None:
     """Opens the data with the model's own classes. Returns None if they must be matched by name."""
-    if config.evaluation.class_map is not None or config.checkpoint in PRETRAINED:
+    if config.evaluation.class_map is not None or _published_classes(config):
         return None
     if config.run_dir and not is_other_data(changed_settings(config)):
         return task.open_dataset(config, train=False, model=model)
@@ -122,20 +124,38 @@ def _in_the_models_classes(
     return None
 
 
-def _labels_in(dataset: Dataset, model: keras.Model, config: InferenceConfig) -> list[int]:
-    """Returns the data's class of the same name for each of the model's classes, or -1."""
-    record, setting = PRETRAINED.get(str(config.checkpoint)), "evaluation.class_map"
-    named = record.classes() if record else [NamedClass(each, 0) for each in model.class_names]
+def _published_classes(config: InferenceConfig) -> list[NamedClass]:
+    record = PRETRAINED.get(str(config.checkpoint))
+    return record.classes() if record else []
+
+
+def match_to_data(
+    names: Sequence[str],
+    model: keras.Model,
+    config: InferenceConfig,
+    class_map: ClassMap,
+    setting: str,
+    fate: str | None = None,
+) -> list[int]:
+    """Returns the place among the data's class `names` of each of the model's classes, or -1.
+
+    Args:
+        setting: The name of the setting that `class_map` comes from.
+        fate: A sentence on what becomes of the names without a match. With it, matches are logged.
+    """
+    if list(names) == list(model.class_names) and not (class_map or fate):
+        return list(range(len(names)))
+    named = _published_classes(config) or [NamedClass(each, 0) for each in model.class_names]
     known = [each._replace(row=label) for label, each in enumerate(named)]
-    names = dataset.class_names
-    matches = match_classes(names, known, config.evaluation.class_map or {}, setting)
+    matches = match_classes(names, known, class_map, setting)
     if not any(matches):
         raise UserError(
             f"The model knows none of the data's classes: {first_few(names, 20)}. Its own are "
             f"{first_few(model.class_names, 100)}. Pair them with --set '{setting}={{YOURS: "
             "THE_MODELS}'. If their ids agree already, give the model's as --class_names."
         )
-    log_matches(names, matches, setting, "Those count as missed.")
+    if fate:
+        log_matches(names, matches, setting, fate)
     labels = [-1] * len(known)
     for label, found in enumerate(matches):
         for each in found:

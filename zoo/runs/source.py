@@ -9,10 +9,11 @@ import keras
 
 from zoo import models
 from zoo.config import InferenceConfig
+from zoo.config.dotted import flatten
 from zoo.config.folders import short_name
 from zoo.engine.stored import StoredModel
 from zoo.errors import UserError
-from zoo.hub.catalogue import PRETRAINED, Pretrained
+from zoo.hub.catalogue import PRETRAINED, Pretrained, reads_words
 from zoo.runs import model_files
 from zoo.runs.directory import RunDirectory
 from zoo.tasks import Task
@@ -60,7 +61,12 @@ def load_model(task: Task, config: InferenceConfig) -> keras.Model:
     """Loads the Keras model that the config names, set up as the config says."""
     source = ModelSource.of(config)
     _log.info("Model: %s", source.path or source.name)
-    if source.path is None:
+    if reads_words(config.checkpoint):
+        names, prompt = config.data.class_names, flatten(config.model_dump())["inference.prompt"]
+        if not names and config.data.has_source:
+            names = list(task.open_dataset(config, train=False).class_names)
+        model = models.from_pretrained(source.name, class_names=names, prompt=prompt)
+    elif source.path is None:
         model = models.from_pretrained(source.name)
     elif source.run and source.path.suffix == ".h5":
         model = model_files.load_model(source.run.model_file())

@@ -14,10 +14,13 @@ from zoo.data import Dataset
 from zoo.data.sources.classification import SOURCE
 from zoo.engine.cluster import Cluster
 from zoo.errors import UserError
+from zoo.evaluation.auditors.classification import ClassificationAuditor
+from zoo.hub.catalogue import reads_words
 from zoo.models.adapters import Relabelled
 from zoo.models.classification import ClassSelection
 from zoo.reporting.drawing.labels import captioned
 from zoo.reporting.drawing.samples import Sample, as_bytes
+from zoo.serving.labellers.classification import ClassificationLabeller
 from zoo.tasks.task import Task, register, warn_of_unused
 
 _log = logging.getLogger(__name__)
@@ -53,6 +56,8 @@ class Classification(Task[ClassificationInferenceConfig, models.Classifier]):
     def check_model(self, model: models.Classifier, config: ClassificationConfig) -> None:
         if config.train.batch_size == 1 and any(v.name == "gamma" for v in model.head.weights):
             raise UserError("The head's batch norm needs two images or more. Raise --batch_size.")
+        if model.to_training_scale.stretch:
+            raise UserError("The recipe trains on crops of images. Leave stretch out.")
         pairs = 2 * Cluster(model.distribute_strategy).size
         if (config.augment.mixup or config.augment.cutmix) and config.train.batch_size % pairs:
             raise UserError(
@@ -60,7 +65,14 @@ class Classification(Task[ClassificationInferenceConfig, models.Classifier]):
             )
 
     def configure(self, model: models.Classifier, config: ClassificationInferenceConfig) -> None:
-        model.selection = selection = ClassSelection(**dict(config.inference))
+        model.selection = selection = ClassSelection(
+            **config.inference.model_dump(exclude={"prompt"})
+        )
+        if not reads_words(config.checkpoint):
+            warn_of_unused({"inference.prompt": config.inference.prompt}, "It is for siglip2_base.")
+        if model.to_training_scale.stretch and selection.crop_fraction < 1:
+            reason = "This model sees the whole image."
+            warn_of_unused({"inference.crop_fraction": selection.crop_fraction}, reason)
         if not model.multi_label and selection.threshold != ClassSelection.threshold:
             reason = "It is for data with several labels an image."
             warn_of_unused({"inference.threshold": selection.threshold}, reason)
@@ -83,6 +95,14 @@ class Classification(Task[ClassificationInferenceConfig, models.Classifier]):
         self, config: ClassificationInferenceConfig, model: models.Classifier
     ) -> serving.ClassificationPredictor:
         return serving.ClassificationPredictor(model)
+
+    def labeller(
+        self, config: ClassificationInferenceConfig, model: models.Classifier
+    ) -> ClassificationLabeller:
+        return ClassificationLabeller(self.predictor(config, model).at_threshold(config.threshold))
+
+    def auditor(self, dataset: Dataset) -> ClassificationAuditor:
+        return ClassificationAuditor(dataset)
 
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
         shares = sample["label"]

@@ -17,11 +17,13 @@ from zoo.data.sources.detection import SOURCE
 from zoo.data.writers.base import Categories
 from zoo.data.writers.formats import WRITERS, MakeWriter
 from zoo.errors import UserError
+from zoo.evaluation.auditors.detection import DetectionAuditor
 from zoo.evaluation.protocol import Scores
 from zoo.models.adapters import DetectorWithSAM, Relabelled, TiledDetector
 from zoo.ops.detection import boxes as box_ops
 from zoo.reporting.drawing.detections import draw_objects
 from zoo.reporting.drawing.samples import Sample, with_room_for_labels
+from zoo.serving.labellers.detection import DetectionLabeller
 from zoo.tasks.task import Task, model_class, register, tiling, warn_of_unused
 
 _log = logging.getLogger(__name__)
@@ -110,6 +112,14 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
             export.apply_thresholds,
             config.prediction.line,
         )
+
+    def labeller(
+        self, config: DetectionInferenceConfig, model: models.Detector
+    ) -> DetectionLabeller:
+        return DetectionLabeller(self.predictor(config, model).at_threshold(config.threshold))
+
+    def auditor(self, dataset: Dataset) -> DetectionAuditor:
+        return DetectionAuditor(dataset)
 
     def calibrate(self, model: models.Detector, scores: Scores | None) -> None:
         model.thresholds = None

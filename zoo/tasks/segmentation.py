@@ -12,10 +12,13 @@ from zoo.data import Dataset
 from zoo.data.sources.segmentation import SOURCE
 from zoo.data.writers.base import Categories
 from zoo.data.writers.formats import WRITERS, MakeWriter
+from zoo.evaluation.auditors.segmentation import SegmentationAuditor
 from zoo.models.adapters import Relabelled
 from zoo.models.segmentation.segmenter import TestTimeAugmentation
+from zoo.ops.image.tiles import Tiling
 from zoo.reporting.drawing.overlays import overlay
 from zoo.reporting.drawing.samples import Sample, subsampled
+from zoo.serving.labellers.segmentation import ConfidencePredictor, SegmentationLabeller
 from zoo.tasks.task import Task, register, tiling
 
 
@@ -48,9 +51,15 @@ class Segmentation(Task[SegmentationInferenceConfig, models.Segmenter]):
     def predictor(
         self, config: SegmentationInferenceConfig, model: models.Segmenter
     ) -> serving.SegmentationPredictor:
-        views = config.inference
-        tiles = tiling(config.prediction) or tiling(config.data)
-        return serving.SegmentationPredictor(model, views.scales, views.flip, tiles)
+        return serving.SegmentationPredictor(model, *_views(config))
+
+    def labeller(
+        self, config: SegmentationInferenceConfig, model: models.Segmenter
+    ) -> SegmentationLabeller:
+        return SegmentationLabeller(ConfidencePredictor(model, *_views(config)))
+
+    def auditor(self, dataset: Dataset) -> SegmentationAuditor:
+        return SegmentationAuditor(dataset)
 
     def label_writer(self, model: models.Segmenter, format: str) -> MakeWriter:
         categories = Categories.of(model, things=(), has_background=True)
@@ -59,3 +68,9 @@ class Segmentation(Task[SegmentationInferenceConfig, models.Segmenter]):
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
         image, mask = subsampled(sample, "mask")
         return [image, overlay(image, mask, dataset.ignore_label)]
+
+
+def _views(config: SegmentationInferenceConfig) -> tuple[Sequence[float], bool, Tiling | None]:
+    """Returns the scales, the flip and the tiles of a prediction."""
+    tiles = tiling(config.prediction) or tiling(config.data)
+    return config.inference.scales, config.inference.flip, tiles

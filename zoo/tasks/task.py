@@ -22,6 +22,7 @@ from zoo.data.writers.formats import MakeWriter
 from zoo.engine import keras_hooks
 from zoo.errors import UserError
 from zoo.evaluation import Evaluator
+from zoo.evaluation.auditors.base import Auditor
 from zoo.evaluation.protocol import Scores
 from zoo.models import registry
 from zoo.models.adapters import Relabelled
@@ -29,6 +30,7 @@ from zoo.ops.image.tiles import Tiling
 from zoo.registry import Registry
 from zoo.reporting.drawing.samples import Sample, subsampled
 from zoo.serving.jobs.streams import predict_live
+from zoo.serving.labellers.base import Labeller
 
 _log = logging.getLogger(__name__)
 
@@ -141,6 +143,17 @@ class Task(Generic[Config, Model]):
     def predictor(self, config: Config, model: Model) -> serving.Predictor:
         """Returns the predictor that `predict` and `export` run."""
         raise UserError(f"A {type(model).__name__} cannot predict: its task has no predictor.")
+
+    def labeller(self, config: Config, model: Model) -> Labeller:
+        """Returns what lets the model teach, and help `zoo suggest` and `zoo audit`."""
+        raise UserError(
+            f"A {self.name} model cannot do this. Use one of classification, segmentation or "
+            "detection."
+        )
+
+    def auditor(self, dataset: Dataset) -> Auditor:
+        """Returns what `zoo audit` compares its labeller's predictions and the labels with."""
+        raise UserError(f"zoo audit cannot check the labels of {self.name}.")
 
     def calibrate(self, model: Model, scores: Scores | None) -> None:
         """Gives the model the thresholds in its latest `scores`, or with None takes them away."""

@@ -29,7 +29,9 @@ BuildModel = Callable[[Any, Dataset, str | None], models.Model]
 def check_data(config: RecipeConfig, build_model: BuildModel, make_batches: MakeBatches) -> None:
     devices = on_one_device(config.devices)
     task, directory = tasks.of(config), RunDirectory(config.output.model_dir)
-    config, dataset = apply_auto(config, devices) if config.auto else (config, None)
+    dataset = None
+    if config.auto:
+        config, dataset = apply_auto(config, devices, task.open_dataset)
     dataset = dataset or task.open_dataset(config)
     directory.keep_data_counts()
     splits = require_usable(dataset, config.data, directory.data_report)

@@ -119,10 +119,11 @@ def with_original_split(config: Config, checkpoint: Checkpoint) -> Config:
 def asks_for_the_same_data(config: RecipeConfig, checkpoint: Checkpoint) -> bool:
     """Returns whether the user means to go on with the data that the run had.
 
-    With `--checkpoint`, or with other `data` settings, they mean to go on with today's data.
+    With `--checkpoint`, or other `data` or `teacher` settings, they mean today's data.
     """
+    sizes = {"image_size", "buckets", "tile_size", "tile_overlap"}
     before, now = (
-        each.data.model_dump(exclude={"image_size", "buckets", "tile_size", "tile_overlap"})
+        each.model_dump(include={"data", "teacher"}, exclude={"data": sizes})
         for each in (stored_config(config, checkpoint), config)
     )
     return config.checkpoint is None and before == now

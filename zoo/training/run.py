@@ -21,6 +21,7 @@ from zoo.data.check.usable import require_usable
 from zoo.data.views import in_tiles
 from zoo.engine.loop.runner import check_xla
 from zoo.errors import UserError
+from zoo.labelling.comparison import Comparison
 from zoo.models.registry import find
 from zoo.ops.image.resizing import zoomed_size
 from zoo.runs import failures
@@ -51,6 +52,7 @@ from zoo.training.setup.optimizers import find_optimizer
 from zoo.training.setup.preview import preview
 from zoo.training.signals import Signals
 from zoo.training.summaries import Summaries
+from zoo.training.teaching import open_teacher
 
 _log = logging.getLogger(__name__)
 
@@ -84,6 +86,8 @@ class Run(Generic[Config]):
         strategy: The `tf.distribute` strategy. `scope()` is its scope, at the chosen precision.
         task: The `tasks.Task` that the config is for.
         dataset: The checked data.
+        teacher: That of `--teacher`. Its model-labelled records are in `dataset.train`.
+        comparison: Of that teacher with the model in training. Only the chief has it.
         class_counts: How many training pixels, objects or images each class has.
         val_fingerprint: A hash of the validation images and labels, which each score records.
         start: The `epoch`, `batch` and `step` at which training goes on.
@@ -123,11 +127,18 @@ class Run(Generic[Config]):
             self.exits.enter_context(failures.explained(self.cluster.size))
             _log.info("Devices: %s", self.devices.description)
 
+            replicas = self.strategy.num_replicas_in_sync
+            self.teacher = None if self.rehearsal else open_teacher(config, replicas)
             if self._open(config):  # The directory is now free for a new run.
                 self._open(config.anew())
             self._in_tiles = self.dataset
+            self.comparison: Comparison | None = None
+            if self.teacher:
+                self.on_chief(self._score_teacher)
+                student = find(self.config.model.name)
+                self._in_tiles = self.teacher.with_targets(self.dataset, student)
             if not self.rehearsal:  # Its few samples are tiles already.
-                self._in_tiles = in_tiles(self.dataset, tiling(self.config.data))
+                self._in_tiles = in_tiles(self._in_tiles, tiling(self.config.data))
             if (named := self.config.named_beside_minutes) is not None:
                 self.config = self.config.with_settings(self._fit_to_minutes(named, recipe))
             self._changes: dict[str, str] = {}
@@ -242,14 +253,17 @@ class Run(Generic[Config]):
             self.dataset, self.class_counts = self.rehearsal.dataset, self.rehearsal.class_counts
             self.class_names = list(self.dataset.class_names)
             return False
-        config, dataset = apply_auto(config, self.devices) if config.auto else (config, None)
+        open_dataset: Callable[..., data.Dataset] = (self.teacher or self.task).open_dataset
+        dataset = None
+        if config.auto:
+            config, dataset = apply_auto(config, self.devices, open_dataset)
         self.config = config
         self._check_devices()
         self.resumed = self._checkpoint_to_resume()
         if self.resumed is not None:
             self.config = config = with_original_split(config, self.resumed)
         keras.utils.set_random_seed(config.seed)
-        self.dataset = dataset or self.task.open_dataset(config, val=config.mode != "train")
+        self.dataset = dataset or open_dataset(config, val=config.mode != "train")
         self.class_names = list(self.dataset.class_names)
         checked = self.cluster.from_chief(self._check_data)
         self.class_counts, self.val_fingerprint, has_made_way = checked
@@ -289,6 +303,10 @@ class Run(Generic[Config]):
         )
         _log.info("%s", sentence)
         return {key: tuple(v) if key.endswith("_size") else v for key, v in settings.items()}
+
+    def _score_teacher(self) -> None:
+        assert self.teacher is not None
+        self.comparison = Comparison(self.teacher, self.config, self.dataset, self.val_fingerprint)
 
     def _store_hashes(self) -> None:
         stored = self.directory.data_hashes()

@@ -30,6 +30,7 @@ from zoo.config.sections.runtime import (
     ExportConfig,
     LoggingConfig,
 )
+from zoo.config.sections.teacher import AUTO, TeacherConfig
 from zoo.config.sections.training import (
     CacheConfig,
     CheckpointsConfig,
@@ -39,7 +40,14 @@ from zoo.config.sections.training import (
     ScheduleConfig,
     TrainConfig,
 )
-from zoo.config.sections.types import AbsolutePath, Count, PathOrStream, PositiveFraction, Section
+from zoo.config.sections.types import (
+    AbsolutePath,
+    Count,
+    LabelFormat,
+    PathOrStream,
+    PositiveFraction,
+    Section,
+)
 from zoo.config.streams import Stream
 from zoo.errors import UserError
 from zoo.hub.catalogue import PRETRAINED
@@ -115,7 +123,7 @@ class InferenceConfig(Section):
     output_dir: AbsolutePath | None = None
     export_format: Literal["saved_model", "onnx", "litert"] = "saved_model"
     threshold: Annotated[Threshold, BeforeValidator(_threshold)] = None
-    label_format: Literal["coco", "yolo", "labelme", "voc"] | None = None
+    label_format: LabelFormat | None = None
 
     model: Imports = Imports()
     data: DataConfig = DataConfig()
@@ -129,6 +137,11 @@ class InferenceConfig(Section):
     def run_dir(self) -> Path | None:
         """The folder of the model's run, if it has one."""
         return None
+
+    @property
+    def unlabelled(self) -> list[Path]:
+        """The folders and videos that a teacher labels for the model's run."""
+        return []
 
     @model_validator(mode="after")
     def _fits_the_export_format(self) -> Self:
@@ -185,6 +198,7 @@ class RecipeConfig(InferenceConfig):
     _anew: Callable[[], Self] | None = PrivateAttr(None)
     _has_default_model: bool = PrivateAttr(False)
     _named: frozenset[str] | None = PrivateAttr(None)
+    _trusts_code: bool = PrivateAttr(False)
 
     @property
     def run_dir(self) -> Path:
@@ -222,6 +236,16 @@ class RecipeConfig(InferenceConfig):
         self._has_default_model = True
         return self
 
+    @property
+    def trusts_code(self) -> bool:
+        """Whether the command has `--trust_code`, which holds for a teacher's run too."""
+        return self._trusts_code
+
+    def trusting(self, trust_code: bool) -> Self:
+        """Sets `trusts_code`, and returns this config."""
+        self._trusts_code = trust_code
+        return self
+
     def anew(self) -> Self:
         """Returns the config for a new run of the same command, in which `auto` chooses again."""
         return self._anew() if self._anew else self
@@ -256,7 +280,7 @@ class RecipeConfig(InferenceConfig):
 
     @model_validator(mode="after")
     def _can_train(self) -> Self:
-        if not self.data.has_source:
+        if not (self.data.has_source or self.unlabelled):
             raise ValueError("Give exactly one of --data_dir and --dataset")
         if self.mode == "train" and self.train.early_stopping_patience:
             raise ValueError("early stopping needs scores, so use --mode=train_and_eval")
@@ -269,6 +293,25 @@ class BackboneRecipeConfig(RecipeConfig):
     model: BackboneModelConfig
     augment: ImageAugment = ImageAugment()
     cache: CacheConfig = CacheConfig()
+
+
+class StudentConfig(BackboneRecipeConfig):
+    """The settings of the recipes whose models can learn from a teacher."""
+
+    teacher: TeacherConfig = TeacherConfig()
+
+    @property
+    def unlabelled(self) -> list[Path]:
+        return self.teacher.unlabelled
+
+    @model_validator(mode="after")
+    def _has_labels_for_a_teacher(self) -> Self:
+        if self.teacher.model == AUTO and not self.data.has_source:
+            raise ValueError(
+                "--teacher=auto learns from your labels, so it needs --data_dir. Without labels, "
+                "name a pretrained teacher. `zoo models` lists them"
+            )
+        return self
 
 
 class PixelLoss(Section):

@@ -16,7 +16,7 @@ from zoo.config.sections.types import (
     Section,
     SmallSize,
 )
-from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig
+from zoo.config.tasks.base import InferenceConfig, StudentConfig
 
 
 class ClassificationData(DataConfig):
@@ -47,6 +47,7 @@ class ClassificationInference(Section):
     flip: bool = False
     top_k: PositiveCount = 5
     threshold: Fraction = 0.5
+    prompt: Name | None = None
 
 
 class ClassificationInferenceConfig(InferenceConfig):
@@ -54,7 +55,7 @@ class ClassificationInferenceConfig(InferenceConfig):
     inference: ClassificationInference = ClassificationInference()
 
 
-class ClassificationConfig(ClassificationInferenceConfig, BackboneRecipeConfig):
+class ClassificationConfig(ClassificationInferenceConfig, StudentConfig):
     """Image classification."""
 
     recipe: ClassVar[str] = "classification"

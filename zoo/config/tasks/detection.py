@@ -11,7 +11,7 @@ from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.runtime import ExportConfig
 from zoo.config.sections.training import AugmentConfig
 from zoo.config.sections.types import Fraction, LossWeights, Positive, PositiveCount, Section
-from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig
+from zoo.config.tasks.base import InferenceConfig, StudentConfig
 from zoo.errors import UserError
 
 
@@ -70,7 +70,7 @@ class DetectionInferenceConfig(InferenceConfig):
         return self
 
 
-class DetectionConfig(DetectionInferenceConfig, BackboneRecipeConfig):
+class DetectionConfig(DetectionInferenceConfig, StudentConfig):
     """Object detection and instance segmentation."""
 
     recipe: ClassVar[str] = "detection"

@@ -8,7 +8,7 @@ from zoo.config.sections.data import SegmentationData, Tiles
 from zoo.config.sections.model import BackboneModelConfig
 from zoo.config.sections.training import AugmentConfig
 from zoo.config.sections.types import Positive, Section
-from zoo.config.tasks.base import BackboneRecipeConfig, InferenceConfig, PixelLoss
+from zoo.config.tasks.base import InferenceConfig, PixelLoss, StudentConfig
 
 
 class SegmentationLoss(PixelLoss):
@@ -29,7 +29,7 @@ class SegmentationInferenceConfig(InferenceConfig):
     prediction: Tiles = Tiles()
 
 
-class SegmentationConfig(SegmentationInferenceConfig, BackboneRecipeConfig):
+class SegmentationConfig(SegmentationInferenceConfig, StudentConfig):
     """Semantic segmentation."""
 
     recipe: ClassVar[str] = "segmentation"

@@ -39,7 +39,7 @@ def hash_dataset(dataset: Dataset) -> Hashes:
     """Reads the splits that the data set has, which must have passed the check."""
 
     def hash_some(records: Sequence[Record]) -> list[tuple[int, int]]:
-        return [(_hash(_content(r.image)), _hash(*_labels(r, dataset))) for r in records]
+        return [(image_hash(r.image), _hash(*_labels(r, dataset))) for r in records]
 
     hashes = {}
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -49,6 +49,11 @@ def hash_dataset(dataset: Dataset) -> Hashes:
             if tracked := list(console.track(rows, "Hashing the data", len(records))):
                 hashes[split] = np.array(tracked, np.uint64)
     return hashes
+
+
+def image_hash(picture: Picture) -> int:
+    """Hashes an image's file."""
+    return _hash(_content(picture))
 
 
 def fingerprint(hashes: np.ndarray) -> str:
@@ -84,6 +89,9 @@ def _content(picture: Picture) -> object:
 
 def _labels(record: Record, dataset: Dataset) -> Iterator[object]:
     """Yields the labels as they are read, so that saving a file again changes nothing."""
+    if record.labelled_by:  # On another machine, the same model's labels may round differently.
+        yield record.labelled_by
+        return
     names = dataset.class_names
     yield sorted(names[label] for label in record.image_labels)
     if record.source is not None:

@@ -11,7 +11,7 @@ from typing import Any
 from zoo.data.check.findings import Problem
 from zoo.data.readers.classes.class_lists import CLASS_FILES
 from zoo.data.readers.images.decoder import is_image, is_unreadable_picture
-from zoo.data.readers.layout.finding import HIDDEN, is_run, walk
+from zoo.data.readers.layout.finding import HIDDEN, LABEL_SUFFIXES, is_run, walk
 from zoo.data.readers.layout.pairing import LABEL_WORDS, SPLIT_WORD
 from zoo.data.readers.layout.split_lists import is_split_list, listed_names
 from zoo.data.records import Dataset, Record
@@ -19,7 +19,6 @@ from zoo.errors import counted, first_few
 
 _log = logging.getLogger(__name__)
 
-_LABEL_SUFFIXES = (".txt", ".xml", ".json", ".csv", ".mat", ".tfrecord", ".record")
 _SYSTEM = ("thumbs.db", "desktop.ini")
 # Why a file is not read as an image or its labels: the words for one such file, and for several.
 _Reason = tuple[str, str]
@@ -105,7 +104,7 @@ def _reason(path: Path, root: Path, used_splits: set[str]) -> _Reason:
         return _PICTURES
     if is_unreadable_picture(path):
         return _UNREADABLE
-    return _LABELS if name.endswith(_LABEL_SUFFIXES) else _UNRELATED
+    return _LABELS if name.endswith(LABEL_SUFFIXES) else _UNRELATED
 
 
 def _passed_over(root: Path) -> Iterator[tuple[_Reason, Path]]:

@@ -46,7 +46,14 @@ def state_of(dataset: Dataset, settings: object) -> str:
     paths += map(str, dataset.files)
     split = len(dataset.train), [record.name for record in dataset.val], dataset.notes
     key = settings, split, dataset.class_names, records[0].keys, dataset.things, dataset.divisor
-    state = key, dataset.ignore_label, dataset.max_depth, memo.fingerprint(dict.fromkeys(paths))
+    teachers = list(dict.fromkeys(record.labelled_by for record in records))
+    state = (
+        key,
+        teachers,
+        dataset.ignore_label,
+        dataset.max_depth,
+        memo.fingerprint(dict.fromkeys(paths)),
+    )
     return hashlib.sha256(ascii(state).encode()).hexdigest()
 
 
@@ -68,13 +75,22 @@ def check_dataset(dataset: Dataset) -> dict[str, Any]:
 
     problems = [problem for image in findings.values() for problem in image.problems]
     problems += _changes_of_size(findings)
+
+    def counts_of(records: Sequence[Record]) -> dict[str, Any]:
+        counts = summed(findings[record] for record in records).counts
+        classes = {name: counts[label] for label, name in enumerate(dataset.class_names)}
+        return {"images": len(records), "classes": classes}
+
     splits = {}
     for split, records in ("train", dataset.train), ("val", dataset.val):
         if not records:
             continue
-        whole = summed(findings[record] for record in records)
-        classes = {name: whole.counts[label] for label, name in enumerate(dataset.class_names)}
-        splits[split] = {"images": len(records), "classes": classes}
+        splits[split] = counts_of(records)
+        if by_model := [record for record in records if record.labelled_by]:
+            splits[split]["model_labelled"] = counts_of(by_model)
+        # Where people have labelled some, the warnings are about those, which they can correct.
+        records = [record for record in records if not record.labelled_by] or records
+        whole, classes = summed(findings[r] for r in records), counts_of(records)["classes"]
         has_objects = records[0].objects is not None
         has_labels = has_objects or records[0].all_maps
         if has_labels and not any(problem.severity == "error" for problem in problems):

@@ -27,7 +27,9 @@ def require_usable(
     counts = " and ".join(f"{size} {split}" for split, size in sizes.items() if size)
     images = "image" if sum(sizes.values()) == 1 else "images"
     classes = f", {counted(dataset.num_classes, 'class', 'classes')}" * bool(dataset.num_classes)
-    _log.info("      %s %s%s", counts, images, classes)
+    by_model = sum(bool(record.labelled_by) for record in (*dataset.train, *dataset.val))
+    taught = f"; {by_model} of the images are model-labelled" * bool(by_model)
+    _log.info("      %s %s%s%s", counts, images, classes, taught)
 
     if is_registered(config):  # Its labels may change without any file doing so.
         report = check_dataset(dataset)

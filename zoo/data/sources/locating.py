@@ -2,10 +2,12 @@
 
 import dataclasses
 import os
+import shlex
 from collections.abc import Callable, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Generic, TypeVar, cast
 
+from zoo import remote
 from zoo.config.sections.data import PairedData
 from zoo.data.readers.layout.finding import (
     AmbiguousDataError,
@@ -85,6 +87,27 @@ def layout_error(head: str, directory: Path, formats: Sequence[Format[OnDisk]] =
     return _error(head, folder, _pairings(folder, formats), offers_flags=bool(formats))
 
 
+class UnlabelledError(UserError):
+    """A folder holds no file that could be labels."""
+
+
+def ways_to_start(folder: Path) -> list[str]:
+    """Returns lines that say what can be done with photos that have no labels."""
+    path = shlex.quote(remote.url_of(folder) or str(folder))
+    return [
+        "If the images have no labels yet, start in one of these ways.",
+        "  Pick the best ones to label by hand:",
+        f"    zoo suggest --input={path} --count=50 --output_dir=to_label",
+        "  Have a pretrained model draft boxes of everyday objects, for you to correct:",
+        f"    zoo predict --model=detr_resnet50_coco --input={path} --label_format=coco",
+        "  Have it teach a small detector, with no labels at all:",
+        f"    zoo detection --config=realtime --teacher=detr_resnet50_coco --unlabelled={path} "
+        "--class_names=person,car",
+        "  Classify whole images by words:",
+        f"    zoo predict --model=siglip2_base --input={path} --class_names=ripe,unripe",
+    ]
+
+
 def _open(root: Path, images: str, labels: str, formats: Sequence[Format[Reader]]) -> Reader | None:
     """Opens the first format that the files' content fits, or else the first for their suffix."""
     candidates = [
@@ -118,4 +141,6 @@ def _error(
         lines += [f"  {pairing.flags}" for pairing in pairings[:_MAX_OFFERED]]
     elif offers_flags:
         lines.append(f"If each image has a label file, name both by patterns, as in {_EXAMPLE}")
+    if not pairings and not folder.has_label_files:
+        return UnlabelledError("\n".join([*lines, *ways_to_start(folder.root)]))
     return UserError("\n".join(lines))

@@ -14,7 +14,8 @@ Opener = TypeVar("Opener", bound=Callable[[Any], Dataset])
 _PREFIX = "own:"
 # What holds for any `Dataset`. The other settings say how our readers are to read.
 _SETTINGS = {
-    *("dataset", "image_size", "buckets", "exclude_val", "split_rules", "channels", "vpq_windows")
+    *("dataset", "image_size", "buckets", "exclude_val", "split_rules", "channels", "vpq_windows"),
+    *("tile_size", "tile_overlap"),
 }
 
 _openers: Registry[Callable[[Any], Dataset]] = Registry("data set")

@@ -10,9 +10,14 @@ from zoo.data.transforms.warping import require_no_positions
 
 
 def one_hot(sample: Sample, num_classes: int) -> Sample:
-    """Turns "label", or "labels", into a "label" of float32 `[num_classes]`."""
+    """Turns "label", or "labels", into a "label" of float32 `[num_classes]`.
+
+    A teacher's "probabilities" take their place.
+    """
     sample = dict(sample)
     ids = sample.pop("labels") if "labels" in sample else sample["label"][None]
+    if (soft := sample.pop("probabilities", None)) is not None:
+        return sample | {"label": tf.ensure_shape(soft, [num_classes])}
     return sample | {"label": tf.reduce_sum(tf.one_hot(ids, num_classes), axis=0)}
 
 

@@ -128,7 +128,7 @@ class ClassificationEvaluator(Evaluator):
         predicted = sorted(self._predicted(measured), key=lambda label: -probabilities[label])
         truth = first_few((names[label] for label in record.image_labels), _NAMED)
         guess = first_few((f"{names[n]} {probabilities[n]:.2f}" for n in predicted), _NAMED)
-        lines = f"true: {truth or 'none'}", f"predicted: {guess or 'none'}"
+        lines = f"{record.labels_title}: {truth or 'none'}", f"predicted: {guess or 'none'}"
         return Image.fromarray(captioned(sample["image"], lines))
 
     def _predicted(self, measured: Arrays) -> np.ndarray:

@@ -130,7 +130,8 @@ class DetectionEvaluator(Evaluator):
             return f", {count} not scored" * bool(count)
 
         titles = (
-            f"truth: {counted(true, 'object')}, {true - hits} missed{ignored(len(truth) - true)}",
+            f"{record.labels_title}: {counted(true, 'object')}, {true - hits} missed"
+            + ignored(len(truth) - true),
             f"prediction: {hits} right, {counted(predicted - hits, 'false alarm')}"
             + ignored(len(detections) - predicted),
         )

@@ -103,7 +103,7 @@ class SegmentationEvaluator(Evaluator):
         )
         panels = {
             "image": image,
-            "truth": overlay(image, truth, self._ignore_label),
+            record.labels_title: overlay(image, truth, self._ignore_label),
             "prediction": overlay(image, prediction),
         }
         shown = np.union1d(truth[truth != self._ignore_label], prediction).tolist()

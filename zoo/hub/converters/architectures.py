@@ -153,7 +153,7 @@ def _rfdetr_heads(model: keras.Model) -> dict[str, keras.Layer]:
     return heads | {"class_embed": model.transformer.classifier}
 
 
-def _split_projections(tensors: Arrays) -> Arrays:
+def split_projections(tensors: Arrays) -> Arrays:
     """Splits the query, key and value projections, which PyTorch's attention stacks."""
     split: Arrays = {}
     for name, tensor in tensors.items():
@@ -187,7 +187,7 @@ _FOR_RFDETR = Converter(
     _named(_RFDETR, *_RFDETR_PARTS),
     "mask_token",
     _rfdetr_heads,
-    prepare=_split_projections,
+    prepare=split_projections,
 )
 _FOR_EOMT = Converter(
     _vit(vit_names.EOMT),
@@ -224,10 +224,14 @@ def assign_checkpoint(
 ) -> Arrays:
     """Fills some of the model's variables from the record's file, and returns all its tensors."""
     tensors = CONVERTERS[record.model].prepare(read_tensors(path))
-    mismatch = (
-        f"{path} does not fit this {type(model).__name__}: {{}}. Leave the model's sizes as "
-        f"{record.name} has them; if they are, delete the folder {record.source.cache_folder}, "
-        "and it is downloaded again."
-    )
-    assign_tensors(variables, tensors, mismatch, unused)
+    assign_tensors(variables, tensors, mismatch_of(record, path, type(model).__name__), unused)
     return tensors
+
+
+def mismatch_of(record: Pretrained, file: object, model: str) -> str:
+    """Returns the message for a file that does not fit a model, with `{}` for what differs."""
+    return (
+        f"{file} does not fit this {model}: {{}}. Leave the model's sizes as {record.name} has "
+        f"them; if they are, delete the folder {record.source.cache_folder}, and it is downloaded "
+        "again."
+    )

@@ -46,6 +46,8 @@ class Backbone(keras.Model):
     """Whether its first conv can be given further input channels."""
     takes_any_size: ClassVar[bool] = False
     """Whether the sides of its images need not be multiples of its stride."""
+    has_fixed_size: ClassVar[bool] = False
+    """Whether it takes images of its `image_size` alone."""
     is_pretrained = False
 
     def __init__(

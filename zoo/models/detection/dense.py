@@ -55,6 +55,7 @@ class DenseDetector(Detector):
 
     default_loss_weights: ClassVar = {"class": 0.5, "giou": 4.0}
     export_formats: ClassVar[tuple[str, ...]] = (*Detector.export_formats, "litert")
+    takes_soft_targets = True
     last_layers: ClassVar = {"semantic": r"^head/logits_", "instance": r"^head/distances_"}
 
     def __init__(
@@ -133,6 +134,9 @@ class DenseDetector(Detector):
         is_inside = points_in_boxes(points.centres, true_boxes, min_side=min(maps))
         overlaps = ops.where(is_inside, box_ops.iou(true_boxes, boxes), 0)
         assigned = assign(ops.sigmoid(own_logits), overlaps, _POINTS_PER_OBJECT)
+        if (confidences := ground_truth.confidences) is not None:
+            soft = assigned.targets * confidences[:, : ops.shape(classes)[1], None]
+            assigned = assigned._replace(targets=soft)
 
         # Binary cross-entropy, in two parts so that the targets of the background are never made.
         positives = assigned.targets * gather(own_logits, assigned.points, batch_dims=2)
@@ -206,7 +210,7 @@ def _finest(maps: Maps) -> Maps:
 
 def _without_common_padding(ground_truth: GroundTruth) -> tuple[Tensor, Tensor]:
     """Returns the boxes and classes. On a CPU, it cuts off what is padding in every image."""
-    boxes, classes, _ = ground_truth
+    boxes, classes = ground_truth.boxes, ground_truth.classes
     if not use_tuned_kernels():
         return boxes, classes
     lengths = ops.cumsum(ops.ones_like(classes), axis=1)

@@ -33,11 +33,13 @@ class GroundTruth(NamedTuple):
         boxes: `[B, N, 4]`.
         classes: Int32 `[B, N]`.
         masks: `[B, N, M, M]` in 0..1, each spanning its box.
+        confidences: `[B, N]` in 0..1: how sure a teacher is of each object.
     """
 
     boxes: Tensor
     classes: Tensor
     masks: Tensor | None = None
+    confidences: Tensor | None = None
 
     def of(self, object_index: Tensor) -> "GroundTruth":
         """Gathers the objects with the indices `[B, R]`, so that R takes the place of N."""
@@ -112,6 +114,8 @@ class Detector(TaskModel):
     export_formats: ClassVar[tuple[str, ...]] = ("saved_model", "onnx")
     uses_nms: ClassVar[bool] = True
     """Whether `iou_threshold` and `soft_nms_sigma` of a `Selection` mean anything to it."""
+    takes_soft_targets: ClassVar[bool] = False
+    """Whether it learns each object only as far as a batch's "confidences", `[B, N]`, say."""
     inference_settings = ("selection",)
     selection = Selection()
     thresholds: Thresholds | None = None
@@ -227,7 +231,8 @@ class Detector(TaskModel):
                 "(images, a dict of the rest), without sample weights. Keras' dict of images and "
                 "bounding_boxes will do too."
             )
-        return parts["image"], GroundTruth(*(_dense(parts[key], key) for key in keys[1:])), None
+        truth = GroundTruth(*(_dense(parts[key], key) for key in keys[1:]))
+        return parts["image"], truth._replace(confidences=parts.get("confidences")), None
 
     def compute_losses(self, batch: Any, training: bool) -> Losses:
         """Returns the subclass's losses by name, for a batch as the class describes it."""
@@ -280,7 +285,7 @@ class Detector(TaskModel):
         return GroundTruth(
             extended(ops.where(is_object[..., None], boxes, 0)),
             extended(ops.where(is_object, classes, -1), -1),
-            None if ground_truth.masks is None else extended(ops.cast(ground_truth.masks, dtype)),
+            *(None if e is None else extended(ops.cast(e, dtype)) for e in ground_truth[2:]),
         )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+import scipy.ndimage
 from PIL import Image, ImageDraw
 
 from zoo.data import rle
@@ -13,6 +14,7 @@ from zoo.reporting.drawing.masks import line_width, packed, tint
 from zoo.reporting.drawing.resizing import resize_map
 
 _CROP_SIDE, _CROP_CONTEXT, _MIN_CROP_PIXELS = 128, 1.5, 32
+_GREEN, _MAGENTA = (0, 220, 90), (255, 0, 160)
 
 
 def draw_objects(
@@ -42,6 +44,34 @@ def draw_objects(
     for label in reversed(labels):
         _draw_box(pixels, label.box, label.color)
     draw_labels(pixels, labels)
+    return pixels
+
+
+def draw_disputed(
+    image: np.ndarray,
+    objects: Sequence[Instance],
+    labelled: Sequence[Instance],
+    predicted: Sequence[Instance],
+    class_names: Sequence[str],
+    objects_size: tuple[int, ...],
+) -> np.ndarray:
+    """Draws thin white `objects` on a copy of uint8 `[H, W, 3]`, and a few others in bold.
+
+    The `labelled` ones are green, and the `predicted` ones magenta.
+    """
+    scale = np.tile(np.divide(image.shape[:2], objects_size[:2])[::-1], 2)
+    pen, tags = ImageDraw.Draw(picture := Image.fromarray(image)), []
+    for each in objects:
+        pen.rectangle((each.box * scale).tolist(), outline="white")
+    pixels = np.array(picture)
+    for title, color, own in ("label", _GREEN, labelled), ("model", _MAGENTA, predicted):
+        for box, label, _, mask, _ in own:
+            tags.append(Label(f"{title}: {class_names[label]}", color, (box * scale).tolist()))
+            _draw_box(pixels, tags[-1].box, color)
+            if mask:
+                inside = resize_map(rle.decode(mask), image.shape[:2]) > 0
+                pixels[inside & ~scipy.ndimage.binary_erosion(inside, iterations=2)] = color
+    draw_labels(pixels, tags)
     return pixels
 
 

@@ -1,7 +1,7 @@
 """Brings an image and its label maps to the size at which a report shows them."""
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from zoo.reporting.drawing.overlays import LONGEST_PICTURE_SIDE
 
@@ -23,3 +23,8 @@ def resize_map(values: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     pairs = zip(values.shape, size, strict=True)
     rows, columns = ((2 * np.arange(new) + 1) * old // (2 * new) for old, new in pairs)
     return values[:, columns][rows]
+
+
+def fitted(image: np.ndarray, side: int) -> np.ndarray:
+    """Returns a copy of uint8 `[H, W, 3]`, resized so that its longer side is `side`."""
+    return np.array(ImageOps.contain(Image.fromarray(image), (side, side)))

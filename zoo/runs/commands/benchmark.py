@@ -59,7 +59,7 @@ def benchmark(task: Task, predictor: Predictor, config: InferenceConfig) -> list
         exports = list(_exports(predictor, config, frame, images, validation))
         if not exports:
             raise UserError("This model could not be exported in any format.")
-        times = _median_milliseconds([each.run for each in exports])
+        times = median_milliseconds([each.run for each in exports])
         rows = [
             e.row | {"milliseconds": round(ms, 2)} for e, ms in zip(exports, times, strict=True)
         ]
@@ -132,7 +132,7 @@ def _installed(predictor: Predictor) -> Iterator[str]:
             yield format
 
 
-def _median_milliseconds(runs: Sequence[Callable[[], object]]) -> list[float]:
+def median_milliseconds(runs: Sequence[Callable[[], object]]) -> list[float]:
     """Times the runs in turns, so that a machine's slow spells fall on all of them alike."""
 
     def seconds(run: Callable[[], object]) -> float:

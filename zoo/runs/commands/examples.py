@@ -21,6 +21,7 @@ from zoo.serving import Predictor
 from zoo.serving.export.exporter import Validation
 from zoo.serving.jobs.folders import input_files
 from zoo.serving.results.base import Arrays
+from zoo.serving.unlabelled import list_unlabelled
 from zoo.tasks import Task
 
 _log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ _SCORED_IMAGES = 500
 def example_images(
     task: Task, config: InferenceConfig, output_dir: Path, count: int
 ) -> list[np.ndarray]:
-    """Reads images of `--input`, or else of the training split if that is still at hand."""
+    """Reads images of `--input`, or else those of training if they are still at hand."""
     pictures: Sequence[Picture] = []
     if isinstance(config.input, Path):
         pictures = input_files(config.input, output_dir, IMAGE_SUFFIXES)[1]
@@ -40,6 +41,9 @@ def example_images(
         with contextlib.suppress(UserError, OSError):
             records = task.open_dataset(config, val=False).train
             pictures = [task.input_of(record, config) for record in records]
+    elif config.unlabelled and all(path.exists() for path in config.unlabelled):
+        records = list_unlabelled(config.unlabelled, Decoding.of(config.data), 2 * count)
+        pictures = [record.image for record in records]
     elif config.checkpoint in PRETRAINED and count < CALIBRATION_IMAGES:
         # It would find nothing in generated scenes. One photo is too few to calibrate on.
         pictures = [Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")]

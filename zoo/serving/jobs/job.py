@@ -100,7 +100,7 @@ def open_job(
     Args:
         is_recording: Whether the outputs cannot be made again, so that they must never be replaced.
     """
-    key = None if settings is None else f"{settings} {_fingerprint(predictor.model)}"
+    key = None if settings is None else f"{settings} {model_fingerprint(predictor.model)}"
     with (
         output_folder(output_dir) as folder,
         contextlib.ExitStack() as at_the_end,
@@ -300,7 +300,7 @@ class Job:
         return self._folder.made_from(name) == _PARTIAL
 
 
-def _fingerprint(model: keras.Model) -> str:
+def model_fingerprint(model: keras.Model) -> str:
     """Hashes a model's weights and its config, which has its classes and thresholds."""
     config = json.dumps(model.get_config(), default=str)
     # Keras numbers the names of models, so they depend on what else the process has made.

@@ -209,13 +209,14 @@ class DetectionPredictor(ImagePredictor):
         return metadata
 
     @property
-    def _limits(self) -> np.ndarray:
+    def limits(self) -> np.ndarray:
+        """The threshold of each class, `[classes]`."""
         return np.array(self._thresholds.of_classes(self.model.num_classes), np.float32)
 
     @property
     def _exported_limits(self) -> np.ndarray:
-        floor = np.full_like(self._limits, self._default.overall)
-        return self._limits if self._export_thresholds else floor
+        floor = np.full_like(self.limits, self._default.overall)
+        return self.limits if self._export_thresholds else floor
 
     def _apply(self, thresholds: Thresholds) -> None:
         self._thresholds, self.threshold = thresholds, thresholds.overall
@@ -235,7 +236,7 @@ class DetectionPredictor(ImagePredictor):
         return self.at_threshold(self._default.overall)
 
     def _is_kept(self, objects: Arrays) -> np.ndarray:
-        return objects["scores"] > self._limits[objects["classes"]]
+        return objects["scores"] > self.limits[objects["classes"]]
 
     def _detect(self, images: tf.Tensor | Canvas, floor: float) -> dict[str, tf.Tensor]:
         model = TiledDetector(self.model, self.tiling) if self.tiling else self.model

@@ -1,6 +1,8 @@
 """Reads and writes video files, a frame at a time."""
 
 import contextlib
+import itertools
+import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -52,12 +54,28 @@ def frame_rate(path: Path) -> Fraction:
         return _rate(stream)
 
 
-def read_inputs(path: Path) -> Iterator[Input]:
-    """Yields the frames as a player shows them, with their numbers and times from 0."""
+def duration(path: Path) -> float:
+    """Returns the length in seconds. If the file does not state it, its frames are counted."""
     with _opened(path) as stream:
+        video = stream.container
+        assert isinstance(video, av.container.InputContainer)
+        if video.duration:
+            return video.duration / av.time_base
+        return float(sum(1 for _ in video.demux(stream)) / _rate(stream))
+
+
+def read_inputs(path: Path, interval: float = 0) -> Iterator[Input]:
+    """Yields the frames as a player shows them, with their numbers and times from 0.
+
+    Args:
+        interval: Yields only one frame in so many seconds, which is much quicker.
+    """
+    with _opened(path) as stream:
+        step = max(math.ceil(interval * _rate(stream)), 1)
         frames = decoding.decoded_frames(stream, _rate(stream), path)
-        for number, (image, time) in enumerate(display.pictures(frames, path)):
-            yield Input(image, path, number, time=time)
+        pictures = display.pictures(itertools.islice(frames, None, None, step), path)
+        for number, (image, time) in enumerate(pictures):
+            yield Input(image, path, number * step, time=time)
 
 
 @contextlib.contextmanager

@@ -3,10 +3,9 @@
 import dataclasses
 import functools
 import logging
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
-from zoo import tasks
 from zoo.config import RecipeConfig
 from zoo.config.dotted import Settings
 from zoo.config.presets import STARTS, preset_for_model
@@ -29,12 +28,14 @@ class Problem:
     Attributes:
         config: The user's settings over the `finetune` preset, or the real-time one that is named.
         accelerated: Whether the run has a GPU or a TPU.
+        open_dataset: Opens the data for another config, as `Task.open_dataset` does.
     """
 
     config: RecipeConfig
     request: AutoRequest
     dataset: Dataset
     accelerated: bool
+    open_dataset: Callable[..., Dataset]
 
     @functools.cached_property
     def given(self) -> Settings:
@@ -89,7 +90,9 @@ def fit_realtime(config: RecipeConfig, problem: Problem) -> Choice:
     return Choice(problem.request.name, {}, [])
 
 
-def apply_auto(config: Config, devices: Devices) -> tuple[Config, Dataset | None]:
+def apply_auto(
+    config: Config, devices: Devices, open_dataset: Callable[..., Dataset]
+) -> tuple[Config, Dataset | None]:
     """Has the chief open the data, measure it and choose the settings for all workers.
 
     Returns:
@@ -102,9 +105,10 @@ def apply_auto(config: Config, devices: Devices) -> tuple[Config, Dataset | None
 
     def choose_on_chief() -> tuple[str, Mapping[str, Any], list[str]]:
         nonlocal dataset
-        opened = tasks.of(config).open_dataset(config, val=config.mode != "train")
+        opened = open_dataset(config, val=config.mode != "train")
         rules = choose if request.name == "auto" else fit_realtime
-        choice = rules(config, Problem(config, request, opened, devices.is_accelerated))
+        problem = Problem(config, request, opened, devices.is_accelerated, open_dataset)
+        choice = rules(config, problem)
         if not is_registered(config.data):
             dataset = choice.dataset or opened
         return choice.preset, choice.settings, choice.reasons

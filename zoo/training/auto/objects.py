@@ -4,7 +4,6 @@ import dataclasses
 
 import numpy as np
 
-from zoo import tasks
 from zoo.data import Dataset
 from zoo.data.sources.registered import is_registered
 from zoo.errors import UserError
@@ -33,9 +32,9 @@ def with_masks_if_any(problem: Problem) -> tuple[Dataset | None, list[str]]:
     """Returns the data with its masks if those are worth learning, and the reason."""
     config, images = problem.config, len(problem.dataset.train)
     needing_masks = config.with_settings({"model.name": "DenseMaskDetector"})
-    task, is_scored = tasks.of(config), config.mode != "train"
+    is_scored = config.mode != "train"
     try:
-        dataset = task.open_dataset(needing_masks, val=False)
+        dataset = problem.open_dataset(needing_masks, val=False)
         sample = covering_sample(dataset.train, dataset.num_classes)
         masks = (mask for record in sample for mask in record.read().get("instance_masks", ()))
         filled = [mask.mean() for mask in masks]
@@ -48,7 +47,7 @@ def with_masks_if_any(problem: Problem) -> tuple[Dataset | None, list[str]]:
     if 2 * len(dataset.train) < images:
         return None, ["Most images have no masks, so it learns boxes alone."]
     try:
-        dataset = task.open_dataset(needing_masks) if is_scored else dataset
+        dataset = problem.open_dataset(needing_masks) if is_scored else dataset
         faults = [error for record in (*dataset.train, *dataset.val) for error in record.errors]
     except UserError as error:
         faults = [str(error)]

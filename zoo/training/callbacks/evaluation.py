@@ -4,7 +4,7 @@ import contextlib
 import functools
 import logging
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -13,6 +13,7 @@ from zoo import remote
 from zoo.data import Record
 from zoo.engine.names import named_variables
 from zoo.evaluation import Evaluator, Scorer
+from zoo.evaluation.agreement import Agreement
 from zoo.evaluation.protocol import Scores, better_is
 from zoo.reporting.run_files import changes_behind, contents, fingerprint_of
 from zoo.reporting.tables import score_table
@@ -43,6 +44,8 @@ class Evaluation(keras.callbacks.Callback):
 
     def __init__(self, run: Run, evaluator: Evaluator, records: Sequence[Record]) -> None:
         super().__init__()
+        if run.dataset.is_model_labelled:
+            evaluator = cast(Evaluator, Agreement(evaluator))
         self._run = run
         self._epoch = run.resumed.position.epoch if run.resumed else 0
         self._evaluator = evaluator

@@ -7,6 +7,8 @@ from typing import Any
 
 import keras
 
+from zoo import files
+from zoo.reporting.run_files import contents
 from zoo.runs.report import write_report
 from zoo.training.run import Run
 
@@ -28,7 +30,15 @@ class Report(keras.callbacks.Callback):
             self._run.on_chief(self._write_if_due)
 
     def on_train_end(self, logs: Any = None) -> None:
+        if self._run.teacher:
+            self._run.on_chief(self._compare_with_teacher)
         self._run.on_chief(lambda: _log.info("Report: %s", self._write()))
+
+    def _compare_with_teacher(self) -> None:
+        directory, comparison = self._run.directory, self._run.comparison
+        assert comparison is not None
+        name, best = contents(directory.details).get("main_score"), directory.best_scores() or {}
+        files.write_json(directory.teacher_and_student, comparison.with_student(name, best))
 
     def _write(self) -> Path:
         return write_report(self._run.directory, self._run.config.model.name)

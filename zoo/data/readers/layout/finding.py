@@ -12,6 +12,7 @@ from zoo.errors import UserError, first_few, suggestion
 
 _SEARCH_DEPTH = 3
 _NOT_LISTABLE = (PermissionError, FileNotFoundError, NotADirectoryError)
+LABEL_SUFFIXES = (".txt", ".xml", ".json", ".csv", ".mat", ".tfrecord", ".record")
 HIDDEN = (".", "__MACOSX", "__pycache__", "@eaDir")
 
 

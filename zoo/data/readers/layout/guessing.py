@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path, PurePosixPath
 
 from zoo.data.readers.images.decoder import is_image
-from zoo.data.readers.layout.finding import files_below
+from zoo.data.readers.layout.finding import LABEL_SUFFIXES, files_below
 from zoo.data.readers.layout.pairing import SPLIT_WORD
 from zoo.data.readers.layout.patterns import ANY_NAME, below, name_of, pattern
 from zoo.errors import first_few
@@ -59,6 +59,11 @@ class FileIndex:
     @functools.cached_property
     def images(self) -> list[str]:
         return [name for name, path in self._paths.items() if is_image(path)]
+
+    @property
+    def has_label_files(self) -> bool:
+        """Whether any file is of a type that holds labels, apart from pictures."""
+        return any(path.suffix.lower() in LABEL_SUFFIXES for path in self._paths.values())
 
     def pairings(self, fits: Fits, *, is_mutual: bool = False) -> list[Pairing]:
         """Returns the ways in which images and labels pair up, the largest first.

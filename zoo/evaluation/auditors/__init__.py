@@ -1,0 +1,1 @@
+"""For each task, how held-out predictions point to errors in the labels."""

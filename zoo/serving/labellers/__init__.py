@@ -1,0 +1,1 @@
+"""For each task, how a model's predictions become labels."""
