@@ -46,7 +46,7 @@ JOBS = {
 
 def zoo(*arguments: object) -> None:
     """Runs the `zoo` command, whose output goes to stderr."""
-    command = [Path(sys.executable).with_name("zoo"), *map(str, arguments)]
+    command = [str(Path(sys.executable).with_name("zoo")), *map(str, arguments)]
     subprocess.run(command, stdout=sys.stderr, check=True)
 
 

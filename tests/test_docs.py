@@ -67,6 +67,7 @@ def test_every_setting_is_described(recipe):
     sections = (ROOT / "docs/settings.md").read_text().split("\n## ")
     titles = "every", recipe, *["panoptic"] * (recipe == "video"), *["with"] * (recipe != "gan")
     titles += ("crops",) * (recipe not in ("gan", "classification"))
+    titles += ("teacher",) * (recipe in ("classification", "segmentation", "detection"))
     text = "".join(each for each in sections if each.lower().startswith(titles))
     assert names == set(re.findall(r"`(\w+\.\w+)`", text))
 

@@ -14,7 +14,7 @@ import pytest
 from PIL import Image
 
 import zoo
-from tests.support import layouts, processes
+from tests.support import layouts, painted, processes
 from tests.support.processes import PATIENCE
 from tests.support.published import PORTRAIT
 from tests.test_docs import PAGES, ROOT, blocks
@@ -44,6 +44,8 @@ RESULTS = {
     "export": "Exported to ",
     "benchmark": "benchmark.json",
     "label": "model-labelled",
+    "suggest": "suggested.txt",
+    "audit": "audit.html",
 }
 
 
@@ -87,6 +89,10 @@ def test_a_pages_commands(page, folders, tmp_path):
         (tmp_path / "photos").mkdir()
         shutil.copy(PORTRAIT, tmp_path / "photos")
         layouts.write_voc_objects(tmp_path / "my_boxes")
+    if page.stem == "teaching":  # DETR must find someone.
+        (tmp_path / "street.mp4").unlink()
+        frames = (np.roll(np.asarray(Image.open(PORTRAIT)), 20 * n, axis=1) for n in range(5))
+        painted.write_video(tmp_path / "street.mp4", frames, Fraction(1))
     if page.stem == "export":
         write_scenes(tmp_path / "many", train=64, val=24, size=(64, 80))
     steps = LEARNING if page.stem == "export" else SHORT
@@ -96,6 +102,9 @@ def test_a_pages_commands(page, folders, tmp_path):
         mode = mode if mode in RESULTS else "train_and_eval"
         if mode.startswith("train"):
             arguments += (*SHORT[:2], "--minutes=2.5") if "--minutes" in line else steps
+        if "--teacher=auto" in line:
+            arguments.append("--set=teacher.settings={train.epochs: 1, train.steps_per_epoch: 2}")
+        arguments += ["--steps=2"] * (mode == "audit")
         done = subprocess.run(
             [Path(sys.executable).with_name("zoo"), *arguments],
             cwd=tmp_path,

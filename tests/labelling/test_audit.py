@@ -15,6 +15,7 @@ from zoo import data
 from zoo.data.demo.picture_folders import write_figures
 from zoo.data.holdout import in_folds
 from zoo.data.records import Maps
+from zoo.data.writers.masks import write_mask
 from zoo.evaluation.auditors.classification import ClassificationAuditor
 from zoo.evaluation.auditors.segmentation import SegmentationAuditor
 from zoo.labelling.model import LabellingModel
@@ -65,18 +66,13 @@ def test_each_kind_of_wrong_box_comes_first_with_its_reason(tmp_path, monkeypatc
         assert cause in stop.value.__notes__[0]
 
 
-def test_a_wrong_or_missing_region_outranks_a_shifted_outline():
+def test_a_wrong_or_missing_region_outranks_a_shifted_outline(tmp_path):
     truth = np.zeros((100, 100), np.int32)
     truth[10:50, 10:50], truth[60:90, 60:90] = 1, 2
     masks = truth, np.roll(truth, 2, 0), np.where(truth == 2, 1, truth), truth * (truth == 1)
-    image = data.Record("a", Path())
-
-    class Masked(data.Record):
-        def read_image(self):
-            return np.zeros((100, 100, 3), np.uint8)
-
+    Image.new("RGB", (100, 100)).save(image := tmp_path / "a.png")
     maps = [Maps("", ("mask",), lambda mask=mask: [mask]) for mask in masks]
-    records = [Masked(image.name, image.image, maps=(each,)) for each in maps]
+    records = [data.Record("a", image, maps=(each,)) for each in maps]
     prediction = {"labels": truth, "percent": np.full_like(truth, 90)}
     auditor = SegmentationAuditor(data.Dataset("", ["background", "cat", "dog"], [], []))
     same, shifted, (wrong,), (missing,) = auditor.suspicions(records, [lambda: prediction] * 4)
@@ -109,10 +105,10 @@ def test_folds_share_out_each_class_and_keep_copies_together(tmp_path):
 
 
 def test_held_out_heads_find_a_wrong_class_that_the_model_has_learnt(tmp_path):
-    for split, count in ("train", 24), ("val", 4):
-        write_figures(tmp_path / "all" / split, count=count + 24 * (split == "val"), side=32)
-    for path in sorted((tmp_path / "all" / "val").rglob("*.png")):
-        path.unlink() if int(path.stem) < 24 else None
+    write_figures(tmp_path / "all" / "train", count=28, side=32)
+    for folder in (tmp_path / "all" / "train").iterdir():
+        (val := tmp_path / "all" / "val" / folder.name).mkdir(parents=True)
+        shutil.move(max(folder.iterdir()), val)
     first, second = sorted((tmp_path / "all" / "train").iterdir())[:2]
     for folder, color in (first, "red"), (second, "blue"):  # Two classes that are easy to tell.
         for path in folder.iterdir():
@@ -133,6 +129,9 @@ def test_held_out_heads_find_a_wrong_class_that_the_model_has_learnt(tmp_path):
 @pytest.mark.slow
 @pytest.mark.parametrize("task", ["segmentation", "detection"])
 def test_heads_for_masks_and_for_objects_with_masks(task, scenes, tmp_path):
+    scenes = shutil.copytree(scenes, tmp_path / "scenes")
+    if task == "segmentation":
+        write_mask(scenes / "SegmentationClass" / "scene_0003.png", np.ones((40, 56), np.uint8))
     small = {"backbone": "Twig", "backbone_weights": "none", "image_size": 64, "batch_size": 2}
     zoo.train(
         task,
@@ -147,3 +146,4 @@ def test_heads_for_masks_and_for_objects_with_masks(task, scenes, tmp_path):
     output = zoo_command("audit", *model, f"--output_dir={tmp_path}/out", "--folds=2", "--steps=40")
     assert "23 images are judged by heads" in output and len(rows(tmp_path / "out")) == 23
     assert "<img" in (tmp_path / "out" / "audit.html").read_text()
+    assert task == "detection" or rows(tmp_path / "out")[0]["file"] == "JPEGImages/scene_0003.jpg"

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 import zoo
-from tests.support import detectors, painted, runs
+from tests.support import detectors, painted, processes, runs
 from tests.support.commands import zoo_command
 from tests.test_docs import RECIPES
 from zoo import models
@@ -145,9 +145,14 @@ def test_without_labels_the_score_is_called_agreement(place, tmp_path):
         "detection", *DENSE, "--model_name=DenseDetector", *flags(place), f"--model_dir={tmp_path}"
     )
     scores, page = runs.scores(tmp_path), (tmp_path / "report.html").read_text()
-    assert "agreement_ap" in scores and "ap" not in scores and "val_ap" not in output
+    assert (
+        "agreement_ap" in scores
+        and not {"ap", "ap75", "f1"} & scores.keys()
+        and "val_ap" not in output
+    )
     assert "val_agreement_ap" in runs.history(tmp_path)[0] and "model-labelled" in output
     assert "agreement with the teacher" in page and "red <b>" not in page
+    assert "Model-labelled" in (tmp_path / "coco" / "truth.json").read_text()
     assert zoo.load(tmp_path).class_names == painted.NAMES
     with pytest.raises(UserError, match="needs --data_dir"):
         zoo.load(tmp_path).evaluate()
@@ -182,6 +187,24 @@ def test_a_student_resumes_exactly_is_compared_and_starts_anew_for_new_photos(sc
     assert (parts / "earlier" / "1" / "teacher.json").is_file()
 
 
+def test_without_labels_no_copy_of_a_held_out_image_is_trained_on(place, tmp_path):
+    images = [painted.patches(seed)[0] for seed in range(10)]
+    photos = write_photos(tmp_path / "photos", images + [image[:, ::-1] for image in images])
+    given = f"--teacher={place}/finder.keras", f"--unlabelled={photos}"
+    dataset, _ = taught("detection", "DenseDetector", *given)
+    train, val = ({len(r.image.stem) % 10 for r in each} for each in (dataset.train, dataset.val))
+    assert train and val and not train & val
+
+
+def test_the_data_check_shows_what_a_teacher_adds(place, tmp_path):
+    given = flags(
+        place, f"--data_dir={place}/boxes", f"--model_dir={tmp_path}", "--mode=check_data"
+    )
+    output = zoo_command("detection", *DENSE, *given)
+    assert ["grün", "1", "0", "1"] in [line.split() for line in output.splitlines()]
+    assert ["red", "<b>", "7", "6", "1"] in [line.split() for line in output.splitlines()]
+
+
 def test_without_photos_the_teacher_labels_the_training_images_again(place):
     given = f"--teacher={place}/finder.keras", f"--data_dir={place}/boxes"
     own, again = taught("detection", "DenseDetector", *given)[1].train
@@ -208,6 +231,11 @@ def test_auto_trains_the_teacher_first_and_resumes_either_stage(tmp_path):
         ("detection", ["--teacher={}/finder.keras", "--unlabelled={}/gone"], "Check --unlabelled"),
         ("detection", ["--teacher={}/gone", "--unlabelled={}/photos"], "is not a run"),
         ("segmentation", ["--teacher={}/finder.keras"], "cannot teach segmentation"),
+        (
+            "detection",
+            ["--teacher=auto", "--data_dir={}/boxes", "--unlabelled={}/finder.keras"],
+            "no image or video",
+        ),
         ("gan", ["--teacher={}/finder.keras"], "teacher"),
         (
             "detection",
@@ -232,3 +260,17 @@ def test_several_sources_by_commas_or_by_repeating_the_flag(tmp_path):
     given = "--teacher=auto", "--data_dir=.", f"--unlabelled={own}", "--unlabelled=/c,/d.mp4"
     config = RECIPES["detection"].parse(given)
     assert list(map(str, config.teacher.unlabelled)) == [str(own), "/c", "/d.mp4"]
+
+
+@pytest.mark.slow
+def test_two_workers_are_taught_as_one_device_is(scenes, tmp_path):
+    runs.train(scenes, tmp_path / "teacher")
+    photos = write_photos(tmp_path / "photos", [Scene(n, 40, 56).frame().image for n in (90, 91)])
+    more = f"--teacher={tmp_path}/teacher", f"--unlabelled={photos}", "optimizer.name=sgd"
+    runs.train(scenes, tmp_path / "alone", *more)
+    command = "-m", "tests.support.recipe", *runs.flags(scenes, tmp_path / "run", *more)
+    with processes.workers(*command) as workers:
+        assert "Student (Sprout)" in "".join(map(processes.finish, workers))
+    ours, theirs = (runs.newest(tmp_path / name).weights() for name in ("run", "alone"))
+    for name, weight in ours.items():
+        np.testing.assert_allclose(weight, theirs[name], atol=1e-4)

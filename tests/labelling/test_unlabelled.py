@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageDraw, ImageEnhance, ImageOps
 
 from tests.support import painted
 from tests.support.published import pixels
@@ -22,7 +22,7 @@ def photo(seed):
 def saved(folder, **pictures):
     folder.mkdir(exist_ok=True)
     for name, picture in pictures.items():
-        picture.save(folder / name.replace("_", "."), quality=60)
+        picture.save(folder / name.replace("_", "."))
     return [Record(path.stem, path) for path in sorted(folder.iterdir())]
 
 
@@ -86,7 +86,36 @@ def test_a_damaged_photo_is_named_and_nothing_new_is_an_error(tmp_path, caplog):
     with pytest.raises(UserError, match=r"no new image.*validation images, or copies of them: 1"):
         names([tmp_path / "photos"], val=val)
     (tmp_path / "photos" / "broken.jpg").write_bytes(b"nothing")
-    assert names([tmp_path / "photos"]) == ["a.png"] and "broken.jpg" in caplog.text
+    (tmp_path / "photos" / "cut.mp4").write_bytes(b"nothing")
+    assert names([tmp_path / "photos"]) == ["a.png"]
+    assert "broken.jpg" in caplog.text and "cut.mp4" in caplog.text
     (tmp_path / "empty").mkdir()
     with pytest.raises(UserError, match="no image or video"):
         names([tmp_path / "empty"])
+
+
+def test_things_that_differ_only_in_colour_are_different(tmp_path):
+    def disc(color):
+        ImageDraw.Draw(picture := Image.new("RGB", (90, 90))).ellipse((20, 20, 70, 70), color)
+        return picture
+
+    val = saved(tmp_path / "val", red_png=disc((200, 40, 40)))
+    saved(tmp_path / "photos", green_png=disc((40, 120, 40)), blue_png=disc((70, 70, 225)))
+    assert names([tmp_path / "photos"], val=val) == ["blue.png", "green.png"]
+
+
+def test_the_neighbours_of_a_validation_frame_in_a_long_video_and_in_a_folder(tmp_path):
+    frames = [np.roll(pixels()[:256, :256], 2 * number, axis=1) for number in range(100)]
+    video = painted.write_video(tmp_path / "pan.mp4", frames, Fraction(20))
+    val = saved(tmp_path / "val", frame43_png=Image.fromarray(frames[43]))
+    kept = [int(name[-10:-4]) for name in names([video], limit=10, val=val)]
+    assert kept == [0, 10, 20, 30, 60, 70, 80, 90]
+
+    noise = np.random.default_rng(0).integers(0, 255, (40, 40, 3))
+    (tmp_path / "frames").mkdir()
+    for number in 41, 42, 44, 45:  # Each has something of its own, and so is no copy.
+        frames[43][:40, :40] = np.roll(noise, number, 0) * (number % 2)
+        frames[43][200:, :8] = 50 * (number - 40)
+        Image.fromarray(frames[43]).save(tmp_path / "frames" / f"pan_mp4-{number}.png")
+    val = [Record("pan_mp4-43", val[0].image.rename(tmp_path / "val" / "pan_mp4-43.png"))]
+    assert names([tmp_path / "frames"], val=val) == ["pan_mp4-41.png", "pan_mp4-45.png"]

@@ -19,6 +19,8 @@ from zoo.errors import Interrupted, UserError
 
 _log = logging.getLogger(__name__)
 
+_READING_UNLABELLED = "train", "train_and_eval", "check_data"
+
 
 class CommandLine(Generic[Config]):
     """The command line of the recipe whose settings are `schema`.
@@ -77,7 +79,7 @@ def check_paths(config: InferenceConfig) -> None:
     if config.mode == "predict" and config.input is None and config.predicts_from_input:
         raise UserError("Predicting needs --input: an image, a video, a folder or a camera.")
     reads_data = config.mode not in ("predict", "export", "benchmark")
-    unlabelled = config.unlabelled if config.mode in ("train", "train_and_eval") else []
+    unlabelled = config.unlabelled if config.mode in _READING_UNLABELLED else []
     if reads_data and not (config.data.has_source or unlabelled):
         raise UserError("Scoring this model needs --data_dir, a folder of labelled images.")
     needed = {"--data_dir": config.data.dir if reads_data else None, "--input": config.input}

@@ -36,6 +36,7 @@ SETTINGS_BY_MODE = {
         "data.",
         "model.",
         "augment.",
+        "teacher.",
         "cache.views",
         "seed",
         "train.batch_size",

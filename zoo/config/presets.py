@@ -53,7 +53,10 @@ def base_settings(
         if (choice := from_file["extends"]) not in (None, *presets):
             raise UserError(f"extends must be null or a preset. {suggestion(str(choice), presets)}")
     elif choice is None or choice not in presets:
-        is_demo = (default_data(named) | named).get("data.dataset") == "demo"
+        is_demo = (
+            not named.get("data.dir")
+            and (default_data(named) | named).get("data.dataset") == "demo"
+        )
         choice = "demo" if is_demo and not named.get("initial.pretrained") else "finetune"
     if choice is None:  # The file stands in a preset's place, as a copy of one does.
         preset, from_file, named = copy.deepcopy(from_file), {}, flatten(merge_all(layers))
@@ -76,9 +79,10 @@ def base_settings(
 
 
 def default_data(named: Settings) -> Settings:
-    """Returns the dotted settings of the demo set, unless the user has `named` images."""
-    has_images = named.get("data.dir") or named.get("teacher.unlabelled")
-    return {} if has_images else {"data.dataset": "demo"}
+    """Returns the dotted settings of the demo set, or of no labels if a teacher is to make all."""
+    if named.get("teacher.unlabelled") and not (named.get("data.dir") or named.get("data.dataset")):
+        return {key: named.get(key) for key in ("teacher.model", "teacher.unlabelled")}
+    return {"data.dataset": "demo"}
 
 
 def _read_preset(path: Path, recipe: str) -> Settings:

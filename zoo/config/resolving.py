@@ -91,7 +91,7 @@ def _resolve_auto(
 ) -> Config:
     """Resumes with the stored choice, or else checks the arguments and leaves the choice open."""
     given = arguments.given
-    data = default_data(given) | given
+    data = given if "data.dir" in given else default_data(given) | given
     model_dir = given.get("output.model_dir") or default_folder(
         schema.recipe, arguments.config, data
     )

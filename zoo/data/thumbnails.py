@@ -1,26 +1,30 @@
-"""Compares images by tiny grey copies, to find those that are nearly the same."""
+"""Compares images by tiny copies, to find those that are nearly the same."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageEnhance
 from scipy.spatial import KDTree
 
+from zoo.data import duplicates
 from zoo.data.readers.images.decoder import open_picture, pixels_of
 from zoo.data.records import Record
 
 SIDE = 32
-_NOISE = 10  # The grey levels by which a cell may change while nothing in it has moved.
-_MIN_CONTRAST = 4  # Grey levels. Dividing by less would blow noise up.
-# How far a copy's cells lie from the original's, in units of the image's contrast. Compression and
-# resizing change all cells a little. An object that has moved changes a few cells a lot.
-_MAX_RMS, _LARGEST_OVER_RMS, _LARGEST = 0.2, 5, (0.25, 0.9)
+SHAPE = (-1, SIDE, SIDE, 3)
+_NOISE = 10  # The levels by which a cell may change while nothing in it has moved.
+_MIN_CONTRAST = 4  # Levels. Dividing by less would blow noise up.
+# How far a copy lies from its original, in units of the image's contrast. Compression and resizing
+# change all cells a little. An object that has moved changes a few cells a lot.
+_MAX_RMS, _LARGEST_OVER_RMS, _LARGEST = 0.25, 9, 1.2
+_ALIKE, _NEAR_FRAMES = 0.9, 15  # The correlation and the distance of two neighbours in a video.
 
 
 def thumbnail(image: np.ndarray) -> np.ndarray:
-    """Shrinks uint8 RGB `[H, W, 3]` to grey `[32, 32]`, whatever its proportions."""
-    grey = Image.fromarray(image).convert("L")
-    return np.asarray(grey.resize((SIDE, SIDE), Image.Resampling.BOX))
+    """Shrinks uint8 RGB `[H, W, 3]` to `[32, 32, 3]`, whatever its proportions."""
+    small = Image.fromarray(image).resize((SIDE, SIDE), Image.Resampling.BILINEAR)
+    return np.asarray(ImageEnhance.Color(small).enhance(0.5))  # JPEG and video blur colours.
 
 
 def read_thumbnail(record: Record) -> np.ndarray:
@@ -34,13 +38,12 @@ def read_thumbnail(record: Record) -> np.ndarray:
 
 def change(first: np.ndarray, second: np.ndarray) -> float:
     """Returns the share of the cells in which two thumbnails differ by more than noise."""
-    vectors = _centred(np.stack([first, second]))
-    return float(np.mean(np.abs(vectors[0] - vectors[1]) > _NOISE))
+    return float(np.mean(np.abs(_centred(first) - _centred(second)).max(axis=-1) > _NOISE))
 
 
 def is_distinct(thumbnails: np.ndarray) -> np.ndarray:
-    """Returns bool `[N]`, False for each of `[N, 32, 32]` that repeats an earlier one."""
-    vectors, is_kept = _centred(thumbnails), np.ones(len(thumbnails), bool)
+    """Returns bool `[N]`, False for each of `[N, 32, 32, 3]` that repeats an earlier one."""
+    vectors, is_kept = _centred(thumbnails).reshape(-1, 3 * SIDE**2), np.ones(len(thumbnails), bool)
     tree = KDTree(vectors)
     for index, vector in enumerate(vectors):
         if is_kept[index]:
@@ -49,32 +52,65 @@ def is_distinct(thumbnails: np.ndarray) -> np.ndarray:
     return is_kept
 
 
-def is_copy(thumbnails: np.ndarray, originals: np.ndarray) -> np.ndarray:
-    """Returns bool `[N]`, True for each of `[N, 32, 32]` that shows one of `[M, 32, 32]`.
+def is_copy(thumbnails: Iterable[np.ndarray], originals: np.ndarray) -> np.ndarray:
+    """Returns bool `[N]`, True for each of N thumbnails that shows one of `[M, 32, 32, 3]`.
 
     A copy may be compressed, resized, brighter, mirrored, or turned by right angles.
     """
-    turned = [np.rot90(originals, turns, (1, 2)) for turns in range(4)]
-    theirs = _normalized(np.concatenate([*turned, *(each[..., ::-1] for each in turned)]))
-    their_squares, cells = np.mean(theirs**2, axis=1), theirs.shape[1]
+    fine = _standardized(originals)[0]
+    coarse = _halved(fine)
+    their_squares = np.mean(coarse**2, axis=1)
 
-    def matches(vector: np.ndarray) -> bool:
-        squares = their_squares - 2 * theirs @ vector / cells + np.mean(vector**2)
-        near = np.flatnonzero(squares <= _MAX_RMS**2)
-        limits = np.clip(_LARGEST_OVER_RMS * np.abs(squares[near]) ** 0.5, *_LARGEST)
-        return bool((np.abs(theirs[near] - vector).max(axis=1) <= limits).any())
+    def matches(image: np.ndarray) -> bool:
+        turned = [np.rot90(image, turns) for turns in range(4)]
+        views, contrast = _standardized(np.stack([*turned, *(each[:, ::-1] for each in turned)]))
+        ours = _halved(views)
+        squares = their_squares - 2 * ours @ coarse.T / ours.shape[1] + np.mean(ours[0] ** 2)
+        view, original = np.nonzero(squares <= _MAX_RMS**2)
+        gaps = np.abs(views[view] - fine[original]).mean(axis=-1).reshape(-1, SIDE**2)
+        spread = _LARGEST_OVER_RMS * np.mean(gaps**2, axis=1) ** 0.5
+        is_diffuse = gaps.max(axis=1) <= np.maximum(spread, _NOISE / contrast.max())
+        is_small = np.abs(ours[view] - coarse[original]).max(axis=1) <= _LARGEST
+        return bool((is_diffuse & is_small).any())
 
-    return np.array([matches(vector) for vector in _normalized(thumbnails)], bool)
+    return np.array([bool(len(originals)) and matches(each) for each in thumbnails], bool)
+
+
+def is_leak(
+    records: Sequence[Record], thumbnails: np.ndarray, val: Sequence[Record], of_val: np.ndarray
+) -> np.ndarray:
+    """Returns bool `[N]`, True for the records that would show training a validation image.
+
+    Those are copies, Roboflow's augmented copies, and frames beside one that look like it.
+    """
+    both = [Record(r.name, r.image, clip=r.clip, frame=r.frame) for r in (*records, *val)]
+    leaks = np.append(is_copy(thumbnails, of_val), np.ones(len(val), bool))
+    for group in duplicates.augmented_copies(both):
+        leaks[group] |= max(group) >= len(records)
+    vectors = _halved(_standardized(np.concatenate([thumbnails, of_val]))[0])
+    vectors /= np.maximum(vectors.std(axis=1, keepdims=True), 1e-3)
+    for video in duplicates.videos(both):
+        reach = int(np.clip(len(video) // 20, 1, _NEAR_FRAMES))  # A short one must keep some.
+        for place in np.flatnonzero(np.array(video) >= len(records)).tolist():
+            near = video[max(place - reach, 0) : place + reach + 1]
+            leaks[near] |= np.mean(vectors[near] * vectors[video[place]], axis=1) > _ALIKE
+    return leaks[: len(records)]
 
 
 def _centred(thumbnails: np.ndarray) -> np.ndarray:
-    """Flattens `[N, side, side]`, and takes out each image's brightness."""
-    vectors = thumbnails.reshape(-1, thumbnails.shape[1] ** 2).astype(np.float32)
-    return vectors - vectors.mean(axis=1, keepdims=True)
+    """Takes the brightness out of each of `[..., 32, 32, 3]`."""
+    levels = thumbnails.astype(np.float32)
+    return levels - levels.mean(axis=(-3, -2, -1), keepdims=True)
 
 
-def _normalized(thumbnails: np.ndarray) -> np.ndarray:
-    """Halves the sides of `[N, 32, 32]`, and takes out brightness and contrast, to `[N, 256]`."""
-    halved = thumbnails.reshape(-1, SIDE // 2, 2, SIDE // 2, 2).mean(axis=(2, 4))
-    vectors = _centred(halved)
-    return vectors / np.maximum(vectors.std(axis=1, keepdims=True), _MIN_CONTRAST)
+def _standardized(thumbnails: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Takes brightness and contrast out of `[N, 32, 32, 3]`, and also returns the contrasts."""
+    centred = _centred(thumbnails)
+    contrast = np.maximum(np.mean(centred**2, axis=(1, 2, 3), keepdims=True) ** 0.5, _MIN_CONTRAST)
+    return centred / contrast, contrast
+
+
+def _halved(thumbnails: np.ndarray) -> np.ndarray:
+    """Halves the sides of `[N, 32, 32, 3]`, and flattens it to `[N, 768]`."""
+    cells = thumbnails.reshape(-1, SIDE // 2, 2, SIDE // 2, 2, 3).mean(axis=(2, 4))
+    return cells.reshape(-1, 3 * (SIDE // 2) ** 2)

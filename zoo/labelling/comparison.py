@@ -71,6 +71,7 @@ class Comparison:
             size = f"{row['milliseconds']:.0f} ms an image, {row['parameters']:,} parameters"
             _log.info("%s (%s): %s%s", role.capitalize(), row["name"], score, size)
         return rows | {
+            "training_images": self._teacher.images,
             "score_name": score_name,
             "input_size": list(image.shape[:2]),
             "fingerprint": scores.get("provenance", {}).get("fingerprint"),

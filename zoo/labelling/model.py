@@ -55,6 +55,8 @@ class LabellingModel:
     def for_command(cls, name: str, arguments: Arguments) -> Self:
         """Opens it for the mode that the arguments name, and sets up their devices."""
         task, config = locate(name, arguments)
+        if not config.data.has_source:
+            raise UserError("This needs --data_dir, a folder of labelled images.")
         check_paths(config)
         on_one_device(config.devices)
         return cls(task, config, load_model(task, config))

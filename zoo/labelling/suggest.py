@@ -43,6 +43,8 @@ def suggest(config: SuggestConfig, model: LabellingModel | None) -> None:
             chosen = _choose(config, model)
             if model and drafts:
                 _draft_labels(chosen, model, drafts)
+        if not writer and folder.is_untouched(Path(FOLDER)):  # Drafts of earlier suggestions.
+            folder.remove(folder.written(Path(FOLDER)))
         _write_images(chosen, folder, config.output_dir)
     _log.info("Suggested %s in %s", counted(len(chosen), "image"), config.output_dir / _LIST)
     _log.info("Copies of them, to open in your labelling tool: %s", config.output_dir / _IMAGES)
@@ -73,7 +75,8 @@ def _labelled(
     """Returns the training and validation images that have labels already, if any are known."""
     if config.data_dir:
         paths = images_below(remote.pull(config.data_dir))
-        return [Record(path.name, path, decoding=decoding) for path in paths], []
+        records = [Record(path.stem, path, decoding=decoding) for path in paths]
+        return records, records  # Any of them may be a validation image.
     if model and model.config.data.dir:
         with contextlib.suppress(UserError):
             dataset = model.task.open_dataset(model.config)
@@ -97,7 +100,8 @@ def _write_images(records: Sequence[Record], folder: OutputFolder, output_dir: P
         copies, lines = ImageFolder(draft / _IMAGES), []
         for record in records:
             copy = output_dir / copies.add(_stem(record), record.image).relative_to(draft)
-            path = copy if record.clip else Path(str(record.image))
+            fits_a_line = str(record.image).isprintable()
+            path = Path(str(record.image)) if fits_a_line and not record.clip else copy
             lines.append(remote.url_of(path) or str(path))
         files.write_text(draft / _LIST, "".join(f"{line}\n" for line in lines))
         folder.replace(draft, _IMAGES)

@@ -1,6 +1,7 @@
 """Adds a teacher's labels to a run's data (knowledge distillation), in one way for all tasks."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,7 @@ from zoo import tasks
 from zoo.config.dotted import flatten
 from zoo.config.flags import Arguments
 from zoo.config.tasks.base import StudentConfig
-from zoo.data import Dataset, Record
+from zoo.data import Dataset, Record, thumbnails
 from zoo.data.holdout import hold_out
 from zoo.data.objects import BACKGROUND_NAMES
 from zoo.data.readers.images.decoding import Decoding
@@ -18,11 +19,12 @@ from zoo.hub.catalogue import reads_words
 from zoo.labelling.cache import fingerprint_of
 from zoo.labelling.model import LabellingModel
 from zoo.serving.labellers.base import Prediction
-from zoo.serving.unlabelled import list_unlabelled
+from zoo.serving.unlabelled import list_unlabelled, with_thumbnails
 
 _log = logging.getLogger(__name__)
 
 _PEOPLES_SHARE = 0.25  # Of the samples, at least. Their few labels are the best that there are.
+_TOO_ALIKE = "The images of --unlabelled are too few or too alike to hold some out. Name more."
 
 
 class Teacher:
@@ -30,6 +32,7 @@ class Teacher:
 
     Attributes:
         labels: For each of its classes, the data's, or -1. `open_dataset` sets them.
+        images: How many the student learns from, by who labelled them. `with_targets` counts them.
     """
 
     def __init__(self, name: str, config: StudentConfig) -> None:
@@ -43,6 +46,7 @@ class Teacher:
         self.source = LabellingModel.open(name, arguments)
         self.name = self.source.name
         self.labels: list[int] = []
+        self.images: dict[str, int] = {}
         self._task, self._labeller = tasks.of(config), self.source.labeller
         self._unlabelled: list[Record] | None = None
         self._predictions: dict[tuple[str, str], Prediction] = {}
@@ -73,13 +77,16 @@ class Teacher:
                 dataset, train=[*dataset.train, *records], val=dataset.val if val else []
             )
         if len(records) < 2:
-            raise UserError("All of --unlabelled shows one picture. Name more photos or videos.")
+            raise UserError(_TOO_ALIKE)
         if not any(record.classes or record.maps for record in records):
             raise UserError(
                 f"{self.name} finds no {first_few(dataset.class_names)} in the "
                 f"{counted(len(records), 'image')}. Check --class_names and --unlabelled."
             )
         train, held_out = hold_out(records, config.data, section.unlabelled[0])
+        is_leak = thumbnails.is_leak(*with_thumbnails(train), *with_thumbnails(held_out))
+        if not (train := list(itertools.compress(train, ~is_leak))):
+            raise UserError(_TOO_ALIKE)
         return dataclasses.replace(dataset, train=train, val=held_out if val else [])
 
     def with_targets(self, dataset: Dataset, student: Any) -> Dataset:
@@ -90,9 +97,10 @@ class Teacher:
             if with_targets := self._labeller.targets(record, prediction, dataset, student):
                 (taught if record.labelled_by else own).append(with_targets)
         if unsure := len(dataset.train) - len(own) - len(taught):
-            if not own and not taught:
+            if not taught:
                 raise UserError(f"{self.name} is sure of no image. Choose another --teacher.")
             _log.info("Leaving out %s that the teacher is unsure of.", counted(unsure, "image"))
+        self.images = {"people": len(own), "model_labelled": len(taught)}
         wanted = len(taught) * _PEOPLES_SHARE / (1 - _PEOPLES_SHARE)
         repeats = max(round(wanted / max(len(own), 1)), 1)
         return dataclasses.replace(dataset, train=own * repeats + taught)

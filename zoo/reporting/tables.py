@@ -57,6 +57,8 @@ def per_class_csv(scores: Mapping[str, Any], main_score: str) -> str:
 def count_table(splits: Mapping[str, Any], unit: str) -> str:
     """Formats each class's count in each of the data report's `splits`."""
     names = lowest(classes := splits["train"]["classes"], _MAX_PRINTED_CLASSES)
+    if by_model := splits["train"].get("model_labelled"):
+        splits = {"train": splits["train"], "model-labelled": by_model, **splits}
     rows = [[unit, *splits]]
     rows += [
         [name, *(f"{split['classes'][name]:,}" for split in splits.values())] for name in names

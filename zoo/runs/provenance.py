@@ -25,7 +25,9 @@ def provenance(config: InferenceConfig, checkpoint: str, fingerprint: str | None
         fingerprint: A hash of the validation images and labels.
     """
     return {
-        "data": str(config.data.dir or config.data.dataset),
+        "data": str(
+            config.data.dir or config.data.dataset or ", ".join(map(str, config.unlabelled))
+        ),
         "split": config.data.val_split,
         "fingerprint": fingerprint,
         "checkpoint": checkpoint,

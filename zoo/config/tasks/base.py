@@ -311,6 +311,13 @@ class StudentConfig(BackboneRecipeConfig):
                 "--teacher=auto learns from your labels, so it needs --data_dir. Without labels, "
                 "name a pretrained teacher. `zoo models` lists them"
             )
+        of_labels = {"train_split", "val_split", "extra_train", "exclude_val"}
+        for key in (
+            ()
+            if self.data.has_source
+            else self.data.model_dump(include=of_labels, exclude_defaults=True)
+        ):
+            raise ValueError(f"data.{key} needs --data_dir")
         return self
 
 

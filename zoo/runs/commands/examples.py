@@ -42,7 +42,9 @@ def example_images(
             records = task.open_dataset(config, val=False).train
             pictures = [task.input_of(record, config) for record in records]
     elif config.unlabelled and all(path.exists() for path in config.unlabelled):
-        records = list_unlabelled(config.unlabelled, Decoding.of(config.data), 2 * count)
+        with console.errors_only():  # Its run has said it all, and has cached the same frames.
+            limit = config.model_dump()["teacher"]["max_images"]
+            records = list_unlabelled(config.unlabelled, Decoding.of(config.data), limit)
         pictures = [record.image for record in records]
     elif config.checkpoint in PRETRAINED and count < CALIBRATION_IMAGES:
         # It would find nothing in generated scenes. One photo is too few to calibrate on.

@@ -18,12 +18,12 @@ _CUT = 0.6  # The share of a picture that changes when another shot begins.
 
 @dataclasses.dataclass(frozen=True)
 class Frames:
-    """The N frames of a video that were looked at.
+    """The N frames of a video.
 
     Attributes:
         times: In seconds, `[N]`.
-        thumbnails: `[N, 32, 32]`.
-        paths: The files of those that were saved, by their index among the N.
+        thumbnails: `[N, 32, 32, 3]`, read from the disk as they are needed.
+        paths: The files of those that were saved, by their numbers.
     """
 
     times: np.ndarray
@@ -32,31 +32,31 @@ class Frames:
 
 
 def extract_frames(video: Path, interval: float) -> Frames:
-    """Looks at a frame every `interval` seconds, and saves those that show something new."""
+    """Saves the frames that show something new, but at most one in `interval` seconds."""
     key = ascii((__version__, memo.fingerprint([video]), interval))
     folder = files.cache_directory() / "frames" / hashlib.sha256(key.encode()).hexdigest()
-    if not (folder / "frames.npz").is_file():
+    if not (folder / "times.npy").is_file():
         with files.atomic(folder) as draft:
             draft.mkdir()
             _write_frames(video, interval, draft)
-    with np.load(folder / "frames.npz") as stored:
-        paths = {int(i): folder / name for i, name in enumerate(stored["names"].tolist()) if name}
-        return Frames(stored["times"], stored["thumbnails"], paths)
+    small = np.memmap(folder / "thumbnails", mode="r").reshape(thumbnails.SHAPE)
+    paths = {int(path.stem.rpartition("-")[2]): path for path in folder.glob("*.jpg")}
+    return Frames(np.load(folder / "times.npy"), small, dict(sorted(paths.items())))
 
 
 def _write_frames(video: Path, interval: float, folder: Path) -> None:
     # By such names, the data check knows the frames of one video.
     prefix = safe_parts(f"{video.stem}_{video.suffix[1:]}")[0]
-    times, small, names, last = list[float](), list[np.ndarray](), list[str](), 0
-    frames = video_files.read_inputs(video, interval)
-    total = None if interval else video_files.frame_count(video)
-    for frame in console.track(frames, f"Reading {video.name}", total):
-        times.append(frame.time or 0.0)
-        small.append(thumbnails.thumbnail(frame.image))
-        needed = _CUT if times[-1] - times[last] < _MIN_SECONDS - 1e-3 else 0
-        is_new = not names or thumbnails.change(small[last], small[-1]) > needed
-        names.append(f"{prefix}-{frame.frame:06d}.jpg" if is_new else "")
-        if is_new:
-            files.write_jpeg(folder / names[-1], Image.fromarray(frame.image))
-            last = len(names) - 1
-    np.savez(folder / "frames.npz", times=times, thumbnails=small, names=names)
+    frames, total = video_files.read_inputs(video), video_files.frame_count(video)
+    times, saved, saved_at = list[float](), None, 0.0
+    with (folder / "thumbnails").open("wb") as file:
+        for frame in console.track(frames, f"Reading {video.name}", total):
+            times.append(frame.time or 0.0)
+            file.write((small := thumbnails.thumbnail(frame.image)).tobytes())
+            gap = times[-1] - saved_at + 1e-3
+            needed = _CUT if gap < _MIN_SECONDS else 0
+            if saved is None or (gap >= interval and thumbnails.change(saved, small) > needed):
+                picture = Image.fromarray(frame.image)
+                files.write_jpeg(folder / f"{prefix}-{frame.frame:06d}.jpg", picture)
+                saved, saved_at = small, times[-1]
+    np.save(folder / "times.npy", times)

@@ -1,8 +1,6 @@
 """Reads and writes video files, a frame at a time."""
 
 import contextlib
-import itertools
-import math
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
@@ -64,18 +62,12 @@ def duration(path: Path) -> float:
         return float(sum(1 for _ in video.demux(stream)) / _rate(stream))
 
 
-def read_inputs(path: Path, interval: float = 0) -> Iterator[Input]:
-    """Yields the frames as a player shows them, with their numbers and times from 0.
-
-    Args:
-        interval: Yields only one frame in so many seconds, which is much quicker.
-    """
+def read_inputs(path: Path) -> Iterator[Input]:
+    """Yields the frames as a player shows them, with their numbers and times from 0."""
     with _opened(path) as stream:
-        step = max(math.ceil(interval * _rate(stream)), 1)
         frames = decoding.decoded_frames(stream, _rate(stream), path)
-        pictures = display.pictures(itertools.islice(frames, None, None, step), path)
-        for number, (image, time) in enumerate(pictures):
-            yield Input(image, path, number * step, time=time)
+        for number, (image, time) in enumerate(display.pictures(frames, path)):
+            yield Input(image, path, number, time=time)
 
 
 @contextlib.contextmanager

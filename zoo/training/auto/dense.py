@@ -17,10 +17,11 @@ _SMALLEST_IMAGE, _GOOD_IMAGE, _LARGEST_TILE, _MAX_ZOOM = 280, 392, 560, 2
 _LARGEST_IMAGE = {False: 672, True: 896}  # Past this, attention costs more than tiles' overlap.
 _GFLOP_PER_MINUTE, _USUAL_MINUTES = 3000, 22  # What DINOv2 may take of a run, on two cores.
 _SCORED_SHARE = 0.25  # Validation images, for each training image.
-_MIN_VIEWS, _MAX_VIEWS = 3, 4  # Fewer random scales might all miss the true one.
+_MIN_VIEWS = 3  # Fewer random scales might all miss the true one.
+_ALL_VIEWS, _MAX_VIEWS = 360, (4, 8)  # Few images get more views each, or they are memorised.
 _SMALLEST_CROP, _LARGEST_CROP = 280, 448
-_BATCH_SIZE, _MIN_STEPS, _MAX_STEPS = 8, 600, 2500
-_PASSES = 45  # More only memorise a small data set.
+_BATCH_SIZE = 8
+_STEPS = 2500  # Of the smallest crops. A new head needs them, however few the images are.
 
 
 def dense_detector(problem: Problem, name: str) -> Choice:
@@ -53,10 +54,10 @@ def dense_detector(problem: Problem, name: str) -> Choice:
     if all(problem.given.get(key, True) for key in for_flipped_features):
         settings["model.kwargs.flip"] = True
     one_view = _gflop(zoom * seen, problem.samples)
-    if (views := min(int(budget / one_view - _SCORED_SHARE), _MAX_VIEWS)) >= _MIN_VIEWS:
+    most_views = int(np.clip(_ALL_VIEWS // problem.samples, *_MAX_VIEWS))
+    if (views := min(int(budget / one_view - _SCORED_SHARE), most_views)) >= _MIN_VIEWS:
         settings |= {"cache.views": views, "augment.scales": (0.75, 1.3), "augment.color": 0.3}
-    most = _MAX_STEPS * min(_SMALLEST_CROP / crop, 1) ** 2
-    min_steps = int(np.clip(_PASSES * problem.samples / _BATCH_SIZE, _MIN_STEPS, most))
+    min_steps = int(_STEPS * min(_SMALLEST_CROP / crop, 1) ** 2)
     steps, why = schedule(problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=10)
     views = (settings | problem.given).get("cache.views", 1)
     each = "each image" if views == 1 else f"{views} augmented views of each image"

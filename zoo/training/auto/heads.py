@@ -43,4 +43,6 @@ def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
     has_masks = any(record.objects and record.objects.masks for record in problem.dataset.train)
     choice = dense_detector(problem, "DenseMaskDetector" if has_masks else "DenseDetector")
     view = {"cache.views": 1, "augment.scales": (1, 1), "augment.color": 0}
+    if "train.steps_per_epoch" not in problem.given:  # Finding errors needs no tight boxes.
+        view["train.steps_per_epoch"] = choice.settings["train.steps_per_epoch"] // 2
     return dataclasses.replace(choice, settings={**choice.settings, **view})

@@ -4,6 +4,7 @@ import dataclasses
 
 import numpy as np
 
+from zoo import tasks
 from zoo.data import Dataset
 from zoo.data.sources.registered import is_registered
 from zoo.errors import UserError
@@ -30,11 +31,12 @@ def with_room_for_objects(choice: Choice, problem: Problem, with_masks: Dataset 
 
 def with_masks_if_any(problem: Problem) -> tuple[Dataset | None, list[str]]:
     """Returns the data with its masks if those are worth learning, and the reason."""
-    config, images = problem.config, len(problem.dataset.train)
+    config, images = problem.config, sum(not each.labelled_by for each in problem.dataset.train)
     needing_masks = config.with_settings({"model.name": "DenseMaskDetector"})
-    is_scored = config.mode != "train"
+    # People's labels decide, if there are any. A teacher must then have masks too.
+    open_first = tasks.of(config).open_dataset if config.data.has_source else problem.open_dataset
     try:
-        dataset = problem.open_dataset(needing_masks, val=False)
+        dataset = open_first(needing_masks, val=False)
         sample = covering_sample(dataset.train, dataset.num_classes)
         masks = (mask for record in sample for mask in record.read().get("instance_masks", ()))
         filled = [mask.mean() for mask in masks]
@@ -47,7 +49,7 @@ def with_masks_if_any(problem: Problem) -> tuple[Dataset | None, list[str]]:
     if 2 * len(dataset.train) < images:
         return None, ["Most images have no masks, so it learns boxes alone."]
     try:
-        dataset = problem.open_dataset(needing_masks) if is_scored else dataset
+        dataset = problem.open_dataset(needing_masks, val=config.mode != "train")
         faults = [error for record in (*dataset.train, *dataset.val) for error in record.errors]
     except UserError as error:
         faults = [str(error)]
