@@ -1,6 +1,7 @@
 """Finds missing, wrongly classed, loose and doubled boxes, and masks that disagree."""
 
 import collections
+import functools
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -13,25 +14,50 @@ from scipy.special import logit
 from zoo.data import Record, rle
 from zoo.data.instances import Instance, to_instances
 from zoo.data.views import size_of_record
-from zoo.evaluation.auditors import rates
 from zoo.evaluation.auditors.base import Auditor, Prediction, Suspicion
+from zoo.evaluation.auditors.rates import rate_of
 from zoo.evaluation.protocol import Arrays
 from zoo.reporting.drawing.detections import draw_disputed
 from zoo.reporting.drawing.resizing import fitted
 
-_NEAR, _SAME = 0.2, 0.5  # The IoUs from which two boxes may be, and are, of one object.
-_TIGHT = 0.75  # A box or a mask that overlaps so much is never called loose.
+_NEAR, _SAME, _TIGHT = 0.2, 0.5, 0.65  # IoUs: perhaps one object, one object, and not loose.
+_MISSING, _PART = 0.35, 0.7  # Under this IoU, and this share inside a label, a box has none.
 _DOUBLED = 0.55, 0.85  # The IoUs between which two labels come to be taken for one object's.
+_MIN_CONFIDENCE = 0.25
 _SIDE = 900
 
-_REASONS = {
-    "missing": "Missing box? The model finds {found} at {place}, where nothing is labelled.",
-    "class": "Wrong class? The box at {place} is labelled {labelled}, and looks like {found}.",
-    "loose": "Loose box? The {labelled} at {place} overlaps the model's box by only {overlap:.0%}.",
-    "mask": "Wrong mask? The {labelled} at {place} overlaps the model's by only {overlap:.0%}.",
-    "doubled": "Doubled box? The {labelled} at {place} overlaps another label by {overlap:.0%}.",
-    "extra": "Extra box? The model finds nothing like the {labelled} at {place}.",
+
+class _Kind(NamedTuple):
+    """A kind of error: how common it is assumed to be, and its `reason`."""
+
+    errors: float
+    reason: str
+
+
+_LOOSE = "Loose box? The {labelled} at {place} overlaps the model's box by only {overlap:.0%}."
+_KINDS = {
+    "missing": _Kind(0.05, "Missing box? The model finds an unlabelled {found} at {place}."),
+    "class": _Kind(0.05, "Wrong class? The {labelled} at {place} looks like the class {found}."),
+    "loose": _Kind(0.05, _LOOSE),
+    "rather loose": _Kind(0.025, _LOOSE),
+    "mask": _Kind(
+        0.05, "Wrong mask? The {labelled} at {place} overlaps the model's by {overlap:.0%}."
+    ),
+    "extra": _Kind(0.005, "Extra box? The model finds nothing like the {labelled} at {place}."),
+    "doubled": _Kind(
+        0.05, "Doubled box? The {labelled} at {place} overlaps another by {overlap:.0%}."
+    ),
 }
+
+
+class _Image(NamedTuple):
+    """The objects of the image at `position`, with the `scores` of those `found`, `[N]`."""
+
+    position: int
+    labels: list[Instance]
+    crowds: list[Instance]
+    found: list[Instance]
+    scores: np.ndarray
 
 
 class _Case(NamedTuple):
@@ -42,7 +68,7 @@ class _Case(NamedTuple):
         features: What the model's reliability depends on.
     """
 
-    image: int
+    image: _Image
     labels: list[Instance]
     found: Instance | None
     disagrees: bool
@@ -57,15 +83,19 @@ class DetectionAuditor(Auditor):
         self, records: Sequence[Record], predictions: Sequence[Prediction]
     ) -> list[list[Suspicion]]:
         by_kind: dict[str, list[_Case]] = collections.defaultdict(list)
-        for image, (record, read) in enumerate(zip(records, predictions, strict=True)):
-            found = to_instances(read(), size_of_record(record))
-            for kind, case in _cases(image, *_labels(record), found):
+        for position, (record, read) in enumerate(zip(records, predictions, strict=True)):
+            found = to_instances(prediction := read(), size_of_record(record))
+            image = _Image(position, *_labels(record), found, prediction["scores"])
+            detections = _of_detections(image, prediction["confidences"])
+            for kind, case in (*detections, *_of_labels(image), *_of_pairs(image)):
                 by_kind[kind].append(case)
         suspicions: list[list[Suspicion]] = [[] for _ in records]
         for kind, cases in by_kind.items():
             for case, score in zip(cases, _scores(kind, cases).tolist(), strict=True):
                 if case.disagrees:
-                    suspicions[case.image].append(Suspicion(score, self._reason(kind, case), case))
+                    suspicions[case.image.position].append(
+                        Suspicion(score, self._reason(kind, case), case)
+                    )
         return suspicions
 
     def draw(
@@ -82,7 +112,7 @@ class DetectionAuditor(Auditor):
     def _reason(self, kind: str, case: _Case) -> str:
         subject = case.labels[0] if case.labels else case.found
         assert subject is not None
-        return _REASONS[kind].format(
+        return _KINDS[kind].reason.format(
             place="x={:.0f}, y={:.0f}".format(*(subject.box[:2] + subject.box[2:]) / 2),
             labelled=self.names[subject.label],
             found=case.found and self.names[case.found.label],
@@ -91,46 +121,73 @@ class DetectionAuditor(Auditor):
 
 
 def _scores(kind: str, cases: Sequence[_Case]) -> np.ndarray:
-    overlaps, features = np.array([c.overlap for c in cases]), np.array([c.features for c in cases])
+    """Returns for each case the chance that, if it disagrees, the label is at fault."""
     if kind == "doubled":
-        return np.interp(overlaps, _DOUBLED, [0, 1])
-    if kind in ("loose", "mask"):
-        return rates.suspicion(rates.rate_of_worse(overlaps, features))
-    return rates.suspicion(rates.rate_of(np.array([c.disagrees for c in cases]), features))
+        return np.interp([case.overlap for case in cases], _DOUBLED, [0, 1])
+    counts = np.array([1 + len(case.image.labels) for case in cases])
+    features = np.column_stack([[case.features for case in cases], np.log(counts)])
+    if kind == "class":  # A model mixes up some classes all the time.
+        features = np.column_stack([features, _confusability(cases)])
+    rates = rate_of(np.array([case.disagrees for case in cases]), features)
+    # Or crowded images would fill the list, since they give the model so many chances to err.
+    errors = _KINDS[kind].errors / np.sqrt(counts)
+    return errors / (errors + rates)
 
 
-def _cases(
-    image: int, labels: list[Instance], crowds: list[Instance], found: list[Instance]
-) -> Iterator[tuple[str, _Case]]:
-    """Yields the comparisons of one image by kind. `found` must fall in confidence."""
-    overlaps, in_crowds = _overlaps(found, labels), _overlaps(found, crowds, of_first=True)
-    for detection, row, crowded in zip(found, overlaps, in_crowds, strict=True):
-        if not (crowded >= _SAME).any():
-            features = _odds(detection), _size(detection)
-            yield "missing", _Case(image, [], detection, row.max(initial=0) < _NEAR, features)
+def _confusability(cases: Sequence[_Case]) -> list[float]:
+    """Returns the log of how often the others disagree, of those found as the same class."""
+    pairs = [(case.found.label, case.disagrees) for case in cases if case.found]
+    totals = collections.Counter(label for label, _ in pairs)
+    mixed = collections.Counter(label for label, disagrees in pairs if disagrees)
+    return [math.log((mixed[label] - own + 1) / (totals[label] + 10)) for label, own in pairs]
 
-    scores = np.array([detection.score for detection in found])
-    for label, column in zip(labels, overlaps.T, strict=True):
-        size = _size(label)
-        yield "extra", _Case(image, [label], None, column.max(initial=0) < _NEAR, [size])
+
+def _of_detections(image: _Image, confidences: np.ndarray) -> Iterator[tuple[str, _Case]]:
+    """Asks of each detection whether it has a label."""
+    overlaps, inside, in_crowds = (
+        _overlaps(image.found, others, of_first).max(axis=1, initial=0)
+        for others, of_first in ((image.labels, False), (image.labels, True), (image.crowds, True))
+    )
+    is_unlabelled, scores = (overlaps < _MISSING) & (inside < _PART), image.scores
+    for n in np.flatnonzero((in_crowds < _SAME) & (confidences >= _MIN_CONFIDENCE)).tolist():
+        features = _odds(scores[n]), scores[n], scores[n] / scores.max(), _size(image.found[n])
+        yield "missing", _Case(image, [], image.found[n], is_unlabelled[n], features)
+
+
+def _of_labels(image: _Image) -> Iterator[tuple[str, _Case]]:
+    """Compares each label with the detection that fits it best."""
+    overlaps, scores = _overlaps(image.found, image.labels), image.scores
+    classes = np.array([each.label for each in image.found])
+    for label, column in zip(image.labels, overlaps.T, strict=True):
+        case = functools.partial(_Case, image, [label])
+        yield "extra", case(None, column.max(initial=0) < _NEAR, [_size(label)])
         # A detection that fits a neighbour better says nothing of this label.
-        is_own = (column >= _NEAR) & (column >= overlaps.max(axis=1))
-        if not is_own.any():
+        if not (is_own := (column >= _NEAR) & (column >= overlaps.max(axis=1))).any():
             continue
         best = int(np.argmax(is_own * scores * column**0.5))
-        detection, overlap = found[best], column[best]
-        features, is_same = (_odds(detection), size), detection.label == label.label
+        found, overlap = image.found[best], column[best]
+        features, is_alike = [_size(label), _odds(scores[best])], classes == found.label
         if overlap >= _SAME:
-            yield "class", _Case(image, [label], detection, not is_same, features)
-        if is_same:
-            yield "loose", _Case(image, [label], detection, overlap < _TIGHT, features, overlap)
-        if overlap >= _SAME and label.mask and detection.mask:
-            overlap = rle.iou(label.mask, detection.mask)
-            yield "mask", _Case(image, [label], detection, overlap < _TIGHT, features, overlap)
+            rival = _odds(max(scores[(column >= _SAME) & ~is_alike], default=0))
+            context = (1 + scores[is_alike].sum() - scores[best]) / (1 + scores[~is_alike].sum())
+            yield (
+                "class",
+                case(found, found.label != label.label, [*features, rival, math.log(context)]),
+            )
+        if found.label == label.label:  # Any likely box that fits clears the label.
+            fit = column[is_alike & (scores > scores[best] / 2)].max()
+            yield "loose", case(found, fit < _SAME, features, overlap)
+            yield "rather loose", case(found, _SAME <= fit < _TIGHT, features, overlap)
+        if overlap >= _SAME and label.mask and found.mask:
+            overlap = rle.iou(label.mask, found.mask)
+            yield "mask", case(found, overlap < _SAME, features, overlap)
 
-    among_labels = np.triu(_overlaps(labels, labels), 1)
-    for first, second in np.argwhere(among_labels > _DOUBLED[0]):
-        pair, overlap = [labels[first], labels[second]], among_labels[first, second]
+
+def _of_pairs(image: _Image) -> Iterator[tuple[str, _Case]]:
+    """Finds the labels that lie on top of each other."""
+    overlaps = np.triu(_overlaps(image.labels, image.labels), 1)
+    for first, second in np.argwhere(overlaps > _DOUBLED[0]).tolist():
+        pair, overlap = [image.labels[first], image.labels[second]], overlaps[first, second]
         if pair[0].mask and pair[1].mask:  # Two objects that cross may have much the same box.
             overlap = rle.iou(pair[0].mask, pair[1].mask)
         yield "doubled", _Case(image, pair, None, overlap > _DOUBLED[0], overlap=overlap)
@@ -156,8 +213,8 @@ def _overlaps(first: list[Instance], second: list[Instance], of_first: bool = Fa
     return np.asarray(hotcoco.mask.iou(boxes[0], boxes[1], [of_first] * len(second)))
 
 
-def _odds(detection: Instance) -> float:
-    return float(logit(np.clip(detection.score or 0, 1e-4, 1 - 1e-4)))
+def _odds(score: float) -> float:
+    return float(logit(np.clip(score, 0.02, 0.99)))
 
 
 def _size(instance: Instance) -> float:

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -42,13 +41,12 @@ class DetectionLabeller(Labeller):
         found["confidences"] = np.minimum(SURE * (1 + (scores - middle) / reach), 1)
         found["classes"] = np.array(labels, np.int32)[found["classes"]]
         found = _selected(found, found["classes"] >= 0)
-        found = _selected(found, np.argsort(-found["confidences"], kind="stable"))
-        overlaps = np.asarray(box_ops.iou(found["boxes"], found["boxes"]))
-        return _selected(found, ~np.triu(overlaps >= _SAME_OBJECT, 1).any(axis=0))
+        return _selected(found, np.argsort(-found["confidences"], kind="stable"))
 
     def labelled(self, record: Record, prediction: Prediction, dataset: Dataset) -> Record:
-        objects = _objects(record, prediction, int(np.sum(prediction()["confidences"] >= SURE)))
-        return dataclasses.replace(record, objects=objects)
+        found = _likely(prediction)
+        count, has_masks = int(np.sum(found["confidences"] >= SURE)), "instance_masks" in found
+        return dataclasses.replace(record, objects=_objects(record, prediction, count, has_masks))
 
     def targets(
         self, record: Record, prediction: Prediction | None, dataset: Dataset, student: Any
@@ -59,27 +57,16 @@ class DetectionLabeller(Labeller):
         learn them as background.
         """
         assert record.objects is not None
-        objects, confidences = record.objects, np.ones(len(record.objects.boxes), np.float32)
-        mode = os.environ.get("MODE", "soft")
-        if prediction is not None:
-            found = _selected(
-                prediction(),
-                prediction()["confidences"] >= float(os.environ.get("LIKELY", _LIKELY)),
-            )
-            confidences = found["confidences"]
-            if mode == "hard":
-                return record
-            if mode == "paint" or not student.takes_soft_targets:
-                unsure = found["boxes"][len(objects.boxes) :]
-                return dataclasses.replace(
-                    record, objects=dataclasses.replace(objects, hidden=unsure)
-                )
-            objects = _objects(record, prediction, len(confidences))
-            objects = objects if record.objects.masks else dataclasses.replace(objects, masks=None)
-        if mode != "soft" or not student.takes_soft_targets:
-            return record
-        fields = {**objects.fields, "confidences": confidences}
-        return dataclasses.replace(record, objects=dataclasses.replace(objects, fields=fields))
+        objects, found = record.objects, _likely(prediction) if prediction else None
+        changes: dict[str, Any] = {}
+        if student.takes_soft_targets:
+            confidences = found["confidences"] if found else np.ones(len(objects.boxes), np.float32)
+            if prediction:
+                objects = _objects(record, prediction, len(confidences), bool(objects.masks))
+            changes["fields"] = {**objects.fields, "confidences": confidences}
+        elif found:
+            changes["hidden"] = found["boxes"][len(objects.boxes) :]
+        return dataclasses.replace(record, objects=dataclasses.replace(objects, **changes))
 
     def uncertainty(self, prediction: Arrays) -> float:
         """Grows with the number of unsure boxes, but slowly, since a crowd's are much alike."""
@@ -98,17 +85,25 @@ def _selected(prediction: Arrays, which: Any) -> Arrays:
     return {key: each[which] for key, each in prediction.items()}
 
 
-def _objects(record: Record, prediction: Prediction, count: int) -> Objects:
+def _likely(prediction: Prediction) -> Arrays:
+    """Drops the boxes that count as background, and all but the likeliest class of an object."""
+    found = prediction()
+    found = _selected(found, found["confidences"] >= _LIKELY)
+    overlaps = np.asarray(box_ops.iou(found["boxes"], found["boxes"]))
+    return _selected(found, ~np.triu(overlaps >= _SAME_OBJECT, 1).any(axis=0))
+
+
+def _objects(record: Record, prediction: Prediction, count: int, with_masks: bool) -> Objects:
     """Makes the objects of the `count` most confident boxes."""
-    found, size = prediction(), size_of_record(record)
+    found, size = _likely(prediction), size_of_record(record)
     rows = zip(found["boxes"][:count].tolist(), found["classes"].tolist(), strict=False)
     entries = [Entry(f"box {n}", box, label) for n, (box, label) in enumerate(rows, 1)]
     masks = functools.partial(_masks, prediction, count, size)
     source = f"The model-labelled boxes of {record.name}"
-    return Objects.of(source, entries, size, masks if "instance_masks" in found else None)
+    return Objects.of(source, entries, size, masks if with_masks else None)
 
 
 def _masks(prediction: Prediction, count: int, size: tuple[int, int]) -> list[rle.Rle]:
-    found = prediction()
+    found = _likely(prediction)
     pairs = zip(found["instance_masks"][:count], found["boxes"], strict=False)
     return [rle.paste(mask, box, size) for mask, box in pairs]

@@ -50,7 +50,10 @@ class Problem:
     @functools.cached_property
     def samples(self) -> int:
         """The number of training images, or of their tiles if the config has `data.tile_size`."""
-        return len(in_tiles(self.dataset, tiling(self.config.data)).train)
+        # Without unlabelled images, a teacher's records are of the same images once more.
+        train = [r for r in self.dataset.train if self.config.unlabelled or not r.labelled_by]
+        distinct = dataclasses.replace(self.dataset, train=train)
+        return len(in_tiles(distinct, tiling(self.config.data)).train)
 
     def with_tiles(self, size: tuple[int, int] | None) -> "Problem":
         """Returns the problem with that `data.tile_size`."""
