@@ -104,6 +104,7 @@ def test_folds_share_out_each_class_and_keep_copies_together(tmp_path):
     assert any({0, 2} <= set(fold) for fold in folds)
 
 
+@pytest.mark.slow
 def test_held_out_heads_find_a_wrong_class_that_the_model_has_learnt(tmp_path):
     write_figures(tmp_path / "all" / "train", count=28, side=32)
     for folder in (tmp_path / "all" / "train").iterdir():

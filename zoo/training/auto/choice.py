@@ -6,6 +6,7 @@ import logging
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from zoo import tasks
 from zoo.config import RecipeConfig
 from zoo.config.dotted import Settings
 from zoo.config.presets import STARTS, preset_for_model
@@ -94,9 +95,12 @@ def fit_realtime(config: RecipeConfig, problem: Problem) -> Choice:
 
 
 def apply_auto(
-    config: Config, devices: Devices, open_dataset: Callable[..., Dataset]
+    config: Config, devices: Devices, open_dataset: Callable[..., Dataset] | None = None
 ) -> tuple[Config, Dataset | None]:
     """Has the chief open the data, measure it and choose the settings for all workers.
+
+    Args:
+        open_dataset: A teacher's, in place of the task's.
 
     Returns:
         The config with the choice in it, and the data as that config reads it. The data is None
@@ -105,12 +109,13 @@ def apply_auto(
     """
     request, dataset = config.auto, None
     assert request is not None
+    open_data = open_dataset or tasks.of(config).open_dataset
 
     def choose_on_chief() -> tuple[str, Mapping[str, Any], list[str]]:
         nonlocal dataset
-        opened = open_dataset(config, val=config.mode != "train")
+        opened = open_data(config, val=config.mode != "train")
         rules = choose if request.name == "auto" else fit_realtime
-        problem = Problem(config, request, opened, devices.is_accelerated, open_dataset)
+        problem = Problem(config, request, opened, devices.is_accelerated, open_data)
         choice = rules(config, problem)
         if not is_registered(config.data):
             dataset = choice.dataset or opened
