@@ -14,6 +14,10 @@ from zoo.errors import UserError
 
 FILLED = "7"  # In place of what a message fills in.
 OF_SUBCOMMANDS = {
+    "count",
+    "max_images",
+    "folds",
+    "steps",
     "model",
     "host",
     "port",
