@@ -4,11 +4,11 @@ import dataclasses
 import functools
 from collections.abc import Sequence
 
-from zoo import console
 from zoo.config import command_line, flags
 from zoo.config.labelling import AuditConfig
 from zoo.config.validation import validate
 
+from .arguments import read_arguments
 from .using import MODEL_FLAGS, take_model
 
 SUMMARY = "List the images whose labels are likeliest to be wrong."
@@ -24,12 +24,9 @@ _GROUPS = {
 
 
 def main(argv: Sequence[str]) -> None:
-    if command_line.asks_for_help(argv):
-        console.show(SUMMARY, flags.describe(_GROUPS))
+    if (arguments := read_arguments(argv, SUMMARY, _GROUPS)) is None:
         return
-    console.show_log("info")
     with command_line.one_message_on_failure():
-        arguments = flags.parse_arguments(argv, [each for g in _GROUPS.values() for each in g])
         name, given = take_model(arguments, "audit"), arguments.flags
         own = {flag.setting: given.pop(flag.setting) for flag in _OWN if flag.setting in given}
         config = validate(AuditConfig, {"output_dir": "audit"} | own)

@@ -6,10 +6,10 @@ import re
 import socket
 from collections.abc import Sequence
 
-from zoo import console
 from zoo.config import command_line, flags
 from zoo.errors import UserError
 
+from .arguments import read_arguments
 from .using import MODEL_FLAGS, WORDS, take_model
 
 SUMMARY = "Answer POST /predict with JSON, and show a page to try the model on."
@@ -28,12 +28,9 @@ _GROUPS = {
 
 
 def main(argv: Sequence[str]) -> None:
-    if command_line.asks_for_help(argv):
-        console.show(SUMMARY, flags.describe(_GROUPS))
+    if (arguments := read_arguments(argv, SUMMARY, _GROUPS)) is None:
         return
-    console.show_log("info")
     with command_line.one_message_on_failure():
-        arguments = flags.parse_arguments(argv, [each for g in _GROUPS.values() for each in g])
         name = take_model(arguments, "serve")
         if not all(map(importlib.util.find_spec, ("fastapi", "uvicorn"))):
             raise UserError("zoo serve needs FastAPI and uvicorn: pip install '.[serve]'.")

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from zoo import console
 from zoo.config import command_line, flags
 from zoo.config.dotted import nest
 from zoo.config.labelling import SuggestConfig
@@ -10,6 +9,7 @@ from zoo.config.sections.teacher import listed_paths
 from zoo.config.validation import validate
 from zoo.errors import UserError
 
+from .arguments import read_arguments
 from .using import MODEL_FLAGS, WORDS
 
 SUMMARY = "Pick the photos or frames that are most worth labelling next."
@@ -37,12 +37,9 @@ _GROUPS = {
 
 
 def main(argv: Sequence[str]) -> None:
-    if command_line.asks_for_help(argv):
-        console.show(SUMMARY, flags.describe(_GROUPS))
+    if (arguments := read_arguments(argv, SUMMARY, _GROUPS)) is None:
         return
-    console.show_log("info")
     with command_line.one_message_on_failure():
-        arguments = flags.parse_arguments(argv, [each for g in _GROUPS.values() for each in g])
         given = arguments.flags
         own = {flag.setting: given.pop(flag.setting) for flag in _OWN if flag.setting in given}
         if "input" not in own:

@@ -7,6 +7,8 @@ from zoo import console
 from zoo.config import command_line, flags
 from zoo.errors import UserError
 
+from .arguments import read_arguments
+
 SUMMARIES = {
     "predict": "Write a model's predictions for an image, a video, a folder or a camera.",
     "eval": "Score a model on labelled images.",
@@ -35,12 +37,9 @@ _FLAGS = {
 
 def main(mode: str, argv: Sequence[str]) -> None:
     groups = {"Model": MODEL_FLAGS, mode.capitalize(): [*_FLAGS[mode], *flags.shared("output_dir")]}
-    if command_line.asks_for_help(argv):
-        console.show(SUMMARIES[mode], flags.describe(groups))
+    if (arguments := read_arguments(argv, SUMMARIES[mode], groups)) is None:
         return
-    console.show_log("info")
     with command_line.one_message_on_failure():
-        arguments = flags.parse_arguments(argv, [each for g in groups.values() for each in g])
         model = take_model(arguments, mode)
         _run(model, dataclasses.replace(arguments, flags={"mode": mode} | arguments.flags))
 
