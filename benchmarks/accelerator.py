@@ -8,6 +8,8 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import numpy as np
+
 from benchmarks import h100, timing
 from benchmarks.jax_steps import Executable, has_gpu
 from benchmarks.workloads import WORKLOADS, Workload
@@ -56,8 +58,9 @@ def _check(workload: Workload) -> None:
     from benchmarks import stablehlo
 
     module, in_tensorflow = stablehlo.lowered(workload._replace(size=(96, 128)), 2, "float32")
-    ours, theirs = Executable(module).step()[:, 0], in_tensorflow()[:, 0]
-    print(f"The losses' totals are {ours} in JAX, and {theirs} in TensorFlow.")
+    steps = Executable(module).step, in_tensorflow
+    ours, theirs = (np.array([step()[:, 0], step()[:, 0]]) for step in steps)
+    print(f"The losses' totals of two steps are\n{ours} in JAX, and\n{theirs} in TensorFlow.")
     if abs(ours - theirs).max() > 1e-3 * abs(theirs).max():
         raise SystemExit("They differ.")
 
@@ -70,6 +73,8 @@ def _race(workload: Workload, executable: Executable, rounds: int) -> None:
     }
     timing.alternate(steps, 5)  # They compile, and tune their kernels.
     timing.report(timing.alternate(steps, rounds), "zoo")
+    if not np.isfinite(executable.step()).all():
+        raise SystemExit("Our losses are not finite, so the times say nothing.")
 
 
 if __name__ == "__main__":

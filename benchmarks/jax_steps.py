@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ import jax.extend
 import numpy as np
 
 _MOST_STORED = 4096
+_ALIAS = re.compile(r"parameter_number = (\d+) : i64}, output_index = array<i64: (\d+)>")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,21 +57,27 @@ class Executable:
         self.module, self.platform = module, backend.platform.upper()
         self._compiled = backend.compile_and_load(module.text, jax.devices()[:1])
         self._arguments = jax.device_put(module.arguments)
+        self._aliases = [tuple(map(int, pair)) for pair in _ALIAS.findall(module.text)]
 
     @classmethod
     def read(cls, path: Path) -> "Executable":
         return cls(Module.read(path))
 
     def counts(self) -> str:
-        costs, peak = self._compiled.cost_analysis(), peak_bytes(self._compiled)
-        return (
-            f"{costs['flops'] / 1e9:,.0f} GFLOP, {costs['bytes accessed'] / 1e9:.1f} GB moved, "
-            f"{peak / 1e9:.1f} GB at the peak"
-        )
+        """Describes the step's cost. On a GPU, XLA's own counts would leave out all convs."""
+        peak = f"{peak_bytes(self._compiled) / 1e9:.1f} GB at the peak"
+        if has_gpu():
+            return peak
+        costs = self._compiled.cost_analysis()
+        moved = costs["bytes accessed"] / 1e9
+        return f"{costs['flops'] / 1e9:,.0f} GFLOP, {moved:.1f} GB moved, {peak}"
 
     def step(self) -> np.ndarray:
-        """Each loss's total and count, `[losses, 2]`. Every step starts from the same state."""
-        return np.asarray(jax.block_until_ready(self._compiled.execute(self._arguments))[0])
+        """Takes a step, and returns each loss's total and count, `[losses, 2]`."""
+        outputs = jax.block_until_ready(self._compiled.execute(self._arguments))
+        for argument, output in self._aliases:  # The step has written over the old state.
+            self._arguments[argument] = outputs[output]
+        return np.asarray(outputs[0])
 
 
 def peak_bytes(compiled: Any) -> int:
