@@ -86,6 +86,7 @@ def torchvision_step(setup: Setup, given: dict[str, Any] | None = None, **option
                 target["masks"][index, top:bottom, left:right] = 1
         return lambda: sum(model(list(batch["image"]), targets).values())
 
+    options["has_fixed_shapes"] = "instance_masks" not in given  # Only positives get masks.
     return peers.torch_step(model, _adamw, make_loss, given, CLIP, **options)
 
 

@@ -24,11 +24,12 @@ def torch_step(
     device: str = "cpu",
     dtype: str = "float32",
     compiled: bool = False,
+    has_fixed_shapes: bool = True,
 ) -> Step:
     """Channels last. `make_loss` takes the model and the batch, with its "image" in 0..1."""
     import torch
 
-    torch.backends.cudnn.benchmark = True
+    torch.backends.cudnn.benchmark = has_fixed_shapes  # It would tune anew for each shape.
     model.to(device, memory_format=torch.channels_last).train()
     weights = [each for each in model.parameters() if each.requires_grad]
     optimizer = make_optimizer(weights)

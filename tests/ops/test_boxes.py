@@ -1,5 +1,7 @@
 """Box operations on worked examples. `test_torchvision.py` compares them with a peer."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -12,6 +14,7 @@ from zoo.ops.detection import boxes, matching
 from zoo.ops.detection.anchors import anchor_grid
 from zoo.ops.detection.nms import batched_nms
 from zoo.ops.detection.roi_align import roi_align
+from zoo.ops.kernels import xla_kernels
 
 
 def test_iou():
@@ -67,14 +70,16 @@ def test_sampling_is_balanced_and_even():
     assert np.bincount(indices[::3, :3].numpy().ravel(), minlength=20).min() > 12
 
 
-@pytest.mark.parametrize(("sigma", "xla"), [(None, False), (None, True), (0.5, False)])
+@pytest.mark.parametrize("xla", [False, True])
+@pytest.mark.parametrize("sigma", [None, 0.5])
 def test_suppression_is_the_greedy_algorithm(sigma, xla):
     generator = np.random.default_rng(0)
     corners, scores = random_boxes((2, 60), 60), generator.uniform(size=(2, 60)).astype("f4")
     groups = generator.integers(0, 2, (2, 60))
     options = {"iou_threshold": 0.3, "score_threshold": 0.2, "soft_sigma": sigma}
     run = tf.function(lambda *inputs: batched_nms(*inputs, 50, **options), jit_compile=xla)
-    indices, kept_scores = run(corners, scores, groups)
+    with xla_kernels() if xla else contextlib.nullcontext():
+        indices, kept_scores = run(corners, scores, groups)
     for image, left in enumerate(scores.copy()):
         overlaps = boxes.iou(corners[image], corners[image]).numpy()
         overlaps *= groups[image] == groups[image][:, None]

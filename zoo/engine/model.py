@@ -22,7 +22,7 @@ from zoo.engine.trainer import Trainer
 from zoo.errors import UserError
 from zoo.ops import stock_kernels
 from zoo.ops.backend import ON_TENSORFLOW, Tensor, require_tensorflow, tf
-from zoo.ops.kernels import portable_kernels
+from zoo.ops.kernels import portable_kernels, xla_kernels
 
 Callbacks: TypeAlias = Sequence[keras.callbacks.Callback] | keras.callbacks.CallbackList | None
 
@@ -289,7 +289,7 @@ class Model(keras.Model):
         return self._results(return_dict)
 
     def predict_step(self, data: Any, *more: Any) -> Any:
-        with stock_kernels() if self.jit_compile else contextlib.nullcontext():
+        with xla_kernels() if self.jit_compile else contextlib.nullcontext():
             return super().predict_step(data, *more)  # On JAX, the state comes first.
 
     def loss_weight(self, name: str) -> float:

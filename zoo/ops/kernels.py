@@ -12,8 +12,13 @@ _requested: str | None = None
 
 
 def stock_kernels() -> Any:
-    """Makes every layer that is traced or run inside the block use stock ops, as XLA needs."""
+    """Makes every layer that is traced or run inside the block use stock ops."""
     return _requesting("stock")
+
+
+def xla_kernels() -> Any:
+    """Does what `stock_kernels` does, but for the stock ops that XLA compiles badly."""
+    return _requesting("xla")
 
 
 def portable_kernels(*, low_flop: bool = False) -> Any:
@@ -34,6 +39,11 @@ def use_tuned_kernels() -> bool:
 def use_portable_kernels() -> bool:
     """Returns whether the code runs inside `portable_kernels`, on TensorFlow."""
     return ON_TENSORFLOW and _requested in ("portable", "low_flop")
+
+
+def use_xla_kernels() -> bool:
+    """Returns whether the code runs inside `xla_kernels`."""
+    return _requested == "xla"
 
 
 def use_low_flop_kernels() -> bool:

@@ -13,8 +13,9 @@ from zoo.engine.loop.empty_batches import guard_empty_batches
 from zoo.engine.phase import Batch
 from zoo.engine.step import Sums
 from zoo.errors import UserError, first_line
-from zoo.ops import accelerators, stock_kernels
+from zoo.ops import accelerators
 from zoo.ops.backend import tf
+from zoo.ops.kernels import xla_kernels
 
 
 def check_xla(strategy: tf.distribute.Strategy, steps_per_call: int) -> None:
@@ -96,7 +97,7 @@ class StepRunner:
     def _build(self, jit_compile: bool) -> None:
         # XLA compiles for one device, and a TPU strategy compiles by itself.
         on_tpu = isinstance(self._strategy, tf.distribute.TPUStrategy)
-        step = stock_kernels()(self._uncompiled) if jit_compile or on_tpu else self._uncompiled
+        step = xla_kernels()(self._uncompiled) if jit_compile or on_tpu else self._uncompiled
         compiles = jit_compile and not on_tpu
         self._compiles_whole = compiles and self._strategy.num_replicas_in_sync == 1
         if compiles and not self._compiles_whole:

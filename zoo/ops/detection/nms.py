@@ -1,11 +1,14 @@
 """Non-maximum suppression, with outputs of a fixed shape."""
 
+import inspect
+
 from keras import ops
 
 from zoo.ops import native
 from zoo.ops.backend import Tensor, native_on_tensorflow
 from zoo.ops.detection.boxes import has_area, iou
 from zoo.ops.indexing import argmax, gather
+from zoo.ops.kernels import use_xla_kernels
 
 
 def batched_nms(
@@ -27,7 +30,7 @@ def batched_nms(
         iou_threshold: A box that overlaps a kept one by more than this is dropped.
         score_threshold: Only higher scores are kept.
         soft_sigma: Soft-NMS: in place of dropping a box, each overlap multiplies its score by
-            `exp(-iou² / soft_sigma)`. XLA cannot compile this on TensorFlow.
+            `exp(-iou² / soft_sigma)`.
 
     Returns:
         Indices into N and their float32 scores, best first, `[B, count]`. Padding scores 0.
@@ -38,7 +41,9 @@ def batched_nms(
     )
     # Moving the groups apart lets one pass serve them all.
     apart = boxes + groups[..., None] * (ops.max(boxes, (1, 2), keepdims=True) + 1)
-    return greedy_nms(apart, scores, count, iou_threshold, score_threshold, soft_sigma)
+    # XLA's version of TensorFlow's op waits for the host once for each box of each image.
+    suppress = inspect.unwrap(greedy_nms) if use_xla_kernels() else greedy_nms
+    return suppress(apart, scores, count, iou_threshold, score_threshold, soft_sigma)
 
 
 def vote_on_boxes(
@@ -67,7 +72,7 @@ def greedy_nms(
     soft_sigma: float | None,
 ) -> tuple[Tensor, Tensor]:
     """Runs `batched_nms` on one group: `[B, N, 4]` and `[B, N]` give two `[B, count]`."""
-    batch, length = scores.shape
+    batch, length = ops.shape(scores)
 
     def keep_the_best(place: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
         waiting, indices, kept = state
