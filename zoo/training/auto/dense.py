@@ -22,6 +22,12 @@ _ALL_VIEWS, _MAX_VIEWS = 360, (4, 8)  # Few images get more views each, or they 
 _SMALLEST_CROP, _LARGEST_CROP = 280, 448
 _BATCH_SIZE = 8
 _STEPS = 2500  # Of the smallest crops. A new head needs them, however few the images are.
+REGULARIZATION: Settings = {
+    "augment.scales": (0.5, 1.6),
+    "augment.color": 0.3,
+    "optimizer.weight_decay": 1.0,
+}
+"""The settings that go with several views, which only a small data set gets."""
 
 
 def dense_detector(problem: Problem, name: str) -> Choice:
@@ -56,7 +62,7 @@ def dense_detector(problem: Problem, name: str) -> Choice:
     one_view = _gflop(zoom * seen, problem.samples)
     most_views = int(np.clip(_ALL_VIEWS // problem.samples, *_MAX_VIEWS))
     if (views := min(int(budget / one_view - _SCORED_SHARE), most_views)) >= _MIN_VIEWS:
-        settings |= {"cache.views": views, "augment.scales": (0.75, 1.3), "augment.color": 0.3}
+        settings |= REGULARIZATION | {"cache.views": views}
     min_steps = int(_STEPS * min(_SMALLEST_CROP / crop, 1) ** 2)
     steps, why = schedule(problem, batch_size=_BATCH_SIZE, min_steps=min_steps, passes=10)
     views = (settings | problem.given).get("cache.views", 1)

@@ -10,7 +10,7 @@ import functools
 from zoo.config import ClassificationConfig, DetectionConfig, RecipeConfig, SegmentationConfig
 from zoo.errors import UserError
 from zoo.training.auto.choice import Choice, Problem
-from zoo.training.auto.dense import dense_detector
+from zoo.training.auto.dense import REGULARIZATION, dense_detector
 from zoo.training.auto.schedule import schedule
 
 
@@ -42,7 +42,7 @@ def _for_segmentation(config: SegmentationConfig, problem: Problem) -> Choice:
 def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
     has_masks = any(record.objects and record.objects.masks for record in problem.dataset.train)
     choice = dense_detector(problem, "DenseMaskDetector" if has_masks else "DenseDetector")
-    view = {"cache.views": 1, "augment.scales": (1, 1), "augment.color": 0}
+    settings = {key: each for key, each in choice.settings.items() if key not in REGULARIZATION}
     if "train.steps_per_epoch" not in problem.given:  # Finding errors needs no tight boxes.
-        view["train.steps_per_epoch"] = choice.settings["train.steps_per_epoch"] // 2
-    return dataclasses.replace(choice, settings={**choice.settings, **view})
+        settings["train.steps_per_epoch"] //= 2
+    return dataclasses.replace(choice, settings=settings | {"cache.views": 1})
