@@ -15,7 +15,7 @@ from typing import Any, TextIO
 
 import filelock
 
-from zoo import limits
+from zoo import __version__, limits
 from zoo.errors import UserError
 
 __all__: list[str] = []
@@ -37,6 +37,11 @@ def cache_directory() -> Path:
     if chosen := os.environ.get("ZOO_CACHE_DIR"):
         return Path(chosen).expanduser()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "zoo"
+
+
+def cache_key(*parts: object) -> str:
+    """Hashes plain values with Zoo's version, so that no release reads another's entries."""
+    return hashlib.sha256(ascii((__version__, parts)).encode()).hexdigest()
 
 
 @contextlib.contextmanager

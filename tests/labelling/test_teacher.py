@@ -18,6 +18,7 @@ from zoo.data.demo.scenes import Scene
 from zoo.errors import UserError
 from zoo.labelling.model import LabellingModel
 from zoo.labelling.teacher import Teacher
+from zoo.training import teaching
 
 SMALL = "--backbone=Twig", "--backbone_weights=none", "--image_size=64", "--batch_size=2"
 DENSE = "--config=realtime", *SMALL, "--epochs=1", "--steps_per_epoch=2", "--set=augment.mosaic=0"
@@ -223,6 +224,23 @@ def test_auto_trains_the_teacher_first_and_resumes_either_stage(tmp_path):
     assert zoo.load(tmp_path / "run" / "teacher").config.train.steps_per_epoch == 3
 
 
+def test_autos_teacher_gets_a_third_of_the_minutes_and_none_of_those_added(tmp_path, monkeypatch):
+    shares = []
+
+    def train(task, arguments):
+        shares.append(arguments.flags["train.minutes"])
+        (tmp_path / "teacher").mkdir(exist_ok=True)
+        stored = {"versions": {}, "train": {"minutes": shares[-1]}}
+        (tmp_path / "teacher/config.yaml").write_text(json.dumps(stored))
+
+    monkeypatch.setattr(teaching, "run_script", train)
+    monkeypatch.setattr(teaching, "Teacher", lambda *_: None)
+    for minutes in 30, 90:
+        given = "--teacher=auto", f"--minutes={minutes}", f"--model_dir={tmp_path}"
+        teaching.open_teacher(RECIPES["detection"].parse(given), replicas=1)
+    assert shares == [10, 10]
+
+
 @pytest.mark.parametrize(
     ("task", "given", "message"),
     [
@@ -230,6 +248,7 @@ def test_auto_trains_the_teacher_first_and_resumes_either_stage(tmp_path):
         ("detection", ["--teacher=auto", "--unlabelled={}/photos"], "needs --data_dir"),
         ("detection", ["--teacher={}/finder.keras", "--unlabelled={}/gone"], "Check --unlabelled"),
         ("detection", ["--teacher={}/gone", "--unlabelled={}/photos"], "is not a run"),
+        ("detection", ["--teacher={}/finder.keras"], "Add --unlabelled"),
         ("segmentation", ["--teacher={}/finder.keras"], "cannot teach segmentation"),
         (
             "detection",

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from zoo import __version__, files
+from zoo import files
 from zoo.errors import UserError
 
 Arrays = dict[str, np.ndarray]
@@ -59,5 +59,4 @@ def cached_arrays(key: object, state: str, compute: Callable[[], Arrays]) -> Arr
 
 
 def _entry(key: object, suffix: str) -> Path:
-    name = hashlib.sha256(ascii((__version__, key)).encode()).hexdigest()
-    return files.cache_directory() / "checks" / f"{name}{suffix}"
+    return files.cache_directory() / "checks" / f"{files.cache_key(key)}{suffix}"

@@ -1,7 +1,6 @@
 """Keeps what a model has made of each image on disk, so that nothing is computed twice."""
 
 import functools
-import hashlib
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Sequence
@@ -10,17 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from zoo import __version__, console, files
+from zoo import console, files
 from zoo.data import Record
 from zoo.data.check.hashes import image_hash
 from zoo.errors import UserError
 from zoo.serving.labellers.base import Prediction
 from zoo.serving.results.base import Arrays
-
-
-def fingerprint_of(*parts: object) -> str:
-    """Hashes plain values, and this release's version."""
-    return hashlib.sha256(ascii((__version__, parts)).encode()).hexdigest()
 
 
 def cached_predictions(
@@ -36,7 +30,7 @@ def cached_predictions(
         predict: Is called with the records that have no entry yet, if there are any.
     """
     folder = files.cache_directory() / "predictions" / fingerprint
-    paths = [folder / f"{fingerprint_of(image_hash(r.image), r.decoding)}.npz" for r in records]
+    paths = [folder / f"{files.cache_key(image_hash(r.image), r.decoding)}.npz" for r in records]
     missing = {path: r for path, r in zip(paths, records, strict=True) if not _is_whole(path)}
     tracked = console.track(missing.values(), description, len(missing))
     for path, prediction in zip(missing, predict(tracked) if missing else (), strict=True):

@@ -8,6 +8,7 @@ from typing import Self
 import keras
 import numpy as np
 
+from zoo import files
 from zoo.config import InferenceConfig
 from zoo.config.command_line import check_paths
 from zoo.config.flags import Arguments
@@ -18,7 +19,7 @@ from zoo.data.objects import BACKGROUND_NAMES
 from zoo.errors import UserError, first_few
 from zoo.hub.catalogue import PRETRAINED
 from zoo.hub.class_matching import ClassMap
-from zoo.labelling.cache import cached_predictions, fingerprint_of
+from zoo.labelling.cache import cached_predictions
 from zoo.runs.devices import on_one_device
 from zoo.runs.directory import RunDirectory
 from zoo.runs.locating import locate
@@ -42,7 +43,7 @@ class LabellingModel:
         self.name = short_name(str(config.run_dir or config.checkpoint))
         self.labeller = task.labeller(config, model)
         settings = config.model_dump(mode="json", include={"inference", "prediction", "threshold"})
-        self.fingerprint = fingerprint_of(model_fingerprint(model), settings)
+        self.fingerprint = files.cache_key(model_fingerprint(model), settings)
 
     @classmethod
     def open(cls, name: str, arguments: Arguments) -> Self:

@@ -6,9 +6,9 @@ import keras
 import numpy as np
 from PIL import Image
 
-from zoo import models
+from zoo import files, models
 from zoo.data import Record
-from zoo.labelling.cache import cached_predictions, fingerprint_of
+from zoo.labelling.cache import cached_predictions
 from zoo.serving.predictors.base import traced
 from zoo.serving.results.base import Arrays
 
@@ -25,7 +25,7 @@ def embeddings(records: Sequence[Record]) -> np.ndarray:
             pooled = embed(np.asarray(square, np.float32)[None])
             yield {"embedding": keras.ops.convert_to_numpy(pooled)[0]}
 
-    fingerprint = fingerprint_of(models.DINOv2Small.revision, _SIDE)
+    fingerprint = files.cache_key(models.DINOv2Small.revision, _SIDE)
     found = cached_predictions(fingerprint, records, embed_all, "Looking at the images")
     vectors = np.array([read()["embedding"] for read in found])
     return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -6,7 +6,7 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from zoo import tasks
+from zoo import files, tasks
 from zoo.config.dotted import flatten
 from zoo.config.flags import Arguments
 from zoo.config.tasks.base import StudentConfig
@@ -16,7 +16,6 @@ from zoo.data.objects import BACKGROUND_NAMES
 from zoo.data.readers.images.decoding import Decoding
 from zoo.errors import UserError, counted, first_few
 from zoo.hub.catalogue import reads_words
-from zoo.labelling.cache import fingerprint_of
 from zoo.labelling.model import LabellingModel
 from zoo.serving.labellers.base import Prediction
 from zoo.serving.unlabelled import list_unlabelled, with_thumbnails
@@ -69,7 +68,7 @@ class Teacher:
         needs = self._task.data_needs(config, None)
         self._labeller.check(dataset, needs)
         if self._unlabelled is None:
-            self.labels = self.source.labels_in(dataset, section.class_map, "teacher.class_map")
+            self.labels = self._match_classes(dataset, config)
             self._unlabelled = self._images(dataset, config)
         records = self._labelled(self._unlabelled, dataset, needs)
         if has_labels:
@@ -105,6 +104,16 @@ class Teacher:
         repeats = max(round(wanted / max(len(own), 1)), 1)
         return dataclasses.replace(dataset, train=own * repeats + taught)
 
+    def _match_classes(self, dataset: Dataset, config: StudentConfig) -> list[int]:
+        try:
+            return self.source.labels_in(dataset, config.teacher.class_map, "teacher.class_map")
+        except UserError as error:
+            if config.data.dataset != "demo":
+                raise
+            raise UserError(
+                f"{self.name} has no images to label. Add --unlabelled, --data_dir or both."
+            ) from error
+
     def _without_labels(self, config: StudentConfig) -> Dataset:
         names = list(config.data.class_names or self.source.model.class_names)
         has_others = len(names) < self.source.model.num_classes
@@ -129,14 +138,11 @@ class Teacher:
     def _labelled(
         self, images: Sequence[Record], dataset: Dataset, needs: dict[str, Any]
     ) -> list[Record]:
-        fingerprint, records = fingerprint_of(self.source.fingerprint, self.labels), []
+        fingerprint, records = files.cache_key(self.source.fingerprint, self.labels), []
         predictions = self.source.predict(images, self.labels, dataset)
         for image, prediction in zip(images, predictions, strict=True):
             self._predictions[_key(image)] = prediction
-            record = self._labeller.labelled(image, prediction, dataset)
-            if record.objects and not needs["instance_masks"]:
-                objects = dataclasses.replace(record.objects, masks=None)
-                record = dataclasses.replace(record, objects=objects)
+            record = self._labeller.labelled(image, prediction, dataset, needs)
             records.append(dataclasses.replace(record, labelled_by=fingerprint))
         return records
 

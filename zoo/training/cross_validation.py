@@ -6,7 +6,7 @@ import logging
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 
-from zoo import data
+from zoo import data, files
 from zoo.config import InferenceConfig
 from zoo.config.dotted import Settings, flatten
 from zoo.config.flags import Arguments
@@ -14,7 +14,7 @@ from zoo.config.labelling import AuditConfig
 from zoo.data import Dataset, Record
 from zoo.data.check.hashes import fingerprint, hash_dataset
 from zoo.data.holdout import in_folds
-from zoo.labelling.cache import cached_predictions, fingerprint_of
+from zoo.labelling.cache import cached_predictions
 from zoo.labelling.model import LabellingModel
 from zoo.serving.labellers.base import Prediction
 from zoo.serving.results.base import Arrays
@@ -47,7 +47,7 @@ def cross_validate(
         others = dataclasses.replace(dataset, train=[r for r in records if r not in held_out])
         own, title = [r for r in wanted if r in held_out], f"Fold {number} of {len(folds)}"
         predict = functools.partial(_train_and_predict, task, arguments, others, title)
-        key = fingerprint_of(state, sorted(record.name for record in held_out))
+        key = files.cache_key(state, sorted(record.name for record in held_out))
         by_record |= zip(own, cached_predictions(key, own, predict, title), strict=True)
     return [by_record[record] for record in wanted]
 

@@ -312,12 +312,9 @@ class StudentConfig(BackboneRecipeConfig):
                 "name a pretrained teacher. `zoo models` lists them"
             )
         of_labels = {"train_split", "val_split", "extra_train", "exclude_val"}
-        for key in (
-            ()
-            if self.data.has_source
-            else self.data.model_dump(include=of_labels, exclude_defaults=True)
-        ):
-            raise ValueError(f"data.{key} needs --data_dir")
+        given = self.data.model_dump(include=of_labels, exclude_defaults=True)
+        if given and not self.data.has_source:
+            raise ValueError(f"data.{min(given)} needs --data_dir")
         return self
 
 

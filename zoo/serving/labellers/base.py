@@ -32,8 +32,14 @@ class Labeller(abc.ABC):
         """
 
     @abc.abstractmethod
-    def labelled(self, record: Record, prediction: Prediction, dataset: Dataset) -> Record:
-        """Gives a record without labels those that the model is sure of, as a reader would."""
+    def labelled(
+        self, record: Record, prediction: Prediction, dataset: Dataset, needs: dict[str, Any]
+    ) -> Record:
+        """Gives a record without labels those that the model is sure of, as a reader would.
+
+        Args:
+            needs: The student's, from `Task.data_needs`.
+        """
 
     def targets(
         self, record: Record, prediction: Prediction | None, dataset: Dataset, student: Any
@@ -50,5 +56,5 @@ class Labeller(abc.ABC):
         """Measures how much the model could learn from this image's labels, from 0 up."""
 
     def check(self, dataset: Dataset, needs: dict[str, Any]) -> None:
-        """Refuses data whose labels the model cannot make. `needs` is from `Task.data_needs`."""
+        """Refuses data whose labels the model cannot make."""
         return

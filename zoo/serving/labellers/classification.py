@@ -29,7 +29,9 @@ class ClassificationLabeller(Labeller):
         total = 1 if is_several else max(probabilities.sum(), 1e-30)
         return {"probabilities": (probabilities / total).astype(np.float32)}
 
-    def labelled(self, record: Record, prediction: Prediction, dataset: Dataset) -> Record:
+    def labelled(
+        self, record: Record, prediction: Prediction, dataset: Dataset, needs: dict[str, Any]
+    ) -> Record:
         probabilities = prediction()["probabilities"]
         if self._threshold is None:
             return dataclasses.replace(record, label=int(probabilities.argmax()))

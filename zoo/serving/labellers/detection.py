@@ -43,10 +43,13 @@ class DetectionLabeller(Labeller):
         found = _selected(found, found["classes"] >= 0)
         return _selected(found, np.argsort(-found["confidences"], kind="stable"))
 
-    def labelled(self, record: Record, prediction: Prediction, dataset: Dataset) -> Record:
+    def labelled(
+        self, record: Record, prediction: Prediction, dataset: Dataset, needs: dict[str, Any]
+    ) -> Record:
         found = _likely(prediction)
-        count, has_masks = int(np.sum(found["confidences"] >= SURE)), "instance_masks" in found
-        return dataclasses.replace(record, objects=_objects(record, prediction, count, has_masks))
+        sure = _selected(found, found["confidences"] >= SURE)
+        objects = _objects(record, sure, prediction if needs["instance_masks"] else None)
+        return dataclasses.replace(record, objects=objects)
 
     def targets(
         self, record: Record, prediction: Prediction | None, dataset: Dataset, student: Any
@@ -61,8 +64,8 @@ class DetectionLabeller(Labeller):
         changes: dict[str, Any] = {}
         if student.takes_soft_targets:
             confidences = found["confidences"] if found else np.ones(len(objects.boxes), np.float32)
-            if prediction:
-                objects = _objects(record, prediction, len(confidences), bool(objects.masks))
+            if found:
+                objects = _objects(record, found, prediction if objects.masks else None)
             changes["fields"] = {**objects.fields, "confidences": confidences}
         elif found:
             changes["hidden"] = found["boxes"][len(objects.boxes) :]
@@ -93,14 +96,13 @@ def _likely(prediction: Prediction) -> Arrays:
     return _selected(found, ~np.triu(overlaps >= _SAME_OBJECT, 1).any(axis=0))
 
 
-def _objects(record: Record, prediction: Prediction, count: int, with_masks: bool) -> Objects:
-    """Makes the objects of the `count` most confident boxes."""
-    found, size = _likely(prediction), size_of_record(record)
-    rows = zip(found["boxes"][:count].tolist(), found["classes"].tolist(), strict=False)
+def _objects(record: Record, found: Arrays, with_masks: Prediction | None) -> Objects:
+    """Makes objects of the first likely boxes. Their masks are read later, from `with_masks`."""
+    size = size_of_record(record)
+    rows = zip(found["boxes"].tolist(), found["classes"].tolist(), strict=True)
     entries = [Entry(f"box {n}", box, label) for n, (box, label) in enumerate(rows, 1)]
-    masks = functools.partial(_masks, prediction, count, size)
-    source = f"The model-labelled boxes of {record.name}"
-    return Objects.of(source, entries, size, masks if with_masks else None)
+    masks = functools.partial(_masks, with_masks, len(entries), size) if with_masks else None
+    return Objects.of(f"The model-labelled boxes of {record.name}", entries, size, masks)
 
 
 def _masks(prediction: Prediction, count: int, size: tuple[int, int]) -> list[rle.Rle]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -49,7 +50,9 @@ class SegmentationLabeller(Labeller):
         ids = np.array([dataset.ignore_label if label < 0 else label for label in labels], np.int32)
         return prediction | {"labels": ids[prediction["labels"]]}
 
-    def labelled(self, record: Record, prediction: Prediction, dataset: Dataset) -> Record:
+    def labelled(
+        self, record: Record, prediction: Prediction, dataset: Dataset, needs: dict[str, Any]
+    ) -> Record:
         def read() -> list[np.ndarray]:
             found = prediction()
             return [np.where(found["percent"] >= SURE, found["labels"], dataset.ignore_label)]

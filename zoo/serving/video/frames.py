@@ -1,13 +1,12 @@
 """Saves the frames of a video that differ from each other as JPEG files, once."""
 
 import dataclasses
-import hashlib
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
-from zoo import __version__, console, files
+from zoo import console, files
 from zoo.data import memo, thumbnails
 from zoo.data.writers.images import safe_parts
 from zoo.serving.video import video_files
@@ -33,8 +32,8 @@ class Frames:
 
 def extract_frames(video: Path, interval: float) -> Frames:
     """Saves the frames that show something new, but at most one in `interval` seconds."""
-    key = ascii((__version__, memo.fingerprint([video]), interval))
-    folder = files.cache_directory() / "frames" / hashlib.sha256(key.encode()).hexdigest()
+    key = files.cache_key(memo.fingerprint([video]), interval)
+    folder = files.cache_directory() / "frames" / key
     if not (folder / "times.npy").is_file():
         with files.atomic(folder) as draft:
             draft.mkdir()
