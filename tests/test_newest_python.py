@@ -13,7 +13,7 @@ NEWEST, OLDEST = 14, 12  # TensorFlow 2.22 has no build for 3.15.
 TESTS = (
     *("tests/serving/test_video.py", "tests/serving/test_nothing_lost.py"),
     *("tests/data/test_deep_images.py", "tests/data/test_more_formats.py"),
-    "tests/training/test_finished_run.py",
+    *("tests/training/test_finished_run.py", "tests/labelling/test_words.py"),
 )
 
 
@@ -35,9 +35,9 @@ def test_unconstrained_dependencies(tmp_path):
         return done.stdout
 
     run(python, "-m", "venv", own.parents[1])
-    run(own, "-m", "pip", "install", "--quiet", ".", "pytest")
+    run(own, "-m", "pip", "install", "--quiet", ".[onnx,text]", "pytest")
     shutil.rmtree(source / "zoo")  # Or the tests would import it, and not the install.
     for package in "zoo", "zoo_recipes":
         found = run(own, "-c", f"import {package}; print({package}.__file__)")
         assert Path(found.strip()).is_relative_to(own.parents[1])
-    run(own, "-m", "pytest", "-q", "-m", "not slow", *TESTS)
+    run(own, "-m", "pytest", "-q", "-m", "not slow and not peers", *TESTS)
