@@ -101,13 +101,15 @@ def _held_out(
 
     parts = []
     if new := list(itertools.compress(records, ~is_seen)):
-        method = f"{counted(len(new), 'image is', 'images are')} judged by {model.name}."
+        method = (
+            f"{counted(len(new), 'image is', 'images are')} judged by the model {model.name!r}."
+        )
         _log.info("%s", method)
         parts.append((new, model.predict(new, labels, dataset), method))
     if seen := list(itertools.compress(records, is_seen)):
         method = (
             f"{counted(len(seen), 'image is', 'images are')} judged by heads on DINOv2 that were "
-            f"trained without them, since {model.name} {why}."
+            f"trained without them, since {model.name!r} {why}."
         )
         _log.info("%s", method)
         pool = list(dict.fromkeys([*dataset.train, *seen]))
