@@ -121,7 +121,8 @@ def test_held_out_heads_find_a_wrong_class_that_the_model_has_learnt(tmp_path):
 
     command = "audit", f"--model={run}", f"--output_dir={tmp_path}/out", "--folds=2", "--steps=30"
     output, listed = zoo_command(*command), rows(tmp_path / "out")
-    assert "24 images are judged by heads" in output and "4 images are judged by the" in output
+    assert "24 images are judged by heads" in output
+    assert "4 images are judged by the model 'run'" in " ".join(output.split())
     assert listed[0]["file"] == Path(moved).relative_to(tmp_path / "all").as_posix()
     assert f"looks like {first.name}" in listed[0]["reason"] and listed[0]["split"] == "train"
     assert "a head learns" not in zoo_command(*command) and rows(tmp_path / "out") == listed

@@ -17,7 +17,7 @@ def stock_kernels() -> Any:
 
 
 def xla_kernels() -> Any:
-    """Does what `stock_kernels` does, but for the stock ops that XLA compiles badly."""
+    """Makes layers inside the block use stock ops, except those that XLA compiles badly."""
     return _requesting("xla")
 
 

@@ -1,7 +1,6 @@
 """Downloads an archive with resume and a checksum, and unpacks it safely."""
 
 import dataclasses
-import hashlib
 import http.client
 import logging
 import tarfile
@@ -75,7 +74,7 @@ def fetch(archive: Archive, directory: Path) -> Path:
 
 
 def _download_verified(archive: Archive, path: Path) -> None:
-    if path.exists() and _sha256(path) == archive.sha256:
+    if path.exists() and files.sha256(path) == archive.sha256:
         return
     failures = {}
     for url in archive.urls:
@@ -86,7 +85,7 @@ def _download_verified(archive: Archive, path: Path) -> None:
             except (OSError, http.client.HTTPException) as error:
                 failures[url] = str(error)
                 continue
-            if (checksum := _sha256(path)) == archive.sha256:
+            if (checksum := files.sha256(path)) == archive.sha256:
                 return
             failures[url] = f"its {path.stat().st_size} bytes have the wrong checksum, {checksum}"
             path.unlink()
@@ -121,11 +120,6 @@ def _continue_download(url: str, path: Path) -> None:
             bar.advance(task, file.write(chunk))
     if total is not None and path.stat().st_size < total:
         raise ConnectionError(f"the connection closed at byte {path.stat().st_size} of {total}")
-
-
-def _sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _unpack(path: Path, folder: Path) -> None:
