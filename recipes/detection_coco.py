@@ -61,18 +61,19 @@ def training_batches(
     visible = transforms.MIN_VISIBLE if settings.mosaic or settings.crop_size else 0
     crop = partial(transforms.scale_and_crop, **jitter, crop_size=canvas, min_visible=visible)
     compose = transforms.composing(crop, data.partners(records), canvas, **settings.composition)
-    reorient = transforms.reorienting(settings.flip, settings.vertical_flip, settings.rotation)
+    mirror = transforms.reorienting(settings.flip, settings.vertical_flip)
+    turn = transforms.reorienting(False, False, settings.rotation)
     recolor = transforms.recoloring(settings.color, settings.rand_augment)
     objects = dataset.objects_per_image * settings.images_per_sample
 
     def augment(sample: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         if cached_crop:  # The backbone sees a whole view once, and each step takes a new crop.
-            view = recolor(transforms.scale_jitter(sample, **jitter, multiple=scale.stride))
+            view = recolor(turn(transforms.scale_jitter(sample, **jitter, multiple=scale.stride)))
             largest = zoomed_size(zoomed_size(size, settings.largest_zoom), 1, scale.stride)
-            sample = transforms.crop_view(view, cached_crop, scale.stride, largest)
+            sample = mirror(transforms.crop_view(view, cached_crop, scale.stride, largest))
         else:
-            sample = compose(sample)
-        sample = transforms.pad_objects(reorient(sample), objects)
+            sample = turn(mirror(compose(sample)))
+        sample = transforms.pad_objects(sample, objects)
         return transforms.as_uint8(sample if cached_crop else recolor(sample))
 
     batch_size = config.train.batch_size

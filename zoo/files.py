@@ -1,6 +1,7 @@
 """Writing files whole or not at all, and reading text as people save it."""
 
 import contextlib
+import csv
 import errno
 import hashlib
 import io
@@ -9,7 +10,7 @@ import os
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -156,6 +157,19 @@ def writing_text(path: Path) -> Iterator[TextIO]:
 def write_text(path: Path, text: str) -> None:
     with writing_text(path) as file:
         file.write(text)
+
+
+def as_csv(rows: Iterable[Iterable[Any]]) -> str:
+    """Formats rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
+
+    def guarded(cell: Any) -> Any:
+        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+        return f"'{cell}" if is_formula else cell
+
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerows(map(guarded, row) for row in rows)
+    return text.getvalue()
 
 
 def write_json(path: Path, content: dict[str, Any]) -> None:

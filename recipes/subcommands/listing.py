@@ -19,10 +19,12 @@ def main(presets: Path) -> None:
 
     import_tensorflow(verbose=False)
     from zoo import models, tasks
+    from zoo.models.registry import find
 
     for task in map(tasks.find, tasks.list_tasks()):
         if task.config:
-            _show_list(f"Models for zoo {task.name}:", models.list_models(task.model))
+            names = [name for name in models.list_models() if task.trains(find(name))]
+            _show_list(f"Models for zoo {task.name}:", names)
     _show_list("Generators and discriminators:", models.list_networks())
     _show_list("Backbones:", models.list_models(models.Backbone))
     console.show("Presets, for --config. With `auto`, the recipe chooses:")

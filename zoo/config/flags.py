@@ -149,7 +149,7 @@ _GROUPS = {
         Flag(
             "label_format",
             "label_format",
-            "For predict: also writes a data set, as coco, yolo, labelme or voc.",
+            "For predict: also writes a data set, as coco, yolo, labelme, voc or dota.",
         ),
         Flag("export_format", "export_format", "saved_model (the default), onnx or litert."),
     ],

@@ -6,6 +6,7 @@ from zoo.data.clips import frame_pairs
 from zoo.data.objects import Entry, Objects
 from zoo.data.pipelines import partners, training_samples, validation_samples
 from zoo.data.records import Dataset, Record
+from zoo.data.skeletons import KeypointDataset, Skeleton
 from zoo.data.sources import open_dataset
 from zoo.data.sources.registered import register_dataset
 from zoo.data.views import shrunk
@@ -13,8 +14,10 @@ from zoo.data.views import shrunk
 __all__ = [
     "Dataset",
     "Entry",
+    "KeypointDataset",
     "Objects",
     "Record",
+    "Skeleton",
     "aspect_buckets",
     "frame_pairs",
     "open_dataset",

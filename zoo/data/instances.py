@@ -1,6 +1,6 @@
 """Holds objects as NumPy values, for drawing, scoring and writing them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -10,13 +10,17 @@ from zoo.data import rle
 
 
 class Instance(NamedTuple):
-    """Describes one object. Ground truth has no `score`, and only a tracked object has an `id`."""
+    """Describes one object. Ground truth has no `score`, and only a tracked object has an `id`.
+
+    `fields` are its further labels or outputs, such as its "keypoints".
+    """
 
     box: np.ndarray
     label: int
     score: float | None
     mask: rle.Rle | None
     id: int | None = None
+    fields: Mapping[str, np.ndarray] = {}
 
     @classmethod
     def of_mask(cls, inside: np.ndarray, label: int, score: float | None = None) -> "Instance":
@@ -31,8 +35,13 @@ class Instance(NamedTuple):
         return [round(value, 2) for value in (left, top, right - left, bottom - top)]
 
 
-def to_instances(detections: Mapping[str, np.ndarray], size: tuple[int, int]) -> list[Instance]:
-    """Converts one image's output of `Detector.detect`. `size` is its (height, width)."""
+def to_instances(
+    detections: Mapping[str, np.ndarray], size: tuple[int, int], fields: Iterable[str] = ()
+) -> list[Instance]:
+    """Converts one image's output of `Detector.detect`. `size` is its (height, width).
+
+    The instances keep the further outputs that `fields` names.
+    """
     masks = detections.get("instance_masks")
     return [
         Instance(
@@ -41,6 +50,7 @@ def to_instances(detections: Mapping[str, np.ndarray], size: tuple[int, int]) ->
             float(detections["scores"][index]) if "scores" in detections else None,
             None if masks is None else rle.paste(masks[index], box, size),
             int(detections["ids"][index]) or None if "ids" in detections else None,
+            {name: detections[name][index] for name in fields},
         )
         for index, box in enumerate(detections["boxes"][: detections.get("count")])
     ]

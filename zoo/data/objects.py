@@ -1,7 +1,8 @@
 """Holds the objects of one image, in the form that all readers share."""
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -35,14 +36,17 @@ class Objects:
         boxes: `[N, 4]` as left, top, right, bottom, in pixels of the upright image.
         classes: `[N]`, indices into the data set's class names.
         is_crowd: `[N]`. A crowd is not trained on, and finding or missing it does not count.
-        is_difficult: `[N]`. VOC's difficult objects are trained on, and scored as crowds.
+        is_difficult: `[N]`. VOC's difficult objects are trained on, and scored as crowds. One that
+            is a crowd too is hidden from training.
         areas: `[N]`, for the scores by size; NaN where the source gives none.
         size: The image's (height, width), if the source states it.
         masks: Returns each object's mask. None for boxes alone.
         visible: Returns each mask without what higher layers hide. None if there are no layers.
         void: Returns the pixels that count for nothing once the masks are painted.
         fields: More labels, each `[N, ...]`, by the names given to `transforms.register_field`.
-        hidden: Boxes `[M, 4]` that may or may not hold an object, and that training must not see.
+        hidden: The corners, `[M, 4, 2]`, of regions that may or may not hold objects. Training does
+            not see them, and a detection in one is no false alarm.
+        outlines: Returns a polygon `[M, 2]` around each object. None for upright boxes alone.
     """
 
     source: str
@@ -58,6 +62,7 @@ class Objects:
     fields: Mapping[str, np.ndarray] = dataclasses.field(default_factory=dict)
     visible: Callable[[], Sequence[rle.Rle]] | None = None
     hidden: np.ndarray | None = None
+    outlines: Callable[[], Sequence[np.ndarray]] | None = None
 
     @classmethod
     def of(
@@ -139,15 +144,31 @@ class Objects:
             sample["instance_masks"] = crop_masks([masks[i] for i in kept], boxes, MASK_SIZE)
         return sample
 
+    def outlines_or_boxes(self) -> Sequence[np.ndarray]:
+        """Returns the N `outlines`, or else the corners of the boxes, each `[4, 2]`."""
+        return self.outlines() if self.outlines else list(box_corners(self.boxes))
+
     def without_hidden(self, image: np.ndarray) -> np.ndarray:
-        """Paints the `hidden` boxes of `[H, W, 3]` in its mean colour, apart from the objects."""
-        if self.hidden is None:
+        """Paints what training must not see in the mean colour of `[H, W, 3]`, but no object."""
+        is_left_out = self.is_crowd & self.is_difficult
+        if self.hidden is None and not is_left_out.any():
             return image
-        is_hidden = np.zeros(image.shape[:2], bool)
-        for boxes, value in (self.hidden, True), (self.boxes, False):
-            for left, top, right, bottom in boxes.clip(0).round().astype(int):
-                is_hidden[top:bottom, left:right] = value
+        outlines = self.outlines_or_boxes()
+
+        def filled(polygons: Iterable[np.ndarray]) -> rle.Rle:
+            bounded = (each.clip(-1e5, 1e5) for each in polygons if np.isfinite(each).all())
+            return rle.from_polygons([each.ravel().tolist() for each in bounded], image.shape[:2])
+
+        hidden = filled(
+            [*(() if self.hidden is None else self.hidden), *compress(outlines, is_left_out)]
+        )
+        is_hidden = rle.decode(rle.difference(hidden, filled(compress(outlines, ~is_left_out))))
         return np.where(is_hidden[..., None], image.mean(axis=(0, 1)).astype(image.dtype), image)
 
     def _clipped(self, size: Sequence[int]) -> np.ndarray:
         return self.boxes.clip(0, [size[1], size[0]] * 2).astype(np.float32)
+
+
+def box_corners(boxes: np.ndarray) -> np.ndarray:
+    """Returns the corners of upright boxes `[N, 4]`, `[N, 4, 2]`, clockwise from the top left."""
+    return boxes[:, [[0, 1], [2, 1], [2, 3], [0, 3]]]

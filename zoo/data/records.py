@@ -157,11 +157,13 @@ class Listing:
         categories: Each class's name, with its id if the format has ids. The records' labels
             and their objects' classes are positions in this.
         notes: Warnings about what was left out or assumed.
+        rotated: How many of the objects were drawn as rotated boxes.
     """
 
     records: Sequence[Record]
     categories: dict[str, int | None] = dataclasses.field(default_factory=dict)
     notes: Sequence[str] = ()
+    rotated: int = 0
 
 
 @dataclasses.dataclass(frozen=True)

@@ -35,6 +35,17 @@ def box(rle: Rle) -> np.ndarray:
     return np.array([left, top, left + width, top + height], float)
 
 
+def corners(mask: Rle) -> np.ndarray:
+    """Returns corners of pixels, `[N, 2]` as x, y, whose convex hull is that of the mask."""
+    height, changes = mask["size"][0], runs(mask["counts"]).cumsum()
+    firsts, lasts = changes[:-1:2], changes[1::2] - 1
+    # A run may go on into the next columns, and then touches the foot and the head of some.
+    head, foot = (firsts // height + 1) * height, lasts // height * height - 1
+    inner = (pixel.clip(firsts, lasts) for pixel in (head - 1, head, foot, foot + 1))
+    pixels = np.stack(np.divmod(np.concatenate([firsts, lasts, *inner]), height), axis=-1)
+    return (pixels[:, None] + [(0, 0), (1, 0), (0, 1), (1, 1)]).reshape(-1, 2).astype(float)
+
+
 def from_polygons(polygons: Sequence[Sequence[float]], size: tuple[int, int]) -> Rle:
     """Fills polygons, each x1, y1, x2, y2 and so on, as COCO's tools do, into one mask."""
     if not polygons:

@@ -15,11 +15,11 @@ from zoo.data import Dataset, Record
 from zoo.data.check.usable import require_usable
 from zoo.errors import UserError, counted
 from zoo.evaluation.auditors.base import Auditor, Prediction, Suspicion
+from zoo.files import as_csv
 from zoo.labelling.model import LabellingModel
 from zoo.outputs import output_folder
 from zoo.reporting.embedding import to_data_url
 from zoo.reporting.page import render
-from zoo.reporting.tables import as_csv
 
 _log = logging.getLogger(__name__)
 

@@ -226,6 +226,18 @@ class ToFittedSize(ToShortSide):
         return zoomed_size(ToTrainingCanvas.scaled_size(self, size), 1, self.stride)
 
 
+class ToPaddedFit(ToTrainingCanvas):
+    """Resizes images to just fit into `image_size`, and pads them to the stride alone."""
+
+    is_padded = False
+
+    def call(self, images: Tensor) -> Canvas:  # type: ignore[override]
+        """Resizes `[B, H, W, 3]` in its own proportions."""
+        size = self.scaled_size(size_of(images))
+        padded = pad_to_multiple(self._resized(images, size), self.stride)
+        return _canvas(padded, size, size_of(images))
+
+
 class ToStretchedCanvas(ToTrainingCanvas):
     """Stretches images to fill `image_size`, whatever their aspect ratio."""
 

@@ -35,6 +35,8 @@ from zoo.models.classification import Classifier
 from zoo.models.detection.dense import DenseDetector, DenseMaskDetector
 from zoo.models.detection.detector import Detector, Selection, Thresholds
 from zoo.models.detection.detr import DETR, MaskDETR
+from zoo.models.detection.keypoints import KeypointDetector
+from zoo.models.detection.oriented import OrientedDetector
 from zoo.models.detection.rcnn import CascadeMaskRCNN, CascadeRCNN, FasterRCNN, MaskRCNN
 from zoo.models.detection.retinanet import RetinaNet
 from zoo.models.detection.rfdetr import RFDETR, RFDETRSeg
@@ -101,6 +103,7 @@ __all__ = [
     "Grouping",
     "InstanceEoMT",
     "KerasBackbone",
+    "KeypointDetector",
     "LightSegmenter",
     "LiteUNet",
     "MaskDETR",
@@ -111,6 +114,7 @@ __all__ = [
     "MobileNetV4ConvSmall",
     "Model",
     "MotionDeepLab",
+    "OrientedDetector",
     "PanopticDeepLab",
     "PanopticEoMT",
     "Phase",

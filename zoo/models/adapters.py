@@ -11,6 +11,7 @@ from zoo.models.detection.detector import Selection, keep_detections
 from zoo.models.sam.model import SAM
 from zoo.models.task import TaskModel
 from zoo.ops.backend import Tensor, Tensors
+from zoo.ops.detection.outputs import Classes, Masks, Output
 from zoo.ops.detection.seams import merge_tiles
 from zoo.ops.image.strips import Strip
 from zoo.ops.image.tiles import Tiling
@@ -36,13 +37,15 @@ class Relabelled(_Adapter):
         labels: For each of the model's own classes, its place in `class_names`, or -1.
     """
 
-    has_own_classes = True
-
     def __init__(self, model: TaskModel, class_names: Sequence[str], labels: Sequence[int]) -> None:
         super().__init__(model)
         self.class_names, self.num_classes = list(class_names), len(class_names)
         self.category_ids = list(range(1, self.num_classes + 1))
         self._labels = np.array(labels, np.int32)
+
+    @property
+    def further_outputs(self) -> Mapping[str, Output]:
+        return {**self._model.further_outputs, "own_classes": Classes()}
 
     def detect(self, images: Tensor, selection: Selection | None = None) -> Tensors:
         """Detects in RGB `[B, H, W, 3]`, and leaves out the objects of other classes.
@@ -95,6 +98,10 @@ class DetectorWithSAM(_Adapter):
         super().__init__(model)
         self._sam = sam
 
+    @property
+    def further_outputs(self) -> Mapping[str, Output]:
+        return {**self._model.further_outputs, "instance_masks": Masks()}
+
     def detect(self, images: Tensor, selection: Selection | None = None) -> Tensors:
         """Detects in RGB `[B, H, W, 3]`, and adds "instance_masks", `[B, D, 112, 112]`."""
         detections = self._model.detect(images, selection)
@@ -133,13 +140,10 @@ class TiledDetector(_Adapter):
         most = min(selection.max_detections, _MAX_PER_TILE)
         per_tile = dataclasses.replace(selection, max_detections=most)
         dtypes = {"boxes": "float32", "scores": "float32", "classes": "int32"}
-        if self.predicts_instance_masks:
-            dtypes["instance_masks"] = "float32"
-        if getattr(self, "has_own_classes", False):
-            dtypes["own_classes"] = "int32"
+        dtypes |= {name: kind.dtype for name, kind in self.further_outputs.items()}
         by_tile = self._tiling.map(
             lambda tile: self._model.detect(tile["image"], per_tile), {"image": images}, dtypes
         )
         count, *size = ops.shape(images)[:3]
-        merged = merge_tiles(by_tile, self._tiling, count, size)
+        merged = merge_tiles(by_tile, self.further_outputs, self._tiling, count, size)
         return keep_detections(merged, merged["scores"] > 0)

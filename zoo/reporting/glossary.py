@@ -31,6 +31,16 @@ _MEANINGS = {
     "ar_small": "Average recall on objects of up to 32x32 pixels.",
     "ar_medium": "Average recall on objects from 32x32 to 96x96 pixels.",
     "ar_large": "Average recall on objects of over 96x96 pixels.",
+    "(?:median_)?angle_error": "The median gap in degrees between the longer sides of true and "
+    "found boxes, apart from nearly square ones; lower is better.",
+    # Keypoints.
+    "keypoint_ap": "Average precision, from 0 to 1, where a subject counts as found if its "
+    "keypoints are close for its size (OKS).",
+    r"keypoint_ap(\d+)": "Average precision where keypoints count from an OKS of 0.{}.",
+    "(mean|median)_pixel_error": "The {} distance in pixels between a labelled keypoint and its "
+    "prediction; lower is better.",
+    "subjects_missed": "The share of the subjects that nothing is detected on, so that the pixel "
+    "errors leave them out.",
     # Pixels and segments.
     "iou": "The overlap of a class's true and predicted pixels, divided by their union.",
     "mean_iou": "The overlap of true and predicted pixels divided by their union, averaged over "
@@ -66,6 +76,7 @@ _MEANINGS = {
 _VARIANTS = {
     "agreement_(.+)": "measured against the teacher's labels, which may be wrong",
     "mask_(.+)": "measured on masks",
+    "keypoint_(.+)": "measured on keypoints",
     "(.+)_things": "for countable objects only",
     "(.+)_stuff": "for regions such as sky or road only",
 }

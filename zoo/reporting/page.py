@@ -10,7 +10,7 @@ from scipy import sparse
 
 from zoo.errors import first_few
 from zoo.reporting import curves, glossary
-from zoo.reporting.tables import lowest, more_columns
+from zoo.reporting.tables import lowest, more_columns, more_tables
 
 _MAX_LISTED_CLASSES, _MAX_CURVES, _MAX_CONFUSED_CLASSES = 1000, 100, 40
 _NOT_PLOTTED = ("epoch", "step")
@@ -56,6 +56,7 @@ class Page:
             "plots": self._plots(),
             "confusion": self._confusion(),
             "columns": more_columns(self.scores),
+            "tables": more_tables(self.scores),
             "listed_classes": lowest(per_class, _MAX_LISTED_CLASSES),
             "plotted_classes": lowest(per_class, _MAX_CURVES),
             "missed": dict.fromkeys(self.scores.get("never_predicted", ())),

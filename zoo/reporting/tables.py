@@ -1,13 +1,12 @@
 """Scores as text."""
 
-import csv
-import io
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
+from zoo.files import as_csv
 from zoo.reporting.glossary import meanings
 
-_BAR_LENGTH = 25
+_BAR_LENGTH, _CELL = 25, 9
 _MAX_PRINTED_CLASSES = 200
 
 
@@ -32,17 +31,19 @@ def lowest(by_class: Mapping[str, float | None], limit: int) -> list[str]:
     return [name for name in by_class if name in kept]
 
 
-def as_csv(rows: Iterable[Iterable[Any]]) -> str:
-    """Formats rows as CSV. Text that a spreadsheet would run as a formula gets an apostrophe."""
+def more_tables(scores: Mapping[str, Any]) -> dict[str, Mapping[str, Mapping[str, Any]]]:
+    """Returns the tables of other things than classes, as "per_keypoint", by the thing's name."""
+    tables = {k.removeprefix("per_"): v for k, v in scores.items() if k.startswith("per_") and v}
+    return {
+        name: rows
+        for name, rows in tables.items()
+        if isinstance(rows, Mapping) and all(isinstance(row, Mapping) for row in rows.values())
+    }
 
-    def guarded(cell: Any) -> Any:
-        is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
-        return f"'{cell}" if is_formula else cell
 
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerows(map(guarded, row) for row in rows)
-    return text.getvalue()
+def table_rows(name: str, table: Mapping[str, Mapping[str, Any]]) -> list[list[Any]]:
+    """Lists one of `more_tables`, below a row of headings."""
+    return [[name, *next(iter(table.values()))], *([k, *row.values()] for k, row in table.items())]
 
 
 def per_class_csv(scores: Mapping[str, Any], main_score: str) -> str:
@@ -81,7 +82,7 @@ def score_table(scores: Mapping[str, Any], main_score: str) -> str:
     width = max(map(len, [*per_class, *overall]))
     heading = per_class_score(scores, main_score)
     more = more_columns(scores)
-    titles = "".join(f"  {title:>9}" for title in more)
+    titles = "".join(f"  {title:>{_CELL}}" for title in more)
     lines = [f"{'class':<{width}}{titles}  {heading:>6}"] * bool(per_class)
     for name, value in per_class.items():
         figure = (
@@ -89,12 +90,16 @@ def score_table(scores: Mapping[str, Any], main_score: str) -> str:
         )
         note = "never predicted" if name in missed else ""
         cells = ("-" if table[name] is None else f"{table[name]:.3f}" for table in more.values())
-        before = "".join(f"  {cell:>9}" for cell in cells)
+        before = "".join(
+            f"  {cell:>{max(len(title), _CELL)}}" for title, cell in zip(more, cells, strict=True)
+        )
         lines.append(f"{name:<{width}}{before}  {figure}{note}".rstrip())
     if len(per_class) < len(all_classes):
         lines.append(
             f"(The worst {len(per_class)} of {len(all_classes):,}. per_class.csv has all.)"
         )
+    for name, table in more_tables(scores).items():
+        lines += ["", *_aligned(table_rows(name, table))]
     lines += ["", *[f"{'':<{width}}  {'box':>6}  {'mask':>6}"] * bool(masks)]
     for name, value in overall.items():
         beside = f"  {masks[name]:6.3f}" if name in masks else ""
@@ -103,3 +108,14 @@ def score_table(scores: Mapping[str, Any], main_score: str) -> str:
     notes = [f"{name}: {sentence}" for name, sentence in explained.items()]
     notes += [f"({scores[key]})" for key in ("method", "note") if key in scores]
     return "\n".join([*lines, "", *notes]).rstrip()
+
+
+def _aligned(rows: list[list[Any]]) -> list[str]:
+    texts = [
+        [f"{e:.2f}" if isinstance(e, float) else "-" if e is None else str(e) for e in row]
+        for row in rows
+    ]
+    widths = [max(map(len, column)) for column in zip(*texts, strict=True)]
+    return [
+        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in texts
+    ]

@@ -24,7 +24,7 @@ from zoo.data.check.hashes import Hashes
 from zoo.errors import UserError
 from zoo.evaluation import Scorer
 from zoo.reporting.run_files import contents
-from zoo.reporting.tables import per_class_csv
+from zoo.reporting.tables import more_tables, per_class_csv, table_rows
 from zoo.runs.checkpoints import CheckpointFolder
 
 _LOGS = ("run.log", "evaluation.log")
@@ -159,6 +159,8 @@ class RunDirectory:
         if scores["per_class"]:
             table = per_class_csv(scores, scorer.evaluator.main_score)
             files.write_text(self.path / "per_class.csv", table)
+        for name, rows in more_tables(scores).items():
+            files.write_text(self.path / f"per_{name}.csv", files.as_csv(table_rows(name, rows)))
         files.write_json(self.details, scorer.details | {"overlays": overlays})
         files.write_json(self.scores, scores)
 

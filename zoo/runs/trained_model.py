@@ -39,12 +39,14 @@ class TrainedModel:
         model: The Keras model.
         config: Its settings. A run has those of its training too, and is in `config.run_dir`.
         class_names: A result's "classes" and "labels" are positions in this list.
+        keypoint_names: The names of a result's "keypoints", if the model finds any.
     """
 
     def __init__(self, task: Task, config: InferenceConfig) -> None:
         self._task, self.config = task, config
         self.model = load_model(task, config)
         self.class_names = list(getattr(self.model, "class_names", ()))
+        self.keypoint_names = list(getattr(self.model, "keypoint_names", ()))
         self._predictor = create_predictor(task, config, self.model)
 
     @property

@@ -10,7 +10,7 @@ import numpy as np
 from zoo import files
 from zoo.config.tasks.detection import checked_line
 from zoo.errors import UserError
-from zoo.reporting.tables import as_csv
+from zoo.files import as_csv
 from zoo.serving.results.base import Result
 
 COUNTS, TRACK_COUNTS = "counts.csv", "track_counts.csv"

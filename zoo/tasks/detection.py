@@ -1,47 +1,27 @@
 """Object detection and instance segmentation."""
 
-import functools
-import itertools
-import logging
-from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from zoo import evaluation, models, serving
+from zoo import models, serving
 from zoo.config import DetectionConfig
 from zoo.config.tasks.detection import DetectionInferenceConfig
 from zoo.data import Dataset
-from zoo.data.instances import to_instances
 from zoo.data.sources.detection import SOURCE
-from zoo.data.writers.base import Categories
-from zoo.data.writers.formats import WRITERS, MakeWriter
 from zoo.errors import UserError
 from zoo.evaluation.auditors.detection import DetectionAuditor
-from zoo.evaluation.protocol import Scores
-from zoo.models.adapters import DetectorWithSAM, Relabelled, TiledDetector
-from zoo.ops.detection import boxes as box_ops
-from zoo.reporting.drawing.detections import draw_objects
-from zoo.reporting.drawing.samples import Sample, with_room_for_labels
+from zoo.models.adapters import DetectorWithSAM
 from zoo.serving.labellers.detection import DetectionLabeller
-from zoo.tasks.task import Task, model_class, register, tiling, warn_of_unused
-
-_log = logging.getLogger(__name__)
-
-_OF_NMS = "soft_nms_sigma", "iou_threshold"
-_COVERING_IOU = 0.5
-_MIN_COVERAGE = 0.7
+from zoo.tasks.objects import ObjectTask
+from zoo.tasks.task import model_class, register
 
 
 @register
-class Detection(Task[DetectionInferenceConfig, models.Detector]):
+class Detection(ObjectTask[DetectionInferenceConfig]):
     config = DetectionConfig
     inference_config = DetectionInferenceConfig
     model = models.Detector
     source = SOURCE
-    unit = "objects"
     script = "zoo_recipes.detection_coco"
-    finds_thresholds = True
 
     def open_dataset(self, config: DetectionInferenceConfig, **options: Any) -> Dataset:
         try:
@@ -58,60 +38,10 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
         has_own = getattr(model_class(config, model), "predicts_instance_masks", False)
         return {"instance_masks": has_own or bool(model is not None and config.inference.masks)}
 
-    def check_model(self, model: models.Detector, config: DetectionConfig) -> None:
-        super().check_model(model, config)
-        if getattr(model, "stretch", False):
-            raise UserError("The recipe trains on images of their own shape. Leave stretch out.")
-        scale = model.to_training_scale
-        if (crop_size := config.augment.crop_size) and not scale.fits_within:
-            raise UserError(
-                f"{type(model).__name__} learns from whole images. Leave augment.crop_size out."
-            )
-        if any(side % scale.stride for side in crop_size or ()):
-            raise UserError(
-                f"Make augment.crop_size a multiple of the model's stride, {scale.stride}."
-            )
-
-    def settings_of(self, model_config: Mapping[str, Any]) -> dict[str, Any]:
-        settings = super().settings_of(model_config)
-        if most := settings.pop("inference.max_detections", None):
-            settings["data.max_objects"] = most
-        return settings
-
-    def configure(self, model: models.Detector, config: DetectionInferenceConfig) -> None:
-        model.selection = _selection(config)
-        if not model.uses_nms:
-            given = config.inference.model_dump(exclude_defaults=True)
-            unused = {f"inference.{key}": given.get(key) for key in _OF_NMS}
-            warn_of_unused(unused, f"{type(model).__name__} has no NMS.")
-
-    def relabel(
-        self, model: models.Detector, dataset: Dataset, labels: Sequence[int]
-    ) -> Relabelled:
-        return Relabelled(model, dataset.class_names, labels)
-
-    def evaluator(
-        self, config: DetectionInferenceConfig, model: models.Detector
-    ) -> evaluation.Evaluator:
-        is_training = config.mode not in ("eval", "continuous_eval")  # It scores what it trains.
-        scored: Any = model if is_training else _with_masks(model, config)
-        if tiles := tiling(config.data):
-            scored = TiledDetector(scored, tiles)
-        return evaluation.DetectionEvaluator(scored, _selection(config))
-
     def predictor(
         self, config: DetectionInferenceConfig, model: models.Detector
     ) -> serving.DetectionPredictor:
-        export = config.export
-        return serving.DetectionPredictor(
-            _with_masks(model, config),
-            _selection(config),
-            export.input_type,
-            export.batch_size,
-            tiling(config.prediction) or tiling(config.data),
-            export.apply_thresholds,
-            config.prediction.line,
-        )
+        return super().predictor(config, _with_masks(model, config))
 
     def labeller(
         self, config: DetectionInferenceConfig, model: models.Detector
@@ -121,72 +51,9 @@ class Detection(Task[DetectionInferenceConfig, models.Detector]):
     def auditor(self, dataset: Dataset) -> DetectionAuditor:
         return DetectionAuditor(dataset)
 
-    def calibrate(self, model: models.Detector, scores: Scores | None) -> None:
-        model.thresholds = None
-        if scores and scores.get("threshold") is not None:
-            per_class = [scores["threshold_per_class"][name] for name in model.class_names]
-            model.thresholds = models.Thresholds(scores["threshold"], per_class)
-
-    def label_writer(self, model: models.Detector, format: str) -> MakeWriter:
-        categories = Categories.of(model, things=range(model.num_classes))
-        return functools.partial(WRITERS[format], categories=categories)
-
-    def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
-        size, count = sample["image"].shape[:2], np.array(np.sum(sample["classes"] >= 0))
-        objects = to_instances({**sample, "count": count}, size)
-        (image,) = with_room_for_labels(sample)
-        return [draw_objects(image, objects, dataset.class_names, size)]
-
-    def check_samples(
-        self, samples: Iterator[Sample], model: models.Detector, count: int
-    ) -> tuple[dict[str, Any], list[str]]:
-        """Checks that the model has room for the objects, and that they are large enough."""
-        name = type(model).__name__
-        some = list(itertools.islice(map(_boxes_and_size, samples), count))
-        if (most := max(len(boxes) for boxes, _ in some)) > (model.max_objects or most):
-            return {}, [
-                f"Images have up to {most} objects, and {name} can find {model.max_objects}. Raise "
-                "model.kwargs.queries, or use --model_name=DenseDetector."
-            ]
-        true_boxes = [(boxes[box_ops.has_area(boxes).numpy()], size) for boxes, size in some]
-        sides = np.sqrt(box_ops.area(np.concatenate([boxes for boxes, _ in true_boxes])))
-        if not sides.size:
-            return {}, []
-        anchors_in = functools.cache(model.anchor_boxes)  # Buckets differ in size.
-        message = (
-            f"At the training size, the median box has a side of {np.median(sides):.0f} pixels."
-        )
-        if len(anchors_in(some[0][1])):
-            best = [np.max(box_ops.iou(boxes, anchors_in(size)), 1) for boxes, size in true_boxes]
-            key, share = "anchor_coverage", float(np.mean(np.concatenate(best) >= _COVERING_IOU))
-            smallest = np.min(box_ops.area(anchors_in(some[0][1]))) ** 0.5
-            message += (
-                f" {name}'s anchors cover {share:.0%} of {sides.size} training boxes by an IoU of "
-                f"{_COVERING_IOU} or more. The smallest has a side of {smallest:.0f}."
-            )
-            advice = "Raise --image_size, or set anchor_scale and anchor_ratios in --model_kwargs."
-        else:
-            key, share = "large_enough", float(np.mean(sides >= model.min_object_side))
-            message += (
-                f" {name} finds objects from about {model.min_object_side} pixels up, and "
-                f"{share:.0%} of {sides.size} training boxes are that large."
-            )
-            advice = "Raise --image_size, or cut the images into tiles with data.tile_size."
-        if share < _MIN_COVERAGE:
-            return {key: share}, [f"{message} {advice}"]
-        _log.info("%s", message)
-        return {key: share}, []
-
-
-def _boxes_and_size(sample: Sample) -> tuple[np.ndarray, tuple[int, ...]]:
-    """Returns `[N, 4]` boxes, in which padding has no area, and the image's size."""
-    return sample["boxes"] * (sample["classes"] >= 0)[:, None], sample["image"].shape[:2]
-
-
-def _selection(config: DetectionInferenceConfig) -> models.Selection:
-    """Converts the `inference` settings and `data.max_objects` for `Detector.detect`."""
-    settings = config.inference.model_dump(exclude={"masks"})
-    return models.Selection(**settings, max_detections=config.data.max_objects)
+    def _scored(self, config: DetectionInferenceConfig, model: models.Detector) -> Any:
+        is_training = config.mode not in ("eval", "continuous_eval")  # It scores what it trains.
+        return super()._scored(config, model if is_training else _with_masks(model, config))
 
 
 def _with_masks(model: models.Detector, config: DetectionInferenceConfig) -> Any:

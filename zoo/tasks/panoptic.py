@@ -15,7 +15,7 @@ from zoo.data import Dataset
 from zoo.data.sources.panoptic import SOURCE
 from zoo.data.writers.base import Categories
 from zoo.data.writers.coco import CocoPanopticWriter
-from zoo.data.writers.formats import WRITERS, MakeWriter
+from zoo.data.writers.formats import MakeWriter, writer_of
 from zoo.errors import UserError
 from zoo.models.panoptic.base import PanopticSegmenter, PanopticTaskModel
 from zoo.reporting.drawing.samples import Sample, with_room_for_labels
@@ -81,7 +81,7 @@ class Panoptic(Task[PanopticInferenceConfig, PanopticTaskModel]):
         categories = Categories.of(model, model.things, has_background=0 not in model.things)
         if format == "coco":
             return lambda root: CocoPanopticWriter(root, categories, model.ignore_label)
-        return functools.partial(WRITERS[format], categories=categories)
+        return functools.partial(writer_of(format), categories=categories)
 
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
         image, labels, instances = with_room_for_labels(sample, "mask", "instances")

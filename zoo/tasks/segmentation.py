@@ -11,7 +11,7 @@ from zoo.config.tasks.segmentation import SegmentationInferenceConfig
 from zoo.data import Dataset
 from zoo.data.sources.segmentation import SOURCE
 from zoo.data.writers.base import Categories
-from zoo.data.writers.formats import WRITERS, MakeWriter
+from zoo.data.writers.formats import MakeWriter, writer_of
 from zoo.evaluation.auditors.segmentation import SegmentationAuditor
 from zoo.models.adapters import Relabelled
 from zoo.models.segmentation.segmenter import TestTimeAugmentation
@@ -63,7 +63,7 @@ class Segmentation(Task[SegmentationInferenceConfig, models.Segmenter]):
 
     def label_writer(self, model: models.Segmenter, format: str) -> MakeWriter:
         categories = Categories.of(model, things=(), has_background=True)
-        return functools.partial(WRITERS[format], categories=categories)
+        return functools.partial(writer_of(format), categories=categories)
 
     def draw_sample(self, sample: Sample, dataset: Dataset) -> list[np.ndarray]:
         image, mask = subsampled(sample, "mask")

@@ -66,6 +66,13 @@ class Task(Generic[Config, Model]):
         """The task's name in `zoo <name>`, and in a run's `config.yaml`."""
         return self.config.recipe if self.config else type(self).__name__.lower()
 
+    def trains(self, model_class: type) -> bool:
+        """Tells whether a class is one of its models, and not of a task that builds on this one."""
+        owner = of_model(model_class)
+        return issubclass(model_class, self.model) and (
+            not owner or issubclass(self.model, owner.model)
+        )
+
     def open_dataset(
         self, config: Config, *, train: bool = True, val: bool = True, model: Model | None = None
     ) -> Dataset:
@@ -147,7 +154,7 @@ class Task(Generic[Config, Model]):
     def labeller(self, config: Config, model: Model) -> Labeller:
         """Returns what lets the model teach, and help `zoo suggest` and `zoo audit`."""
         raise UserError(
-            f"A {self.name} model cannot do this. Use one of classification, segmentation or "
+            f"A model of `zoo {self.name}` cannot do this. Use one of classification, segmentation or "
             "detection."
         )
 

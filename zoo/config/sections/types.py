@@ -98,7 +98,7 @@ Size = Annotated[tuple[Side, Side], BeforeValidator(_parse_size)]
 SmallSize = Annotated[tuple[SmallSide, SmallSide], BeforeValidator(_parse_size)]
 Level = Annotated[Count, Field(le=255)]
 Color = Annotated[tuple[Level, Level, Level], BeforeValidator(_color)]
-LabelFormat = Literal["coco", "yolo", "labelme", "voc"]
+LabelFormat = Literal["coco", "yolo", "labelme", "voc", "dota"]
 Name = Annotated[str, Field(min_length=1)]
 ClassNames = Annotated[list[Name] | None, BeforeValidator(_class_names)]
 _NULL_IS_EMPTY = BeforeValidator(lambda given: {} if given is None else given)  # Over a preset's.

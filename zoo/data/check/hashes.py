@@ -104,6 +104,7 @@ def _labels(record: Record, dataset: Dataset) -> Iterator[object]:
         classes = (names[label] for label in objects.classes)
         rows = zip(classes, masks, *(column.tolist() for column in columns), strict=True)
         yield sorted(map(ascii, rows))
+        yield from () if objects.hidden is None else [objects.hidden.tolist()]
 
 
 def _hash(*parts: object) -> int:

@@ -49,7 +49,7 @@ def inspect(objects: Objects, image: object, findings: Findings) -> None:
     is_object, is_duplicate = is_valid_box & ~objects.is_crowd, objects.is_duplicate(masks)
     is_used, is_in_first_pixels = is_object & ~is_duplicate, objects.is_in_first_pixels()
     findings.counts.update(objects.classes[is_used].tolist())
-    findings.totals["crowds"] = int(objects.is_crowd.sum())
+    findings.totals["crowds"] = int((objects.is_crowd & ~objects.is_difficult).sum())
     findings.totals["fractions"] = int((is_used & is_in_first_pixels).sum())
     usable = np.flatnonzero(is_used & ~is_in_first_pixels)
     sides = objects.boxes[usable, 2:] - objects.boxes[usable, :2]

@@ -28,17 +28,17 @@ def _arc(turns: tuple[float, float]) -> np.ndarray:
     return np.stack([np.cos(angles), np.sin(angles)], axis=1)
 
 
-def _box(left: float, top: float, right: float, bottom: float) -> np.ndarray:
-    return _polygon(left, top, right, top, right, bottom, left, bottom)
+def box(left: float, top: float, right: float, bottom: float) -> np.ndarray:
+    return polygon(left, top, right, top, right, bottom, left, bottom)
 
 
-def _polygon(*coordinates: float) -> np.ndarray:
+def polygon(*coordinates: float) -> np.ndarray:
     return np.reshape(coordinates, (-1, 2))
 
 
 def _envelope(width: float) -> np.ndarray:
     dome = ellipse(0, -0.25, 0.8 * width, 0.75, turns=(0.39, 1.11))
-    return np.concatenate([dome, _polygon(0.22 * width, 0.72, -0.22 * width, 0.72)])
+    return np.concatenate([dome, polygon(0.22 * width, 0.72, -0.22 * width, 0.72)])
 
 
 FIGURES = {
@@ -46,17 +46,17 @@ FIGURES = {
         Part(MAIN, _envelope(1)),
         Part(SECOND, _envelope(0.62)),
         Part(MAIN, _envelope(0.22)),
-        Part(DARK, _box(-0.2, 0.72, 0.2, 1)),
+        Part(DARK, box(-0.2, 0.72, 0.2, 1)),
     ],
     "house": [
-        Part(DARK, _box(0.4, -0.85, 0.62, -0.3)),
-        Part(MAIN, _box(-0.8, -0.15, 0.8, 1)),
-        Part(SECOND, _polygon(-1, -0.1, 0, -1, 1, -0.1)),
-        Part(DARK, _box(-0.55, 0.25, -0.12, 1)),
-        Part(LIGHT, _box(0.12, 0.15, 0.58, 0.6)),
+        Part(DARK, box(0.4, -0.85, 0.62, -0.3)),
+        Part(MAIN, box(-0.8, -0.15, 0.8, 1)),
+        Part(SECOND, polygon(-1, -0.1, 0, -1, 1, -0.1)),
+        Part(DARK, box(-0.55, 0.25, -0.12, 1)),
+        Part(LIGHT, box(0.12, 0.15, 0.58, 0.6)),
     ],
     "tree": [
-        Part(DARK, _box(-0.17, 0.2, 0.17, 1)),
+        Part(DARK, box(-0.17, 0.2, 0.17, 1)),
         Part(MAIN, ellipse(-0.45, 0.02, 0.5, 0.46)),
         Part(MAIN, ellipse(0.45, 0.02, 0.5, 0.46)),
         Part(MAIN, ellipse(0, -0.42, 0.62, 0.58)),
@@ -66,9 +66,9 @@ FIGURES = {
         ),
     ],
     "car": [
-        Part(SECOND, _polygon(-0.8, 0.25, -0.5, -0.35, 0.35, -0.35, 0.75, 0.25)),
-        Part(LIGHT, _polygon(-0.55, 0.15, -0.38, -0.2, 0.27, -0.2, 0.5, 0.15)),
-        Part(MAIN, _polygon(-1.15, 0.15, 0.8, 0.15, 1.15, 0.35, 1.15, 0.75, -1.15, 0.75)),
+        Part(SECOND, polygon(-0.8, 0.25, -0.5, -0.35, 0.35, -0.35, 0.75, 0.25)),
+        Part(LIGHT, polygon(-0.55, 0.15, -0.38, -0.2, 0.27, -0.2, 0.5, 0.15)),
+        Part(MAIN, polygon(-1.15, 0.15, 0.8, 0.15, 1.15, 0.35, 1.15, 0.75, -1.15, 0.75)),
         *(Part(DARK, ellipse(x, 0.72, 0.28, 0.28)) for x in (-0.62, 0.62)),
         *(Part(LIGHT, ellipse(x, 0.72, 0.11, 0.11)) for x in (-0.62, 0.62)),
     ],

@@ -10,7 +10,7 @@ from zoo.data.demo.figures import FIGURES, FLYING, MOVING, ellipse
 
 THING_NAMES = tuple(FIGURES)
 
-_OVERSAMPLING = 3  # Odd, so that a label can be read at each pixel's centre.
+OVERSAMPLING = 3  # Odd, so that a label can be read at each pixel's centre.
 _SKY_DEPTH = 100.0
 _SKIES = [
     ((70, 130, 220), (200, 228, 250)),
@@ -52,29 +52,33 @@ class Scene:
         self._random = np.random.default_rng(seed)
         self._size = height, width
         self._horizon = height * self._random.uniform(0.5, 0.62)
-        self._land = Image.new("1", (width * _OVERSAMPLING, height * _OVERSAMPLING))
+        self._land = Image.new("1", (width * OVERSAMPLING, height * OVERSAMPLING))
         self._landscape = self._paint_landscape()
         count = self._random.integers(3, 6)
         columns = (self._random.permutation(count) + self._random.uniform(0.3, 0.7, count)) / count
         self.things = [self._place_thing(column * width) for column in columns]
 
+    def landscape(self) -> Image.Image:
+        """Returns the picture without its things, at `OVERSAMPLING` times its size."""
+        return self._landscape.copy()
+
     def frame(self, time: float = 0.0) -> Frame:
-        picture = self._landscape.copy()
+        picture = self.landscape()
         instance_map = Image.new("L", picture.size)
         brush, marker = ImageDraw.Draw(picture), ImageDraw.Draw(instance_map)
         for instance, thing in sorted(enumerate(self.things, 1), key=lambda pair: -pair[1].depth):
             centre = np.add(thing.centre, (thing.velocity * time, 0))
             for paint, outline in FIGURES[THING_NAMES[thing.label - 1]]:
-                points = _points(centre + outline * thing.radii)
+                points = scaled_points(centre + outline * thing.radii)
                 brush.polygon(points, thing.paints[paint])
                 marker.polygon(points, instance)
 
-        middle = slice(_OVERSAMPLING // 2, None, _OVERSAMPLING)
+        middle = slice(OVERSAMPLING // 2, None, OVERSAMPLING)
         instances = np.asarray(instance_map)[middle, middle]
         ground = self._depth_at(np.arange(self._size[0]) + 0.5)[:, None]
         depths = np.array([0, *(thing.depth for thing in self.things)])
         return Frame(
-            image=np.asarray(picture.reduce(_OVERSAMPLING)),
+            image=np.asarray(picture.reduce(OVERSAMPLING)),
             classes=np.array([0, *(thing.label for thing in self.things)])[instances],
             instances=instances,
             depth=np.where(instances > 0, depths[instances], ground).astype(np.float32),
@@ -100,13 +104,13 @@ class Scene:
             radii=(facing * radius * random.uniform(0.9, 1.1), radius),
             depth=float(self._depth_at(np.asarray(foot))),
             velocity=facing * radius * random.uniform(0.05, 0.15) * (name in MOVING),
-            paints=_paints(random),
+            paints=random_paints(random),
         )
 
     def _paint_landscape(self) -> Image.Image:
         random, (height, width) = self._random, self._size
         zenith, haze = np.array(_SKIES[random.integers(len(_SKIES))])
-        rows = np.linspace(0, height / self._horizon, height * _OVERSAMPLING).clip(max=1)
+        rows = np.linspace(0, height / self._horizon, height * OVERSAMPLING).clip(max=1)
         sky = (zenith + rows[:, None, None] * (haze - zenith)).astype(np.uint8)
         picture = Image.fromarray(sky).resize(self._land.size, Image.Resampling.NEAREST)
         brush = ImageDraw.Draw(picture, "RGBA")
@@ -114,13 +118,13 @@ class Scene:
         x, y = random.uniform(0, width), random.uniform(0.1, 0.7) * self._horizon
         for radius, opacity in (0.13, 40), (0.09, 70), (0.06, 255):
             disc = ellipse(x, y, radius * height, radius * height)
-            brush.polygon(_points(disc), (255, 244, 200, opacity))
+            brush.polygon(scaled_points(disc), (255, 244, 200, opacity))
         for x, y in random.uniform(0, (width, 0.6 * self._horizon), (3, 2)):
             for shift, radius in (-0.08, 0.03), (0, 0.05), (0.08, 0.035):
                 puff = ellipse(x + shift * height, y, 1.8 * radius * height, radius * height)
-                brush.polygon(_points(puff), (255, 255, 255, 110))
+                brush.polygon(scaled_points(puff), (255, 255, 255, 110))
 
-        land = np.array(_color(random, 0.55, 0.55, hue=random.uniform(0.08, 0.42)))
+        land = np.array(random_color(random, 0.55, 0.55, hue=random.uniform(0.08, 0.42)))
         columns = np.linspace(0, width, 48)
         for rise, haziness in (0.13, 0.65), (0.06, 0.4), (0.0, 0.2), (-0.18, 0.0):
             waves = np.sin(columns / width * random.uniform(3, 9) + random.uniform(0, 7))
@@ -128,11 +132,14 @@ class Scene:
             outline = np.concatenate(
                 [np.stack([columns, ridge], 1), [(width, height), (0, height)]]
             )
-            brush.polygon(_points(outline), tuple((land + haziness * (haze - land)).astype(int)))
-            ImageDraw.Draw(self._land).polygon(_points(outline), 1)
+            brush.polygon(
+                scaled_points(outline), tuple((land + haziness * (haze - land)).astype(int))
+            )
+            ImageDraw.Draw(self._land).polygon(scaled_points(outline), 1)
         for x, y in random.uniform((0, self._horizon + 0.1 * height), (width, height), (30, 2)):
             brush.polygon(
-                _points(ellipse(x, y, 0.012 * height, 0.008 * height)), _color(random, 0.6, 0.9)
+                scaled_points(ellipse(x, y, 0.012 * height, 0.008 * height)),
+                random_color(random, 0.6, 0.9),
             )
         return picture
 
@@ -140,25 +147,25 @@ class Scene:
 def portrait(seed: int, name: str, side: int) -> np.ndarray:
     """Paints one thing of the class `name` on a pale background, as uint8 `[side, side, 3]`."""
     random = np.random.default_rng(seed)
-    picture = Image.new("RGB", (side * _OVERSAMPLING,) * 2, _color(random, 0.15, 0.92))
+    picture = Image.new("RGB", (side * OVERSAMPLING,) * 2, random_color(random, 0.15, 0.92))
     centre, radius = side * random.uniform(0.46, 0.54, 2), side * random.uniform(0.34, 0.42)
-    brush, paints = ImageDraw.Draw(picture), _paints(random)
+    brush, paints = ImageDraw.Draw(picture), random_paints(random)
     for paint, outline in FIGURES[name]:
-        brush.polygon(_points(centre + outline * radius), paints[paint])
-    return np.asarray(picture.reduce(_OVERSAMPLING))
+        brush.polygon(scaled_points(centre + outline * radius), paints[paint])
+    return np.asarray(picture.reduce(OVERSAMPLING))
 
 
-def _paints(random: np.random.Generator) -> tuple[Color, ...]:
+def random_paints(random: np.random.Generator) -> tuple[Color, ...]:
     shades = (0.65, 0.9), (0.6, 0.75), (0.4, 0.25), (0.15, 0.97)
-    return tuple(_color(random, *shade) for shade in shades)
+    return tuple(random_color(random, *shade) for shade in shades)
 
 
-def _color(
+def random_color(
     random: np.random.Generator, saturation: float, value: float, hue: float | None = None
 ) -> Color:
     hue = random.uniform() if hue is None else hue
     return tuple(round(255 * level) for level in colorsys.hsv_to_rgb(hue, saturation, value))
 
 
-def _points(outline: np.ndarray) -> list[float]:
-    return (outline * _OVERSAMPLING).ravel().tolist()
+def scaled_points(outline: np.ndarray) -> list[float]:
+    return (outline * OVERSAMPLING).ravel().tolist()

@@ -5,8 +5,10 @@ A field's kind gives its dtype and shape, and says how it is moved, filtered, pa
 
 import tensorflow as tf
 
+from zoo.data.fields.keypoints import Keypoints
 from zoo.data.fields.kinds import PerObject, PerSample
 from zoo.data.fields.objects import Boxes, ObjectMasks, Points
+from zoo.data.fields.oriented import OrientedBoxes
 from zoo.data.fields.pixels import ClassMap, Depth, Image, InstanceMap
 from zoo.data.fields.schema import register_field
 from zoo.data.fields.views import ViewWindow
@@ -21,6 +23,9 @@ register_field("classes", PerObject(tf.int32, padding=-1))
 register_field("confidences", PerObject(tf.float32))
 register_field("instance_masks", ObjectMasks())
 register_field("points", Points())
+register_field("keypoints", Keypoints())
+register_field("flip_indices", PerSample(tf.int32, (None,)))
+register_field("oriented_boxes", OrientedBoxes())
 register_field("label", PerSample(tf.int32))
 register_field("labels", PerSample(tf.int32, (None,)))
 register_field("probabilities", PerSample(tf.float32, (None,)))

@@ -30,8 +30,7 @@ class Boxes(PerObject):
         whole = affine.move_boxes(value)
         visible_sides = box_ops.sides(affine.clip_boxes(whole))
         sides = tf.minimum(box_ops.sides(whole), affine.far_corner)  # No more could be visible.
-        needed = tf.maximum(affine.min_visible * sides, tf.minimum(sides, _MIN_SIDE))
-        return tf.reduce_all(visible_sides >= needed, axis=-1)
+        return is_mostly_visible(visible_sides, sides, affine)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,6 +70,12 @@ class ObjectMasks(PerObject):
         to_old_cells = old_cells @ affine.inverse @ tf.linalg.inv(new_cells)
         moved = resample(value[..., None], to_old_cells, (side, side), "BILINEAR")
         return tf.ensure_shape(moved[..., 0], value.shape)
+
+
+def is_mostly_visible(visible_sides: tf.Tensor, sides: tf.Tensor, affine: Affine) -> tf.Tensor:
+    """Returns bool `[N]`: whether a crop leaves enough of both `sides`, `[N, 2]`, of each box."""
+    needed = tf.maximum(affine.min_visible * sides, tf.minimum(0.999 * sides, _MIN_SIDE))
+    return tf.reduce_all(visible_sides >= needed, axis=-1)
 
 
 def painted_masks(masks: tf.Tensor, boxes: tf.Tensor, size: tf.Tensor) -> tf.Tensor:

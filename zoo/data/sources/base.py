@@ -19,7 +19,11 @@ from zoo.registry import Registry
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """Says what to read of a data set. The attributes are the arguments of `open_dataset`."""
+    """Says what to read of a data set. Most attributes are arguments of `open_dataset`.
+
+    Attributes:
+        keypoint_names: A trained model's, for the labels to follow.
+    """
 
     train: bool = True
     val: bool = True
@@ -27,6 +31,7 @@ class Request:
     depth: bool = False
     pictures: str = "images"
     categories: Mapping[str, int] = dataclasses.field(default_factory=dict)
+    keypoint_names: Sequence[str] | None = None
 
 
 @dataclasses.dataclass(frozen=True)

@@ -8,6 +8,7 @@ import logging
 import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 
@@ -34,7 +35,7 @@ from zoo.data.records import Dataset, Listing, Record
 from zoo.data.sources.base import DataSource, Request, register_source
 from zoo.data.sources.locating import Format, locate
 from zoo.data.sources.splitting import Splits, notes_of
-from zoo.errors import UserError, first_few
+from zoo.errors import UserError, counted, first_few
 
 _log = logging.getLogger(__name__)
 
@@ -50,20 +51,68 @@ Source = (
     | ModelGardenObjects
 )
 
-_EXPECTED = (
-    "images with the labels of Pascal VOC, COCO, YOLO, LabelMe, CVAT, Label Studio, VIA, CreateML "
-    "or KITTI, a CSV file of boxes, instance masks, a prepared TFDS folder or TFRecord files"
-)
+
+@dataclasses.dataclass(frozen=True)
+class ObjectReader:
+    """Finds and lists a data set of boxes, or with `masks`. Other tasks of objects subclass it."""
+
+    config: DetectionData
+    masks: bool = False
+    expected: ClassVar[str] = (
+        "images with the labels of Pascal VOC, COCO, YOLO, LabelMe, CVAT, Label Studio, VIA, "
+        "CreateML or KITTI, a CSV file of boxes, instance masks, a prepared TFDS folder or "
+        "TFRecord files"
+    )
+
+    def recognise(self, root: Path) -> Source | None:
+        """Returns a reader for the layout in `root`, if it is a known one."""
+        return recognise(root, self.config.class_names, needs_masks=self.masks)
+
+    def formats(self) -> list[Format[Source]]:
+        """Returns the formats in which each image has a label file of its own."""
+        return label_formats(self.config.class_names, needs_masks=self.masks)
+
+    def listing(self, source: Source, split: str) -> Listing:
+        """Lists one split."""
+        listing = source.listing(split, masks=self.masks)
+        if not listing.rotated:
+            return listing
+        first = next(each.objects.source for each in listing.records if each.objects)
+        note = (
+            f"The {split} split has {counted(listing.rotated, 'rotated box', 'rotated boxes')}, in "
+            f"{Path(first).parent}. This task learns no angles. `zoo oriented` does."
+        )
+        return dataclasses.replace(listing, notes=[*listing.notes, note])
+
+    def find(self, location: Path | Source) -> Source:
+        """Finds the data set at or below a folder."""
+        if not isinstance(location, Path):
+            return location
+        return locate(location, self.config, self.recognise, self.formats(), self.expected)
+
+    def splits(self, source: Source) -> Splits:
+        """Finds its splits."""
+        implied = source.implied_splits() if isinstance(source, PairedReader) else ()
+        read, is_listed = (
+            functools.partial(self.listing, source),
+            isinstance(source, ExportedObjects),
+        )
+        return Splits(source.root, source.splits(), read, self.config, implied, is_listed=is_listed)
 
 
-def open_objects(config: DetectionData, location: Path | str | Source, request: Request) -> Dataset:
+def open_objects(
+    config: DetectionData,
+    location: Path | str | Source,
+    request: Request,
+    reader: ObjectReader | None = None,
+) -> Dataset:
     """Opens a folder, "tfds:NAME" or a recognised source. Classes are matched by name."""
-    masks, categories = request.instance_masks, request.categories
+    reader, categories = reader or ObjectReader(config, request.instance_masks), request.categories
     if isinstance(location, str):
-        tfds.refuse_masks(masks)  # Before a download of many gigabytes.
+        tfds.refuse_masks(reader.masks)  # Before a download of many gigabytes.
         location = tfds.prepared_folder(location.removeprefix("tfds:"))
-    source = _find(location, config, masks)
-    splits = _splits(source, config, masks)
+    source = reader.find(location)
+    splits = reader.splits(source)
     chosen = splits.stored_names(train=request.train, val=request.val)
     listings = {name: splits.listing(name) for name in chosen.values()}
     for name in [] if categories else splits.present():  # So that no mode has other classes.
@@ -71,8 +120,8 @@ def open_objects(config: DetectionData, location: Path | str | Source, request: 
             listings[name] = splits.listing(name)
     extras, roots = [], [source.root]
     for extra in config.extra_train if request.train else []:
-        other = _find(extra.dir, config, masks)
-        own = _splits(other, config, masks)
+        other = reader.find(extra.dir)
+        own = reader.splits(other)
         extras.append((own.listing(own.stored_name(extra.split)), extra.repeat))
         roots.append(other.root)
     others = [name for listing, _ in extras for name in listing.categories]
@@ -106,8 +155,9 @@ SOURCE = register_source(DataSource(DetectionData, open_objects, lambda _: "voc"
 def open_every_split(config: DetectionData) -> tuple[Dataset, dict[str, list[Record]]]:
     """Returns the boxes in `config.dir` as one training set, and the records of each split."""
     assert config.dir is not None
-    source, listings, failures = _find(remote.pull(config.dir), config), {}, {}
-    stored = _splits(source, config, False)
+    reader, listings, failures = ObjectReader(config), {}, {}
+    source = reader.find(remote.pull(config.dir))
+    stored = reader.splits(source)
     for name in stored.names:
         try:
             listings[name] = stored.listing(name)
@@ -177,23 +227,6 @@ def label_formats(
         Format(MASKS, is_mask_of, functools.partial(InstanceMasks, user_names=class_names)),
     ]
     return formats[1:] if needs_masks else formats  # An XML file alone has only boxes.
-
-
-def _find(location: Path | Source, config: DetectionData, masks: bool = False) -> Source:
-    if not isinstance(location, Path):
-        return location
-    known = functools.partial(recognise, class_names=config.class_names, needs_masks=masks)
-    formats = label_formats(config.class_names, needs_masks=masks)
-    return locate(location, config, known, formats, _EXPECTED)
-
-
-def _splits(source: Source, config: DetectionData, masks: bool) -> Splits:
-    implied = source.implied_splits() if isinstance(source, PairedReader) else ()
-    read, is_listed = (
-        functools.partial(source.listing, masks=masks),
-        isinstance(source, ExportedObjects),
-    )
-    return Splits(source.root, source.splits(), read, config, implied, is_listed=is_listed)
 
 
 def _notes(source: Source) -> tuple[str, ...]:

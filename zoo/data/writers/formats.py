@@ -1,7 +1,7 @@
 """Maps `--label_format` to a writer, and manages the folder that the writer fills."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from zoo.data.writers.base import DatasetWriter
@@ -16,6 +16,14 @@ FOLDER = "dataset"
 WRITERS = {"coco": CocoWriter, "yolo": YoloWriter, "labelme": LabelMeWriter, "voc": VocWriter}
 
 MakeWriter = Callable[[Path], DatasetWriter]
+Writers = Mapping[str, Callable[..., DatasetWriter]]
+
+
+def writer_of(format: str, writers: Writers = WRITERS) -> Callable[..., DatasetWriter]:
+    """Returns the class that writes `--label_format`, among those of a task."""
+    if format not in writers:
+        raise UserError(f"For this model, --label_format is {' or '.join(writers)}, not {format}.")
+    return writers[format]
 
 
 @contextlib.contextmanager

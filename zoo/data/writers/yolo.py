@@ -3,6 +3,7 @@
 import logging
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -42,7 +43,7 @@ class YoloWriter(DatasetWriter):
     def _write(self, image: Path, labelled: LabelledImage) -> None:
         shapes, lines = self._shapes(labelled), []
         for shape in shapes:
-            fractions = (_points(shape) / labelled.size[::-1]).ravel()
+            fractions = self._numbers(shape, labelled.size).ravel()
             label = shape.label - self.categories.has_background
             lines.append(f"{label} {' '.join(f'{number:.6f}' for number in fractions)}\n")
         write_label_file(self._label_file(image.stem), "".join(lines))
@@ -58,15 +59,27 @@ class YoloWriter(DatasetWriter):
             lines = (f"./{self.images}/{image.name}\n" for image in images)
             write_label_file(self.root / f"{split}.txt", "".join(lines))
         settings = {split: f"{split}.txt" for split in splits} | {"names": dict(enumerate(names))}
+        settings |= self._further_settings()
         write_label_file(
             self.root / "data.yaml", f"# {DESCRIPTION}\n{yaml_files.as_text(settings)}"
         )
         self._write_for_cvat(splits)
+        self._write_for_label_studio()
+
+    def _numbers(self, shape: Instance, size: tuple[int, int]) -> np.ndarray:
+        """Returns what follows the class on an object's line, in an image of `size`."""
+        return _points(shape) / size[::-1]
+
+    def _further_settings(self) -> dict[str, Any]:
+        """Returns what `data.yaml` has beside the splits and the classes."""
+        return {}
+
+    def _write_for_label_studio(self) -> None:
         # Given `classes.txt`, Label Studio would take the first corners of a polygon for a box.
         if self._has_masks:
             self._as_coco.write(self.root / "label_studio" / "coco.json")
         else:
-            write_label_file(self.root / "classes.txt", class_list(names))
+            write_label_file(self.root / "classes.txt", class_list(self.categories.shape_names))
 
     def _splits(self) -> dict[str, list[Path]]:
         """Returns the images of each split, as training would hold them out."""

@@ -9,10 +9,10 @@ import numpy as np
 
 from zoo.data import Record
 
-_SIZES = ("small", "medium", "large")
 _AT_50, _AT_75 = 0, 5  # Among the overlaps 0.50, 0.55 and so on.
 
 Document = dict[str, Any]
+CocoScores = tuple[dict[str, float | None], dict[int, float | None], dict[int, list[float]]]
 
 
 class CocoAccumulator:
@@ -69,20 +69,28 @@ def key_of(record: Record) -> str:
 
 
 def coco_scores(
-    truth: Document, results: Sequence[Document], kind: str, max_detections: int = 100
-) -> tuple[dict[str, float | None], dict[int, float | None], dict[int, list[float]]]:
+    truth: Document,
+    results: Sequence[Document],
+    kind: str,
+    max_detections: int = 100,
+    sigmas: Sequence[float] | None = None,
+) -> CocoScores:
     """Returns the twelve figures, and for each category id its AP and its precision by recall.
 
     The curves are at an IoU of 0.5. Where there is no truth, a figure is None and a curve empty.
 
     Args:
-        kind: "bbox" or "segm".
+        kind: "bbox", "segm", "obb" or "keypoints".
         max_detections: Takes the place of COCO's 100, in every figure.
+        sigmas: Of each keypoint, for OKS.
     """
     objects = hotcoco.COCO(truth)
     evaluation = hotcoco.COCOeval(objects, objects.load_res(list(results)), kind)
     limits = sorted({min(1, max_detections), min(10, max_detections), max_detections})
     evaluation.params.max_dets = limits
+    if sigmas is not None:
+        evaluation.params.kpt_oks_sigmas = list(sigmas)
+    sizes = list(enumerate(evaluation.params.area_rng_lbl))[1:]  # The first is "all".
     evaluation.evaluate()
     evaluation.accumulate()
     assert evaluation.eval is not None
@@ -93,9 +101,9 @@ def coco_scores(
         "ap": precision[..., 0],
         "ap50": precision[_AT_50, ..., 0],
         "ap75": precision[_AT_75, ..., 0],
-        **{f"ap_{size}": precision[..., band] for band, size in enumerate(_SIZES, 1)},
+        **{f"ap_{size}": precision[..., band] for band, size in sizes},
         **{f"ar{limit}": recall[..., 0, index] for index, limit in enumerate(limits)},
-        **{f"ar_{size}": recall[..., band, -1] for band, size in enumerate(_SIZES, 1)},
+        **{f"ar_{size}": recall[..., band, -1] for band, size in sizes},
     }
     by_category = {
         category: _mean(precision[:, :, index, 0])

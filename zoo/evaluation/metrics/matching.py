@@ -1,18 +1,31 @@
-"""Matches one image's detections to its true boxes at an IoU of 0.5, as COCO does."""
+"""Matches one image's detections to its true boxes, as COCO does."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import hotcoco
 import numpy as np
 
 FALSE_ALARM, IGNORED = -1, -2
-_MIN_IOU = 0.5
 
 Entries = Sequence[dict[str, Any]]
+Overlaps = Callable[[Entries, Entries], np.ndarray]
 
 
-def match_boxes(truth: Entries, detections: Entries, *, by_class: bool = True) -> np.ndarray:
+def box_overlaps(detections: Entries, truth: Entries) -> np.ndarray:
+    """Returns the IoU of each pair, `[D, N]`. For a crowd, it is the detection's share within it."""
+    boxes = [np.array([entry["bbox"] for entry in side], float) for side in (detections, truth)]
+    return hotcoco.mask.iou(boxes[0], boxes[1], [bool(entry["iscrowd"]) for entry in truth])
+
+
+def match_boxes(
+    truth: Entries,
+    detections: Entries,
+    overlaps_of: Overlaps = box_overlaps,
+    *,
+    by_class: bool = True,
+    min_overlap: float = 0.5,
+) -> np.ndarray:
     """Returns each detection's index in `truth`, or `FALSE_ALARM`, or on a crowd `IGNORED`.
 
     Higher scores choose first, so dropping the lower ones changes no other pair.
@@ -21,17 +34,16 @@ def match_boxes(truth: Entries, detections: Entries, *, by_class: bool = True) -
     if not (truth and detections):
         return matches
     are_crowds = np.array([entry["iscrowd"] for entry in truth], bool)
-    boxes = [np.array([entry["bbox"] for entry in side], float) for side in (detections, truth)]
-    overlaps = hotcoco.mask.iou(boxes[0], boxes[1], are_crowds.tolist())
+    overlaps = overlaps_of(detections, truth)
     if by_class:
         overlaps *= np.equal.outer(
             *([e["category_id"] for e in side] for side in (detections, truth))
         )
     is_free = ~are_crowds
-    near = np.flatnonzero(overlaps.max(axis=1) >= _MIN_IOU).tolist()
+    near = np.flatnonzero(overlaps.max(axis=1) >= min_overlap).tolist()
     for index in sorted(near, key=lambda index: -detections[index]["score"]):
-        if (row := overlaps[index] * is_free).max() >= _MIN_IOU:
+        if (row := overlaps[index] * is_free).max() >= min_overlap:
             matches[index], is_free[row.argmax()] = row.argmax(), False
-        elif (overlaps[index] * are_crowds).max() >= _MIN_IOU:
+        elif (overlaps[index] * are_crowds).max() >= min_overlap:
             matches[index] = IGNORED
     return matches

@@ -8,7 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from zoo.evaluation.metrics.confusion import ConfusionMatrix
-from zoo.evaluation.metrics.matching import FALSE_ALARM, IGNORED, Entries, match_boxes
+from zoo.evaluation.metrics.matching import (
+    FALSE_ALARM,
+    IGNORED,
+    Entries,
+    Overlaps,
+    box_overlaps,
+    match_boxes,
+)
 from zoo.evaluation.protocol import FixedThresholds, Scores
 from zoo.models import Thresholds
 
@@ -38,6 +45,7 @@ class OperatingPoint:
         floor: The score below which the detector has reported nothing.
         fixed: The thresholds to count at, and then each image lists the detections that pass
             them under "kept". By default it chooses the thresholds of best F1.
+        overlaps: Measures how well detections fit true objects. From 0.5 up, they match.
 
     Attributes:
         thresholds: By the data's classes. None if they were to be chosen, and nothing is a hit.
@@ -51,10 +59,11 @@ class OperatingPoint:
         category_ids: Sequence[int],
         floor: float,
         fixed: FixedThresholds | None = None,
+        overlaps: Overlaps = box_overlaps,
     ) -> None:
         self._labels = {category: label for label, category in enumerate(category_ids)}
-        self._floor, self._fixed = floor, fixed
-        self._tuned = OperatingPoint(images, category_ids, floor) if fixed else self
+        self._floor, self._fixed, self._overlaps = floor, fixed, overlaps
+        self._tuned = OperatingPoint(images, category_ids, floor, None, overlaps) if fixed else self
         self.thresholds = _by_data_class(fixed, len(category_ids)) if fixed else self._best(images)
         limits = score_limits(self.thresholds or Thresholds(floor), len(category_ids))
         self.kept: dict[str, Entries] = {
@@ -63,7 +72,9 @@ class OperatingPoint:
             else [each for each in image["found"] if each["score"] > limits[self.label_of(each)]]
             for image in images
         }
-        self.pairs = [pair for image in images for pair in _pairs(image, self.kept[image["key"]])]
+        self.pairs = [
+            pair for image in images for pair in _pairs(image, self.kept[image["key"]], overlaps)
+        ]
 
     @property
     def confusion(self) -> ConfusionMatrix:
@@ -143,7 +154,9 @@ class OperatingPoint:
             (self.label_of(entry), entry["score"], match >= 0)
             for image in images
             for entry, match in zip(
-                image["found"], match_boxes(image["truth"], image["found"]).tolist(), strict=True
+                image["found"],
+                match_boxes(image["truth"], image["found"], self._overlaps).tolist(),
+                strict=True,
             )
             if match != IGNORED
         ]
@@ -175,20 +188,20 @@ def _by_data_class(fixed: FixedThresholds, count: int) -> Thresholds:
     return Thresholds(overall, [lowest(own[label] or [None]) for label in range(count)])
 
 
-def _pairs(image: Mapping[str, Any], detections: Entries) -> Iterator[Pair]:
+def _pairs(image: Mapping[str, Any], detections: Entries, overlaps: Overlaps) -> Iterator[Pair]:
     key, alarms = image["key"], []
     missed = {index: entry for index, entry in enumerate(image["truth"]) if not entry["iscrowd"]}
-    matches = match_boxes(image["truth"], detections).tolist()
+    matches = match_boxes(image["truth"], detections, overlaps).tolist()
     for entry, match in zip(detections, matches, strict=True):
         if match >= 0:
             yield Pair(key, missed.pop(match), entry)
         elif match == FALSE_ALARM:
             alarms.append(entry)
-    yield from _leftovers(key, list(missed.values()), alarms)
+    yield from _leftovers(key, list(missed.values()), alarms, overlaps)
 
 
-def _leftovers(key: str, missed: Entries, alarms: Entries) -> Iterator[Pair]:
-    matches = match_boxes(missed, alarms, by_class=False).tolist()
+def _leftovers(key: str, missed: Entries, alarms: Entries, overlaps: Overlaps) -> Iterator[Pair]:
+    matches = match_boxes(missed, alarms, overlaps, by_class=False).tolist()
     for entry, match in zip(alarms, matches, strict=True):
         yield Pair(key, missed[match] if match >= 0 else None, entry)
     yield from (

@@ -7,7 +7,7 @@ from keras import ops
 
 from zoo.engine.phase import Batch, Losses
 from zoo.errors import UserError
-from zoo.layers.resizing import ToFittedSize
+from zoo.layers.resizing import ToFittedSize, ToTrainingCanvas
 from zoo.losses import LossTerm
 from zoo.models.backbones.backbone import Backbone
 from zoo.models.backbones.dinov2 import DINOv2
@@ -25,13 +25,13 @@ from zoo.ops import replicas
 from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
 from zoo.ops.detection.points import Points
-from zoo.ops.detection.task_aligned import assign, points_in_boxes
+from zoo.ops.detection.task_aligned import Assignment, assign, points_in_boxes
 from zoo.ops.indexing import gather
 from zoo.ops.kernels import use_tuned_kernels
 from zoo.ops.precision import at_least_float32, dtype_of
 
 _POINTS_PER_OBJECT = 10
-_CANDIDATES, _VOTING_IOU = 1000, 0.6
+CANDIDATES, VOTING_IOU = 1000, 0.6
 
 
 @register
@@ -57,6 +57,8 @@ class DenseDetector(Detector):
     export_formats: ClassVar[tuple[str, ...]] = (*Detector.export_formats, "litert")
     takes_soft_targets = True
     last_layers: ClassVar = {"semantic": r"^head/logits_", "instance": r"^head/distances_"}
+    resizing: ClassVar[type[ToTrainingCanvas]] = ToFittedSize
+    """It pads no image to `image_size`, which would add a third to a camera's frame."""
 
     def __init__(
         self,
@@ -79,13 +81,14 @@ class DenseDetector(Detector):
         arguments = {"filters": filters, "dropout": dropout, "flip": flip}
         arguments["prior_probability"] = prior_probability
         super().__init__(num_classes, backbone, pyramid, arguments, **shared)
-        self.flip, self.prior_probability = flip, prior_probability
-        scale = self.to_training_scale  # Padding a camera's frame to a square would add a third.
-        self.to_training_scale = ToFittedSize(scale.image_size, scale.stride, scale.short_side)
+        self.flip = flip
+        scale = self.to_training_scale
+        self.to_training_scale = self.resizing(scale.image_size, scale.stride, scale.short_side)
         # In an export, antialiasing takes longer than a light network.
         self.to_training_scale.like_pillow = isinstance(backbone, ViT)
         channels = {level: maps.shape[-1] for level, maps in pyramid.output.items()}
-        self.head = dense_head(channels, self._branches())
+        logits = Branch(num_classes, math.log(prior_probability / (1 - prior_probability)))
+        self.head = dense_head(channels, {"logits": logits, **self._location_branches()})
         if not self.predicts_instance_masks:  # A built model takes no further layers.
             self.build()
 
@@ -94,10 +97,6 @@ class DenseDetector(Detector):
         """The backbone's levels that the neck reads."""
         return [level for level in super().levels if level != IMAGE]
 
-    def _branches(self) -> dict[str, Branch]:
-        prior = math.log(self.prior_probability / (1 - self.prior_probability))
-        return {"logits": Branch(self.num_classes, prior), "distances": Branch(4)}
-
     def _features(self, images: Tensor, training: bool | None, batch: Batch = None) -> Tensors:
         features = super()._features(images, training, batch)
         return features | {IMAGE: images} if isinstance(self.backbone, ViT) else features
@@ -105,58 +104,41 @@ class DenseDetector(Detector):
     def _detection_losses(
         self, features: Tensors, ground_truth: GroundTruth, size: Size, training: bool
     ) -> Losses:
-        return self._head_losses(self._maps(features, training), ground_truth, training)
-
-    def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
-        maps = self._maps(features, training=False)
-        boxes, scores = self._candidates(maps)
-        if self.flip:
-            mirrored = {level: ops.flip(each, axis=2) for level, each in features.items()}
-            others, their_scores = self._candidates(self._maps(mirrored, training=False))
-            width = ops.cast(min(maps) * ops.shape(maps[min(maps)])[2], others.dtype)
-            left, top, right, bottom = ops.unstack(others, axis=-1)
-            others = ops.stack([width - right, top, width - left, bottom], axis=-1)
-            boxes = ops.concatenate([boxes, others], axis=1)
-            scores = ops.concatenate([scores, their_scores], axis=1)
-        count = _CANDIDATES * (1 + self.flip)
-        detections = select_detections(
-            boxes[:, :, None], scores, sizes, selection, candidates=count, voting_iou=_VOTING_IOU
-        )
-        return self._completed(detections, maps)
-
-    def _head_losses(self, maps: Maps, ground_truth: GroundTruth, training: bool) -> Losses:
+        maps, truth = self._maps(features, training), _without_common_padding(ground_truth)
         points, outputs = self._run_head(maps)
-        logits, boxes = outputs["logits"], points.decode_boxes(outputs["distances"])
-        true_boxes, classes = _without_common_padding(ground_truth)
+        logits, located = outputs["logits"], self._locate(points, outputs)
 
         # A column for each object, `[B, N, P]`. Padding has no area, and so overlaps nothing.
-        own_logits = gather(ops.swapaxes(logits, 1, 2), ops.maximum(classes, 0), batch_dims=1)
-        is_inside = points_in_boxes(points.centres, true_boxes, min_side=min(maps))
-        overlaps = ops.where(is_inside, box_ops.iou(true_boxes, boxes), 0)
+        own_logits = gather(ops.swapaxes(logits, 1, 2), ops.maximum(truth.classes, 0), batch_dims=1)
+        overlaps = self._overlaps(points, located, truth, cell=min(maps))
         assigned = assign(ops.sigmoid(own_logits), overlaps, _POINTS_PER_OBJECT)
-        if (confidences := ground_truth.confidences) is not None:
-            soft = assigned.targets * confidences[:, : ops.shape(classes)[1], None]
-            assigned = assigned._replace(targets=soft)
+        if truth.confidences is not None:
+            assigned = assigned._replace(targets=assigned.targets * truth.confidences[..., None])
 
         # Binary cross-entropy, in two parts so that the targets of the background are never made.
         positives = assigned.targets * gather(own_logits, assigned.points, batch_dims=2)
         cross_entropy = ops.sum(ops.softplus(logits)) - ops.sum(positives)
-        _, giou = box_ops.iou_and_giou(assigned.gather(boxes), true_boxes[:, :, None])
         # One more over all replicas, so that a batch without objects still teaches background.
         count = ops.sum(assigned.targets) + 1 / replicas.count()
         return {
             "class": LossTerm(cross_entropy, count),
-            "giou": LossTerm(ops.sum(assigned.targets * (1 - giou)), count),
+            **self._location_losses(located, truth, assigned, count),
+            **self._further_losses(maps, outputs, ground_truth, training),
         }
 
-    def _candidates(self, maps: Maps) -> tuple[Tensor, Tensor]:
-        """Returns each point's box, `[B, P, 4]`, and scores, `[B, P, classes]`."""
+    def _detect(self, features: Tensors, sizes: Tensor, selection: Selection) -> Tensors:
+        maps = self._maps(features, training=False)
         points, outputs = self._run_head(maps)
-        return points.decode_boxes(outputs["distances"]), ops.sigmoid(outputs["logits"])
-
-    def _completed(self, detections: Tensors, maps: Maps) -> Tensors:
-        """Adds what a subclass predicts for the chosen boxes alone."""
-        return detections
+        located, logits = self._locate(points, outputs), outputs["logits"]
+        if self.flip:
+            mirrored = {level: ops.flip(each, axis=2) for level, each in features.items()}
+            _, others = self._run_head(self._maps(mirrored, training=False))
+            width = ops.cast(min(maps) * ops.shape(maps[min(maps)])[2], dtype_of(logits))
+            theirs = self._mirrored(self._locate(points, others), width)
+            located = {key: ops.concatenate([located[key], theirs[key]], 1) for key in located}
+            logits = ops.concatenate([logits, others["logits"]], axis=1)
+        detections = self._select(located, ops.sigmoid(logits), sizes, selection)
+        return self._completed(detections, maps, outputs)
 
     def _run_head(self, maps: Maps) -> tuple[Points, Tensors]:
         """Returns the P points of all levels, and each branch's `[B, P, width]`."""
@@ -171,6 +153,57 @@ class DenseDetector(Detector):
             for name, levels in branches.items()
         }
         return Points.on(maps, dtype_of(outputs["logits"])), outputs
+
+    # A subclass overrides the methods below, to locate objects otherwise or to predict more.
+
+    def _location_branches(self) -> dict[str, Branch]:
+        """Returns the head's branches beside that of the classes."""
+        return {"distances": Branch(4)}
+
+    def _locate(self, points: Points, outputs: Tensors) -> Tensors:
+        """Decodes the branches into where each point's object is: its "boxes", `[B, P, 4]`."""
+        return {"boxes": points.decode_boxes(outputs["distances"])}
+
+    def _overlaps(self, points: Points, located: Tensors, truth: GroundTruth, cell: int) -> Tensor:
+        """Returns how well each point fits each object, `[B, N, P]`. Outside the object it is 0."""
+        is_inside = points_in_boxes(points.centres, truth.boxes, min_side=cell)
+        return ops.where(is_inside, box_ops.iou(truth.boxes, located["boxes"]), 0)
+
+    def _location_losses(
+        self, located: Tensors, truth: GroundTruth, assigned: Assignment, count: Tensor
+    ) -> Losses:
+        """Returns the losses of the `assigned` points, whose targets add up to `count`."""
+        _, giou = box_ops.iou_and_giou(assigned.gather(located["boxes"]), truth.boxes[:, :, None])
+        return {"giou": LossTerm(ops.sum(assigned.targets * (1 - giou)), count)}
+
+    def _further_losses(
+        self, maps: Maps, outputs: Tensors, truth: GroundTruth, training: bool
+    ) -> Losses:
+        """Returns the losses that need no assignment."""
+        return {}
+
+    def _mirrored(self, located: Tensors, width: Tensor) -> Tensors:
+        """Mirrors what `_locate` has returned, in an image of that `width`."""
+        left, top, right, bottom = ops.unstack(located["boxes"], axis=-1)
+        return {"boxes": ops.stack([width - right, top, width - left, bottom], axis=-1)}
+
+    def _select(
+        self, located: Tensors, scores: Tensor, sizes: Tensor, selection: Selection
+    ) -> Tensors:
+        """Runs NMS on the points, by their `scores`, `[B, P, classes]`."""
+        return select_detections(
+            located["boxes"][:, :, None],
+            scores,
+            sizes,
+            selection,
+            candidates=CANDIDATES * (1 + self.flip),
+            voting_iou=VOTING_IOU,
+            further={key: each for key, each in located.items() if key != "boxes"},
+        )
+
+    def _completed(self, detections: Tensors, maps: Maps, outputs: Tensors) -> Tensors:
+        """Adds what is predicted for the chosen boxes alone."""
+        return detections
 
 
 @register
@@ -196,11 +229,12 @@ class DenseMaskDetector(DenseDetector):
     def get_config(self) -> dict[str, Any]:
         return {**super().get_config(), "mask_filters": self.mask_filters}
 
-    def _head_losses(self, maps: Maps, ground_truth: GroundTruth, training: bool) -> Losses:
-        masks = true_box_mask_loss(self.mask_head, _finest(maps), ground_truth, training)
-        return {**super()._head_losses(maps, ground_truth, training), "mask": masks}
+    def _further_losses(
+        self, maps: Maps, outputs: Tensors, truth: GroundTruth, training: bool
+    ) -> Losses:
+        return {"mask": true_box_mask_loss(self.mask_head, _finest(maps), truth, training)}
 
-    def _completed(self, detections: Tensors, maps: Maps) -> Tensors:
+    def _completed(self, detections: Tensors, maps: Maps, outputs: Tensors) -> Tensors:
         return with_masks(self.mask_head, _finest(maps), detections)
 
 
@@ -208,11 +242,10 @@ def _finest(maps: Maps) -> Maps:
     return {min(maps): maps[min(maps)]}
 
 
-def _without_common_padding(ground_truth: GroundTruth) -> tuple[Tensor, Tensor]:
-    """Returns the boxes and classes. On a CPU, it cuts off what is padding in every image."""
-    boxes, classes = ground_truth.boxes, ground_truth.classes
+def _without_common_padding(truth: GroundTruth) -> GroundTruth:
+    """On a CPU, cuts off the rows that are padding in every image."""
     if not use_tuned_kernels():
-        return boxes, classes
-    lengths = ops.cumsum(ops.ones_like(classes), axis=1)
-    used = ops.max(ops.where(classes >= 0, lengths, 1))
-    return boxes[:, :used], classes[:, :used]
+        return truth
+    lengths = ops.cumsum(ops.ones_like(truth.classes), axis=1)
+    used = ops.max(ops.where(truth.classes >= 0, lengths, 1))
+    return truth.map(lambda part: part[:, :used])

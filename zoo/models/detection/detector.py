@@ -1,7 +1,7 @@
 """What all detectors share: the batch format, the outputs' keys, and the training scale."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar, NamedTuple, Self
 
 import keras
@@ -18,6 +18,7 @@ from zoo.models.backbones.backbone import Backbone
 from zoo.models.task import TaskModel, require_backbone
 from zoo.ops.backend import Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
+from zoo.ops.detection.outputs import Masks, Output, where_rows
 from zoo.ops.image.resizing import size_of
 from zoo.ops.indexing import ensure_shape, gather, top_k
 from zoo.ops.precision import at_least_float32
@@ -34,18 +35,24 @@ class GroundTruth(NamedTuple):
         classes: Int32 `[B, N]`.
         masks: `[B, N, M, M]` in 0..1, each spanning its box.
         confidences: `[B, N]` in 0..1: how sure a teacher is of each object.
+        fields: The labels of the model's `own_outputs`, each `[B, N, ...]`, with 0 as padding.
     """
 
     boxes: Tensor
     classes: Tensor
     masks: Tensor | None = None
     confidences: Tensor | None = None
+    fields: Mapping[str, Tensor] = {}
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> "GroundTruth":
+        """Applies a function to each `[B, N, ...]`."""
+        parts = (None if part is None else function(part) for part in self[:-1])
+        fields = {name: function(values) for name, values in self.fields.items()}
+        return GroundTruth(*parts)._replace(fields=fields)
 
     def of(self, object_index: Tensor) -> "GroundTruth":
         """Gathers the objects with the indices `[B, R]`, so that R takes the place of N."""
-        return GroundTruth(
-            *(None if part is None else gather(part, object_index, 1) for part in self)
-        )
+        return self.map(lambda part: gather(part, object_index, 1))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -116,6 +123,8 @@ class Detector(TaskModel):
     """Whether `iou_threshold` and `soft_nms_sigma` of a `Selection` mean anything to it."""
     takes_soft_targets: ClassVar[bool] = False
     """Whether it learns each object only as far as a batch's "confidences", `[B, N]`, say."""
+    own_outputs: ClassVar[Mapping[str, Output]] = {}
+    """The kinds of a subclass's further outputs, by name. A batch has labels of the same names."""
     inference_settings = ("selection",)
     selection = Selection()
     thresholds: Thresholds | None = None
@@ -167,15 +176,29 @@ class Detector(TaskModel):
             "boxes", `[B, D, 4]` as left, top, right, bottom in the images' own pixels; "scores",
             `[B, D]`, falling; "classes", int32 `[B, D]`; "count", int32 `[B]`, after which come
             zeros and the class -1. With masks also "instance_masks", probabilities
-            `[B, D, M, M]` that span the boxes.
+            `[B, D, M, M]` that span the boxes. A subclass may add its `own_outputs`.
         """
         canvas = images if isinstance(images, Canvas) else self.to_training_scale(images)
         features = self._features(canvas.images, training=False)
         detections = self._detect(
             features, canvas.scaled_size[:, None], selection or self.selection
         )
-        boxes = detections["boxes"] / box_ops.per_corner(canvas.scale[:, None], "float32")
-        return detections | {"boxes": box_ops.clip(boxes, canvas.original_size[:, None])}
+        factors = box_ops.per_corner(canvas.scale[:, None], "float32")
+        boxes = box_ops.clip(detections["boxes"] / factors, canvas.original_size[:, None])
+        scale, is_found = 1 / factors[..., :2], detections["scores"] > 0
+        own = {
+            name: where_rows(is_found, kind.moved(detections[name], scale, 0 * scale), 0)
+            for name, kind in self.own_outputs.items()
+        }
+        return detections | own | {"boxes": boxes}
+
+    @property
+    def further_outputs(self) -> Mapping[str, Output]:
+        """The kind of each output of `detect` beside the boxes, scores, classes and count."""
+        return {
+            **self.own_outputs,
+            **({"instance_masks": Masks()} if self.predicts_instance_masks else {}),
+        }
 
     @property
     def levels(self) -> list[str]:
@@ -225,14 +248,17 @@ class Detector(TaskModel):
             parts = {**parts, **parts.get("bounding_boxes", {})}
             parts = {_KERAS_KEYS.get(key, key): part for key, part in parts.items()}
         keys = ["image", "boxes", "classes", *["instance_masks"] * self.predicts_instance_masks]
-        if not (isinstance(parts, Mapping) and parts.keys() >= set(keys) and sample_weight is None):
+        needed = [*keys, *self.own_outputs]
+        if not (isinstance(parts, Mapping) and parts.keys() >= {*needed} and sample_weight is None):
             raise UserError(
-                f"A batch for {type(self).__name__} must be a dict of {', '.join(keys)}, or "
+                f"A batch for {type(self).__name__} must be a dict of {', '.join(needed)}, or "
                 "(images, a dict of the rest), without sample weights. Keras' dict of images and "
                 "bounding_boxes will do too."
             )
         truth = GroundTruth(*(_dense(parts[key], key) for key in keys[1:]))
-        return parts["image"], truth._replace(confidences=parts.get("confidences")), None
+        fields = {name: _dense(parts[name], name) for name in self.own_outputs}
+        truth = truth._replace(confidences=parts.get("confidences"), fields=fields)
+        return parts["image"], truth, None
 
     def compute_losses(self, batch: Any, training: bool) -> Losses:
         """Returns the subclass's losses by name, for a batch as the class describes it."""
@@ -282,11 +308,10 @@ class Detector(TaskModel):
             margins = [(0, 0), (0, 1), *[(0, 0)] * (len(tensor.shape) - 2)]
             return ops.pad(tensor, margins, constant_values=value)
 
-        return GroundTruth(
-            extended(ops.where(is_object[..., None], boxes, 0)),
-            extended(ops.where(is_object, classes, -1), -1),
-            *(None if e is None else extended(ops.cast(e, dtype)) for e in ground_truth[2:]),
-        )
+        fields = {k: where_rows(is_object, each, 0) for k, each in ground_truth.fields.items()}
+        truth = ground_truth._replace(boxes=where_rows(is_object, boxes, 0), fields=fields)
+        truth = truth.map(lambda part: extended(ops.cast(part, dtype)))
+        return truth._replace(classes=extended(ops.where(is_object, classes, -1), -1))
 
 
 def pad_detections(boxes: Tensor, scores: Tensor, classes: Tensor, length: int) -> Tensors:
@@ -318,9 +343,8 @@ def _counted(boxes: Tensor, scores: Tensor, classes: Tensor) -> Tensors:
 def keep_detections(detections: Tensors, is_kept: Tensor) -> Tensors:
     """Turns the outputs of `detect` into padding where boolean `is_kept`, `[B, D]`, is false."""
     scores, order = top_k(ops.where(is_kept, detections["scores"], 0), ops.shape(is_kept)[1])
-    kept = {key: gather(each, order, 1) for key, each in detections.items() if key != "count"}
-    if "instance_masks" in kept:
-        kept["instance_masks"] = ops.where(scores[..., None, None] > 0, kept["instance_masks"], 0)
+    rows = {key: gather(each, order, 1) for key, each in detections.items() if key != "count"}
+    kept = {key: where_rows(scores > 0, each, 0) for key, each in rows.items()}
     return kept | _counted(kept["boxes"], scores, kept["classes"])
 
 

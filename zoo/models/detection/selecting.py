@@ -17,6 +17,7 @@ def select_detections(
     *,
     candidates: int,
     voting_iou: float | None = None,
+    further: Tensors | None = None,
 ) -> Tensors:
     """Returns the outputs of `Detector.detect`, for images that fill `size`, `[B, 1, 2]`.
 
@@ -25,16 +26,13 @@ def select_detections(
         scores: Probabilities, `[B, R, classes]`.
         candidates: NMS sees at least so many of the best pairs of a box and a class.
         voting_iou: Averages each detection with the candidates that overlap it by more than this.
+        further: More values of each region, `[B, R, ...]`. The detections get those of their own.
     """
-    batch, regions, classes = ops.shape(scores)
-    scores, pairs = top_k(
-        ops.reshape(scores, (batch, regions * classes)),
-        max(candidates, 10 * selection.max_detections),
-    )
-    per_region = boxes.shape[2]
+    (batch, regions, classes), per_region = ops.shape(scores), boxes.shape[2]
+    scores, rows, labels = best_pairs(scores, selection, candidates)
     boxes = ops.reshape(boxes, (batch, regions * per_region, 4))
-    boxes = gather(boxes, pairs // classes if per_region == 1 else pairs, batch_dims=1)
-    boxes, labels = box_ops.clip(ops.cast(boxes, "float32"), size), pairs % classes
+    boxes = gather(boxes, rows if per_region == 1 else rows * classes + labels, batch_dims=1)
+    boxes = box_ops.clip(ops.cast(boxes, "float32"), size)
     kept, kept_scores = batched_nms(
         boxes,
         scores,
@@ -48,5 +46,18 @@ def select_detections(
         kept_boxes = gather(boxes, kept, batch_dims=1)
     else:
         kept_boxes = vote_on_boxes(boxes, scores, labels, kept, voting_iou)
-    kept_labels = gather(labels, kept, batch_dims=1)
-    return pad_detections(kept_boxes, kept_scores, kept_labels, selection.max_detections)
+    kept_rows, kept_labels = (gather(each, kept, batch_dims=1) for each in (rows, labels))
+    more = {name: gather(each, kept_rows, batch_dims=1) for name, each in (further or {}).items()}
+    return pad_detections(kept_boxes, kept_scores, kept_labels, selection.max_detections) | more
+
+
+def best_pairs(scores: Tensor, selection: Selection, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Picks N >= `count` of the best pairs of a region and a class, from `[B, R, classes]`.
+
+    Returns:
+        Their scores, their regions and their classes, each `[B, N]`.
+    """
+    batch, regions, classes = ops.shape(scores)
+    flat = ops.reshape(scores, (batch, regions * classes))
+    scores, pairs = top_k(flat, max(count, 10 * selection.max_detections))
+    return scores, pairs // classes, pairs % classes

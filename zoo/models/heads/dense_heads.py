@@ -1,6 +1,6 @@
 """The head of a dense detector, which predicts at each point of each level."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 import keras
@@ -9,10 +9,14 @@ from zoo.layers import CenteredConv2D
 
 
 class Branch(NamedTuple):
-    """One kind of prediction: how many numbers it has at a point, and their first value."""
+    """One kind of prediction: how many numbers it has at a point, and their first value.
+
+    It is made at all levels, unless it names its own.
+    """
 
     width: int
     bias: float = 0.0
+    levels: Collection[str] | None = None
 
 
 def dense_head(channels: Mapping[str, int], branches: Mapping[str, Branch]) -> keras.Model:
@@ -35,6 +39,7 @@ def dense_head(channels: Mapping[str, int], branches: Mapping[str, Branch]) -> k
                 name=f"{name}_{level}",
             )(features)
             for level, features in inputs.items()
+            if level in (branch.levels or inputs)
         }
         for name, branch in branches.items()
     }

@@ -5,14 +5,15 @@ parts within that strip agree. T is the number of tiles, and D that of a tile's 
 """
 
 import itertools
+from collections.abc import Callable, Mapping
 
 from keras import ops
 
 from zoo.ops.backend import Size, Tensor, Tensors
 from zoo.ops.detection import boxes as box_ops
-from zoo.ops.detection.box_masks import reframe
+from zoo.ops.detection.outputs import Output, Parts, where_rows
 from zoo.ops.image.tiles import Axis, Tiling, tile_places
-from zoo.ops.indexing import argmax, gather
+from zoo.ops.indexing import argmax, ensure_shape, gather
 from zoo.ops.loops import map_batch, repeat
 
 # In this order, the step at place k from the start undoes that at place k from the end.
@@ -21,14 +22,20 @@ _SAME_OBJECT_IOU = 0.5
 _AT_EDGE = 0.02  # Of a tile's side. A box that ends this near to a seam is taken to be cut.
 
 
-def merge_tiles(detections: Tensors, tiling: Tiling, images: int | Tensor, size: Size) -> Tensors:
+def merge_tiles(
+    detections: Tensors,
+    kinds: Mapping[str, Output],
+    tiling: Tiling,
+    images: int | Tensor,
+    size: Size,
+) -> Tensors:
     """Merges the tiles' detections, each `[T, D, ...]`, to `[B, R x C x D, ...]`, unsorted.
 
     A row that is merged into another gets the score 0. An object keeps its best box that no seam
-    cuts. If all are cut, it gets the box around them, and the union of any "instance_masks".
+    cuts. If all are cut, it gets the box around them, and each kind joins its own output.
 
     Args:
-        detections: "boxes" in each tile's own pixels, "scores", "classes" and any others.
+        detections: "boxes" in each tile's own pixels, "scores", "classes" and those of `kinds`.
         images: B, the number of images, each of `size`.
     """
     down, across = tiling.axes(size)
@@ -37,6 +44,8 @@ def merge_tiles(detections: Tensors, tiling: Tiling, images: int | Tensor, size:
     corners = ops.tile(_xy(down.starts, across.starts, rows, columns), (1, 2))
     windows = box_ops.clip(corners + tile * ops.array([0, 0, 1, 1], "float32"), size)
     boxes = box_ops.clip(detections["boxes"] + corners[:, None], size)
+    shift = corners[:, None, :2]
+    further = {k: e.moved(detections[k], ops.ones_like(shift), shift) for k, e in kinds.items()}
 
     # Near its edge, a tile sees little of what is around an object. The next tile decides there.
     margin = min(tiling.size) * tiling.overlap / 8  # Or both might pass on an object.
@@ -50,7 +59,16 @@ def merge_tiles(detections: Tensors, tiling: Tiling, images: int | Tensor, size:
     is_at_edge = ops.abs(boxes - windows[:, None]) < _AT_EDGE * tile
     is_cut = ops.any(is_at_edge & is_seam[:, None], axis=-1)
     neighbours = _neighbours(rows, columns, down, across)
-    links = _links(boxes, scores, detections["classes"], windows, neighbours)
+
+    def may_join(own: Tensor, others: Tensor) -> Tensor:
+        classes = detections["classes"]
+        is_possible = ops.equal(gather(classes, own)[:, None], gather(classes, others)[:, None])
+        for name, values in further.items():
+            rule = kinds[name].may_join(gather(values, own)[None], gather(values, others))
+            is_possible = is_possible if rule is None else is_possible & rule
+        return is_possible
+
+    links = _links(boxes, scores, may_join, windows, neighbours)
 
     def over_object(values: Tensor) -> Tensor:
         return _linked_maxima(values, links, hops=down.count + across.count - 2)
@@ -65,9 +83,9 @@ def merge_tiles(detections: Tensors, tiling: Tiling, images: int | Tensor, size:
         "boxes": ops.where(is_cut[..., None], hulls, boxes),
         "scores": ops.where(is_first, over_object(scores), 0),
     }
-    if (masks := detections.get("instance_masks")) is not None:
-        unions = over_object(reframe(masks, boxes, hulls, masks.shape[-1]))
-        merged["instance_masks"] = ops.where(is_cut[..., None, None], unions, masks)
+    for name, values in further.items():
+        whole = kinds[name].joined(values, Parts(boxes, hulls, over_object))
+        merged[name] = ensure_shape(where_rows(is_cut, whole, values), values.shape)
     length = down.count * across.count * scores.shape[1]
     return {
         name: ops.reshape(values, (images, length, *values.shape[2:]))
@@ -91,9 +109,17 @@ def _neighbours(rows: Tensor, columns: Tensor, down: Axis, across: Axis) -> Tens
 
 
 def _links(
-    boxes: Tensor, scores: Tensor, classes: Tensor, windows: Tensor, neighbours: Tensor
+    boxes: Tensor,
+    scores: Tensor,
+    may_join: Callable[[Tensor, Tensor], Tensor],
+    windows: Tensor,
+    neighbours: Tensor,
 ) -> list[Tensor]:
-    """Returns, for each step, the row of the same object in that tile, or its own: `[T, D]`."""
+    """Returns, for each step, the row of the same object in that tile, or its own: `[T, D]`.
+
+    Args:
+        may_join: Maps a tile and its 8 neighbours to the pairs that could be one, `[8, D, D]`.
+    """
     own_rows = _row_numbers(scores)
 
     def best_partners(tile: Tensors) -> Tensors:
@@ -103,7 +129,7 @@ def _links(
             _within(gather(boxes, others), gather(windows, own)),
         )
         is_match = (overlaps > _SAME_OBJECT_IOU) & ops.not_equal(others, own)[:, None, None]
-        is_match &= ops.equal(gather(classes, own)[:, None], gather(classes, others)[:, None])
+        is_match &= may_join(own, others)
         fits = ops.cast(is_match, "float32") * overlaps * gather(scores, others)[:, None]
         partners = others[:, None] * scores.shape[1] + argmax(fits, -1)
         return {"rows": ops.where(ops.max(fits, axis=-1) > 0, partners, gather(own_rows, own))}

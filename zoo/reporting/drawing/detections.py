@@ -1,6 +1,6 @@
 """Draws boxes and instance masks."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 import scipy.ndimage
@@ -17,11 +17,28 @@ _CROP_SIDE, _CROP_CONTEXT, _MIN_CROP_PIXELS = 128, 1.5, 32
 _GREEN, _MAGENTA = (0, 220, 90), (255, 0, 160)
 
 
+DrawShapes = Callable[[np.ndarray, Sequence[Instance], np.ndarray, np.ndarray], None]
+
+
+def draw_boxes(
+    pixels: np.ndarray, objects: Sequence[Instance], scale: np.ndarray, colors: np.ndarray
+) -> None:
+    """Draws the objects' boxes in place on uint8 `[H, W, 3]`.
+
+    Args:
+        scale: The factors, `[2]`, from the objects' x and y to the picture's.
+        colors: Of each class, `[classes, 3]`.
+    """
+    for each in objects:
+        _draw_box(pixels, (each.box * np.tile(scale, 2)).tolist(), colors[each.label].tolist())
+
+
 def draw_objects(
     image: np.ndarray,
     objects: Sequence[Instance],
     class_names: Sequence[str],
     objects_size: tuple[int, ...] | None = None,
+    draw_shapes: DrawShapes = draw_boxes,
 ) -> np.ndarray:
     """Draws each object in the colour of its class, on a copy of uint8 `[H, W, 3]`.
 
@@ -39,10 +56,9 @@ def draw_objects(
     scale = np.tile(np.divide(size, objects_size or size)[::-1], 2)
     labels = [
         Label(class_names[label], colors[label].tolist(), (box * scale).tolist(), score, track_id)
-        for box, label, score, _, track_id in objects
+        for box, label, score, _, track_id, _ in objects
     ]
-    for label in reversed(labels):
-        _draw_box(pixels, label.box, label.color)
+    draw_shapes(pixels, objects[::-1], scale[:2], colors)
     draw_labels(pixels, labels)
     return pixels
 
@@ -65,7 +81,7 @@ def draw_disputed(
         pen.rectangle((each.box * scale).tolist(), outline="white")
     pixels = np.array(picture)
     for title, color, own in ("label", _GREEN, labelled), ("model", _MAGENTA, predicted):
-        for box, label, _, mask, _ in own:
+        for box, label, _, mask, *_ in own:
             tags.append(Label(f"{title}: {class_names[label]}", color, (box * scale).tolist()))
             _draw_box(pixels, tags[-1].box, color)
             if mask:

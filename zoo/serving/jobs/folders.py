@@ -122,7 +122,7 @@ def _sources(source: Path, output_dir: Path, predictor: ImagePredictor) -> list[
     def named(path: Path, stem: Path) -> Source:
         stem = stem.relative_to(root)
         if video_files.is_video(path):
-            return video_source(path, stem)
+            return video_source(predictor, path, stem)
         return Source(path, stem, predictor.suffixes)
 
     def claims(path: Path, stem: Path) -> list[str]:

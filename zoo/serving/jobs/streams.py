@@ -44,7 +44,8 @@ def predict_live(
     """Writes what `predict_files` writes for a video. Returns the number of predicted frames."""
     if not isinstance(predictor, ImagePredictor):
         raise UserError("This model cannot skip frames, as a stream needs. Give it a video file.")
-    reader, source = LiveReader(stream), video_source(Path(stream.name), Path(stream.name))
+    reader, name = LiveReader(stream), Path(stream.name)
+    source = video_source(predictor, name, name)
     _warm_up(predictor)
     failure = None
     with (

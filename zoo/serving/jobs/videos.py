@@ -21,9 +21,11 @@ from zoo.serving.video import video_files
 _FRAMES, _SUFFIXES = "_frames", ("_tracks.txt", "_labels.txt", VIDEO_OVERLAY)
 
 
-def video_source(path: Path, stem: Path) -> Source:
+def video_source(predictor: ImagePredictor, path: Path, stem: Path) -> Source:
     """Names the outputs of a video."""
-    return Source(path, stem, _SUFFIXES, (stem.with_name(stem.name + _FRAMES),))
+    return Source(
+        path, stem, (*predictor.video_files, *_SUFFIXES), (stem.with_name(stem.name + _FRAMES),)
+    )
 
 
 def predict_frames(
@@ -35,10 +37,12 @@ def predict_frames(
     rate: Fraction,
 ) -> Generator[Result, None, None]:
     """Writes each frame's files, rows, tracks and overlay, and then yields its result."""
-    (folder,), (tracks, names, overlay) = video.frame_folders, map(draft.place, video.outputs)
+    (folder,), (*own, tracks, names, overlay) = video.frame_folders, map(draft.place, video.outputs)
     suffixes = [suffix for suffix in predictor.suffixes if suffix != OVERLAY]
     with contextlib.ExitStack() as stack:
         draw = stack.enter_context(_drawing(overlay, rate))
+        further = zip(predictor.video_files.values(), own, strict=True)
+        appends = [stack.enter_context(open_file(path)) for open_file, path in further]
 
         @functools.cache
         def open_tracks() -> TextIO:
@@ -50,6 +54,8 @@ def predict_frames(
             with draft.image(folder / f"{item.frame:06d}{each}" for each in suffixes) as paths:
                 result = job.write(video, item, prediction, paths)
                 draw(item, result)
+                for append in appends:
+                    append(result)
                 if {"boxes", "ids"} <= result.keys():
                     open_tracks().writelines(mot_lines(item.frame, result))
             yield result

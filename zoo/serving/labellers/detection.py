@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from zoo.data import Dataset, Entry, Objects, Record, rle
+from zoo.data.objects import box_corners
 from zoo.data.views import size_of_record
 from zoo.errors import UserError
 from zoo.ops.detection import boxes as box_ops
@@ -68,7 +69,7 @@ class DetectionLabeller(Labeller):
                 objects = _objects(record, found, prediction if objects.masks else None)
             changes["fields"] = {**objects.fields, "confidences": confidences}
         elif found:
-            changes["hidden"] = found["boxes"][len(objects.boxes) :]
+            changes["hidden"] = box_corners(found["boxes"][len(objects.boxes) :])
         return dataclasses.replace(record, objects=dataclasses.replace(objects, **changes))
 
     def uncertainty(self, prediction: Arrays) -> float:

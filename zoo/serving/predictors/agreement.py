@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from zoo.ops.detection.boxes import iou
+from zoo.ops.detection.outputs import Masks, Output
 
 _BACKGROUND_WEIGHT = 0.01
 
@@ -34,6 +35,7 @@ def of_detections(
     exported: Mapping[str, np.ndarray],
     slack: float,
     thresholds: Mapping[int, float] | None = None,
+    kinds: Mapping[str, Output] = {"detection_masks": Masks()},
 ) -> float | None:
     """Returns the share of both sides' `[B, D]` detections that have a match, weighted by score.
 
@@ -42,6 +44,7 @@ def of_detections(
     Args:
         thresholds: By exported class. Rounding may push a score across its threshold, so a
             detection that is so close to it needs no match.
+        kinds: Of the further outputs, by name. Those that are there must be close too.
     """
     matched, total, tolerance = 0.0, 0.0, 0.01 * slack
     threshold_of = np.vectorize(lambda label: (thresholds or {}).get(label, -1.0), otypes=[float])
@@ -51,10 +54,15 @@ def of_detections(
         is_match &= classes[..., None] == other["detection_classes"][:, None]
         is_match &= np.abs(scores[..., None] - other["detection_scores"][:, None]) < tolerance
         is_match &= (scores[..., None] > 0) & (other["detection_scores"][:, None] > 0)
-        if "detection_masks" in one:
+        for name in kinds.keys() & one.keys():
             for image, row, column in np.argwhere(is_match):
-                gap = one["detection_masks"][image, row] - other["detection_masks"][image, column]
-                is_match[image, row, column] = np.abs(gap).mean() < tolerance
+                pair, box = (
+                    (one[name][image, row], other[name][image, column]),
+                    one["original_boxes"],
+                )
+                is_match[image, row, column] = (
+                    kinds[name].distance(*pair, box[image, row]) < tolerance
+                )
         has_match = is_match.any(axis=-1)
         counts = has_match | (scores >= threshold_of(classes) + tolerance)
         matched, total = matched + (scores * has_match).sum(), total + (scores * counts).sum()

@@ -3,7 +3,8 @@
 import functools
 import itertools
 import math
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -28,6 +29,9 @@ VIDEO_OVERLAY = "_overlay.mp4"
 # In one batch. Past this, a CPU gains nothing and only takes more memory.
 _CPU_PIXELS, _GPU_PIXELS = 300_000, 4_000_000
 _MAX_BATCH_SIZE = 32
+
+OpenVideoFile = Callable[[Path], AbstractContextManager[Callable[[Result], None]]]
+"""Opens a file for a whole video. Its block gets a function that adds a frame's result."""
 
 
 def traced(function: Callable[..., Any], signature: Sequence[Any] | None) -> Callable[..., Any]:
@@ -164,6 +168,11 @@ class ImagePredictor(Predictor):
     """
 
     suffixes: tuple[str, ...]
+
+    @property
+    def video_files(self) -> Mapping[str, OpenVideoFile]:
+        """The task's further files for a video, by what follows its stem in their names."""
+        return {}
 
     def predict_batch(self, images: tf.Tensor) -> dict[str, tf.Tensor]:
         """Maps uint8 RGB `[B, H, W, 3]` to named outputs in the images' own pixels."""

@@ -11,8 +11,8 @@ import tensorflow as tf
 from zoo import files
 from zoo.config.tasks.base import BEST_F1, Threshold
 from zoo.errors import UserError
+from zoo.files import as_csv
 from zoo.models import Classifier
-from zoo.reporting.tables import as_csv
 from zoo.serving.predictors.base import ALL_FORMATS, IMAGES_IN_WORDS, ImagePredictor
 from zoo.serving.predictors.flops import multiply_adds
 from zoo.serving.results.base import Arrays, Input, Result

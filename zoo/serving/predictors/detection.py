@@ -5,13 +5,13 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import tensorflow as tf
 
 from zoo.config.tasks.base import BEST_F1, Threshold
-from zoo.data.instances import to_instances
+from zoo.data.instances import Instance
 from zoo.data.readers.images.decoding import PLAIN
 from zoo.errors import UserError
 from zoo.layers.resizing import Canvas, unscaled
@@ -40,14 +40,7 @@ _INPUTS = {
     "image_bytes": "string [batch] of JPEG, PNG, GIF or 24-bit BMP files; EXIF is not applied",
     "tf_example": "string [batch] of Examples with image/encoded; no EXIF rotation is applied",
 }
-_CONVENTIONS = {
-    "original_boxes": "ymin, xmin, ymax, xmax in the input's pixels. Python's boxes have x first",
-    "detection_boxes": "ymin, xmin, ymax, xmax in the pixels of the resized image",
-    "detection_classes": "values of this file's detection_classes, which is in class_names' order",
-    "detection_scores": "falling, and each above its class's value in thresholds.applied_per_class",
-    "detection_masks": "if present, probabilities that span each box. Stretch, and cut at 0.5",
-    "num_detections": "how many rows are real; the rest are zeros",
-}
+_EXPORTED_AS = {"instance_masks": "detection_masks"}  # The others keep their names.
 _Y_FIRST = [1, 0, 3, 2]
 
 
@@ -65,6 +58,17 @@ class DetectionPredictor(ImagePredictor):
     suffixes: tuple[str, ...] = (OVERLAY,)
     summary: str = "detections.json"
     has_scored_exports = counts_objects = True
+    conventions: ClassVar = {
+        "original_boxes": "ymin, xmin, ymax, xmax in the input's pixels. Python's boxes have x "
+        "first",
+        "detection_boxes": "ymin, xmin, ymax, xmax in the pixels of the resized image",
+        "detection_classes": "values of this file's detection_classes, which is in class_names' "
+        "order",
+        "detection_scores": "falling, and each above its class's value in "
+        "thresholds.applied_per_class",
+        "detection_masks": "if present, probabilities that span each box. Stretch, and cut at 0.5",
+        "num_detections": "how many rows are real; the rest are zeros",
+    }
 
     def __init__(
         self,
@@ -121,7 +125,7 @@ class DetectionPredictor(ImagePredictor):
         return DetectionResult(prediction, item, self.model.class_names)
 
     def write(self, name: str, paths: list[Path], image: np.ndarray, prediction: Arrays) -> None:
-        for each in to_instances(prediction, image.shape[:2]):
+        for each in self.result(Input(image), prediction).instances():
             entry = {
                 "file_name": name,
                 **({"frame": int(prediction["frame"])} if "frame" in prediction else {}),
@@ -130,7 +134,7 @@ class DetectionPredictor(ImagePredictor):
                 "category_name": self.model.class_names[each.label],
                 "bbox": each.bbox,
                 "score": each.score,
-                **({"segmentation": each.mask} if each.mask else {}),
+                **self._further_columns(each),
             }
             self.rows.append(entry)
         self.save_overlay(paths, image, prediction)
@@ -166,25 +170,31 @@ class DetectionPredictor(ImagePredictor):
             "detection_scores": detections["scores"],
             "detection_classes": np.array([*self._exported_classes, 0])[detections["classes"]],
         }
-        if "instance_masks" in detections:
-            outputs["detection_masks"] = detections["instance_masks"]
+        outputs |= {exported: detections[name] for name, exported in self._further.items()}
         return {name: np.stack([each] * len(call[0])) for name, each in outputs.items()}
 
     def as_prediction(self, outputs: Arrays, sent: Sequence[int], size: Sequence[int]) -> Arrays:
         labels = {exported: label for label, exported in enumerate(self._exported_classes)}
         is_real = outputs["detection_scores"] > 0
         boxes = outputs["original_boxes"][is_real] * np.tile(np.divide(size, sent), 2)
-        masks = outputs.get("detection_masks")
+        scale, kinds = (
+            np.divide(size, sent, dtype="f4")[None, None, ::-1],
+            self.model.further_outputs,
+        )
+        further = {
+            k: kinds[k].moved(outputs[v], scale, 0 * scale) for k, v in self._further.items()
+        }
         return {
             "boxes": boxes[:, _Y_FIRST],
             "scores": outputs["detection_scores"][is_real],
             "classes": np.array([labels[n] for n in outputs["detection_classes"][is_real]], int),
-            **({} if masks is None else {"instance_masks": masks[is_real]}),
+            **{name: np.asarray(values)[is_real] for name, values in further.items()},
         }
 
     def agreement(self, expected: Arrays, exported: Arrays, slack: float) -> float | None:
         limits = dict(zip(self._exported_classes, self._exported_limits.tolist(), strict=True))
-        return agreement.of_detections(expected, exported, slack, limits)
+        kinds = {own: self.model.further_outputs[name] for name, own in self._further.items()}
+        return agreement.of_detections(expected, exported, slack, limits, kinds)
 
     def metadata(self) -> dict[str, Any]:
         best = self.model.thresholds
@@ -192,7 +202,7 @@ class DetectionPredictor(ImagePredictor):
         metadata: dict[str, Any] = {
             "input": _INPUTS[self._input_type],
             "output": "original_boxes: ymin, xmin, ymax, xmax in the input's pixels",
-            "conventions": _CONVENTIONS,
+            "conventions": self.conventions,
             "detection_classes": self._exported_classes,
             "category_ids": list(self.model.category_ids),
             "tile_size": self.tiling and list(self.tiling.size),
@@ -212,6 +222,15 @@ class DetectionPredictor(ImagePredictor):
     def limits(self) -> np.ndarray:
         """The threshold of each class, `[classes]`."""
         return np.array(self._thresholds.of_classes(self.model.num_classes), np.float32)
+
+    @property
+    def _further(self) -> dict[str, str]:
+        """The name in an export of each of the model's further outputs."""
+        return {name: _EXPORTED_AS.get(name, name) for name in self.model.further_outputs}
+
+    def _further_columns(self, instance: Instance) -> dict[str, Any]:
+        """Returns what an object's row of the summary has beside its box."""
+        return {"segmentation": instance.mask} if instance.mask else {}
 
     @property
     def _exported_limits(self) -> np.ndarray:
@@ -280,6 +299,4 @@ class DetectionPredictor(ImagePredictor):
             "image_info": tf.stack([canvas.original_size, target, canvas.scale, nothing], axis=1),
             "original_boxes": boxes,
         }
-        if "instance_masks" in detections:
-            outputs["detection_masks"] = detections["instance_masks"]
-        return outputs
+        return outputs | {exported: detections[name] for name, exported in self._further.items()}

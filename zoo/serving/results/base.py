@@ -19,7 +19,7 @@ from zoo.data.readers.images.decoding import PLAIN, Decoding
 from zoo.errors import UserError, first_few
 
 Arrays = dict[str, np.ndarray]
-_PER_OBJECT = ("boxes", "scores", "classes", "instance_masks", "ids")
+_PER_SEGMENT = "scores", "classes", "ids"
 _NOTEBOOK_SIDE = 1024
 NO_THRESHOLD = "A threshold is for detectors and for classifiers of several labels. Leave it out."
 
@@ -167,8 +167,10 @@ class Result(dict[str, np.ndarray]):
 def trimmed(prediction: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Takes one image's arrays out of their batch, without the padding after "count"."""
     count = prediction.get("count")
+    # A detector's arrays all have a row for each object. A panoptic model has maps too.
+    padded = prediction if "boxes" in prediction else _PER_SEGMENT
     return {
-        name: _own(each[:count] if name in _PER_OBJECT else each)
+        name: _own(each[:count] if name in padded and each.ndim else each)
         for name, each in prediction.items()
         if name != "count"
     }

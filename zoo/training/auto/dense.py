@@ -30,12 +30,19 @@ REGULARIZATION: Settings = {
 """The settings that go with several views, which only a small data set gets."""
 
 
-def dense_detector(problem: Problem, name: str) -> Choice:
-    """Chooses the settings of `name`, which is `DenseDetector` or a subclass."""
-    sizes = box_sizes(problem.dataset.train)
+def dense_detector(
+    problem: Problem, name: str, sizes: Sizes | None = None, detail: float = 1
+) -> Choice:
+    """Chooses the settings of `name`, which is `DenseDetector` or a subclass.
+
+    Args:
+        sizes: Of the objects. By default those of their upright boxes.
+        detail: How much larger than for a mere box an object had best be shown.
+    """
+    sizes = sizes or box_sizes(problem.dataset.train)
     budget = _GFLOP_PER_MINUTE * (problem.config.train.minutes or _USUAL_MINUTES)
     budget = math.inf if problem.accelerated else budget
-    settings: Settings = {"model.name": name, **_scale(problem, sizes, budget)}
+    settings: Settings = {"model.name": name, **_scale(problem, sizes, budget, detail)}
 
     tile = settings.get("data.tile_size")
     problem, seen = problem.with_tiles(tile), np.array(tile or sizes.image)
@@ -72,7 +79,7 @@ def dense_detector(problem: Problem, name: str) -> Choice:
     return Choice("few_labels", settings | steps, [reason, sized, *why])
 
 
-def _scale(problem: Problem, sizes: Sizes, budget: float) -> Settings:
+def _scale(problem: Problem, sizes: Sizes, budget: float, detail: float) -> Settings:
     """Chooses "data.image_size" and any "data.tile_size". The user's own stay.
 
     The budget may make the small objects less than good, but never too small to find.
@@ -82,7 +89,7 @@ def _scale(problem: Problem, sizes: Sizes, budget: float) -> Settings:
     if "data.image_size" in given:
         return {"data.image_size": data.image_size, "data.tile_size": tile}
     largest = _LARGEST_IMAGE[problem.accelerated]
-    least, zoom = (min(side / sizes.small, _MAX_ZOOM) for side in (_MIN_SIDE, _GOOD_SIDE))
+    least, zoom = (min(side / sizes.small, _MAX_ZOOM) for side in (_MIN_SIDE, detail * _GOOD_SIDE))
     zoom = max(zoom, min(_GOOD_IMAGE / longest, 1))  # A large object's class may lie in a detail.
     needs_tiles = least * longest > largest and "data.tile_size" not in given
     if not (needs_tiles or tile):

@@ -24,12 +24,10 @@ def _for_classification(config: ClassificationConfig, problem: Problem) -> Choic
 
 @fit_realtime.register
 def _for_detection(config: DetectionConfig, problem: Problem) -> Choice:
-    sizes = box_sizes(problem.dataset.train)
-    settings, reasons = _scale(problem, sizes, max(sizes.image))
+    choice = light_detector(problem, box_sizes(problem.dataset.train))
     dataset, why = (None, []) if "model.name" in problem.given else with_masks_if_any(problem)
-    if dataset:
-        settings |= {"model.name": "DenseMaskDetector", "augment.copy_paste": 0.5}
-    choice = _choice(problem, settings, reasons + why, passes=45, min_steps=2500)
+    masks = {"model.name": "DenseMaskDetector", "augment.copy_paste": 0.5} if dataset else {}
+    choice = Choice(choice.preset, {**choice.settings, **masks}, choice.reasons + why)
     return with_room_for_objects(choice, problem, dataset)
 
 
@@ -40,7 +38,15 @@ def _for_segmentation(config: SegmentationConfig, problem: Problem) -> Choice:
     return _choice(problem, settings, reasons, passes=45, min_steps=1500)
 
 
-def _scale(problem: Problem, sizes: Sizes, side: int) -> tuple[Settings, list[str]]:
+def light_detector(problem: Problem, sizes: Sizes, detail: float = 1) -> Choice:
+    """Fits a dense detector's preset to the data. The arguments are as in `dense_detector`."""
+    settings, reasons = _scale(problem, sizes, max(sizes.image), detail)
+    return _choice(problem, settings, reasons, passes=45, min_steps=2500)
+
+
+def _scale(
+    problem: Problem, sizes: Sizes, side: int, detail: float = 1
+) -> tuple[Settings, list[str]]:
     """Chooses the smallest image size at which the objects show, since that is the fastest.
 
     Args:
@@ -48,11 +54,12 @@ def _scale(problem: Problem, sizes: Sizes, side: int) -> tuple[Settings, list[st
     """
     given, data = problem.given, problem.config.data
     most = _LARGEST_IMAGE / max(sizes.image)
-    zoom = min(_GOOD_SIDE / sizes.small, 1, most)
+    good = min(detail * _GOOD_SIDE / sizes.small, 1)
+    zoom = min(good, most)
     settings: Settings = {}
     reasons = []
     if tile := getattr(data, "tile_size", None):
-        side, zoom = max(tile), min(_GOOD_SIDE / sizes.small, 1, _LARGEST_IMAGE / max(tile))
+        side, zoom = max(tile), min(good, _LARGEST_IMAGE / max(tile))
     if "data.image_size" in given:
         zoom = max(data.image_size) / side
     elif zoom < min(_MIN_SIDE / sizes.small, 1) and "data.tile_size" not in given:

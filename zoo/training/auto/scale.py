@@ -1,7 +1,7 @@
 """Measures how large the objects are, and chooses an image size or tiles at which they show."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -9,7 +9,7 @@ import scipy.ndimage
 
 from zoo.config.dotted import Settings
 from zoo.config.sections.types import MIN_SIDE
-from zoo.data import Dataset, Record
+from zoo.data import Dataset, Objects, Record
 from zoo.data.sources.splitting import shuffled
 from zoo.data.views import size_of_record
 from zoo.ops.image.tiles import Tiling
@@ -31,15 +31,21 @@ class Sizes(NamedTuple):
     large: float
 
 
-def box_sizes(records: Sequence[Record]) -> Sizes:
-    """Measures the boxes, without decoding an image."""
+def _upright_sides(objects: Objects) -> np.ndarray:
+    return objects.boxes[:, 2:] - objects.boxes[:, :2]
+
+
+def box_sizes(
+    records: Sequence[Record], sides_of: Callable[[Objects], np.ndarray] = _upright_sides
+) -> Sizes:
+    """Measures the boxes, without decoding an image. `sides_of` returns their `[N, 2]` sides."""
     shapes, objects = [], list[tuple[int, np.ndarray]]()
     for record in shuffled([each for each in records if not each.errors])[:_MEASURED_BOXES]:
         assert record.objects is not None
         shapes.append(size := size_of_record(record))
         is_used = record.objects.is_valid_box(size) & ~record.objects.is_crowd
-        boxes, classes = record.objects.boxes[is_used], record.objects.classes[is_used]
-        objects += zip(classes.tolist(), (boxes[:, 2:] - boxes[:, :2]) / max(size), strict=True)
+        sides, classes = sides_of(record.objects)[is_used], record.objects.classes[is_used]
+        objects += zip(classes.tolist(), sides / max(size), strict=True)
     return _summarized(shapes, objects)
 
 

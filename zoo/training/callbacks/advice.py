@@ -16,7 +16,15 @@ _log = logging.getLogger(__name__)
 
 _RISING_LOSS = 0.05  # Of the lowest so far.
 _RISING_SCORE = 0.02  # Over the last third of the run, for a score from 0 to 1.
-_POOR_SCORES = {"ap": 0.2, "mask_ap": 0.15, "mean_iou": 0.4, "accuracy": 0.6, "pq": 0.2, "stq": 0.3}
+_POOR_SCORES = {
+    "ap": 0.2,
+    "keypoint_ap": 0.2,
+    "mask_ap": 0.15,
+    "mean_iou": 0.4,
+    "accuracy": 0.6,
+    "pq": 0.2,
+    "stq": 0.3,
+}
 
 Row = dict[str, float]
 

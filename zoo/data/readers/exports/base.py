@@ -16,7 +16,7 @@ from zoo.data.readers.layout.pairing import HOLDOUT, LABEL_WORDS, SPLIT, SPLIT_W
 from zoo.data.readers.layout.patterns import below
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
-from zoo.data.records import Listing, unreadable_objects
+from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError, counted, first_few
 
 _MAX_FILES = 20
@@ -107,17 +107,30 @@ class ExportedObjects:
             if sources.setdefault(image, path) != path:
                 raise UserError(f"{sources[image]} and {path} both label {image}. Move one away.")
             name = below(image.with_suffix(""), folder)
-            record = shapes.record_of(name, image, path, item.shapes, labels, masks, item.size)
+            record = self._record(name, image, path, item, labels, masks)
             is_holdout = re.fullmatch(HOLDOUT, item.split or "", re.I)
             records.append(dataclasses.replace(record, split="holdout") if is_holdout else record)
         rotated = sum(shape.is_rotated for _, item in images for shape in item.shapes)
         notes = [note for path in dict(images) for note in self._documents[path].notes]
-        notes += shapes.rotation_notes(
-            rotated, first_few(map(str, dict.fromkeys(sources.values())))
-        )
         notes += shapes.non_object_notes([(i.file_name, s) for _, i in images for s in i.shapes])
         notes += _left_out_notes([item for _, item in images])
-        return Listing(records, dict.fromkeys(labels), notes)
+        return Listing(records, dict.fromkeys(labels), notes, rotated)
+
+    def _record(
+        self,
+        name: str,
+        image: Path,
+        path: Path,
+        item: AnnotatedImage,
+        labels: dict[str, int],
+        masks: bool,
+    ) -> Record:
+        return shapes.record_of(name, image, path, item.shapes, labels, masks, item.size)
+
+    def _split_words(self, path: Path) -> list[str]:
+        """Returns the names of splits in the path of an exported file."""
+        is_per_image = len(self.paths) > _MAX_FILES
+        return SPLIT_WORD.findall(below(path.parent if is_per_image else path, self.root))
 
     @functools.cached_property
     def _documents(self) -> dict[Path, ExportedFile]:
@@ -125,10 +138,10 @@ class ExportedObjects:
 
     @functools.cached_property
     def _by_split(self) -> dict[str, list[tuple[Path, AnnotatedImage]]]:
-        by_split, is_per_image = collections.defaultdict(list), len(self.paths) > _MAX_FILES
+        by_split = collections.defaultdict(list)
         spellings: dict[str, str] = {}  # `Train` and `train` are one split.
         for path, document in self._documents.items():
-            words = SPLIT_WORD.findall(below(path.parent if is_per_image else path, self.root))
+            words = self._split_words(path)
             for item in document.images:
                 named = item.split if re.fullmatch(SPLIT, item.split or "", re.I) else None
                 split = named or [*words, WHOLE][0]
@@ -153,7 +166,7 @@ def _left_out_notes(images: Sequence[AnnotatedImage]) -> list[str]:
         for kind, names in by_kind.items()
     ]
     note = (
-        f"Leaving out {counted(sum(map(len, by_kind.values())), 'label')} other than boxes, "
-        f"outlines and masks, such as keypoints and lines: {first_few(kinds, 20)}."
+        f"Leaving out {counted(sum(map(len, by_kind.values())), 'label')} that this task does "
+        f"not read: {first_few(kinds, 20)}. `zoo keypoints` learns CVAT's points and skeletons."
     )
     return [note] * bool(kinds)

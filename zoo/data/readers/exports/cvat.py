@@ -1,8 +1,10 @@
 """Reads CVAT's own XML, "CVAT for images 1.1"."""
 
+import contextlib
 import dataclasses
 import functools
 import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
@@ -21,29 +23,52 @@ _SHAPES = ("box", "polygon", "ellipse", "mask")
 
 
 def _read(path: Path) -> ExportedFile:
+    root, images = parse(path), []
+    for image in root.findall("image"):
+        with explaining(path, image):
+            images.append(annotated(image))
+    return ExportedFile(images, class_names(root, images))
+
+
+def parse(path: Path) -> Element:
+    """Parses an export, and refuses one of a video."""
     root = parse_xml(path, limits.TEXT_BYTES)
     if root.find("track") is not None:
         raise UserError(f"{path} is CVAT for video. Export it as CVAT for images, or as COCO.")
-    images = []
-    for image in root.findall("image"):
-        name = image.get("name", "")
-        try:
-            size = int(image.attrib["height"]), int(image.attrib["width"])
-            drawn = [
-                _stacked(_shape(child, f"{name}, {child.tag} {number}"), child)
-                for number, child in enumerate(image, 1)
-                if child.tag in _SHAPES
-            ]
-        except (KeyError, ValueError, OverflowError) as error:
-            raise UserError(
-                f"{path} has a missing or malformed value for the image {name!r} ({error}). "
-                "Export it again."
-            ) from None
-        others = [f"a {child.tag}" for child in image if child.tag not in _SHAPES]
-        images.append(AnnotatedImage(name, drawn, size, image.get("subset"), others))
+    return root
+
+
+@contextlib.contextmanager
+def explaining(path: Path, image: Element) -> Iterator[None]:
+    """Words an error in the block as a fault of that image's entry."""
+    try:
+        yield
+    except UserError:
+        raise
+    except (KeyError, ValueError, OverflowError) as error:
+        raise UserError(
+            f"{path} has a missing or malformed value for the image {image.get('name', '')!r} "
+            f"({error}). Export it again."
+        ) from None
+
+
+def annotated(image: Element, also_read: Sequence[str] = ()) -> AnnotatedImage:
+    """Reads an image's shapes. Other tags count as left out, apart from those in `also_read`."""
+    name, size = image.get("name", ""), (int(image.attrib["height"]), int(image.attrib["width"]))
+    drawn = [
+        _stacked(_shape(child, f"{name}, {child.tag} {number}"), child)
+        for number, child in enumerate(image, 1)
+        if child.tag in _SHAPES
+    ]
+    others = [f"a {child.tag}" for child in image if child.tag not in (*_SHAPES, *also_read)]
+    return AnnotatedImage(name, drawn, size, image.get("subset"), others)
+
+
+def class_names(root: Element, images: Sequence[AnnotatedImage]) -> list[str]:
+    """Returns the classes that occur, in the order in which the project lists them."""
     used = {shape.label for image in images for shape in image.shapes if shape.is_object}
     listed = ((tag.text or "").strip() for tag in root.findall("meta//labels/label/name"))
-    return ExportedFile(images, sorted(used, key=[*listed, *sorted(used)].index))
+    return sorted(used, key=[*listed, *sorted(used)].index)
 
 
 def _stacked(shape: Shape, element: Element) -> Shape:

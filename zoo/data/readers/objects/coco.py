@@ -3,16 +3,19 @@
 import collections
 import dataclasses
 import functools
+import itertools
 import os
 import re
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path, PurePosixPath
 
+from zoo.data.objects import Objects
 from zoo.data.readers.images.decoder import is_image
 from zoo.data.readers.json_files import mentions
 from zoo.data.readers.layout.finding import entries, spellings, subfolders
 from zoo.data.readers.layout.pairing import files_by_name, without_suffix
 from zoo.data.readers.layout.patterns import plain_name
-from zoo.data.readers.objects import shapes
+from zoo.data.readers.objects.coco_annotations import AnnotationParser
 from zoo.data.readers.objects.coco_json import image_folder
 from zoo.data.readers.objects.coco_table import CocoTable
 from zoo.data.records import Listing, Record
@@ -36,11 +39,20 @@ class CocoObjects:
             _split_of(path): path
             for folder in subfolders(root)
             if folder.name.lower() == "annotations"
-            for path in _json_files(folder)
+            for path in cls._json_files(folder)
         }
         if not files and root.name.lower() != "annotations":
-            files = _beside_images(root)
+            files = _beside_images(root, cls._json_files)
         return cls(root, files) if files else None
+
+    @classmethod
+    def _json_files(cls, folder: Path) -> Iterator[Path]:
+        paths = (path for path in entries(folder) if path.suffix.lower() == ".json")
+        return filter(cls._is_for_this_task, paths)
+
+    @classmethod
+    def _is_for_this_task(cls, path: Path) -> bool:
+        return not path.name.startswith(_OTHER_TASKS)
 
     @property
     def parts(self) -> list[str]:
@@ -54,12 +66,12 @@ class CocoObjects:
 
     def listing(self, split: str, masks: bool) -> Listing:
         path = self.files[split]
-        table = CocoTable(path, masks)
+        table = CocoTable(path, self._parser(masks))
         names = [name for _, _, name, _, _ in table.images]
         folder = image_folder(_image_folders(self.root, split), map(PurePosixPath, names))
         records = []
         for (image_id, name, _, _, errors), (file, is_there), objects in zip(
-            table.images, _files(folder, names), table.objects(), strict=True
+            table.images, _files(folder, names), self._objects(table), strict=True
         ):
             if not is_there:
                 errors.append(
@@ -67,11 +79,20 @@ class CocoObjects:
                     "remove the entry and its annotations."
                 )
             records.append(Record(name, file, objects=objects, id=image_id, errors=tuple(errors)))
-        return Listing(records, dict(table.categories), shapes.rotation_notes(table.rotated, path))
+        return Listing(records, dict(table.categories), rotated=table.rotated)
+
+    def _parser(self, masks: bool) -> AnnotationParser:
+        return AnnotationParser(masks)
+
+    def _objects(self, table: CocoTable) -> Iterable[Objects]:
+        return table.objects()
 
 
 def _split_of(path: Path) -> str:
-    return re.sub(r"[-_.]*(instances|annotations?|coco)[-_.]*", "", path.stem) or path.stem
+    return (
+        re.sub(r"[-_.]*(instances|annotations?|coco|person_keypoints)[-_.]*", "", path.stem)
+        or path.stem
+    )
 
 
 def _image_folders(root: Path, split: str) -> list[Path]:
@@ -83,16 +104,11 @@ def _image_folders(root: Path, split: str) -> list[Path]:
     return [*own, *(inner for folder in own for inner in subfolders(folder)[:5]), *general, root]
 
 
-def _json_files(folder: Path) -> list[Path]:
-    paths = (path for path in entries(folder) if path.suffix.lower() == ".json")
-    return [path for path in paths if not path.name.startswith(_OTHER_TASKS)]
-
-
-def _beside_images(root: Path) -> dict[str, Path]:
+def _beside_images(root: Path, json_files: Callable[[Path], Iterator[Path]]) -> dict[str, Path]:
     """Finds JSON files in each split's folder, as Roboflow has them, or else in the root."""
 
     def documents(folder: Path) -> list[Path]:
-        paths = _json_files(folder)[:_MAX_FILES]
+        paths = itertools.islice(json_files(folder), _MAX_FILES)
         return [
             path
             for path in paths

@@ -33,6 +33,8 @@ class Category(Document):
     id: Annotated[int, Field(ge=0, lt=2**31 - 1)]
     name: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
     supercategory: str | None = None
+    keypoints: Any = None
+    skeleton: Any = None
 
 
 class ImageEntry(Document):
@@ -64,6 +66,7 @@ class Annotation:
     iscrowd: bool | None = None
     is_difficult: bool | None = None  # VOC's mark, as `zoo label` keeps it.
     segmentation: Any = None
+    keypoints: Any = None
     attributes: Any = None  # CVAT's.
 
     @property

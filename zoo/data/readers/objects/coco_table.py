@@ -4,7 +4,7 @@ import collections
 import functools
 import json
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -14,13 +14,11 @@ from zoo import console
 from zoo.data import memo, rle
 from zoo.data.objects import BACKGROUND_NAMES, Objects
 from zoo.data.readers.json_files import read_as
-from zoo.data.readers.objects import shapes
+from zoo.data.readers.objects.coco_annotations import AnnotationParser
 from zoo.data.readers.objects.coco_json import (
     Annotation,
-    ImageEntry,
     Instances,
     compacted,
-    mask_of,
     refuse_repeats,
 )
 from zoo.errors import UserError, first_few
@@ -38,23 +36,26 @@ class CocoTable:
         categories: Ids by name, in the order of the ids.
         images: Each one's id, name, file, stated size and errors.
         rotated: How many boxes are rotated.
+        about: What the parser's `begin` has returned.
     """
 
-    def __init__(self, path: Path, with_masks: bool) -> None:
-        self._source, self._with_masks = str(path), with_masks
+    def __init__(self, path: Path, parser: AnnotationParser) -> None:
+        self._source, self._with_masks = str(path), parser.with_masks
         if path.is_file() and path.stat().st_size > _LARGE_BYTES:
             self._arrays = memo.cached_arrays(
-                (str(path), with_masks),
+                (str(path), repr(parser)),
                 memo.fingerprint([path]),
-                lambda: _tabulated(path, with_masks, is_large=True),
+                lambda: _tabulated(path, parser, is_large=True),
             )
         else:
-            self._arrays = _tabulated(path, with_masks)
+            self._arrays = _tabulated(path, parser)
         metadata = json.loads(self._arrays.pop("facts").tobytes())
         self.categories: dict[str, int] = metadata["categories"]
         self.images: list[list[Any]] = metadata["images"]
         self.rotated: int = metadata["turned"]
         self._names: list[str] = metadata["names"]
+        self._fields: list[str] = metadata["fields"]
+        self.about = metadata["about"]
 
     def objects(self) -> Iterator[Objects]:
         """Yields the objects of each image."""
@@ -67,6 +68,7 @@ class CocoTable:
                 **{name: self._arrays[name][start:end] for name in _COLUMNS},  # type: ignore[arg-type]
                 size=size and tuple(size),
                 masks=masks if self._with_masks else None,
+                fields={name: self._arrays[name][start:end] for name in self._fields},
             )
             start = end
 
@@ -79,9 +81,10 @@ def _masks(arrays: memo.Arrays, start: int, end: int) -> list[rle.Rle]:
     ]
 
 
-def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arrays:
+def _tabulated(path: Path, parser: AnnotationParser, is_large: bool = False) -> memo.Arrays:
     if is_large:
         _log.info("Reading %s, once: %d MB", path, path.stat().st_size / 1e6)
+    with_masks = parser.with_masks or parser.needs_segmentation
     content = read_as(path, Instances, convert=functools.partial(compacted, with_masks=with_masks))
     if not content.images:
         raise UserError(f"{path} lists no images. Check the export.")
@@ -89,6 +92,8 @@ def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arr
     labels = {category_id: label for label, category_id in enumerate(categories.values())}
     rotated = sum(entry.rotation % 180 != 0 for entry in content.annotations)
     rows = np.zeros((len(content.annotations), 12))
+    about = parser.begin(content.categories, path)
+    fields = {k: np.zeros((len(rows), *shape), np.float32) for k, shape in parser.shapes.items()}
     content.annotations.clear()  # So that each goes once it is in the table.
 
     names: list[str] = []
@@ -97,7 +102,8 @@ def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arr
         errors = []
         for name, annotation in by_image.pop(str(image.id)):
             try:
-                box, mask = _box_and_mask(annotation, image, labels, with_masks)
+                _require_category(annotation, labels)
+                box, mask, own = parser.parse(annotation, image)
             except ValueError as error:
                 errors.append(f"{path}, {name} {error}")
                 continue
@@ -106,12 +112,16 @@ def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arr
             label, area = labels[annotation.category_id], annotation.area or np.nan
             flags = bool(annotation.iscrowd), bool(annotation.is_difficult)
             rows[len(names)] = (*box, label, *flags, area, *mask["size"], first, len(text))
+            for key, value in own.items():
+                fields[key][len(names)] = value
             names.append(name)
         ends.append(len(names))
         images.append([image.id, image.name, str(image.path), image.size, errors])
 
     metadata = {"categories": categories, "images": images, "turned": rotated, "names": names}
+    metadata |= {"fields": list(fields), "about": about}
     return {
+        **fields,
         "facts": np.frombuffer(json.dumps(metadata).encode(), np.uint8),
         "ends": np.array(ends),
         "boxes": rows[:, :4].copy(),
@@ -124,24 +134,12 @@ def _tabulated(path: Path, with_masks: bool, is_large: bool = False) -> memo.Arr
     }
 
 
-def _box_and_mask(
-    entry: Annotation, image: ImageEntry, labels: dict[int, int], with_masks: bool
-) -> tuple[Sequence[float], rle.Rle]:
-    """Returns an annotation's box and mask, or raises a `ValueError` that says what is wrong."""
+def _require_category(entry: Annotation, labels: dict[int, int]) -> None:
     if entry.category_id not in labels:
         raise ValueError(
             f"has the unknown category_id {entry.category_id}. The file's categories are "
             f"{first_few(map(str, labels), 10)}. Add it, or correct the entry."
         )
-    if not (entry.bbox or entry.segmentation):
-        raise ValueError("has no bbox and no segmentation. Add one, or remove it.")
-    mask: rle.Rle = {"size": [0, 0], "counts": ""}
-    if with_masks or entry.bbox is None:
-        try:
-            mask = mask_of(entry.segmentation or _stand_in(entry), image.size)
-        except ValueError as error:
-            raise ValueError(f"has no usable segmentation: {error}.") from None
-    return _corners(entry.bbox, entry.rotation) if entry.bbox else rle.box(mask).tolist(), mask
 
 
 def _categories(content: Instances, path: Path) -> dict[str, int]:
@@ -180,18 +178,3 @@ def _by_image(content: Instances, path: Path) -> dict[str, list[tuple[str, Annot
             "Add the images, or remove the annotations."
         )
     return by_image
-
-
-def _corners(bbox: Sequence[float], rotation: float) -> Sequence[float]:
-    x, y, width, height = bbox
-    box = x, y, x + width, y + height
-    return shapes.box_around([shapes.rectangle(box, rotation)]) if rotation else box
-
-
-def _stand_in(annotation: Annotation) -> list[list[float]] | None:
-    """Returns polygons for an entry that needs no mask: a crowd's box, or none for a bad box."""
-    x, y, width, height = annotation.bbox or (0, 0, 0, 0)
-    if not (width > 0 and height > 0):
-        return [[]]
-    right, bottom = x + width, y + height
-    return [[x, y, right, y, right, bottom, x, bottom]] if annotation.iscrowd else None

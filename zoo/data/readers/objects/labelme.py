@@ -3,7 +3,7 @@
 import base64
 import functools
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import numpy as np
 import pydantic
@@ -17,17 +17,11 @@ from zoo.data.readers.layout.pairing import LabelKind, PairedReader, find_split_
 from zoo.data.readers.masks.decoder import read_mask
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape, Size
-from zoo.data.records import Listing, unreadable_objects
+from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError, counted, first_few
 
-_MIN_POINTS = {
-    "polygon": 3,
-    "rectangle": 2,
-    "circle": 2,
-    "mask": 2,
-    "oriented_rectangle": 4,
-    "rotation": 4,
-}
+_ROTATED = "oriented_rectangle", "rotation"
+_MIN_POINTS = {"polygon": 3, "rectangle": 2, "circle": 2, "mask": 2, **dict.fromkeys(_ROTATED, 4)}
 _Coordinate = Annotated[float, pydantic.Field(gt=-1e6, lt=1e6)]
 _Kind = Literal[
     "polygon",
@@ -58,12 +52,13 @@ def is_labelme(path: Path) -> bool:
     return mentions(path, "shapes")
 
 
-class _Shape(Document):
+class LabelMeShape(Document):
     label: Annotated[str, pydantic.StringConstraints(strip_whitespace=True, min_length=1)]
     points: list[tuple[_Coordinate, _Coordinate]]
     shape_type: Annotated[_Kind, pydantic.BeforeValidator(_lower_case)] | None = None
     group_id: int | str | None = None
     mask: str | None = None
+    flags: Any = None
 
     @property
     def kind(self) -> str:
@@ -87,10 +82,20 @@ class _Shape(Document):
         return shape(outlines=[points])
 
 
-class _File(Document):
-    shapes: list[_Shape]
+class LabelMeFile(Document):
+    shapes: list[LabelMeShape]
     height: pydantic.NonNegativeInt | None = pydantic.Field(None, alias="imageHeight")
     width: pydantic.NonNegativeInt | None = pydantic.Field(None, alias="imageWidth")
+
+    @property
+    def size(self) -> Size | None:
+        return (self.height, self.width) if self.height and self.width else None
+
+    @functools.cached_property
+    def drawn(self) -> list[Shape]:
+        """The shapes that have an area."""
+        numbered = enumerate(self.shapes, 1)
+        return [shape.as_shape(f"shape {number}") for number, shape in numbered if shape.has_area]
 
 
 class LabelMeObjects(PairedReader):
@@ -105,26 +110,40 @@ class LabelMeObjects(PairedReader):
     def listing(self, split: str, masks: bool) -> Listing:
         pairs, notes = self.split_files[split].labelled_pairs()
         labels: dict[str, int] = {}
-        records, left_out, others = [], [], []
+        records, left_out, others, rotated = [], [], [], 0
         for name, image, path in pairs:
             try:
-                content = read_as(path, _File, limits.TEXT_BYTES)
+                content = read_as(path, LabelMeFile, limits.TEXT_BYTES)
+                records.append(self._record(name, image, path, content, labels, masks))
             except UserError as error:
                 records.append(unreadable_objects(name, image, path, error))
                 continue
-            size = (content.height, content.width) if content.height and content.width else None
-            numbered = enumerate(content.shapes, 1)
-            drawn = [shape.as_shape(f"shape {n}") for n, shape in numbered if shape.has_area]
-            records.append(shapes.record_of(name, image, path, drawn, labels, masks, size))
-            left_out += [f"{path} ({s.kind} {s.label})" for s in content.shapes if not s.has_area]
-            others += [(str(path), shape) for shape in drawn if not shape.is_object]
+            left_out += [
+                f"{path} ({s.kind} {s.label})" for s in content.shapes if not self._is_read(s)
+            ]
+            others += [(str(path), shape) for shape in content.drawn if not shape.is_object]
+            rotated += sum(shape.kind in _ROTATED for shape in content.shapes)
         notes += shapes.non_object_notes(others)
         if left_out:
             notes.append(
                 f"Leaving out {counted(len(left_out), 'point or line', 'points or lines')}: "
-                f"{first_few(left_out)}."
+                f"{first_few(left_out)}. `zoo keypoints` learns single points."
             )
-        return Listing(records, dict.fromkeys(labels), notes)
+        return Listing(records, dict.fromkeys(labels), notes, rotated)
+
+    def _is_read(self, shape: LabelMeShape) -> bool:
+        return shape.has_area
+
+    def _record(
+        self,
+        name: str,
+        image: Path,
+        path: Path,
+        content: LabelMeFile,
+        labels: dict[str, int],
+        masks: bool,
+    ) -> Record:
+        return shapes.record_of(name, image, path, content.drawn, labels, masks, content.size)
 
 
 def _mask(code: str, box: list[float], size: Size) -> rle.Rle:

@@ -1,6 +1,8 @@
 """Reads text files of class names and pixels: KITTI's, the Open Images toolkit's and DOTA's."""
 
+import dataclasses
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
@@ -8,7 +10,7 @@ import numpy as np
 from zoo.data.readers.layout.pairing import PairedReader
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape
-from zoo.data.records import Listing, unreadable_objects
+from zoo.data.records import Listing, Record, unreadable_objects
 from zoo.errors import UserError, counted
 from zoo.files import read_text
 
@@ -17,9 +19,9 @@ _NAME = r"(?P<name>[^\W\d][^\s:]*(?: [^\d\s:+-][^\s:]*)*)"
 _NAME_FIRST = re.compile(
     rf"{_NAME}(?P<numbers>(?:\s+{_NUMBER}){{4}}|(?:\s+{_NUMBER}){{14,15}})", re.I
 )
-_DOTA = re.compile(rf"(?P<numbers>(?:{_NUMBER}\s+){{8}}){_NAME}(?:\s+\d)?", re.I)
+_DOTA = re.compile(rf"(?P<numbers>(?:{_NUMBER}\s+){{8}}){_NAME}(?:\s+(?P<difficult>\d))?", re.I)
 _DOTA_HEAD = ("imagesource:", "gsd:")
-_UNLABELLED = "DontCare"  # KITTI's regions in which nothing counts.
+UNLABELLED_REGION = "DontCare"  # KITTI's word for a region in which nothing counts.
 
 
 def has_named_boxes(path: Path, *, with_outlines: bool = False) -> bool:
@@ -35,20 +37,36 @@ class NamedBoxes(PairedReader):
     def listing(self, split: str, masks: bool) -> Listing:
         pairs, notes = self.split_files[split].labelled_pairs()
         labels: dict[str, int] = {}
-        records, rotated, skipped = [], 0, 0
+        records, rotated = [], 0
         for name, image, path in pairs:
             try:
                 every = _read(path)
             except UserError as error:
                 records.append(unreadable_objects(name, image, path, error))
                 continue
-            kept = [shape for shape in every if shape.label != _UNLABELLED]
+            kept = [shape for shape in every if shape.label != UNLABELLED_REGION]
             rotated += sum(shape.is_rotated for shape in kept)
-            skipped += len(every) - len(kept)
-            records.append(shapes.record_of(name, image, path, kept, labels, masks))
-        notes += shapes.rotation_notes(rotated, pairs[0][2].parent)
-        notes += [f"Leaving out {counted(skipped, 'region')} called {_UNLABELLED}."] * bool(skipped)
-        return Listing(records, dict.fromkeys(labels), notes)
+            record = shapes.record_of(name, image, path, kept, labels, masks)
+            records.append(
+                _with_regions(record, [e for e in every if e.label == UNLABELLED_REGION])
+            )
+        return Listing(records, dict.fromkeys(labels), notes + region_notes(records), rotated)
+
+
+def region_notes(records: Sequence[Record]) -> list[str]:
+    """Reports the records' regions in which nothing counts."""
+    regions = (record.objects.hidden for record in records if record.objects)
+    count = sum(len(each) for each in regions if each is not None)
+    note = f"Training and scoring ignore {counted(count, 'region')} called {UNLABELLED_REGION}."
+    return [note] * bool(count)
+
+
+def _with_regions(record: Record, regions: Sequence[Shape]) -> Record:
+    if not (regions and record.objects):
+        return record
+    corners = [shapes.rectangle(each.box, 0) if each.box else each.outlines[0] for each in regions]
+    objects = dataclasses.replace(record.objects, hidden=np.array(corners))
+    return dataclasses.replace(record, objects=objects)
 
 
 def _read(path: Path) -> list[Shape]:
@@ -67,8 +85,9 @@ def _read(path: Path) -> list[Shape]:
             ) from None
         entry, name = f"line {number}", match["name"]
         if len(numbers) == 8:
+            corners, is_difficult = np.reshape(numbers, (4, 2)), bool(int(match["difficult"] or 0))
             boxes.append(
-                Shape(entry, name, outlines=[np.reshape(numbers, (4, 2))], is_rotated=True)
+                Shape(entry, name, outlines=[corners], is_rotated=True, is_difficult=is_difficult)
             )
         else:
             boxes.append(Shape(entry, name, numbers if len(numbers) == 4 else numbers[3:7]))

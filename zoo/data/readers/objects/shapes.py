@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
+import shapely
 
 from zoo import limits
 from zoo.data import rle
@@ -29,6 +30,7 @@ class Shape:
         outlines: Each is `[N, 2]` as x, y.
         mask: Takes the image's size, which the file need not know.
         is_rotated: Whether it is a box that does not stand upright.
+        is_difficult: Whether its labeller marked it so.
         group: Shapes of one label and group are the parts of one object.
         layer: A shape hides those on lower layers. It is None in formats that do not stack their
             shapes, and there no label has a special meaning.
@@ -42,6 +44,7 @@ class Shape:
     is_rotated: bool = False
     group: Hashable | None = None
     layer: int | None = None
+    is_difficult: bool = False
 
     @classmethod
     def of_box(
@@ -82,6 +85,13 @@ def rectangle(
     return _rotated(corners, degrees, corners.mean(axis=0) if about is None else np.array(about))
 
 
+def corners_of(oriented_box: Sequence[float]) -> np.ndarray:
+    """Returns the `[4, 2]` corners of a centre's x and y, a width, a height, and radians."""
+    x, y, width, height, radians = map(float, oriented_box)
+    box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
+    return rectangle(box, np.degrees(radians))
+
+
 def ellipse(centre: Sequence[float], radii: Sequence[float], degrees: float) -> np.ndarray:
     """Returns a rotated ellipse as a polygon, `[64, 2]` as x, y."""
     ring = np.stack([np.cos(_TURN), np.sin(_TURN)], axis=1) * radii + centre
@@ -98,13 +108,13 @@ def box_around(outlines: Iterable[np.ndarray]) -> list[float]:
     return [*points.min(axis=0), *points.max(axis=0)]
 
 
-def rotation_notes(count: int, where: object) -> list[str]:
-    note = (
-        f"{where} has {counted(count, 'rotated box', 'rotated boxes')}, and no model here learns "
-        "an angle. The upright box around each is used. To keep the angle, export polygons for a "
-        "model with masks."
-    )
-    return [note] * bool(count)
+def is_rotated_box(points: np.ndarray) -> bool:
+    """Tells whether a polygon, `[N, 2]`, is about a rectangle, and one that is not upright."""
+    if len(points) != 4:
+        return False
+    diagonals, side = np.linalg.norm(points[:2] - points[2:], axis=1), points[1] - points[0]
+    errors = np.ptp(diagonals), np.linalg.norm(points[0] + points[2] - points[1] - points[3])
+    return bool(max(errors) < 0.05 * diagonals[0] and min(abs(side)) > 0.01 * max(abs(side)))
 
 
 def non_object_notes(drawn: Sequence[tuple[str, Shape]]) -> list[str]:
@@ -149,6 +159,8 @@ def record_of(
     except UserError as error:
         return unreadable_objects(name, image, source, error)
     objects = Objects.of(source, entries, size)
+    if not all(shape.is_plain_box for shape in shapes):
+        objects = dataclasses.replace(objects, outlines=drawing.outlines)
     if masks:
         objects = dataclasses.replace(
             objects,
@@ -189,8 +201,24 @@ class _Drawing:
             first, boxes = self._shapes[parts[0]], [self._box(index) for index in parts]
             corners = [np.reshape(box, (2, 2)) for box in boxes if any(box)]  # Not empty masks.
             box = box_around(corners) if len(parts) > 1 and corners else boxes[0]
-            entries.append(Entry(first.entry, box, labels.setdefault(first.label, len(labels))))
+            label = labels.setdefault(first.label, len(labels))
+            entries.append(Entry(first.entry, box, label, is_difficult=first.is_difficult))
         return entries
+
+    def outlines(self) -> list[np.ndarray]:
+        """Returns the convex polygon, `[N, 2]`, around each object's parts."""
+
+        def points(index: int) -> Sequence[np.ndarray]:
+            shape = self._shapes[index]
+            if shape.mask:
+                return [rle.corners(self._cut(index))]
+            return shape.outlines or [rectangle(self._box(index), 0)]
+
+        def hull(parts: Sequence[int]) -> np.ndarray:
+            every = np.concatenate([each for index in parts for each in points(index)])
+            return shapely.get_coordinates(shapely.convex_hull(shapely.multipoints(every)))
+
+        return [hull(self._with_masks(parts) or parts) for parts in self._objects]
 
     def masks(self) -> list[rle.Rle]:
         """Returns each object's mask."""

@@ -77,21 +77,20 @@ class VocObjects(PairedReader):
         for name, image, path in pairs:
             errors: tuple[str, ...] = ()
             try:
-                entries, size, own_rotated = _read_xml(path, labels)
-                rotated += own_rotated
+                entries, size, corners = _read_xml(path, labels)
             except UserError as error:
-                entries, size, errors = [], None, (str(error),)
+                entries, size, corners, errors = [], None, {}, (str(error),)
             picture = self.root / _INSTANCES / f"{name}.png"
             read = functools.partial(_read_masks, picture, len(entries))
             objects = Objects.of(path, entries, size, read if masks else None)
+            if corners:
+                outlines = [corners.get(n, e) for n, e in enumerate(objects.outlines_or_boxes())]
+                objects = dataclasses.replace(objects, outlines=outlines.copy)
+                rotated += len(corners)
             records.append(
                 Record(name, image, objects=objects, errors=errors, other_files=(picture,) * masks)
             )
-        return Listing(
-            records,
-            dict.fromkeys(labels),
-            [*notes, *shapes.rotation_notes(rotated, f"The {split} split")],
-        )
+        return Listing(records, dict.fromkeys(labels), notes, rotated)
 
     def _folders(self) -> list[VocFolder]:
         """Returns a reader for each folder in which VOC keeps lists."""
@@ -116,23 +115,26 @@ class VocObjects(PairedReader):
 
 def _read_xml(
     path: Path, labels: dict[str, int]
-) -> tuple[list[Entry], tuple[int, int] | None, int]:
-    """Returns a file's objects, its stated image size, and how many of its boxes are rotated.
+) -> tuple[list[Entry], tuple[int, int] | None, dict[int, np.ndarray]]:
+    """Returns a file's objects, its stated image size, and the corners of its rotated boxes.
 
-    It adds new class names to `labels`.
+    The corners are `[4, 2]`, by the index of their object. It adds new class names to `labels`.
     """
     root = parse_xml(path)
     if root.tag != "annotation":
         raise UserError(f"{path} is <{root.tag}>, and not VOC's <annotation>. Export it as VOC.")
 
-    entries, rotated = [], 0
+    entries, rotated = list[Entry](), {}
     for number, element in enumerate(root.iter("object"), 1):  # Some tools wrap them in <objects>.
         where = f"{path}, object {number}"
         if not (name := _text(element, "name")):
             raise UserError(f"{where} has no <name>. Give it its class.")
-        is_rotated = element.find("robndbox") is not None
-        box = _around_rotated_box(element, where) if is_rotated else _box(element, where)
-        rotated += is_rotated
+        if element.find("robndbox") is None:
+            box = _box(element, where)
+        else:  # As roLabelImg writes it.
+            tags = "cx", "cy", "w", "h", "angle"
+            corners = shapes.corners_of([_number(element, f"robndbox/{e}", where) for e in tags])
+            box, rotated[len(entries)] = shapes.box_around([corners]), corners
         if (difficult := _FLAGS.get(_text(element, "difficult").lower())) is None:
             raise UserError(f"{where} has a <difficult> that is neither 0 nor 1. Correct it.")
         label = labels.setdefault(name, len(labels))
@@ -151,15 +153,6 @@ def _box(element: Element, where: str) -> list[float]:
     )
     # VOC counts pixels from 1, both ends included. Equal ends are a stray click, not a pixel.
     return [max(xmin - (xmax > xmin), 0), max(ymin - (ymax > ymin), 0), xmax, ymax]
-
-
-def _around_rotated_box(element: Element, where: str) -> list[float]:
-    """Returns the upright box around one of roLabelImg's."""
-    x, y, width, height, radians = (
-        _number(element, f"robndbox/{tag}", where) for tag in ("cx", "cy", "w", "h", "angle")
-    )
-    box = x - width / 2, y - height / 2, x + width / 2, y + height / 2
-    return shapes.box_around([shapes.rectangle(box, np.degrees(radians))])
 
 
 def parse_xml(path: Path, max_bytes: int = limits.XML_BYTES) -> Element:

@@ -25,7 +25,7 @@ from zoo.data.readers.layout.pairing import (
 )
 from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.readers.layout.split_names import kind_of
-from zoo.data.readers.objects.shapes import box_around
+from zoo.data.readers.objects.shapes import box_around, is_rotated_box, rectangle
 from zoo.data.readers.objects.yolo_lines import has_words, is_yolo, read_shapes
 from zoo.data.readers.objects.yolo_yaml import (
     DataYaml,
@@ -39,6 +39,7 @@ from zoo.errors import UserError, counted, first_few
 from zoo.files import read_lines
 
 _MAX_UNUSED = 1000
+_ROTATED = "rotated"
 
 
 def _is_label_file(path: Path) -> bool:
@@ -108,19 +109,13 @@ class YoloObjects(PairedReader):
         extras: collections.Counter[str] = collections.Counter()
         for name, image, path, _ in pairs:
             try:
-                size = upright_size(image)
-                shapes = self._shapes(path, size, len(names), masks, extras) if path else {}
+                objects = self._objects(path, upright_size(image), len(names), masks, extras)
             except UserError as error:
                 records.append(unreadable_objects(name, image, path or image, error))
                 continue
-            entries = [
-                Entry(f"line {number}", box_around([points]), label)
-                for number, (label, points) in shapes.items()
-            ]
-            read = functools.partial(self._masks, path, size) if masks else None
-            records.append(
-                Record(name, image, objects=Objects.of(path or image, entries, size, read))
-            )
+            objects = dataclasses.replace(objects, source=str(path or image))
+            records.append(Record(name, image, objects=objects))
+        rotated = extras.pop(_ROTATED, 0)
         if bare := [pair.name for pair in pairs if pair.labels is None]:
             notes.append(
                 f"The split {split} has no label file for {len(bare)} of {len(pairs)} images. Such "
@@ -137,7 +132,7 @@ class YoloObjects(PairedReader):
         if self.description is None and (listed := self._class_list):
             notes += listed.notes
         names = names or _numbered_names(records)
-        return Listing(records, {name: label for label, name in enumerate(names)}, notes)
+        return Listing(records, {name: label for label, name in enumerate(names)}, notes, rotated)
 
     @property
     def _settings(self) -> dict[str, Any]:
@@ -259,19 +254,36 @@ class YoloObjects(PairedReader):
             raise UserError(f"The classes of {self.root} must all differ. Got {names}.")
         return names
 
-    def _shapes(
+    def _objects(
         self,
-        path: Path,
+        path: Path | None,
         size: tuple[int, int],
         classes: int,
         masks: bool,
         extras: collections.Counter[str],
-    ) -> dict[int, tuple[int, np.ndarray]]:
-        return read_shapes(path, size, classes, masks, "kpt_shape" in self._settings, extras)
+    ) -> Objects:
+        """Reads one file, and counts what is remarkable about its lines in `extras`."""
+        shapes = read_shapes(path, size, classes, masks, "kpt_shape" in self._settings, extras)
+        entries = [
+            Entry(f"line {number}", box_around([points]), label)
+            for number, (label, points) in shapes.items()
+        ]
+        extras[_ROTATED] += sum(is_rotated_box(points) for _, points in shapes.values())
+        has_polygons = any(len(points) > 2 for _, points in shapes.values())
+        # Polygons are read again when they are needed, since those of COCO take gigabytes.
+        return dataclasses.replace(
+            Objects.of(path, entries, size),
+            masks=functools.partial(self._masks, path, size) if masks else None,
+            outlines=functools.partial(self._outlines, path, size) if has_polygons else None,
+        )
+
+    def _outlines(self, path: Path | None, size: tuple[int, int]) -> list[np.ndarray]:
+        has_keypoints = "kpt_shape" in self._settings
+        shapes = read_shapes(path, size, 0, False, has_keypoints, collections.Counter()).values()
+        return [e if len(e) > 2 else rectangle(e.ravel().tolist(), 0) for _, e in shapes]
 
     def _masks(self, path: Path | None, size: tuple[int, int]) -> list[rle.Rle]:
-        shapes = self._shapes(path, size, 0, True, collections.Counter()) if path else {}
-        return [rle.from_polygons([points.ravel().tolist()], size) for _, points in shapes.values()]
+        return [rle.from_polygons([e.ravel().tolist()], size) for e in self._outlines(path, size)]
 
 
 def _numbered_names(records: list[Record]) -> list[str]:

@@ -2,7 +2,9 @@
 
 import collections
 import re
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 
@@ -13,6 +15,8 @@ _MAX_FRACTION = 2.0  # Tools let a box reach over the edge. Beyond this, it is i
 _SNIFFED_BYTES = 1000
 _DECIMAL_COMMAS = re.compile(r"\d+(,0+)?([\s;]+[-+]?\d+(,\d+)?(e[-+]?\d+)?){4,}", re.I)
 _MAX_CLASSES = 100_000
+
+Parsed = TypeVar("Parsed")
 
 
 def is_yolo(path: Path) -> bool:
@@ -27,7 +31,7 @@ def has_words(path: Path) -> bool:
 
 
 def read_shapes(
-    path: Path,
+    path: Path | None,
     size: tuple[int, int],
     classes: int,
     masks: bool,
@@ -38,21 +42,38 @@ def read_shapes(
 
     It counts the lines that have keypoints or a confidence in `extras`, by their warning.
     """
-    shapes = {}
-    for number, line in enumerate(read_text(path).split("\n"), 1):
+
+    def parse(numbers: np.ndarray) -> np.ndarray:
+        kept, remark = _without_extras(numbers, has_keypoints)
+        extras.update([remark] if remark else [])
+        return points(kept, masks) * size[::-1]
+
+    return {number: (label, own) for number, label, own in parsed(path, classes, parse, extras)}
+
+
+def parsed(
+    path: Path | None,
+    classes: int,
+    parse: Callable[[np.ndarray], Parsed],
+    extras: collections.Counter[str],
+) -> Iterator[tuple[int, int, Parsed]]:
+    """Yields each line's number, its class, and what `parse` makes of its other numbers.
+
+    A `ValueError` of `parse` becomes a message about that line. Without a file, there are no lines.
+    """
+    for number, line in enumerate(read_text(path).split("\n") if path else (), 1):
         if not line.strip():
             continue
         try:
             label, numbers = _numbers(line, classes)
-            kept, remark = _without_extras(numbers, has_keypoints)
-            points = _points(kept, masks)
-            extras.update([remark] if remark else [])
-            if _has_decimal_commas(line):
-                extras["with commas that are read as decimal points."] += 1
+            content = parse(numbers)
+        except UserError:
+            raise
         except ValueError as error:
             raise UserError(f"{path}, line {number}: {error}.") from None
-        shapes[number] = label, points * size[::-1]
-    return shapes
+        if _has_decimal_commas(line):
+            extras["with commas that are read as decimal points."] += 1
+        yield number, label, content
 
 
 def _has_decimal_commas(line: str) -> bool:
@@ -84,7 +105,7 @@ def _without_extras(numbers: np.ndarray, has_keypoints: bool) -> tuple[np.ndarra
     """Returns a line's box or polygon, and a warning about anything else that the line has."""
     box, rest = numbers[:4], numbers[4:]
     if len(rest) > 1 and (has_keypoints or _are_keypoints(box, rest)):
-        return box, "with keypoints, which no model here learns. Only the boxes are used."
+        return box, "with keypoints. This task uses only the boxes. `zoo keypoints` learns both."
     if len(numbers) > 4 and len(numbers) % 2 and 0 <= numbers[-1] <= 1:
         return numbers[:-1], "with a confidence, which is not used. Check these model-made labels."
     return numbers, None
@@ -96,25 +117,31 @@ def _are_keypoints(box: np.ndarray, rest: np.ndarray) -> bool:
         return bool(len(rest) % 2 or (rest[2::3] == 2).any() or len(rest) > 12)
     if len(rest) % 2 or len(rest) < 8:
         return False
-    points = rest.reshape(-1, 2)
-    points = points[points.any(axis=1)]  # Those that were not labelled are 0.
-    if len(points) < 4 or (np.abs(points - box[:2]) > 0.51 * box[2:]).any():
+    pairs = rest.reshape(-1, 2)
+    pairs = pairs[pairs.any(axis=1)]  # Those that were not labelled are 0.
+    if len(pairs) < 4 or (np.abs(pairs - box[:2]) > 0.51 * box[2:]).any():
         return False
     # As a polygon's second corner, the box's sides would be a far leap from the others.
-    return bool(np.linalg.norm(points - box[2:], axis=1).min() > np.ptp(points, axis=0).max())
+    return bool(np.linalg.norm(pairs - box[2:], axis=1).min() > np.ptp(pairs, axis=0).max())
 
 
-def _points(numbers: np.ndarray, masks: bool) -> np.ndarray:
+def points(numbers: np.ndarray, masks: bool) -> np.ndarray:
+    """Returns a polygon's corners, `[N, 2]`, or a box's first and last, `[2, 2]`."""
     if len(numbers) < 4 or len(numbers) % 2:
         raise ValueError(
             f"expected a class and 4 numbers, or a polygon's x y pairs; got {len(numbers)} numbers"
         )
-    points = np.reshape(numbers, (-1, 2))
-    if not (np.abs(points) <= _MAX_FRACTION).all():
-        raise ValueError("coordinates must be fractions of the image's sides, and not pixels")
-    if len(points) > 2:
-        return points
+    pairs = np.reshape(numbers, (-1, 2))
+    require_fractions(pairs)
+    if len(pairs) > 2:
+        return pairs
     if masks:
         raise ValueError("this is a box, and masks need polygons. For boxes, use FasterRCNN")
-    centre, sides = points
+    centre, sides = pairs
     return centre + np.outer([-0.5, 0.5], np.maximum(sides, 0))
+
+
+def require_fractions(coordinates: np.ndarray) -> None:
+    """Raises a `ValueError` for coordinates that are in pixels."""
+    if not (np.abs(coordinates) <= _MAX_FRACTION).all():
+        raise ValueError("coordinates must be fractions of the image's sides, and not pixels")

@@ -1,0 +1,1 @@
+"""Reads subjects and their keypoints."""

@@ -1,0 +1,220 @@
+"""The arithmetic of oriented boxes.
+
+A box is `[..., 5]`: its centre's x and y, its width and its height in pixels, and the angle of its
+width in radians, clockwise on the screen. (w, h, t), (h, w, t + pi/2) and (w, h, t + pi) are one
+box, and every function here treats them alike.
+"""
+
+import math
+from collections.abc import Callable
+
+from keras import ops
+
+from zoo.ops.backend import Tensor
+from zoo.ops.detection.outputs import Output, Parts, where_rows
+
+# The corners' places along the width and the height, clockwise from the top left.
+_ALONG, _ACROSS = (-0.5, 0.5, 0.5, -0.5), (-0.5, -0.5, 0.5, 0.5)
+_TINY = 1e-12
+
+
+def area(boxes: Tensor) -> Tensor:
+    """Returns the area, `[...]`, of boxes `[..., 5]`."""
+    return boxes[..., 2] * boxes[..., 3]
+
+
+def axes(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns the unit vectors along the width and the height of `[..., 5]`, each `[..., 2]`."""
+    cos, sin = ops.cos(boxes[..., 4]), ops.sin(boxes[..., 4])
+    return ops.stack([cos, sin], axis=-1), ops.stack([-sin, cos], axis=-1)
+
+
+def corners(boxes: Tensor) -> Tensor:
+    """Returns the x and y of the corners of `[..., 5]`, `[..., 4, 2]`, clockwise on the screen."""
+    along, across = axes(boxes)
+    width, height = along * boxes[..., 2:3], across * boxes[..., 3:4]
+    pairs = zip(_ALONG, _ACROSS, strict=True)
+    return ops.stack([boxes[..., :2] + a * width + b * height for a, b in pairs], axis=-2)
+
+
+def upright(boxes: Tensor) -> Tensor:
+    """Returns the upright boxes around `[..., 5]`, `[..., 4]` as left, top, right, bottom."""
+    along, across = axes(boxes)
+    reach = (ops.abs(along) * boxes[..., 2:3] + ops.abs(across) * boxes[..., 3:4]) / 2
+    return ops.concatenate([boxes[..., :2] - reach, boxes[..., :2] + reach], axis=-1)
+
+
+def canonical(boxes: Tensor) -> Tensor:
+    """Rewrites `[..., 5]` so that the width is the longer side, at an angle from -pi/2 to pi/2."""
+    x, y, width, height, angle = ops.unstack(boxes, 5, axis=-1)
+    angle = ops.where(height > width, angle + math.pi / 2, angle)
+    angle = angle - math.pi * ops.floor(angle / math.pi + 0.5)
+    return ops.stack([x, y, ops.maximum(width, height), ops.minimum(width, height), angle], -1)
+
+
+def mapped(boxes: Tensor, move: Callable[[Tensor], Tensor]) -> Tensor:
+    """Moves `[..., 5]` by an affine map, which `move` applies to points `[..., 2]`.
+
+    An uneven stretch makes a parallelogram. The box then keeps its area and its longer side.
+    """
+    boxes = canonical(boxes)
+    centre = move(boxes[..., :2])
+    # Whole sides and not unit vectors, so that rounding at the far centre matters little.
+    (along_x, along_y), (across_x, across_y) = (
+        ops.unstack(move(boxes[..., :2] + axis * boxes[..., side, None]) - centre, 2, axis=-1)
+        for side, axis in enumerate(axes(boxes), 2)
+    )
+    width = ops.sqrt(along_x**2 + along_y**2)
+    height = ops.abs(along_x * across_y - along_y * across_x) / ops.maximum(width, _TINY)
+    rest = ops.stack([width, height, angle_of(along_x, along_y)], axis=-1)
+    return canonical(ops.concatenate([centre, rest], axis=-1))
+
+
+def angle_of(x: Tensor, y: Tensor) -> Tensor:
+    """Returns the angle of the vectors (x, y), `[...]`, from -pi to pi. It is 0 for (0, 0)."""
+    return ops.arctan2(y, ops.where(ops.abs(x) < _TINY, _TINY, x))
+
+
+def in_frame(boxes: Tensor, points: Tensor) -> tuple[Tensor, Tensor]:
+    """Returns how far points `[..., M, 2]` lie from the centres of boxes `[..., 5]`.
+
+    The distances are along the width and along the height, each `[..., M]`.
+    """
+    x, y = (points[..., axis] - boxes[..., axis, None] for axis in range(2))
+    cos, sin = ops.cos(boxes[..., 4:]), ops.sin(boxes[..., 4:])
+    return x * cos + y * sin, y * cos - x * sin
+
+
+def contains(boxes: Tensor, points: Tensor, min_side: float = 0.0) -> Tensor:
+    """Returns boolean `[..., M]`: which of the points `[..., M, 2]` lie in boxes `[..., 5]`."""
+    along, across = in_frame(boxes, points)
+    reach = ops.maximum(boxes[..., 2:4], min_side) / 2
+    return (ops.abs(along) <= reach[..., :1]) & (ops.abs(across) <= reach[..., 1:])
+
+
+def iou(box: Tensor, others: Tensor) -> Tensor:
+    """Returns the exact IoU, `[..., M]`, of each `box`, `[..., 5]`, with `others`, `[..., M, 5]`."""
+    return iou_with(others)(box)
+
+
+def iou_with(others: Tensor) -> Callable[[Tensor], Tensor]:
+    """Prepares `others`, `[..., M, 5]`, for a loop that takes their `iou` with one box at a time."""
+    points = ops.moveaxis(corners(others), -3, -1)  # `[..., 4, 2, M]`: M is the fast axis.
+    ring = ops.concatenate([points, points[..., :1, :, :]], axis=-3)
+    ring_x, ring_y = (ring[..., None, :, axis, :] for axis in range(2))
+    areas = area(others)
+
+    def overlaps(box: Tensor) -> Tensor:
+        centre, sides, angle = ops.split(box[..., None, None], [2, 4], axis=-3)
+        cos, sin, (x, y) = ops.cos(angle), ops.sin(angle), ops.split(centre, 2, axis=-3)
+        scale = 2 / ops.maximum(sides, _TINY)
+        of_x, of_y = (ops.concatenate(pair, axis=-3) * scale for pair in ([cos, -sin], [sin, cos]))
+        local = (ring_x - x) * of_x + (ring_y - y) * of_y  # The box becomes the square.
+        own = area(box)[..., None]
+        shared = ops.relu(_area_in_square(local) * (own / 4))
+        return shared / ops.maximum(own + areas - shared, _TINY)
+
+    return overlaps
+
+
+def _area_in_square(rings: Tensor) -> Tensor:
+    """Returns how much of M polygons lies in the square from (-1, -1) to (1, 1), `[..., M]`.
+
+    By Green's theorem, that is the integral of -y dx around a polygon, with x and y clipped to the
+    square. It takes no sorting and no cases, so it has a gradient and runs in every export.
+
+    Args:
+        rings: `[..., 2, 5, M]`: x and y of 4 corners, clockwise, and of the first once more.
+    """
+    starts = rings[..., :-1, :]
+    steps = rings[..., 1:, :] - starts
+    # The shares of its length at which an edge enters and leaves the square's columns and rows.
+    inverse = steps / (steps * steps + _TINY)
+    middle, reach = starts * inverse, ops.abs(inverse)
+    (enters_x, enters_y), (leaves_x, leaves_y), (_, start_y), (step_x, step_y) = (
+        ops.unstack(each, 2, axis=-3) for each in (-reach - middle, reach - middle, starts, steps)
+    )
+    first, last = ops.clip(enters_x, 0, 1), ops.clip(leaves_x, 0, 1)
+    # Between those two, the clipped y is level, slopes, and is level again.
+    turns = [ops.minimum(ops.maximum(share, first), last) for share in (enters_y, leaves_y)]
+    halfway = (turns[0] + turns[1]) / 2
+    first_y, last_y = (ops.clip(start_y + share * step_y, -1, 1) for share in (first, last))
+    return ops.sum(step_x * (first_y * (first - halfway) + last_y * (halfway - last)), axis=-2)
+
+
+def gaussian_iou(first: Tensor, second: Tensor) -> Tensor:
+    """Returns ProbIoU (Llerena et al., 2021), `[..., N, M]`, of `[..., N, 5]` and `[..., M, 5]`.
+
+    It compares two boxes as Gaussians, which is far cheaper than `iou` and ranks much alike.
+    """
+
+    def gaussians(boxes: Tensor) -> list[Tensor]:
+        """Returns the mean's x and y, the covariance's xx, yy and xy, and its determinant's root."""
+        x, y, width, height, angle = ops.unstack(boxes, 5, axis=-1)
+        mean, gap = (width**2 + height**2) / 24, (width**2 - height**2) / 24
+        cos, sin = gap * ops.cos(2 * angle), gap * ops.sin(2 * angle)
+        return [x, y, mean + cos, mean - cos, sin, width * height / 12]
+
+    ours = [each[..., :, None] for each in gaussians(first)]
+    theirs = [each[..., None, :] for each in gaussians(second)]
+    dx, dy = ours[0] - theirs[0], ours[1] - theirs[1]
+    xx, yy, xy = (ours[index] + theirs[index] for index in (2, 3, 4))
+    inverse = 1 / ops.maximum(xx * yy - xy * xy, _TINY)
+    distance = ops.relu((yy * dx - 2 * xy * dy) * dx + xx * dy * dy) * inverse
+    bhattacharyya = ops.exp(-distance / 4) * ops.sqrt(4 * ours[5] * theirs[5] * inverse)
+    return 1 - ops.sqrt(ops.relu(1 - bhattacharyya))
+
+
+def encode(boxes: Tensor) -> Tensor:
+    """Converts `[..., 5]` to codes, `[..., 7]`, which are continuous where angles wrap.
+
+    After the centre and the log of the mean side come two vectors. One has twice the box's angle,
+    and the log of its aspect ratio as a length, so it vanishes for a square. The other has four
+    times the angle, and so still turns with a square.
+    """
+    x, y, width, height, angle = ops.unstack(boxes, 5, axis=-1)
+    log_width, log_height = (ops.log(ops.maximum(side, 1e-3)) for side in (width, height))
+    doubled = [(log_width - log_height) * wave(2 * angle) for wave in (ops.cos, ops.sin)]
+    quadrupled = [wave(4 * angle) for wave in (ops.cos, ops.sin)]
+    return ops.stack([x, y, (log_width + log_height) / 2, *doubled, *quadrupled], axis=-1)
+
+
+def decode(codes: Tensor) -> Tensor:
+    """Undoes `encode`, from `[..., 7]` to `[..., 5]`. The codes may be predicted or averaged."""
+    x, y, log_side, cos2, sin2, cos4, sin4 = ops.unstack(codes, 7, axis=-1)
+    # The first vector, squared as a complex number, points as the second does. The longer a box
+    # is, the more it decides.
+    angle = angle_of(cos2**2 - sin2**2 + cos4 / 4, 2 * cos2 * sin2 + sin4 / 4) / 4
+    log_aspect = ops.clip(cos2 * ops.cos(2 * angle) + sin2 * ops.sin(2 * angle), -8, 8)
+    width, height = (ops.exp(log_side + sign * log_aspect) for sign in (0.5, -0.5))
+    return ops.stack([x, y, width, height, angle], axis=-1)
+
+
+class OrientedBoxes(Output):
+    """An oriented box for each detection, `[B, D, 5]`."""
+
+    def moved(self, values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
+        return mapped(values, lambda points: points * scale + shift)
+
+    def may_join(self, first: Tensor, second: Tensor) -> Tensor:
+        """Requires two parts to be in line. Slanted neighbours have nearly the same upright box."""
+
+        def is_in_line(boxes: Tensor, others: Tensor) -> Tensor:
+            _, across = in_frame(boxes, others[..., None, :, :2])
+            return ops.abs(across) < boxes[..., 3:4] / 2
+
+        return is_in_line(first, second) | ops.swapaxes(is_in_line(second, first), -1, -2)
+
+    def joined(self, values: Tensor, parts: Parts) -> Tensor:
+        """Returns the box around all parts, `[T, D, 5]`, at the angle of the largest."""
+        is_largest = area(values) >= parts.maxima(area(values))
+        angles = parts.maxima(where_rows(is_largest, values[..., 4:], -4))
+        frames = ops.concatenate([ops.zeros_like(values[..., :4]), angles], axis=-1)
+        places = ops.stack(in_frame(frames, corners(values)), axis=-1)
+        first, last = -parts.maxima(-ops.min(places, -2)), parts.maxima(ops.max(places, -2))
+        middle, (along, across) = (first + last) / 2, axes(frames)
+        centres = along * middle[..., :1] + across * middle[..., 1:]
+        return canonical(ops.concatenate([centres, last - first, angles], axis=-1))
+
+    def distance(self, first: Tensor, second: Tensor, box: Tensor) -> Tensor:
+        return (1 - iou(first, second[None])[0]) / 3
