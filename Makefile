@@ -7,7 +7,7 @@ unexport PYTHONDONTWRITEBYTECODE
 # that mostly trace get several workers.
 TRACING := contracts models recipes releases serving
 ALONE := training manual install
-LEARNING := $(addprefix learn-,classification segmentation detection panoptic video gan)
+LEARNING := $(addprefix learn-,classification segmentation detection panoptic video gan oriented keypoints)
 SLOW := $(addprefix test-slow-,$(TRACING) $(ALONE) $(LEARNING))
 # On two cores, the third worker runs while another waits for a download or a process.
 WORKERS := -n 3 --dist loadgroup --no-loadscope-reorder

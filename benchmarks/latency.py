@@ -49,6 +49,24 @@ def detectors(folder: Path) -> Files:
         yield f"{name}, int8", exported(model, folder / f"{name}_int8", "int8")
 
 
+def other_tasks(folder: Path) -> Files:
+    """The real-time models of oriented boxes and keypoints, beside a detector of as many classes."""
+    from zoo import models
+    from zoo.data.skeletons import COCO_PERSON
+
+    kind, filters = _REALTIME["realtime"]
+    for name, classes, options in (
+        ("DenseDetector", 15, {}),
+        ("OrientedDetector", 15, {}),
+        ("DenseDetector", 1, {}),
+        ("KeypointDetector", 1, {"keypoint_names": COCO_PERSON.names}),
+    ):
+        backbone = models.create(kind, include_head=False)
+        sizes = {"num_classes": classes, "filters": filters, "image_size": 640}
+        model = models.create(name, backbone=backbone, **sizes, **options)
+        yield f"{name}, {classes} classes", exported(model, folder / f"{name}{classes}")
+
+
 def segmenters(folder: Path) -> Files:
     """The real-time segmenters with 21 classes, at 512x512. The peer stops at the logits."""
     from zoo import models
@@ -63,10 +81,12 @@ def segmenters(folder: Path) -> Files:
 def exported(model: Any, folder: Path, precision: str = "float32") -> Path:
     """Writes a detector or a segmenter as ONNX, unchecked, and returns the file."""
     from zoo import models, serving
+    from zoo.tasks.objects import ObjectTask
+    from zoo.tasks.task import of_model
 
     predictor: serving.Predictor
-    if isinstance(model, models.Detector):
-        predictor = serving.DetectionPredictor(model, models.Selection(score_threshold=0))
+    if isinstance(task := of_model(type(model)), ObjectTask):
+        predictor = task.predictor_class(model, models.Selection(score_threshold=0))
     else:
         predictor = serving.SegmentationPredictor(model)
     options = {"precision": precision, "images": [_image(FRAME)], "is_checked": False}
@@ -101,12 +121,20 @@ def runner(path: Path, size: tuple[int, int]) -> Callable[[], object]:
     return functools.partial(session.run, None, {spec.name: images})
 
 
+_GROUPS = {
+    "detectors": (detectors, FRAME),
+    "other_tasks": (other_tasks, FRAME),
+    "segmenters": (segmenters, _SQUARE),
+}
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=41)
+    parser.add_argument("--groups", nargs="*", default=list(_GROUPS), choices=_GROUPS)
     arguments = parser.parse_args()
     import_tensorflow(verbose=False)
-    for make, size in (detectors, FRAME), (segmenters, _SQUARE):
+    for make, size in (_GROUPS[name] for name in arguments.groups):
         with tempfile.TemporaryDirectory() as folder:
             paths = dict(make(Path(folder)))
             runners = {name: runner(path, size) for name, path in paths.items()}

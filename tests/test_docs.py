@@ -8,6 +8,8 @@ from zoo_recipes import (
     classification_imagenet,
     detection_coco,
     gan,
+    keypoints_coco,
+    oriented_dota,
     panoptic_coco,
     segmentation_voc,
     video_step,
@@ -23,6 +25,8 @@ RECIPES = {
     "classification": classification_imagenet.command_line,
     "segmentation": segmentation_voc.command_line,
     "detection": detection_coco.command_line,
+    "oriented": oriented_dota.command_line,
+    "keypoints": keypoints_coco.command_line,
     "panoptic": panoptic_coco.command_line,
     "video": video_step.command_line,
     "gan": gan.command_line,
@@ -67,6 +71,7 @@ def test_every_setting_is_described(recipe):
     sections = (ROOT / "docs/settings.md").read_text().split("\n## ")
     titles = "every", recipe, *["panoptic"] * (recipe == "video"), *["with"] * (recipe != "gan")
     titles += ("crops",) * (recipe not in ("gan", "classification"))
+    titles += ("objects",) * (recipe in ("detection", "oriented", "keypoints"))
     titles += ("teacher",) * (recipe in ("classification", "segmentation", "detection"))
     text = "".join(each for each in sections if each.lower().startswith(titles))
     assert names == set(re.findall(r"`(\w+\.\w+)`", text))

@@ -18,6 +18,8 @@ from tests.support import layouts, painted, processes
 from tests.support.processes import PATIENCE
 from tests.support.published import PORTRAIT
 from tests.test_docs import PAGES, ROOT, blocks
+from zoo.data.demo.dancers import write_dancers
+from zoo.data.demo.harbours import write_harbours
 from zoo.data.demo.panoptic_folders import write_clips, write_panoptic_scenes
 from zoo.data.demo.picture_folders import write_figures, write_pairs
 from zoo.data.demo.voc_folder import write_scenes
@@ -60,6 +62,8 @@ def folders(tmp_path_factory):
     for name in "my_data", "my_boxes", "VOCdevkit":
         write_scenes(root / name, **counts)
     write_panoptic_scenes(root / "my_coco", **counts)
+    write_harbours(root / "my_aerial_photos", **counts)
+    write_dancers(root / "my_frames", **counts)
     write_clips(root / "KITTI-STEP", **counts)
     write_figures(root / "photos", count=12, side=64)
     write_figures(root / "sketches", count=2, side=64)

@@ -1,4 +1,4 @@
-# A small network from scratch on generated dancers: offline, in about three minutes.
+# A small network from scratch on generated dancers: offline, in a minute or two.
 extends: null
 model:
   name: KeypointDetector

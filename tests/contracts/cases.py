@@ -148,6 +148,7 @@ TASK_MODELS = {
         name: detector(name)
         for name in (*detectors.NAMES, "CascadeMaskRCNN", *detectors.DENSE, *detectors.QUERY_BASED)
     },
+    **{name: detector(name) for name in detectors.OF_OTHER_TASKS},
     **{name: panoptic_model(name) for name in panoptic.WITH_EOMT},
     **{name: gan(name) for name in gans.NAMES},
 }
@@ -183,7 +184,7 @@ ENGINE_FEATURES = {
 ALL = ENGINE_FEATURES | TASK_MODELS
 PICKED_BY_AUTO = [
     *("Classifier", "EoMT", "PanopticEoMT", "MotionDeepLab"),
-    *("DETR", "MaskDETR", *detectors.DENSE),
+    *("DETR", "MaskDETR", *detectors.DENSE, *detectors.OF_OTHER_TASKS),
 ]
 # Without the detectors whose whole step is part of another's, as DETR's is of MaskDETR's.
 DISTINCT = [

@@ -35,7 +35,13 @@ def model_and_inputs(name):
         return model, gans.inputs(model)
     if name in panoptic.WITH_EOMT:
         return panoptic.make_eager_to_find_things(panoptic.model(name, image_size=64)), [images]
-    others = "RetinaNet", "soft-NMS", *detectors.QUERY_BASED, *detectors.DENSE
+    others = (
+        "RetinaNet",
+        "soft-NMS",
+        *detectors.QUERY_BASED,
+        *detectors.DENSE,
+        *detectors.OF_OTHER_TASKS,
+    )
     if "RCNN" in name or name in others:
         # The images fill the canvas: anchors on padding would tie, and rounding would order them.
         model = detectors.detector(name.replace("soft-NMS", "RetinaNet"), image_size=(64, 96))

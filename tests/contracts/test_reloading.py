@@ -77,6 +77,7 @@ def segmenter(name, backbone):
 
 
 def detector(name):
+    dense = [*detectors.DENSE, *detectors.OF_OTHER_TASKS]
     anchored = {"short_side": 50, "anchor_ratios": (0.7, 3)}
     model = models.create(
         name,
@@ -84,13 +85,13 @@ def detector(name):
         backbone=small_backbone(name),
         image_size=(64, 96),
         **LABELS,
-        **{} if name in [*detectors.QUERY_BASED, *detectors.DENSE] else anchored,
+        **{} if name in [*detectors.QUERY_BASED, *dense] else anchored,
         **detectors.small_arguments(name),
     )
     liven(model.backbone)
     if name == "RetinaNet":  # Or its prior would keep every score under the threshold.
         model.head.get_layer("logits").bias.assign_add([4.0] * 18)
-    if name in detectors.DENSE:
+    if name in dense:
         model.head.get_layer("logits_P3").bias.assign_add([6.3] * 3)
     if "RFDETR" in name:
         model.transformer.classifier.bias.assign_add([4.0] * 3)

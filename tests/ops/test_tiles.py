@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from zoo import models
 from zoo.models.adapters import TiledDetector
+from zoo.ops.detection.outputs import Masks
 from zoo.ops.image.tiles import Tiling
 
 ROOM, CELLS = 40, 16
@@ -49,7 +50,7 @@ def blobs(image, room):
 
 class BlobFinder:
     selection = models.Selection(max_detections=ROOM)
-    predicts_instance_masks = True
+    further_outputs = {"instance_masks": Masks()}  # noqa: RUF012
 
     def detect(self, images, selection):
         dtypes = [tf.float32, tf.float32, tf.int32, tf.float32]

@@ -14,13 +14,13 @@ SCRIPTS = {path.stem.partition("_")[0]: path.stem for path in (ROOT / "recipes")
 LISTED = [
     (task, name)
     for task in RECIPES
-    for name in models.list_models(tasks.find(task).model)
-    if name in models.__all__
+    for name in models.list_models()
+    if name in models.__all__ and tasks.find(task).trains(getattr(models, name))
 ]
 # Each of these trains on its whole demo, and must learn it, in its recipe's tests.
 LEARN_THEIR_DEMO = [
     *("Classifier", "DeepLabV3", "RetinaNet", "FasterRCNN", "MaskRCNN", "CascadeRCNN"),
-    *("DenseDetector", "DenseMaskDetector"),
+    *("DenseDetector", "DenseMaskDetector", "OrientedDetector", "KeypointDetector"),
     *("PanopticDeepLab", "MotionDeepLab", "ViPDeepLab", "CycleGAN"),
 ]
 PRESETS = sorted((ROOT / "recipes" / "configs").glob("*.yaml"))

@@ -15,7 +15,7 @@ from tests.support import detectors, gans, panoptic
 from tests.support.runs import Sprout, Stump
 from tests.support.runtimes import in_openvino
 from tests.support.tensors import liven
-from zoo import models, serving
+from zoo import models, serving, tasks
 from zoo.data.demo.scenes import Scene
 from zoo.errors import UserError
 from zoo.ops.image.tiles import Tiling
@@ -42,6 +42,10 @@ def predictor_of(name):
             scores = model.detect(IMAGES[0][None], selection)["scores"][0].numpy()
             model.thresholds = models.Thresholds(float(scores[6:8].mean()), [None, None, 0.999])
         return serving.DetectionPredictor(model, selection, tiling=tiling)
+    if name in detectors.OF_OTHER_TASKS:
+        model = liven(detectors.detector(name, image_size=(60, 80)))
+        kind = tasks.task.of_model(type(model)).predictor_class
+        return kind(model, models.Selection(0.001, max_detections=12), tiling=tiling)
     if name == "PanopticEoMT":
         return serving.PanopticPredictor(
             panoptic.make_eager_to_find_things(panoptic.model(name, image_size=64))
@@ -86,6 +90,7 @@ EVERYWHERE = [
     *("Classifier", "DeepLabV3Plus", "DenseDetector", "SNGAN", "Pix2Pix"),
     *slow("DeepLabV3", "LightSegmenter", "LiteUNet", "RetinaNet", "DCGAN", "CycleGAN"),
     *slow("DeepLabV3Plus tiled", "RetinaNet tiled"),
+    *slow(*detectors.OF_OTHER_TASKS, "OrientedDetector tiled", "KeypointDetector tiled"),
 ]
 
 
@@ -106,7 +111,14 @@ def test_onnx_takes_any_size_and_batch(name, tmp_path):
     carried = json.loads(session.get_modelmeta().custom_metadata_map["model.json"])
     assert carried == json.loads((tmp_path / "model.json").read_text())
     assert carried["class_names"] == facts["class_names"] and carried["inputs"]
-    if name in ("Classifier", "DeepLabV3Plus", "RetinaNet", "LiteUNet", *detectors.DENSE):
+    if name in (
+        "Classifier",
+        "DeepLabV3Plus",
+        "RetinaNet",
+        "LiteUNet",
+        *detectors.DENSE,
+        *detectors.OF_OTHER_TASKS,
+    ):
         check(predictor, in_openvino(tmp_path), (83, 41), 2)
     if name in ("LiteUNet", "DenseDetector"):
         kinds = [node.op_type for node in load_model(tmp_path / "model.onnx").graph.node]

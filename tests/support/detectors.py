@@ -9,6 +9,7 @@ from zoo.models.backbones.mobilenet_blocks import Conv, Inverted, Universal
 
 NAMES = ["RetinaNet", "FasterRCNN", "MaskRCNN", "CascadeRCNN"]
 DENSE = ["DenseDetector", "DenseMaskDetector"]
+OF_OTHER_TASKS = ["OrientedDetector", "KeypointDetector"]
 QUERY_BASED = ["DETR", "MaskDETR", "RFDETR", "RFDETRSeg", "InstanceEoMT"]
 SMALL_EOMT = {"queries": 12, "query_blocks": 2, "upscale_blocks": 1}
 
@@ -53,6 +54,10 @@ def small_backbone(name, usual=Twig):
 
 
 def small_arguments(name):
+    if name == "OrientedDetector":
+        return {"filters": 8, "flip": True}
+    if name == "KeypointDetector":
+        return {"filters": 8, "keypoint_names": ["nose", "œil"], "skeleton": [(0, 1)]}
     if name in DENSE:
         return {"filters": 8} | ({"mask_filters": 8, "flip": True} if "Mask" in name else {})
     if "EoMT" in name:
@@ -90,9 +95,14 @@ def images_with_objects(counts=(0, 1, 4, 3), size=(64, 96), seed=0):
     for image, index in np.argwhere(is_object):
         left, top, right, bottom = boxes[image, index].round().astype(int)
         images[image, top:bottom, left:right, classes[image, index]] = 255
+    masks = random.uniform(0, 1, (*shape, 8, 8))
+    centres, sides = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
+    places = centres[:, :, None] + random.uniform(-6, 6, (*shape, 2, 2))
     return {
+        "oriented_boxes": np.dstack([centres, sides, random.uniform(-4, 4, shape)]).astype(dtype),
+        "keypoints": np.append(places, random.integers(0, 3, (*shape, 2, 1)), -1).astype(dtype),
         "image": images.astype(dtype),
         "boxes": boxes.astype(dtype),
         "classes": classes,
-        "instance_masks": random.uniform(0, 1, (*shape, 8, 8)).astype(dtype),
+        "instance_masks": masks.astype(dtype),
     }

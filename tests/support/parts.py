@@ -18,7 +18,16 @@ BY_PATH = {
     "test_newest_python": "install",
     "": "models",
 }
-TASKS = "classification", "segmentation", "detection", "panoptic", "video", "gan"
+TASKS = (
+    "classification",
+    "segmentation",
+    "detection",
+    "panoptic",
+    "video",
+    "gan",
+    "oriented",
+    "keypoints",
+)
 PARTS = {*BY_PATH.values(), *(f"learn-{task}" for task in TASKS)}
 
 

@@ -99,6 +99,13 @@ class PerObject(Kind):
         """
         return None
 
+    def upright_boxes(self, value: tf.Tensor) -> tf.Tensor | None:
+        """Returns the `[N, 4]` boxes around the objects, if this kind outlines them.
+
+        It then decides the "boxes", which a rotation would otherwise loosen.
+        """
+        return None
+
     def pad(self, value: tf.Tensor, count: int) -> tf.Tensor:
         """Pads `[N, ...]` to `[count, ...]`."""
         rest = value.shape[1:]

@@ -4,7 +4,15 @@ from collections.abc import Mapping
 
 from zoo.config.sections.data import DataConfig
 from zoo.data.records import Dataset
-from zoo.data.sources import classification, detection, gan, panoptic, segmentation  # noqa: F401
+from zoo.data.sources import (  # noqa: F401
+    classification,
+    detection,
+    gan,
+    keypoints,
+    oriented,
+    panoptic,
+    segmentation,
+)
 from zoo.data.sources.base import Request, source_of
 
 

@@ -6,7 +6,7 @@ import functools
 import itertools
 import logging
 import unicodedata
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import ClassVar
 
@@ -25,7 +25,7 @@ from zoo.data.readers.masks.instance_masks import InstanceMasks
 from zoo.data.readers.masks.mask_folders import MASKS
 from zoo.data.readers.objects.coco import CocoObjects
 from zoo.data.readers.objects.labelme import JSON_FILES, LabelMeObjects, is_labelme
-from zoo.data.readers.objects.named_boxes import NamedBoxes, has_named_boxes
+from zoo.data.readers.objects.named_boxes import UNLABELLED_REGION, NamedBoxes, has_named_boxes
 from zoo.data.readers.objects.voc_objects import XML_FILES, VocObjects
 from zoo.data.readers.objects.yolo import TEXT_FILES, YoloObjects
 from zoo.data.readers.objects.yolo_lines import is_yolo
@@ -75,14 +75,14 @@ class ObjectReader:
     def listing(self, source: Source, split: str) -> Listing:
         """Lists one split."""
         listing = source.listing(split, masks=self.masks)
-        if not listing.rotated:
-            return listing
-        first = next(each.objects.source for each in listing.records if each.objects)
-        note = (
-            f"The {split} split has {counted(listing.rotated, 'rotated box', 'rotated boxes')}, in "
-            f"{Path(first).parent}. This task learns no angles. `zoo oriented` does."
-        )
-        return dataclasses.replace(listing, notes=[*listing.notes, note])
+        notes = [*listing.notes, *region_notes(listing.records, split)]
+        if listing.rotated:
+            first = next(each.objects.source for each in listing.records if each.objects)
+            notes.append(
+                f"The {split} split has {counted(listing.rotated, 'rotated box', 'rotated boxes')}, "
+                f"in {Path(first).parent}. This task learns no angles. `zoo oriented` does."
+            )
+        return dataclasses.replace(listing, notes=notes)
 
     def find(self, location: Path | Source) -> Source:
         """Finds the data set at or below a folder."""
@@ -98,6 +98,14 @@ class ObjectReader:
             isinstance(source, ExportedObjects),
         )
         return Splits(source.root, source.splits(), read, self.config, implied, is_listed=is_listed)
+
+
+def region_notes(records: Sequence[Record], split: str) -> list[str]:
+    """Reports the regions of a split in which nothing counts."""
+    regions = (record.objects.hidden for record in records if record.objects)
+    count = sum(len(each) for each in regions if each is not None)
+    found = counted(count, f"{UNLABELLED_REGION} region")
+    return [f"The {split} split has {found}, which training and scoring ignore."] * bool(count)
 
 
 def open_objects(
@@ -203,6 +211,7 @@ def recognise(
         or LabelMeObjects.recognise(root)
         or CocoObjects.recognise(root)
         or YoloObjects.recognise(root, class_names)
+        or (None if needs_masks else NamedBoxes.recognise(root))
         or tfds.TfdsObjects.recognise(root)
         or ModelGardenObjects.recognise(root, class_names)
         or ExportedObjects.recognise(root, formats)

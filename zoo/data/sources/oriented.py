@@ -9,11 +9,11 @@ import numpy as np
 from zoo.config.tasks.oriented import OrientedData
 from zoo.data.objects import Objects
 from zoo.data.readers.objects.coco import CocoObjects
-from zoo.data.readers.objects.named_boxes import UNLABELLED_REGION, region_notes
-from zoo.data.readers.objects.oriented import CocoOrientedObjects, find_dota, with_oriented_boxes
+from zoo.data.readers.objects.named_boxes import UNLABELLED_REGION, NamedBoxes
+from zoo.data.readers.objects.oriented import CocoOrientedObjects, with_oriented_boxes
 from zoo.data.records import Dataset, Listing, Record
 from zoo.data.sources.base import DataSource, Request, register_source
-from zoo.data.sources.detection import ObjectReader, Source, open_objects
+from zoo.data.sources.detection import ObjectReader, Source, open_objects, region_notes
 from zoo.errors import UserError, counted
 
 
@@ -24,7 +24,7 @@ class _OrientedReader(ObjectReader):
     )
 
     def recognise(self, root: Path) -> Source | None:
-        source = find_dota(root) or super().recognise(root)
+        source = NamedBoxes.recognise(root) or super().recognise(root)
         return (
             CocoOrientedObjects(root, source.files) if isinstance(source, CocoObjects) else source
         )
@@ -41,10 +41,8 @@ class _OrientedReader(ObjectReader):
         categories = {
             n: listing.categories[n] for n, kept in zip(names, is_class, strict=True) if kept
         }
-        notes = [note for note in listing.notes if UNLABELLED_REGION not in note]
-        return Listing(
-            records, categories, [*notes, *region_notes(records), *_notes(records, split)]
-        )
+        notes = [*listing.notes, *region_notes(records, split), *_notes(records, split)]
+        return Listing(records, categories, notes)
 
 
 def _converted(record: Record, is_class: np.ndarray) -> Record:

@@ -21,11 +21,15 @@ def warp(sample: Sample, affine: Affine) -> Sample:
     kinds = {name: kind_of(name) for name in sample}
     sample = {name: tf.convert_to_tensor(value) for name, value in sample.items()}
     moved = {name: kind.move(sample[name], affine, sample) for name, kind in kinds.items()}
+    of_objects = {name: kind for name, kind in kinds.items() if isinstance(kind, PerObject)}
+    for name, kind in list(of_objects.items()):
+        if "boxes" in of_objects and (boxes := kind.upright_boxes(moved[name])) is not None:
+            moved["boxes"] = affine.clip_boxes(boxes)
+            del of_objects["boxes"]
     survivors = [
         is_kept
-        for name, kind in kinds.items()
-        if affine.crops and isinstance(kind, PerObject)
-        if (is_kept := kind.survivors(sample[name], affine)) is not None
+        for name, kind in of_objects.items()
+        if affine.crops and (is_kept := kind.survivors(sample[name], affine)) is not None
     ]
     if not survivors:
         return moved

@@ -12,6 +12,7 @@ from keras import ops
 
 from zoo.ops.backend import Tensor
 from zoo.ops.detection.outputs import Output, Parts, where_rows
+from zoo.ops.precision import dtype_of
 
 # The corners' places along the width and the height, clockwise from the top left.
 _ALONG, _ACROSS = (-0.5, 0.5, 0.5, -0.5), (-0.5, -0.5, 0.5, 0.5)
@@ -70,6 +71,25 @@ def mapped(boxes: Tensor, move: Callable[[Tensor], Tensor]) -> Tensor:
     return canonical(ops.concatenate([centre, rest], axis=-1))
 
 
+def trimmed(boxes: Tensor, windows: Tensor) -> Tensor:
+    """Shortens `[..., 5]` to where their middle lines leave upright `windows`, `[..., 4]`.
+
+    The width goes first, and then the height of what is left. A box outside gets no area.
+    """
+    centres, sides = boxes[..., :2], []
+    for index, axis in enumerate(axes(boxes), 2):
+        axis = ops.where(ops.abs(axis) < 1e-6, 1e-6, axis)
+        # How far from the centre the line crosses each of the window's edges.
+        crossings = [(corner - centres) / axis for corner in ops.split(windows, 2, axis=-1)]
+        first = ops.max(ops.minimum(*crossings), axis=-1, keepdims=True)
+        last = ops.min(ops.maximum(*crossings), axis=-1, keepdims=True)
+        half = boxes[..., index, None] / 2
+        first, last = (ops.minimum(ops.maximum(each, -half), half) for each in (first, last))
+        centres = centres + axis * (first + last) / 2
+        sides.append(ops.relu(last - first))
+    return ops.concatenate([centres, *sides, 0 * first + boxes[..., 4:]], axis=-1)
+
+
 def angle_of(x: Tensor, y: Tensor) -> Tensor:
     """Returns the angle of the vectors (x, y), `[...]`, from -pi to pi. It is 0 for (0, 0)."""
     return ops.arctan2(y, ops.where(ops.abs(x) < _TINY, _TINY, x))
@@ -99,9 +119,14 @@ def iou(box: Tensor, others: Tensor) -> Tensor:
 
 def iou_with(others: Tensor) -> Callable[[Tensor], Tensor]:
     """Prepares `others`, `[..., M, 5]`, for a loop that takes their `iou` with one box at a time."""
-    points = ops.moveaxis(corners(others), -3, -1)  # `[..., 4, 2, M]`: M is the fast axis.
-    ring = ops.concatenate([points, points[..., :1, :, :]], axis=-3)
-    ring_x, ring_y = (ring[..., None, :, axis, :] for axis in range(2))
+    # Each corner, and the first once more, `[..., 1, 5, M]`. M is last, so that ops run along it.
+    x, y, width, height, angle = (others[..., None, None, :, index] for index in range(5))
+    along, across = (
+        side * ops.array([[share] for share in (*shares, shares[0])], dtype_of(others))
+        for side, shares in ((width, _ALONG), (height, _ACROSS))
+    )
+    ring_x = x + along * ops.cos(angle) - across * ops.sin(angle)
+    ring_y = y + along * ops.sin(angle) + across * ops.cos(angle)
     areas = area(others)
 
     def overlaps(box: Tensor) -> Tensor:
@@ -196,14 +221,9 @@ class OrientedBoxes(Output):
     def moved(self, values: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         return mapped(values, lambda points: points * scale + shift)
 
-    def may_join(self, first: Tensor, second: Tensor) -> Tensor:
-        """Requires two parts to be in line. Slanted neighbours have nearly the same upright box."""
-
-        def is_in_line(boxes: Tensor, others: Tensor) -> Tensor:
-            _, across = in_frame(boxes, others[..., None, :, :2])
-            return ops.abs(across) < boxes[..., 3:4] / 2
-
-        return is_in_line(first, second) | ops.swapaxes(is_in_line(second, first), -1, -2)
+    def overlaps_in(self, first: Tensor, second: Tensor, windows: Tensor) -> Tensor:
+        """Compares the boxes themselves. Slanted neighbours have nearly the same upright box."""
+        return gaussian_iou(trimmed(first, windows), trimmed(second, windows))
 
     def joined(self, values: Tensor, parts: Parts) -> Tensor:
         """Returns the box around all parts, `[T, D, 5]`, at the angle of the largest."""

@@ -39,10 +39,11 @@ class Output:
         """
         return values
 
-    def may_join(self, first: Tensor, second: Tensor) -> Tensor | None:
-        """Returns which of `[..., N, ...]` and `[..., M, ...]` could be parts of one object.
+    def overlaps_in(self, first: Tensor, second: Tensor, windows: Tensor) -> Tensor | None:
+        """Compares two tiles' values, `[..., N, ...]` and `[..., M, ...]`, where both tiles see.
 
-        That is boolean `[..., N, M]`, or None if their boxes alone decide.
+        That is within `windows`, `[..., 1, 4]`. It returns overlaps `[..., N, M]` from 0 to 1, or
+        None to let the boxes decide.
         """
         return None
 

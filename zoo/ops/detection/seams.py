@@ -60,15 +60,16 @@ def merge_tiles(
     is_cut = ops.any(is_at_edge & is_seam[:, None], axis=-1)
     neighbours = _neighbours(rows, columns, down, across)
 
-    def may_join(own: Tensor, others: Tensor) -> Tensor:
-        classes = detections["classes"]
-        is_possible = ops.equal(gather(classes, own)[:, None], gather(classes, others)[:, None])
+    def overlaps_of(own: Tensor, others: Tensor) -> Tensor:
+        shared = _within(gather(windows, others), gather(windows, own))[:, None]
         for name, values in further.items():
-            rule = kinds[name].may_join(gather(values, own)[None], gather(values, others))
-            is_possible = is_possible if rule is None else is_possible & rule
-        return is_possible
+            pair = gather(values, own)[None], gather(values, others)
+            if (overlaps := kinds[name].overlaps_in(*pair, shared)) is not None:
+                return overlaps
+        pair = gather(boxes, own)[None], gather(boxes, others)
+        return box_ops.iou(*(_within(each, shared) for each in pair))
 
-    links = _links(boxes, scores, may_join, windows, neighbours)
+    links = _links(overlaps_of, scores, detections["classes"], neighbours)
 
     def over_object(values: Tensor) -> Tensor:
         return _linked_maxima(values, links, hops=down.count + across.count - 2)
@@ -109,27 +110,23 @@ def _neighbours(rows: Tensor, columns: Tensor, down: Axis, across: Axis) -> Tens
 
 
 def _links(
-    boxes: Tensor,
+    overlaps_of: Callable[[Tensor, Tensor], Tensor],
     scores: Tensor,
-    may_join: Callable[[Tensor, Tensor], Tensor],
-    windows: Tensor,
+    classes: Tensor,
     neighbours: Tensor,
 ) -> list[Tensor]:
     """Returns, for each step, the row of the same object in that tile, or its own: `[T, D]`.
 
     Args:
-        may_join: Maps a tile and its 8 neighbours to the pairs that could be one, `[8, D, D]`.
+        overlaps_of: Compares a tile with its 8 neighbours where they overlap, to `[8, D, D]`.
     """
     own_rows = _row_numbers(scores)
 
     def best_partners(tile: Tensors) -> Tensors:
         own, others = tile["number"], tile["neighbours"]
-        overlaps = box_ops.iou(
-            _within(gather(boxes, own)[None], gather(windows, others)[:, None]),
-            _within(gather(boxes, others), gather(windows, own)),
-        )
+        overlaps = overlaps_of(own, others)
         is_match = (overlaps > _SAME_OBJECT_IOU) & ops.not_equal(others, own)[:, None, None]
-        is_match &= may_join(own, others)
+        is_match &= ops.equal(gather(classes, own)[:, None], gather(classes, others)[:, None])
         fits = ops.cast(is_match, "float32") * overlaps * gather(scores, others)[:, None]
         partners = others[:, None] * scores.shape[1] + argmax(fits, -1)
         return {"rows": ops.where(ops.max(fits, axis=-1) > 0, partners, gather(own_rows, own))}

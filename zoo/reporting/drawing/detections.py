@@ -1,6 +1,7 @@
 """Draws boxes and instance masks."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import scipy.ndimage
@@ -17,7 +18,8 @@ _CROP_SIDE, _CROP_CONTEXT, _MIN_CROP_PIXELS = 128, 1.5, 32
 _GREEN, _MAGENTA = (0, 220, 90), (255, 0, 160)
 
 
-DrawShapes = Callable[[np.ndarray, Sequence[Instance], np.ndarray, np.ndarray], None]
+DrawShapes = Callable[[np.ndarray, Sequence[Instance], np.ndarray, np.ndarray], Any]
+"""Does what `draw_boxes` does. It may return an x and y for the text of each object."""
 
 
 def draw_boxes(
@@ -58,7 +60,8 @@ def draw_objects(
         Label(class_names[label], colors[label].tolist(), (box * scale).tolist(), score, track_id)
         for box, label, score, _, track_id, _ in objects
     ]
-    draw_shapes(pixels, objects[::-1], scale[:2], colors)
+    if places := draw_shapes(pixels, objects[::-1], scale[:2], colors):
+        labels = [e._replace(center=place) for e, place in zip(labels, places[::-1], strict=True)]
     draw_labels(pixels, labels)
     return pixels
 

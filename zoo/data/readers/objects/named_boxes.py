@@ -1,17 +1,20 @@
 """Reads text files of class names and pixels: KITTI's, the Open Images toolkit's and DOTA's."""
 
 import dataclasses
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from zoo.data.readers.layout.pairing import PairedReader
+from zoo.data.readers.layout.finding import subfolders
+from zoo.data.readers.layout.pairing import PairedReader, match_split_files
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.shapes import Shape
+from zoo.data.readers.objects.yolo import TEXT_FILES
 from zoo.data.records import Listing, Record, unreadable_objects
-from zoo.errors import UserError, counted
+from zoo.errors import UserError
 from zoo.files import read_text
 
 _NUMBER = r"[-+]?[\d.]+(?:e[-+]?\d+)?"
@@ -21,6 +24,11 @@ _NAME_FIRST = re.compile(
 )
 _DOTA = re.compile(rf"(?P<numbers>(?:{_NUMBER}\s+){{8}}){_NAME}(?:\s+(?P<difficult>\d))?", re.I)
 _DOTA_HEAD = ("imagesource:", "gsd:")
+_DOTA_LAYOUTS = (
+    ("{split}/images/{name}", "{split}/labelTxt/{name}.txt"),
+    ("images/{split}/{name}", "labelTxt/{split}/{name}.txt"),
+    ("images/{name}", "labelTxt/{name}.txt"),
+)
 UNLABELLED_REGION = "DontCare"  # KITTI's word for a region in which nothing counts.
 
 
@@ -33,6 +41,14 @@ def has_named_boxes(path: Path, *, with_outlines: bool = False) -> bool:
 
 class NamedBoxes(PairedReader):
     name = "KITTI, Open Images or DOTA text"
+
+    @classmethod
+    def recognise(cls, root: Path) -> "NamedBoxes | None":
+        """Finds DOTA's layout, in which `labelTxt` lies beside `images`."""
+        if not any(os.path.isdir(e / "labelTxt") for e in (root, *subfolders(root))):  # noqa: PTH112
+            return None
+        layouts = (match_split_files(root, *patterns, TEXT_FILES) for patterns in _DOTA_LAYOUTS)
+        return next((cls(root, split_files) for split_files in layouts if split_files), None)
 
     def listing(self, split: str, masks: bool) -> Listing:
         pairs, notes = self.split_files[split].labelled_pairs()
@@ -50,15 +66,7 @@ class NamedBoxes(PairedReader):
             records.append(
                 _with_regions(record, [e for e in every if e.label == UNLABELLED_REGION])
             )
-        return Listing(records, dict.fromkeys(labels), notes + region_notes(records), rotated)
-
-
-def region_notes(records: Sequence[Record]) -> list[str]:
-    """Reports the records' regions in which nothing counts."""
-    regions = (record.objects.hidden for record in records if record.objects)
-    count = sum(len(each) for each in regions if each is not None)
-    note = f"Training and scoring ignore {counted(count, 'region')} called {UNLABELLED_REGION}."
-    return [note] * bool(count)
+        return Listing(records, dict.fromkeys(labels), notes, rotated)
 
 
 def _with_regions(record: Record, regions: Sequence[Shape]) -> Record:

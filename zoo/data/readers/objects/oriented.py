@@ -11,19 +11,10 @@ import shapely
 
 from zoo.data import rle
 from zoo.data.objects import Objects
-from zoo.data.readers.layout.pairing import match_split_files
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.coco import CocoObjects
 from zoo.data.readers.objects.coco_annotations import AnnotationParser, Parsed
 from zoo.data.readers.objects.coco_json import Annotation, Category, ImageEntry, mask_of
-from zoo.data.readers.objects.named_boxes import NamedBoxes
-from zoo.data.readers.objects.yolo import TEXT_FILES
-
-_DOTA_LAYOUTS = (
-    ("{split}/images/{name}", "{split}/labelTxt/{name}.txt"),
-    ("images/{split}/{name}", "labelTxt/{split}/{name}.txt"),
-    ("images/{name}", "labelTxt/{name}.txt"),
-)
 
 
 def tightest_rectangle(points: np.ndarray) -> list[float]:
@@ -62,14 +53,6 @@ def with_oriented_boxes(objects: Objects) -> Objects:
         visible=None,
         void=None,
     )
-
-
-def find_dota(root: Path) -> NamedBoxes | None:
-    """Returns a reader for DOTA's layout, in which `labelTxt` lies beside `images`."""
-    if not any(root.glob("labelTxt")) and not any(root.glob("*/labelTxt")):
-        return None
-    layouts = (match_split_files(root, *patterns, TEXT_FILES) for patterns in _DOTA_LAYOUTS)
-    return next((NamedBoxes(root, split_files) for split_files in layouts if split_files), None)
 
 
 class CocoOrientedObjects(CocoObjects):
