@@ -44,6 +44,14 @@ def _defects_by_class(source: Path, root: Path) -> None:
         _copy(path, root / path.parents[1].name / path.stem.rpartition("_")[0])
 
 
+def _mouse_in_two_files(source: Path, root: Path) -> None:
+    """Trains on the first 72 frames, and scores the last 18."""
+    shutil.copytree(source / "labeled-data", root / "labeled-data", copy_function=shutil.copyfile)
+    lines = (source / "CollectedData.csv").read_text(encoding="utf-8").splitlines(keepends=True)
+    for split, rows in ("train", lines[3:75]), ("val", lines[75:]):
+        (root / f"CollectedData_{split}.csv").write_text("".join(lines[:3] + rows), "utf-8")
+
+
 def _copy(path: Path, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(path, folder / path.name)
@@ -56,12 +64,15 @@ JOBS = {
     "voc2007": Job("detection", "voc2007"),
     "hit_uav": Job("detection", "hit_uav"),
     "hit_uav_whole": Job("detection", "hit_uav", ("--set=data.tile_size=null",)),
+    "hit_uav_oriented": Job("oriented", "hit_uav"),
+    "mirror_mouse": Job("keypoints", "mirror_mouse", prepare=_mouse_in_two_files),
     "cifar10": Job("classification", "cifar10_test.tar.gz", prepare=_cifar_by_class),
     "neu_det_classes": Job("classification", "neu_det", prepare=_defects_by_class),
     "voc2007_masks": Job("segmentation", "voc2007"),
     "davis": Job("segmentation", "davis"),
 }
-_SCORES = "ap", "ap50", "mask_ap", "accuracy", "mean_iou"
+_SCORES = "ap", "ap50", "mask_ap", "keypoint_ap", "accuracy", "mean_iou"
+_ERRORS = "median_angle_error", "mean_pixel_error", "median_pixel_error"
 
 
 def run(job: Job, preset: str, data: Path, model_dir: Path) -> str:
@@ -78,6 +89,7 @@ def run(job: Job, preset: str, data: Path, model_dir: Path) -> str:
     best = json.loads((model_dir / "best.json").read_bytes())
     config = yaml.safe_load((model_dir / "config.yaml").read_bytes())
     scores = ", ".join(f"{name} {100 * best[name]:.1f}" for name in _SCORES if name in best)
+    scores += "".join(f", {name} {best[name]:.2f}" for name in _ERRORS if best.get(name))
     size = "{}x{}".format(*config["data"]["image_size"])
     return f"{config['model']['name']} at {size}: {scores}, in {minutes:.1f} minutes"
 

@@ -160,7 +160,8 @@ def bicubic_weights(old: int, new: int | Tensor) -> Tensor:
 def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
     """Pads float RGB `[B, H, W, 3]` at the bottom and right with the mean colour."""
     _, height, width, _ = ops.shape(images)
-    bottom, right = -height % multiple, -width % multiple
+    # With no negative operand, whose remainder tf2onnx gets wrong.
+    bottom, right = (multiple - 1 - (side - 1) % multiple for side in (height, width))
     if _is_static([bottom, right]) and bottom == right == 0:
         return images
     return pad(images, bottom, right)
