@@ -7,7 +7,7 @@ import shapely.affinity
 import tensorflow as tf
 
 from zoo.ops.detection import oriented
-from zoo.ops.detection.nms import oriented_nms
+from zoo.ops.detection.oriented_nms import oriented_nms
 from zoo.ops.detection.seams import merge_tiles
 from zoo.ops.image.tiles import Tiling
 
@@ -56,6 +56,26 @@ def test_nms_keeps_what_a_plain_loop_over_shapely_keeps(seed, limit):
                 expected.append(index)
         assert 5 < len(expected) < np.sum(scores[image] > 0.2)
         assert np.array(kept[image])[np.array(kept_scores[image]) > 0].tolist() == expected
+
+
+def test_soft_nms_a_limit_and_equal_scores_give_what_the_plain_loop_gives():
+    boxes = random_boxes(3)
+    scores = np.random.default_rng(0).choice([0.3, 0.6, 0.9], 60).astype("f4")
+    overlaps = true_iou(boxes, boxes)
+    for sigma, factors in (None, overlaps <= 0.11), (0.05, np.exp(-(overlaps**2) / 0.05)):
+        waiting, expected = scores.copy(), []
+        for _ in range(30):
+            expected.append(waiting[best := waiting.argmax()])
+            waiting = waiting * factors[best] * (np.arange(60) != best)
+        _, found, _ = oriented_nms(
+            boxes[None],
+            scores[None],
+            np.zeros((1, 60), int),
+            30,
+            iou_threshold=0.11,
+            soft_sigma=sigma,
+        )
+        np.testing.assert_allclose(found[0], expected, atol=2e-3)
 
 
 def test_crossing_boxes_are_both_kept_and_copies_vote():

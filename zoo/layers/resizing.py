@@ -230,11 +230,12 @@ class ToPaddedFit(ToTrainingCanvas):
     """Resizes images to just fit into `image_size`, and pads them to the stride alone."""
 
     is_padded = False
+    color = (115, 115, 115)  # In ONNX, the mean colour would add a tenth to a light network's time.
 
     def call(self, images: Tensor) -> Canvas:  # type: ignore[override]
         """Resizes `[B, H, W, 3]` in its own proportions."""
         size = self.scaled_size(size_of(images))
-        padded = pad_to_multiple(self._resized(images, size), self.stride)
+        padded = pad_to_multiple(self._resized(images, size), self.stride, self.color)
         return _canvas(padded, size, size_of(images))
 
 

@@ -29,7 +29,7 @@ def select_detections(
         further: More values of each region, `[B, R, ...]`. The detections get those of their own.
     """
     (batch, regions, classes), per_region = ops.shape(scores), boxes.shape[2]
-    scores, rows, labels = best_pairs(scores, selection, candidates)
+    scores, rows, labels = best_pairs(scores, max(candidates, 10 * selection.max_detections))
     boxes = ops.reshape(boxes, (batch, regions * per_region, 4))
     boxes = gather(boxes, rows if per_region == 1 else rows * classes + labels, batch_dims=1)
     boxes = box_ops.clip(ops.cast(boxes, "float32"), size)
@@ -51,13 +51,13 @@ def select_detections(
     return pad_detections(kept_boxes, kept_scores, kept_labels, selection.max_detections) | more
 
 
-def best_pairs(scores: Tensor, selection: Selection, count: int) -> tuple[Tensor, Tensor, Tensor]:
-    """Picks N >= `count` of the best pairs of a region and a class, from `[B, R, classes]`.
+def best_pairs(scores: Tensor, count: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Picks the N <= `count` best pairs of a region and a class, from `[B, R, classes]`.
 
     Returns:
         Their scores, their regions and their classes, each `[B, N]`.
     """
     batch, regions, classes = ops.shape(scores)
     flat = ops.reshape(scores, (batch, regions * classes))
-    scores, pairs = top_k(flat, max(count, 10 * selection.max_detections))
+    scores, pairs = top_k(flat, count)
     return scores, pairs // classes, pairs % classes

@@ -14,8 +14,8 @@ from zoo.ops.indexing import argmax, gather, top_k
 from zoo.ops.precision import dtype_of
 
 _AROUND = [(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)]
-_REACH = 0.15  # Of a subject's side. A peak that far from the estimate counts for half.
-_MIN_SCORE = 0.02  # Without a better peak, the estimate stays.
+_REACH = 0.25  # Of a subject's side. A peak that far from the estimate counts for a quarter.
+_MIN_SCORE = 0.002  # Without a better peak, the estimate stays.
 
 
 def heatmap_loss(
@@ -89,7 +89,7 @@ def snap_to_peaks(estimates: Tensor, boxes: Tensor, peaks: Tensor) -> Tensor:
     estimates = ops.swapaxes(estimates, 1, 2)
     dx, dy = (estimates[..., axis, None] - peaks[:, :, None, :, axis] for axis in range(2))
     reach = ops.maximum(_REACH**2 * box_ops.area(boxes), 1)[:, None, :, None]
-    fits = peaks[:, :, None, :, 2] * reach / (reach + dx * dx + dy * dy)
+    fits = peaks[:, :, None, :, 2] * ops.square(reach / (reach + dx * dx + dy * dy))
     best = ops.reshape(argmax(fits, -1), (batch * count, subjects))
     places = gather(ops.reshape(peaks[..., :2], (batch * count, -1, 2)), best, batch_dims=1)
     scores = ops.max(fits, axis=-1, keepdims=True)

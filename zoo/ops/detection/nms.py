@@ -1,15 +1,13 @@
 """Non-maximum suppression, with outputs of a fixed shape."""
 
 import inspect
-from collections.abc import Callable
 
 from keras import ops
 
 from zoo.ops import native
 from zoo.ops.backend import Tensor, native_on_tensorflow
-from zoo.ops.detection import oriented
 from zoo.ops.detection.boxes import has_area, iou
-from zoo.ops.indexing import argmax, ensure_shape, gather
+from zoo.ops.indexing import argmax, gather
 from zoo.ops.kernels import use_xla_kernels
 
 
@@ -74,92 +72,22 @@ def greedy_nms(
     soft_sigma: float | None,
 ) -> tuple[Tensor, Tensor]:
     """Runs `batched_nms` on one group: `[B, N, 4]` and `[B, N]` give two `[B, count]`."""
-
-    def overlaps_with(best: Tensor) -> Tensor:
-        return iou(gather(boxes, best, 1), boxes)[:, 0]
-
-    return _suppress(overlaps_with, scores, count, iou_threshold, score_threshold, soft_sigma)[:2]
-
-
-def oriented_nms(
-    boxes: Tensor,
-    scores: Tensor,
-    groups: Tensor,
-    count: int,
-    *,
-    iou_threshold: float,
-    score_threshold: float = 0.0,
-    soft_sigma: float | None = None,
-    voting_iou: float = 1.0,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Does what `batched_nms` does on oriented boxes, `[B, N, 5]`, by their true overlap.
-
-    Returns:
-        The indices and the scores, `[B, count]`, and the weights `[B, count, N]` that average each
-        kept box with those that it overlaps by more than `voting_iou`.
-    """
-    boxes, scores = (ops.stop_gradient(ops.cast(x, "float32")) for x in (boxes, scores))
-    iou_with_all = oriented.iou_with(boxes)
-
-    def overlaps_with(best: Tensor) -> Tensor:
-        is_alike = ops.equal(gather(groups, best, 1), groups)
-        return iou_with_all(gather(boxes, best, 1)[:, 0]) * ops.cast(is_alike, "float32")
-
-    kept, kept_scores, owners = _suppress(
-        overlaps_with, scores, count, iou_threshold, score_threshold, soft_sigma, voting_iou
-    )
-    is_voter = ops.equal(owners[:, None], ops.arange(count, dtype="int32")[:, None])
-    is_voter |= ops.equal(kept[..., None], ops.arange(ops.shape(scores)[1], dtype="int32"))
-    votes = ops.cast(is_voter, "float32") * ops.maximum(ops.square(scores), 1e-30)[:, None]
-    return kept, kept_scores, votes / ops.sum(votes, axis=-1, keepdims=True)
-
-
-def _suppress(
-    overlaps_with: Callable[[Tensor], Tensor],
-    scores: Tensor,
-    count: int,
-    iou_threshold: float,
-    score_threshold: float,
-    soft_sigma: float | None,
-    voting_iou: float | None = None,
-) -> tuple[Tensor, Tensor, Tensor]:
-    """Keeps the best of `[B, N]` candidates, one at a time, for all images at once.
-
-    Args:
-        overlaps_with: Maps an index for each image, `[B, 1]`, to its overlaps, `[B, N]`.
-
-    Returns:
-        The kept indices and their scores, `[B, count]`. Then, for each candidate, the place of the
-        first kept one that overlaps it by more than `voting_iou`, or else `count`: `[B, N]`.
-    """
     batch, length = ops.shape(scores)
-    places, candidates = (ops.arange(n, dtype="int32") for n in (count, length))
 
-    def is_unfinished(place: Tensor, waiting: Tensor, *_: Tensor) -> Tensor:
-        if use_xla_kernels():  # A test of the scores would wait for the host at each step.
-            return place < count
-        return (place < count) & (ops.max(waiting) > score_threshold)
-
-    def keep_the_best(
-        place: Tensor, waiting: Tensor, indices: Tensor, kept: Tensor, owners: Tensor
-    ) -> tuple[Tensor, ...]:
+    def keep_the_best(place: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
+        waiting, indices, kept = state
         best = argmax(waiting, 1)[:, None]
-        score, overlaps = gather(waiting, best, 1), overlaps_with(best)
+        score, overlaps = gather(waiting, best, 1), iou(gather(boxes, best, 1), boxes)[:, 0]
         if soft_sigma is None:
             waiting = ops.where(overlaps > iou_threshold, 0, waiting)
         else:
             waiting = waiting * ops.exp(-(overlaps**2) / soft_sigma)
-        if voting_iou is not None:
-            owners = ops.where(overlaps > voting_iou, ops.minimum(owners, place), owners)
-        is_here = ops.equal(places, place) & (score > score_threshold)
+        is_here = (ops.arange(count, dtype="int32") == place) & (score > score_threshold)
         return (
-            place + 1,
-            ensure_shape(ops.where(ops.equal(candidates, best), 0, waiting), scores.shape),
-            ensure_shape(ops.where(is_here, best, indices), indices.shape),
-            ensure_shape(ops.where(is_here, score, kept), kept.shape),
-            ensure_shape(owners, scores.shape),
+            ops.where(ops.arange(length, dtype="int32") == best, 0, waiting),
+            ops.where(is_here, best, indices),
+            ops.where(is_here, score, kept),
         )
 
     nothing = ops.zeros((batch, count), "int32"), ops.zeros((batch, count), "float32")
-    start = ops.array(0, "int32"), scores, *nothing, ops.zeros_like(scores, "int32") + count
-    return tuple(ops.while_loop(is_unfinished, keep_the_best, start)[2:])
+    return ops.fori_loop(0, count, keep_the_best, (scores, *nothing))[1:]

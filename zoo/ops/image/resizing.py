@@ -157,22 +157,25 @@ def bicubic_weights(old: int, new: int | Tensor) -> Tensor:
     return _cubic(gaps, -0.75) @ ops.array(beyond_repeats_edge)
 
 
-def pad_to_multiple(images: Tensor, multiple: int) -> Tensor:
-    """Pads float RGB `[B, H, W, 3]` at the bottom and right with the mean colour."""
+def pad_to_multiple(images: Tensor, multiple: int, color: Sequence[int] = MEAN_COLOR) -> Tensor:
+    """Pads float RGB `[B, H, W, 3]` at the bottom and right, by default with the mean colour."""
     _, height, width, _ = ops.shape(images)
     # With no negative operand, whose remainder tf2onnx gets wrong.
     bottom, right = (multiple - 1 - (side - 1) % multiple for side in (height, width))
     if _is_static([bottom, right]) and bottom == right == 0:
         return images
-    return pad(images, bottom, right)
+    return pad(images, bottom, right, color)
 
 
 def pad(
     images: Tensor, bottom: int | Tensor, right: int | Tensor, color: Sequence[int] = MEAN_COLOR
 ) -> Tensor:
     """Pads float RGB `[B, H, W, 3]` with `color`, to `[B, H + bottom, W + right, 3]`."""
+    margins = [(0, 0), (0, bottom), (0, right), (0, 0)]
+    if len(set(color)) == 1:  # This takes one pass over the pixels, and not three.
+        return ops.pad(images, margins, constant_values=color[0])
     ground = ops.array(color, dtype_of(images))
-    return ops.pad(images - ground, [(0, 0), (0, bottom), (0, right), (0, 0)]) + ground
+    return ops.pad(images - ground, margins) + ground
 
 
 def _is_static(values: object) -> bool:
