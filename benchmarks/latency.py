@@ -50,7 +50,7 @@ def detectors(folder: Path) -> Files:
 
 
 def other_tasks(folder: Path) -> Files:
-    """The real-time models of oriented boxes and keypoints, beside a detector of as many classes."""
+    """The real-time models of oriented boxes and keypoints, each beside a plain detector."""
     from zoo import models
     from zoo.data.skeletons import COCO_PERSON
 

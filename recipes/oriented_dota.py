@@ -51,7 +51,7 @@ def training_batches(
     first_step: int,
     context: tf.distribute.InputContext,
 ) -> tf.data.Dataset:
-    """Builds one worker's endless stream of images and oriented boxes, in batches for one replica."""
+    """Builds one worker's endless stream of images and objects, in batches for one replica."""
     size, settings, records = config.data.image_size, config.augment, dataset.train
     scale, cached_crop = model.to_training_scale, config.cached_crop_size
     buckets = data.aspect_buckets(records, size, config.data.buckets, scale.scaled_size)

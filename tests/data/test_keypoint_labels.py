@@ -86,7 +86,8 @@ def cvat():
     shapes = ""
     for group, (mouse, (x, y, r, b)) in enumerate(zip(MICE, BOXES, strict=True), 1):
         points = [
-            f'<points label="{name}" outside="{v == 0:d}" occluded="{v == 1:d}" points="{px},{py}"/>'
+            f'<points label="{name}" outside="{v == 0:d}" occluded="{v == 1:d}" '
+            f'points="{px},{py}"/>'
             for name, (px, py, v) in zip(NAMES, mouse.tolist(), strict=True)
         ]
         shapes += f'<skeleton label="mouse" group_id="{group}">{"".join(points[::-1])}</skeleton>'

@@ -130,7 +130,7 @@ def test_tiles_join_long_boxes_and_keep_slanted_neighbours_apart():
     scores = np.zeros(parts.shape[:2], "f4")
     for tile, (top, left) in enumerate((y, x) for y in down.starts for x in across.starts):
         for row, (x, y, length, width, angle) in enumerate(bars):
-            line = shapely.LineString((x, y) + np.outer([-length, length], [8**-0.5] * 2))
+            line = shapely.LineString(np.outer([-length, length], [8**-0.5] * 2) + np.array([x, y]))
             if (seen := line & shapely.box(left, top, left + 128, top + 128)).length > 10:
                 centre = seen.centroid
                 parts[tile, row] = centre.x - left, centre.y - top, seen.length, width, angle

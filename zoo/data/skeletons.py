@@ -15,16 +15,10 @@ Pair = tuple[str, str]
 UNLABELLED, HIDDEN, VISIBLE = range(3)
 """A keypoint's visibility, as COCO numbers it. A hidden keypoint's place is known."""
 
-_COCO_SIGMAS = {
-    "nose": 0.026,
-    **{
-        f"{side}_{part}": sigma
-        for part, sigma in {
-            **{"eye": 0.025, "ear": 0.035, "shoulder": 0.079, "elbow": 0.072},
-            **{"wrist": 0.062, "hip": 0.107, "knee": 0.087, "ankle": 0.089},
-        }.items()
-        for side in ("left", "right")
-    },
+_COCO_SIDES = {"eye": 0.025, "ear": 0.035, "shoulder": 0.079, "elbow": 0.072, "wrist": 0.062}
+_COCO_SIDES |= {"hip": 0.107, "knee": 0.087, "ankle": 0.089}
+_COCO_SIGMAS = {"nose": 0.026} | {
+    f"{side}_{part}": sigma for part, sigma in _COCO_SIDES.items() for side in ("left", "right")
 }
 _MIN_SCORE = 0.2
 _USUAL_SIGMA = 0.07  # About the mean of COCO's.
@@ -115,7 +109,7 @@ def visibility_of(subject: Instance) -> np.ndarray:
 
 
 def pairs_by_name(names: Sequence[str]) -> tuple[Pair, ...] | None:
-    """Pairs names that differ in a side alone, as `left_eye` and `right_eye` or `pawLF` and `pawRF`.
+    """Pairs names that differ in a side alone, as `left_eye` and `right_eye` do.
 
     It returns None unless that accounts for all sides. Numbered names, as `paw1`, may hide one.
     """

@@ -154,8 +154,8 @@ class Task(Generic[Config, Model]):
     def labeller(self, config: Config, model: Model) -> Labeller:
         """Returns what lets the model teach, and help `zoo suggest` and `zoo audit`."""
         raise UserError(
-            f"A model of `zoo {self.name}` cannot do this. Use one of classification, segmentation or "
-            "detection."
+            f"A model of `zoo {self.name}` cannot do this. Use one of classification, "
+            "segmentation or detection."
         )
 
     def auditor(self, dataset: Dataset) -> Auditor:

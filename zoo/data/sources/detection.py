@@ -78,9 +78,10 @@ class ObjectReader:
         notes = [*listing.notes, *region_notes(listing.records, split)]
         if listing.rotated:
             first = next(each.objects.source for each in listing.records if each.objects)
+            boxes = counted(listing.rotated, "rotated box", "rotated boxes")
             notes.append(
-                f"The {split} split has {counted(listing.rotated, 'rotated box', 'rotated boxes')}, "
-                f"in {Path(first).parent}. This task learns no angles. `zoo oriented` does."
+                f"The {split} split has {boxes}, in {Path(first).parent}. This task learns no "
+                "angles. `zoo oriented` does."
             )
         return dataclasses.replace(listing, notes=notes)
 

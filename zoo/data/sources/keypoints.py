@@ -121,7 +121,7 @@ def _numbered(count: int) -> tuple[str, ...]:
 def _renaming(
     found: Sequence[str], given: Sequence[str] | None, of_model: Sequence[str] | None
 ) -> dict[str, str]:
-    """Names the keypoints in order, by the settings, or by the model if the data only has numbers."""
+    """Names the keypoints in order: by the settings, or by a model if the data has no names."""
     is_numbered = of_model and tuple(found) == _numbered(len(of_model))
     if not (names := given or (of_model if is_numbered else None)) or not found:
         return {}
@@ -183,5 +183,8 @@ def _described(records: Sequence[Record], skeleton: Skeleton) -> tuple[str, list
         f"and {unlabelled:,} not labelled"
     )
     if skeleton.flip_pairs is None:
-        summary += "\n      Left and right are not known, so no image is mirrored. data.flip_pairs names them."
+        summary += (
+            "\n      No image is mirrored, since left and right are not known. "
+            "data.flip_pairs names them."
+        )
     return summary, notes

@@ -1,4 +1,4 @@
-"""Writes keypoints, as COCO and as YOLO pose. One that the model is unsure of is left unlabelled."""
+"""Writes keypoints, as COCO and as YOLO pose. The unsure ones are left unlabelled."""
 
 from pathlib import Path
 from typing import Any

@@ -100,5 +100,7 @@ class KeypointEvaluator(DetectionEvaluator):
 
 def _summary(errors: np.ndarray) -> dict[str, Any]:
     known = np.sort(errors[errors >= 0])  # So that no sum depends on the order of the images.
-    averages = {"mean_pixel_error": np.mean, "median_pixel_error": np.median}
-    return {name: float(of(known)) if known.size else None for name, of in averages.items()}
+    return {
+        "mean_pixel_error": float(np.mean(known)) if known.size else None,
+        "median_pixel_error": float(np.median(known)) if known.size else None,
+    }

@@ -13,7 +13,7 @@ Overlaps = Callable[[Entries, Entries], np.ndarray]
 
 
 def box_overlaps(detections: Entries, truth: Entries) -> np.ndarray:
-    """Returns the IoU of each pair, `[D, N]`. For a crowd, it is the detection's share within it."""
+    """Returns the IoU of each pair, `[D, N]`. For a crowd, it is the share that lies in it."""
     boxes = [np.array([entry["bbox"] for entry in side], float) for side in (detections, truth)]
     return hotcoco.mask.iou(boxes[0], boxes[1], [bool(entry["iscrowd"]) for entry in truth])
 

@@ -48,7 +48,7 @@ class GroundTruth(NamedTuple):
         """Applies a function to each `[B, N, ...]`."""
         parts = (None if part is None else function(part) for part in self[:-1])
         fields = {name: function(values) for name, values in self.fields.items()}
-        return GroundTruth(*parts)._replace(fields=fields)
+        return GroundTruth._make([*parts, fields])
 
     def of(self, object_index: Tensor) -> "GroundTruth":
         """Gathers the objects with the indices `[B, R]`, so that R takes the place of N."""

@@ -109,7 +109,7 @@ class KeypointDetector(DenseDetector):
         errors = ops.sum(ops.abs(estimates - keypoints[..., :2]), axis=-1) / sides
         weights = ops.where(keypoints[..., 2] > 0, assigned.targets[..., None], 0)
         offset = LossTerm(ops.sum(weights * errors), ops.sum(weights) + 1 / replicas.count())
-        return super()._location_losses(located, truth, assigned, count) | {"offset": offset}
+        return {**super()._location_losses(located, truth, assigned, count), "offset": offset}
 
     def _further_losses(
         self, maps: Maps, outputs: Tensors, truth: GroundTruth, training: bool

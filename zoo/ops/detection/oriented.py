@@ -6,7 +6,7 @@ box, and every function here treats them alike.
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from keras import ops
 
@@ -113,58 +113,65 @@ def contains(boxes: Tensor, points: Tensor, min_side: float = 0.0) -> Tensor:
 
 
 def iou(box: Tensor, others: Tensor) -> Tensor:
-    """Returns the exact IoU, `[..., M]`, of each `box`, `[..., 5]`, with `others`, `[..., M, 5]`."""
+    """Returns the exact IoU, `[..., M]`, of each `box`, `[..., 5]`, with `[..., M, 5]`."""
     return iou_with(others)(box)
 
 
 def iou_with(others: Tensor) -> Callable[[Tensor], Tensor]:
-    """Prepares `others`, `[..., M, 5]`, for a loop that takes their `iou` with one box at a time."""
-    # Each corner, and the first once more, `[..., 1, 5, M]`. M is last, so that ops run along it.
-    x, y, width, height, angle = (others[..., None, None, :, index] for index in range(5))
-    along, across = (
-        side * ops.array([[share] for share in (*shares, shares[0])], dtype_of(others))
-        for side, shares in ((width, _ALONG), (height, _ACROSS))
-    )
-    ring_x = x + along * ops.cos(angle) - across * ops.sin(angle)
-    ring_y = y + along * ops.sin(angle) + across * ops.cos(angle)
-    areas = area(others)
+    """Prepares `[..., M, 5]` for a loop that takes their `iou` with other boxes."""
+    x, y, width, height, angle = (others[..., None, :, index] for index in range(5))
+
+    def turned(along: Sequence[float], across: Sequence[float]) -> tuple[Tensor, Tensor]:
+        """Returns x and y, `[..., 4, M]`. M is the last axis, so that the ops run along it."""
+        u, v = (
+            side * ops.array([[share] for share in shares], dtype_of(others))
+            for side, shares in ((width, along), (height, across))
+        )
+        return u * ops.cos(angle) - v * ops.sin(angle), u * ops.sin(angle) + v * ops.cos(angle)
+
+    (dx, dy), edges = turned(_ALONG, _ACROSS), turned((1, 0, -1, 0), (0, 1, 0, -1))
+    corner_x, corner_y, areas = x + dx, y + dy, area(others)
 
     def overlaps(box: Tensor) -> Tensor:
-        centre, sides, angle = ops.split(box[..., None, None], [2, 4], axis=-3)
-        cos, sin, (x, y) = ops.cos(angle), ops.sin(angle), ops.split(centre, 2, axis=-3)
-        scale = 2 / ops.maximum(sides, _TINY)
-        of_x, of_y = (ops.concatenate(pair, axis=-3) * scale for pair in ([cos, -sin], [sin, cos]))
-        local = (ring_x - x) * of_x + (ring_y - y) * of_y  # The box becomes the square.
+        x, y, width, height, angle = ops.split(box[..., None], 5, axis=-2)
+        cos, sin = ops.cos(angle), ops.sin(angle)
+        # In these units the box is the square from -1 to 1.
+        along, across = (2 / ops.maximum(side, _TINY) for side in (width, height))
+        rows = (cos * along, sin * along), (-sin * across, cos * across)
+        starts, steps = (
+            [vectors[0] * of_x + vectors[1] * of_y for of_x, of_y in rows]
+            for vectors in ((corner_x - x, corner_y - y), edges)
+        )
         own = area(box)[..., None]
-        shared = ops.relu(_area_in_square(local) * (own / 4))
+        shared = ops.relu(_area_in_square(starts, steps) * (own / 4))
         return shared / ops.maximum(own + areas - shared, _TINY)
 
     return overlaps
 
 
-def _area_in_square(rings: Tensor) -> Tensor:
+def _area_in_square(starts: Sequence[Tensor], steps: Sequence[Tensor]) -> Tensor:
     """Returns how much of M polygons lies in the square from (-1, -1) to (1, 1), `[..., M]`.
 
     By Green's theorem, that is the integral of -y dx around a polygon, with x and y clipped to the
     square. It takes no sorting and no cases, so it has a gradient and runs in every export.
 
     Args:
-        rings: `[..., 2, 5, M]`: x and y of 4 corners, clockwise, and of the first once more.
+        starts: The x and the y, each `[..., 4, M]`, at which the edges begin, clockwise.
+        steps: From there to the edges' ends.
     """
-    starts = rings[..., :-1, :]
-    steps = rings[..., 1:, :] - starts
-    # The shares of its length at which an edge enters and leaves the square's columns and rows.
-    inverse = steps / (steps * steps + _TINY)
-    middle, reach = starts * inverse, ops.abs(inverse)
-    (enters_x, enters_y), (leaves_x, leaves_y), (_, start_y), (step_x, step_y) = (
-        ops.unstack(each, 2, axis=-3) for each in (-reach - middle, reach - middle, starts, steps)
-    )
-    first, last = ops.clip(enters_x, 0, 1), ops.clip(leaves_x, 0, 1)
+
+    def crossings(start: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
+        """Returns the shares of an edge's length at which it enters and leaves -1 to 1."""
+        inverse = step / (-_TINY - step * step)
+        middle, reach = start * inverse, ops.abs(inverse)
+        return middle - reach, middle + reach
+
+    first, last = (ops.clip(share, 0, 1) for share in crossings(starts[0], steps[0]))
     # Between those two, the clipped y is level, slopes, and is level again.
-    turns = [ops.minimum(ops.maximum(share, first), last) for share in (enters_y, leaves_y)]
+    turns = [ops.minimum(ops.maximum(e, first), last) for e in crossings(starts[1], steps[1])]
     halfway = (turns[0] + turns[1]) / 2
-    first_y, last_y = (ops.clip(start_y + share * step_y, -1, 1) for share in (first, last))
-    return ops.sum(step_x * (first_y * (first - halfway) + last_y * (halfway - last)), axis=-2)
+    first_y, last_y = (ops.clip(starts[1] + share * steps[1], -1, 1) for share in (first, last))
+    return ops.sum(steps[0] * (first_y * (first - halfway) + last_y * (halfway - last)), axis=-2)
 
 
 def gaussian_iou(first: Tensor, second: Tensor) -> Tensor:
@@ -174,7 +181,7 @@ def gaussian_iou(first: Tensor, second: Tensor) -> Tensor:
     """
 
     def gaussians(boxes: Tensor) -> list[Tensor]:
-        """Returns the mean's x and y, the covariance's xx, yy and xy, and its determinant's root."""
+        """Returns x, y, the covariance's xx, yy and xy, and the root of its determinant."""
         x, y, width, height, angle = ops.unstack(boxes, 5, axis=-1)
         mean, gap = (width**2 + height**2) / 24, (width**2 - height**2) / 24
         cos, sin = gap * ops.cos(2 * angle), gap * ops.sin(2 * angle)

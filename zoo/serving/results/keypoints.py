@@ -25,7 +25,7 @@ class KeypointResult(DetectionResult):
     def to_dict(self) -> dict[str, Any]:
         return super().to_dict() | {"keypoint_names": list(self.keypoint_names)}
 
-    def draw_shapes(  # type: ignore[override]
+    def draw_shapes(
         self, pixels: np.ndarray, objects: Sequence[Instance], scale: np.ndarray, colors: np.ndarray
     ) -> None:
         """Does what `draw_boxes` does on uint8 `[H, W, 3]`, and adds the skeletons."""

@@ -72,8 +72,13 @@ def _skeletons(root: Element) -> dict[str, Skeleton]:
         children = (e for e in labels if e.findtext("parent", "").strip() == name)
         names = tuple(child.findtext("name", "").strip() for child in children)
         shapes = [dict(re.findall(r'data-([\w-]+)="([^"]*)"', tag)) for tag in svg.split("<")]
-        nodes = {each["node-id"]: each.get("label-name") for each in shapes if "node-id" in each}
-        ends = [[nodes.get(each.get(key)) for key in ("node-from", "node-to")] for each in shapes]
+        nodes = {
+            each["node-id"]: each.get("label-name", "") for each in shapes if "node-id" in each
+        }
+        ends = [
+            [nodes.get(each.get(key, ""), "") for key in ("node-from", "node-to")]
+            for each in shapes
+        ]
         edges = tuple((first, second) for first, second in ends if {first, second} <= {*names})
         skeletons[name] = Skeleton(names, edges)
     return skeletons

@@ -72,7 +72,8 @@ def _read(path: Path) -> ExportedFile:
         name, where = "/".join(filter(None, cells[:first])), f"{path}, line {line}"
         if any(cells[width:]) or not has_image_suffix(name):
             raise UserError(
-                f"{where}: expected an image's path, and then a number or an empty cell for each column. Correct it."
+                f"{where}: expected an image's path, and then a number or an empty cell for each "
+                "column. Correct it."
             )
         if lines.setdefault(name, line) != line:
             raise UserError(f"{where} labels {name}, as line {lines[name]} does. Keep one.")
@@ -103,7 +104,9 @@ def _columns(path: Path, header: Sequence[Row]) -> _Columns:
                 f"{path}, column {place + 1} has {coordinate!r} of {part!r}. Each body part needs "
                 "a name of its own, one x and one y."
             )
-    for parts in columns.values() or [{"": {}}]:
+    if not columns:
+        raise UserError(f"{path} has no columns of x and y. Export it again.")
+    for parts in columns.values():
         for part in (
             name for name, own in parts.items() if not (name and {"x", "y"} <= own.keys())
         ):
@@ -131,7 +134,7 @@ def _subjects(
 
 
 def _number(cell: str, where: str) -> float:
-    """Returns NaN for an empty cell. Where semicolons part the cells, a comma is a decimal point."""
+    """Returns NaN for an empty cell. A comma within a cell is a decimal point."""
     with contextlib.suppress(ValueError):
         if not abs(number := float(cell.replace(",", ".") or "nan")) > 1e6:
             return number

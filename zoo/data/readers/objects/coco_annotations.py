@@ -9,12 +9,14 @@ from zoo.data import rle
 from zoo.data.readers.objects import shapes
 from zoo.data.readers.objects.coco_json import Annotation, Category, ImageEntry, mask_of
 
+_NO_MASK = {"size": [0, 0], "counts": ""}
+
 
 class Parsed(NamedTuple):
     """What is read of one annotation. `fields` are further labels, by name."""
 
     box: Sequence[float]
-    mask: rle.Rle = {"size": [0, 0], "counts": ""}
+    mask: rle.Rle = _NO_MASK
     fields: Mapping[str, Any] = {}
 
 
