@@ -6,8 +6,10 @@ given a kind by `register_field` is an error. The two frames of a pair are treat
 """
 
 from zoo.data.fields.affine import Affine
+from zoo.data.fields.keypoints import Keypoints
 from zoo.data.fields.kinds import Kind, PerObject, PerSample
 from zoo.data.fields.objects import Boxes, ObjectMasks, Points
+from zoo.data.fields.oriented import OrientedBoxes
 from zoo.data.fields.pixels import ClassMap, DenseMap, Depth, Image
 from zoo.data.fields.schema import register_field
 from zoo.data.transforms.color import as_uint8, color_jitter, rand_augment, recoloring
@@ -42,6 +44,8 @@ __all__ = [
     "PerObject",
     "PerSample",
     "Points",
+    "Keypoints",
+    "OrientedBoxes",
     "as_uint8",
     "color_jitter",
     "composing",
