@@ -258,3 +258,16 @@ def test_a_mirror_swaps_the_sides_and_a_half_turn_does_not():
     half_turn = transforms.Affine([[-1, 0, WIDTH], [0, -1, HEIGHT]], (HEIGHT, WIDTH))
     both = transforms.warp(mirrored, Flip((HEIGHT, WIDTH), axis=0))
     np.testing.assert_allclose(both["keypoints"], transforms.warp(sample, half_turn)["keypoints"])
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("CollectedData_Kim.csv", "", "needs DeepLabCut's header"),
+        ("CollectedData_Kim.csv", "x,y\n3,4", "needs DeepLabCut's header"),
+        ("CollectedData_Kim.h5", "", "has none beside it"),
+    ],
+)
+def test_one_videos_unreadable_labels_are_not_passed_over(name, content, cause, tmp_path):
+    with pytest.raises(UserError, match=f"other_video.*{cause}"):
+        opened(tmp_path, deeplabcut() | {f"labeled-data/other_video/{name}": content})

@@ -19,9 +19,8 @@ from zoo.data.skeletons import UNLABELLED, VISIBLE, Pair, Skeleton
 from zoo.errors import UserError, counted, first_few
 
 _FRAMES = "labeled-data"
-_LANDMARKS = (
-    "single"  # The individual that holds the points of the scene, such as a cage's corners.
-)
+_LABELS = "CollectedData"
+_LANDMARKS = "single"  # This individual holds the scene's own points, such as a cage's corners.
 _HEADINGS = "scorer", "individuals", "bodyparts", "coords"
 _COORDS = "x", "y", "likelihood", "visible"
 _MIN_LIKELIHOOD = 0.5
@@ -39,6 +38,13 @@ class DeepLabCutSubjects(ExportedSubjects):
         folders = [*projects, *frames, *(video for each in frames for video in subfolders(each))]
         paths = [path for folder in dict.fromkeys(folders) for path in entries(folder)]
         files = list(filter(_fits, paths))
+        for path in paths:
+            is_labels = path.name.startswith(_LABELS) and path.suffix == ".h5"
+            if is_labels and not any(each.parent == path.parent for each in files):
+                raise UserError(
+                    f"Zoo reads DeepLabCut's CSV files, and {path} has none beside it. Save those "
+                    "labels again in DeepLabCut, which writes both."
+                )
         return cls(root, _FORMAT, files) if files else None
 
     def _split_words(self, path: Path) -> list[str]:
@@ -52,13 +58,23 @@ def _fits(path: Path) -> bool:
     """Leaves out DeepLabCut's own predictions, for frames to refine and for videos."""
     if path.suffix.lower() != ".csv" or path.name.startswith("machinelabels") or not path.is_file():
         return False
-    rows = [cells for _, cells in first_rows(path)]
-    has_header = {"bodyparts", "coords"} <= {cells[0].lower() for cells in rows}
-    return has_header and any(has_image_suffix(cell) for cells in rows for cell in cells[:3])
+    if path.name.startswith(_LABELS):  # If it is damaged, reading it says how.
+        return True
+    rows = first_rows(path)
+    return _has_header(rows) and any(has_image_suffix(e) for _, cells in rows for e in cells[:3])
+
+
+def _has_header(rows: Sequence[Row]) -> bool:
+    return {"bodyparts", "coords"} <= {cells[0].lower() for _, cells in rows}
 
 
 def _read(path: Path) -> ExportedFile:
     rows = read_rows(path)
+    if not _has_header(rows):
+        raise UserError(
+            f"{path} needs DeepLabCut's header: rows that begin with `bodyparts` and `coords`, "
+            "above a column of image paths. Export it again."
+        )
     start = 1 + next(n for n, (_, cells) in enumerate(rows) if cells[0].lower() == "coords")
     columns, width = _columns(path, rows[:start]), len(rows[start - 1][1])
     first = min(place for own in columns.values() for e in own.values() for place in e.values())
