@@ -24,6 +24,9 @@ from zoo.errors import UserError
 HEIGHT, WIDTH, SIZE, IGNORE_LABEL = 60, 84, (56, 64), 9999
 BOXES = np.float32([[22, 14, 58, 44], [1, 2, 9, 9], [60, 30, 83, 58], [30, 3, 50, 12]])
 POINTS = np.float32([[[x0 + 2, y0 + 3, 2], [x1 - 1, y1 - 2, 1]] for x0, y0, x1, y1 in BOXES])
+TURNED = np.float32(
+    [[40, 29, 30, 12, 0.5], [6, 6, 8, 4, -1], [70, 44, 22, 9, 1.2], [40, 8, 18, 5, 0.1]]
+)
 
 
 def centres(height, width):
@@ -107,6 +110,25 @@ def check_points(points, motion):
     np.testing.assert_array_equal(points[abs(margin) > 0.2, 2], visibility[abs(margin) > 0.2])
 
 
+def check_keypoints(keypoints, motion):
+    is_mirrored = np.linalg.det(motion.matrix[:, :2]) < 0
+    check_points(keypoints[:, ::-1] if is_mirrored else keypoints, motion)
+
+
+def check_oriented_boxes(boxes, motion):
+    """One side runs along the object. A box that no edge cuts keeps its centre and its area."""
+    for box, (x, y, length, width, angle) in zip(boxes, TURNED[motion.objects], strict=True):
+        along = motion.matrix[:, :2] @ (np.cos(angle), np.sin(angle))
+        assert abs(np.sin(2 * (box[4] - np.arctan2(*along[::-1])))) < 0.03
+        around = motion.forward(
+            (x, y) + length * np.array([[-1, -1], [1, -1], [1, 1], [-1, 1]]) / 2
+        )
+        if ((around > 0) & (around < motion.far_corner)).all():
+            np.testing.assert_allclose(box[:2], around.mean(axis=0), atol=0.15)
+            growth = abs(np.linalg.det(motion.matrix[:, :2]))
+            assert box[2] * box[3] == pytest.approx(length * width * growth, rel=0.02)
+
+
 def check_masks(masks, motion):
     boxes = zip(BOXES[motion.objects], motion.boxes()[motion.objects], strict=True)
     for mask, (old, new) in zip(masks, boxes, strict=True):
@@ -133,18 +155,20 @@ KINDS = {
     transforms.Depth: (numbered_pixels(), check_depth),
     transforms.Boxes: (BOXES, check_boxes),
     transforms.Points: (POINTS, check_points),
+    transforms.Keypoints: (POINTS, check_keypoints),
+    transforms.OrientedBoxes: (TURNED, check_oriented_boxes),
     transforms.ObjectMasks: (sloping_masks(), check_masks),
     transforms.PerObject: (np.arange(len(BOXES)) + 1, check_object_values),
     transforms.PerSample: (np.array(7), check_unchanged),
 }
 
 
-def full_sample(seed, without=()):
-    """Has every registered field. A kind that `KINDS` lacks is a KeyError."""
+def full_sample(seed, without=("oriented_boxes",)):
+    """Has every other registered field. A kind that `KINDS` lacks is a KeyError."""
     names = {*schema.FIELDS, "other_image", "other_mask"} - {"canvas", "view_window", *without}
     kinds = {name: schema.kind_of(name) for name in names}
     sample = {name: tf.cast(KINDS[type(kind)][0], kind.dtype) for name, kind in kinds.items()}
-    return sample | {"seed": tf.constant([seed, 0], tf.int64)}
+    return sample | {"seed": tf.constant([seed, 0], tf.int64), "flip_indices": tf.constant([1, 0])}
 
 
 def random_affine(sample):
@@ -183,11 +207,13 @@ def test_every_registered_kind_and_every_geometric_transform_is_covered():
 @pytest.mark.parametrize("transform", GEOMETRIC)
 def test_every_field_moves_with_the_pixels(transform):
     for seed in range(20 if transform == "warp" else 6):
-        before = full_sample(seed, without=["source"] * (seed % 2))  # `fit_to` has a path for each.
+        # Oriented boxes replace the upright ones. `fit_to` has another path without a source.
+        shapes = ["oriented_boxes"] if seed % 3 else ["boxes", "instance_masks"]
+        before = full_sample(seed, without=shapes + ["source"] * (seed % 2))
         after = {name: value.numpy() for name, value in GEOMETRIC[transform](before).items()}
         assert after.keys() == before.keys()
         motion = Motion.of(after)
-        for name in after.keys() - {"seed"}:
+        for name in after.keys() - {"seed", "flip_indices"}:
             KINDS[type(schema.kind_of(name))][1](after[name], motion)
 
 

@@ -26,7 +26,7 @@ def test_uncompiled_hides_and_gives_back():
 
 
 def test_no_other_file_reaches_for_a_private_name():
-    own = "self", "super()", "type(self)", "os", "other"  # The last is a copy of `self`.
+    own = "self", "cls", "super()", "type(self)", "os", "other"  # The last is a copy of `self`.
 
     def is_private(node):
         if isinstance(node, ast.ImportFrom):

@@ -22,7 +22,9 @@ def finder(finder_file):
 
 @pytest.fixture
 def ctrl_c():
-    """Lets SIGINT interrupt, even if the tests run as a background job, which ignores it."""
-    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)
+    """Lets SIGINT and SIGHUP through, which a background job or `nohup` would ignore."""
+    usual = {signal.SIGINT: signal.default_int_handler, signal.SIGHUP: signal.SIG_DFL}
+    earlier = {number: signal.signal(number, handler) for number, handler in usual.items()}
     yield
-    signal.signal(signal.SIGINT, earlier)
+    for number, handler in earlier.items():
+        signal.signal(number, handler)
