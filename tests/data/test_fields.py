@@ -239,8 +239,10 @@ def test_the_pixels_follow_the_matrix_and_depth_its_scale():
     assert shapes["image"] == (*SIZE, 3) and shapes["mask"] == SIZE
 
 
-def test_a_sample_can_lose_all_its_objects_and_still_be_moved_and_padded():
-    emptied = transforms.warp(full_sample(0), transforms.Affine([[1, 0, 500], [0, 1, 0]], SIZE))
+@pytest.mark.parametrize("without", [["oriented_boxes"], []])
+def test_a_sample_can_lose_all_its_objects_and_still_be_moved_and_padded(without):
+    sample = full_sample(0, without)
+    emptied = transforms.warp(sample, transforms.Affine([[1, 0, 500], [0, 1, 0]], SIZE))
     padded = transforms.pad_objects(random_affine(emptied), 3)
     assert padded["classes"].numpy().tolist() == [-1] * 3
     for name, shape in {"boxes": (4,), "points": (2, 3), "instance_masks": (56, 56)}.items():

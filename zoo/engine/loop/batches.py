@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import atexit
+import gc
+import sys
 from typing import Any
 
 import keras
@@ -10,6 +13,8 @@ from zoo.engine import keras_hooks
 from zoo.errors import UserError
 from zoo.ops import accelerators
 from zoo.ops.backend import tf
+
+_LAST_ERROR = "last_exc", "last_value", "last_traceback"
 
 
 class Batches:
@@ -95,3 +100,13 @@ def untuned(dataset: tf.data.Dataset) -> tf.data.Dataset:
     options = tf.data.Options()
     options.autotune.enabled = False
     return dataset.with_options(options)
+
+
+@atexit.register
+def _free_the_iterator_of_a_failed_fit() -> None:
+    """Lets go of an uncaught error, whose frames hold the iterator.
+
+    Freeing an iterator waits for its threads. Later in Python's shutdown, they could never finish.
+    """
+    if [vars(sys).pop(name) for name in _LAST_ERROR if hasattr(sys, name)]:
+        gc.collect()

@@ -81,8 +81,8 @@ def trimmed(boxes: Tensor, windows: Tensor) -> Tensor:
         axis = ops.where(ops.abs(axis) < 1e-6, 1e-6, axis)
         # How far from the centre the line crosses each of the window's edges.
         crossings = [(corner - centres) / axis for corner in ops.split(windows, 2, axis=-1)]
-        first = ops.max(ops.minimum(*crossings), axis=-1, keepdims=True)
-        last = ops.min(ops.maximum(*crossings), axis=-1, keepdims=True)
+        first = ops.maximum(*ops.split(ops.minimum(*crossings), 2, axis=-1))  # `max` needs a box.
+        last = ops.minimum(*ops.split(ops.maximum(*crossings), 2, axis=-1))
         half = boxes[..., index, None] / 2
         first, last = (ops.minimum(ops.maximum(each, -half), half) for each in (first, last))
         centres = centres + axis * (first + last) / 2
