@@ -97,6 +97,16 @@ def cvat():
     return {"annotations.xml": f"<annotations>{meta}{image}</annotations>"}
 
 
+def point_lists():
+    boxes = "".join(
+        f'<box label="mouse" xtl="{x}" ytl="{y}" xbr="{r}" ybr="{b}"/>' for x, y, r, b in BOXES
+    )
+    lists = ("20,30;40,20;30,40", "150,60;170,40;130,42")
+    points = "".join(f'<points label="joints" points="{each}"/>' for each in lists)
+    image = f'<image name="a.png" width="{WIDTH}" height="{HEIGHT}">{points}{boxes}</image>'
+    return {"annotations.xml": f"<annotations>{image}</annotations>"}
+
+
 def labelme(has_groups=True, boxes=BOXES):
     shapes = []
     for number, (mouse, box) in enumerate(zip(MICE, boxes, strict=True)):
@@ -183,7 +193,8 @@ def test_one_animal_as_spreadsheets_save_it(saved, tmp_path):
         (yolo, "[3, 3]", "[4, 3]", "line 1: expected a class, a box and 12 more"),
         (yolo_pairs, "kpt_shape", "other", "Add `kpt_shape"),
         (yolo, "kpt_names", "flip_idx: [1, 2, 0]\nkpt_names", "flip_idx must swap pairs"),
-        (cvat, 'group_id="2" xtl', "xtl", "would count twice"),
+        (cvat, 'group_id="2" xtl="120"', 'xtl="160"', "would count twice"),
+        (point_lists, ";130,42", "", "has 2 points of 'joints', and others have 3"),
         (lambda: labelme(False, (None, None)), "", "", "which subject the keypoint 'nose'"),
     ],
 )
@@ -235,6 +246,9 @@ def test_yolos_pairs_are_believed_unless_they_swap_nothing(tmp_path):
     [
         ("nose leftEar rightEar L_paw R_paw", 2),
         ("pawLF pawRF pawLH pawRH tail", 2),
+        ("nose FL_paw FR_paw BL_paw BR_paw", 2),
+        ("LF RF LR RR", None),
+        ("left_ear right_ear lpaw rpaw", None),
         ("nose tail", None),
         ("left_ear right_ear left_paw", None),
         ("left_ear right_ear paw1 paw2", None),
@@ -271,3 +285,56 @@ def test_a_mirror_swaps_the_sides_and_a_half_turn_does_not():
 def test_one_videos_unreadable_labels_are_not_passed_over(name, content, cause, tmp_path):
     with pytest.raises(UserError, match=f"other_video.*{cause}"):
         opened(tmp_path, deeplabcut() | {f"labeled-data/other_video/{name}": content})
+
+
+def test_grouped_points_belong_to_the_box_that_holds_them(tmp_path):
+    files = labelme()
+    shapes = json.loads(files["images/a.json"])["shapes"]
+    freed = [each | {"group_id": None} if each["label"] == "mouse" else each for each in shapes]
+    dataset = opened(tmp_path / "labelme", {"images/a.json": json.dumps({"shapes": freed})})
+    assert dataset.class_names == ["mouse"]
+    np.testing.assert_array_equal(dataset.train[0].read()["keypoints"], MICE)
+
+    sample = opened(tmp_path / "cvat", point_lists()).train[0].read()
+    assert sample["boxes"].tolist() == [*BOXES]
+    assert sample["keypoints"][:, 0, :2].tolist() == [[20, 30], [150, 60]]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("labels", [("2", "10"), ("nose", "tail")])
+def test_new_names_do_not_depend_on_the_order_of_the_clicks(order, labels, tmp_path):
+    points = zip(labels, ([20, 20], [60, 60]), strict=True)
+    shapes = [{"label": name, "points": [at], "shape_type": "point"} for name, at in points]
+    files = {"images/a.json": json.dumps({"shapes": shapes[::order]})}
+    dataset = opened(tmp_path, files, keypoint_names=["nose", "base"])
+    assert dataset.train[0].read()["keypoints"].tolist() == [[[20, 20, 2], [60, 60, 2]]]
+
+
+def test_a_missing_frame_is_not_taken_from_another_video(tmp_path):
+    root = written(tmp_path, deeplabcut())
+    (root / "labeled-data/other").mkdir()
+    (root / "labeled-data/test_arena/a.png").rename(root / "labeled-data/other/a.png")
+    (record,) = data.open_dataset(KeypointData(dir=root, val_split="train")).train
+    assert "test_arena/a.png, which is not in" in record.errors[0]
+
+
+def test_videos_and_scorers_do_not_name_splits(tmp_path):
+    (text, _), videos = deeplabcut().values(), ("m1", "training", "test1")
+    for number, video in enumerate(videos):
+        (folder := tmp_path / "labeled-data" / video).mkdir(parents=True)
+        own = text.replace("test_arena", video).replace("Kim", "Val")
+        (folder / "CollectedData_Val.csv").write_text(own)
+        Image.new("L", (WIDTH, HEIGHT), number).save(folder / "a.png")
+    dataset = data.open_dataset(KeypointData(dir=tmp_path))
+    assert len(dataset.train) + len(dataset.val) == len(videos)
+
+
+def test_a_subject_without_a_class_gets_the_models_only_one(tmp_path):
+    config = KeypointData(dir=written(tmp_path, deeplabcut()), val_split="train")
+    dataset = SOURCE.open(config, Request(train=False, categories={"mouse": 1}))
+    assert dataset.val[0].read()["classes"].tolist() == [0, 0]
+
+
+def test_a_flat_box_is_replaced_by_one_around_the_keypoints(tmp_path):
+    files = {name: text.replace("10, 10, 40, 40", "20, 20, 0, 0") for name, text in coco().items()}
+    assert opened(tmp_path, files).train[0].read()["boxes"][0].tolist() == [18, 18, 42, 32.5]

@@ -222,3 +222,26 @@ def test_boxes_follow_their_pixels_through_any_turn_flip_and_crop():
             np.testing.assert_allclose(upright, bounds, atol=0.01)
             angles.append(found[4])
     assert len(angles) > 15 and np.ptp(angles) > 2.5
+
+
+@pytest.mark.parametrize("name", ["0", "2-wheeler", "Boeing 737"])
+def test_a_class_of_dota_may_have_any_name(name, tmp_path):
+    dataset = opened(tmp_path, {"labelTxt/a.txt": f"{text(corners(BOXES['ship']))} {name} 0"})
+    assert dataset.class_names == [name]
+
+
+def test_dont_care_is_no_class_even_if_the_export_lists_it(tmp_path):
+    files = {name: content.replace("car", "DontCare") for name, content in cvat().items()}
+    assert opened(tmp_path, files).class_names == ["ship"]
+
+
+def test_the_tiles_of_a_scene_are_held_out_together(tmp_path):
+    for folder in "images", "labelTxt":
+        (tmp_path / folder).mkdir()
+    for number in range(40):
+        name = f"P{number // 4:04}__1024__{number % 2 * 824}___{number // 2 % 2 * 824}"
+        Image.new("L", (WIDTH, HEIGHT), number).save(tmp_path / f"images/{name}.png")
+        (tmp_path / f"labelTxt/{name}.txt").write_text(*dota().values())
+    dataset = data.open_dataset(OrientedData(dir=tmp_path))
+    train, val = ({each.name[:5] for each in side} for side in (dataset.train, dataset.val))
+    assert val and train and not train & val

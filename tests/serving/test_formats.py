@@ -43,7 +43,8 @@ def predictor_of(name):
             model.thresholds = models.Thresholds(float(scores[6:8].mean()), [None, None, 0.999])
         return serving.DetectionPredictor(model, selection, tiling=tiling)
     if name in detectors.OF_OTHER_TASKS:
-        model = liven(detectors.detector(name, image_size=(60, 80)))
+        # A map of one column would tie with its mirror image, and runtimes break ties differently.
+        model = liven(detectors.detector(name, image_size=(96, 128)))
         kind = tasks.task.of_model(type(model)).predictor_class
         return kind(model, models.Selection(0.001, max_detections=12), tiling=tiling)
     if name == "PanopticEoMT":

@@ -26,6 +26,7 @@ Group = list[int]
 """Positions in a list of records."""
 
 _ROBOFLOW = ".rf."
+_DOTA_TILE = re.compile(r"(.+?)__[\d.]+__\d+___\d+")  # A scene, a size or scale, x and y.
 _SUFFIX = re.compile(r"(?:[._](?:jpe?g|png|bmp|webp|tiff?))+$", re.I)
 _VIDEO_WORD = r"(?<![a-z])(?:vid|video|clip|movie|seq|sequence)[-_ ]?\d+"
 _FRAME_NAMES = [
@@ -71,10 +72,12 @@ def exact_copies(records: Sequence[Record]) -> list[Group]:
 
 
 def augmented_copies(records: Sequence[Record]) -> list[Group]:
-    """Groups the images that Roboflow made from one original."""
+    """Groups the images that were made from one original: by Roboflow, or as DOTA's tiles."""
 
     def original(position: int) -> Hashable:
         name = records[position].name.rpartition("/")[2]
+        if tile := _DOTA_TILE.match(name):
+            return tile[1], records[position].label
         return (original_name(name), records[position].label) if _ROBOFLOW in name else None
 
     return _grouped(range(len(records)), original)

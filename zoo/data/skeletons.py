@@ -23,7 +23,8 @@ _COCO_SIGMAS = {"nose": 0.026} | {
 _MIN_SCORE = 0.2
 _USUAL_SIGMA = 0.07  # About the mean of COCO's.
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_OTHER_SIDE = {"left": "right", "l": "r", "lf": "rf", "lh": "rh", "fl": "fr", "hl": "hr"}
+_OTHER_SIDE = {"left": "right", "l": "r", "lf": "rf", "lh": "rh", "lb": "rb"}
+_OTHER_SIDE |= {"fl": "fr", "hl": "hr", "bl": "br"}
 _OTHER_SIDE |= {right: left for left, right in _OTHER_SIDE.items()}
 
 
@@ -34,11 +35,13 @@ class Skeleton:
     Attributes:
         edges: The pairs of names that an overlay joins.
         flip_pairs: The pairs of names that change places in a mirror. None if they are not known.
+        has_order: False if the names are merely in the order in which someone clicked.
     """
 
     names: tuple[str, ...] = ()
     edges: tuple[Pair, ...] = ()
     flip_pairs: tuple[Pair, ...] | None = None
+    has_order: bool = True
 
     @classmethod
     def union(cls, skeletons: Iterable["Skeleton"]) -> "Skeleton":
@@ -50,6 +53,7 @@ class Skeleton:
             tuple(dict.fromkeys(name for each in own for name in each.names)),
             tuple(dict.fromkeys(edge for each in own for edge in each.edges)),
             tuple(dict.fromkeys(pairs)) if is_known else None,
+            all(each.has_order for each in own),
         )
 
     @classmethod
@@ -111,7 +115,8 @@ def visibility_of(subject: Instance) -> np.ndarray:
 def pairs_by_name(names: Sequence[str]) -> tuple[Pair, ...] | None:
     """Pairs names that differ in a side alone, as `left_eye` and `right_eye` do.
 
-    It returns None unless that accounts for all sides. Numbered names, as `paw1`, may hide one.
+    It returns None unless that accounts for all sides. Numbered names, as `paw1`, may hide one, and
+    so may two names that differ only in an l and an r, as `lpaw` and `rpaw` do.
     """
     by_words = {tuple(word.lower() for word in _WORDS.findall(name)): name for name in names}
     if len(by_words) < len(names):
@@ -124,6 +129,9 @@ def pairs_by_name(names: Sequence[str]) -> tuple[Pair, ...] | None:
             return None
         if words < mirrored:
             pairs.append((name, by_words[mirrored]))
+    central = [name.lower() for name in names if not any(name in pair for pair in pairs)]
+    if len({name.replace("r", "l") for name in central}) < len(central):
+        return None
     return tuple(pairs) or None
 
 

@@ -14,7 +14,7 @@ _COPIES = (
 )
 _AUGMENTED = (
     "augmented from the same original as a training image",
-    "Keep all copies of an image in one split.",
+    "Keep all copies and tiles of an image in one split.",
 )
 _FRAMES = (
     "from the same video as a training image",

@@ -85,6 +85,10 @@ class ObjectReader:
             )
         return dataclasses.replace(listing, notes=notes)
 
+    def class_names(self, source: Source) -> list[str] | None:
+        """Returns the classes in order, if the data lists them."""
+        return source.class_names()
+
     def find(self, location: Path | Source) -> Source:
         """Finds the data set at or below a folder."""
         if not isinstance(location, Path):
@@ -134,7 +138,7 @@ def open_objects(
         extras.append((own.listing(own.stored_name(extra.split)), extra.repeat))
         roots.append(other.root)
     others = [name for listing, _ in extras for name in listing.categories]
-    classes = _classes(list(listings.values()), source, config, categories, others)
+    classes = _classes(list(listings.values()), source, reader, categories, others)
     names = list(classes)
 
     records = {
@@ -176,7 +180,7 @@ def open_every_split(config: DetectionData) -> tuple[Dataset, dict[str, list[Rec
         if not (listings and spellings("test", [name])):  # Which is often published unlabelled.
             raise failure
         _log.warning("Leaving out the split %s: %s", name, failure)
-    classes = _classes(list(listings.values()), source, config, {}, [])
+    classes = _classes(list(listings.values()), source, reader, {}, [])
     splits = {
         name: _renumbered(listing, list(classes), config) for name, listing in listings.items()
     }
@@ -246,7 +250,7 @@ def _notes(source: Source) -> tuple[str, ...]:
 def _classes(
     listings: list[Listing],
     source: Source,
-    config: DetectionData,
+    reader: ObjectReader,
     of_model: Mapping[str, int],
     others: list[str],
 ) -> dict[str, int]:
@@ -256,7 +260,7 @@ def _classes(
     # Of two spellings that look the same, the plain one stays.
     kept = {_plain(name): name for name in sorted(by_id, reverse=True)}
     by_id = [name for name in by_id if kept[_plain(name)] == name]
-    names = list(config.class_names or of_model or source.class_names() or by_id)
+    names = list(reader.config.class_names or of_model or reader.class_names(source) or by_id)
     if len(set(names)) < len(names):
         raise UserError(f"The class names must all differ. Got {names}. Check --class_names.")
     ids = {name: number for name, number in own.items() if number is not None}

@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from zoo.config.tasks.keypoints import KeypointData
+from zoo.data.clips import in_natural_order
 from zoo.data.readers.keypoints import cvat
 from zoo.data.readers.keypoints.coco import CocoSubjects
 from zoo.data.readers.keypoints.deeplabcut import DeepLabCutSubjects
@@ -24,7 +25,9 @@ from zoo.data.sources.locating import Format
 from zoo.errors import UserError, counted, first_few, suggestion
 
 
+@dataclasses.dataclass(frozen=True)
 class _KeypointReader(ObjectReader):
+    model_classes: Sequence[str] = ()
     expected = "images with the keypoints of COCO, YOLO, DeepLabCut, CVAT or LabelMe"
 
     def recognise(self, root: Path) -> Source | None:
@@ -49,7 +52,7 @@ class _KeypointReader(ObjectReader):
 
     def listing(self, source: Source, split: str) -> Listing:
         listing = source.listing(split, masks=False)
-        names = self.config.class_names or [SUBJECT]
+        names = self.config.class_names or self.model_classes or [SUBJECT]
         own = SUBJECT if SUBJECT in names else names[0]  # It names the class that the format lacks.
         categories = {own if k == SUBJECT else k: v for k, v in listing.categories.items()}
         is_free = len(categories) == len(listing.categories)
@@ -57,7 +60,10 @@ class _KeypointReader(ObjectReader):
 
 
 def _open(config: KeypointData, location: Path, request: Request) -> Dataset:
-    dataset = open_objects(config, location, request, _KeypointReader(config))
+    classes = list(request.categories) * (len(request.categories) == 1)
+    dataset = open_objects(
+        config, location, request, _KeypointReader(config, model_classes=classes)
+    )
     return with_skeleton(dataset, config, request.keypoint_names)
 
 
@@ -80,7 +86,7 @@ def with_skeleton(
         raise UserError(
             f"There is no keypoint in the {dataset.description}. For boxes, use `zoo detection`."
         )
-    renaming = _renaming(found.names, config.keypoint_names, model_names)
+    renaming = _renaming(found, config.keypoint_names, model_names)
     skeleton = _configured(found, renaming, config, model_names)
     left_out: dict[str, None] = {}
 
@@ -119,9 +125,13 @@ def _numbered(count: int) -> tuple[str, ...]:
 
 
 def _renaming(
-    found: Sequence[str], given: Sequence[str] | None, of_model: Sequence[str] | None
+    skeleton: Skeleton, given: Sequence[str] | None, of_model: Sequence[str] | None
 ) -> dict[str, str]:
-    """Names the keypoints in order: by the settings, or by a model if the data has no names."""
+    """Names the keypoints in order: by the settings, or by a model if the data has no names.
+
+    A keypoint that has one of those names already keeps it.
+    """
+    found = skeleton.names if skeleton.has_order else in_natural_order(skeleton.names)
     is_numbered = of_model and tuple(found) == _numbered(len(of_model))
     if not (names := given or (of_model if is_numbered else None)) or not found:
         return {}
@@ -129,7 +139,8 @@ def _renaming(
         raise UserError(
             f"data.keypoint_names needs {len(found)} different names, for {first_few(found, 30)}."
         )
-    return {} if set(names) == set(found) else dict(zip(found, names, strict=True))
+    old, new = [e for e in found if e not in names], [e for e in names if e not in found]
+    return dict(zip(old, new, strict=True))
 
 
 def _configured(
@@ -186,5 +197,9 @@ def _described(records: Sequence[Record], skeleton: Skeleton) -> tuple[str, list
         summary += (
             "\n      No image is mirrored, since left and right are not known. "
             "data.flip_pairs names them."
+        )
+    elif skeleton.flip_pairs:
+        summary += (
+            f"\n      A mirror swaps {first_few(map(' and '.join, skeleton.flip_pairs), 20)}."
         )
     return summary, notes

@@ -29,6 +29,9 @@ class _OrientedReader(ObjectReader):
             CocoOrientedObjects(root, source.files) if isinstance(source, CocoObjects) else source
         )
 
+    def class_names(self, source: Source) -> list[str] | None:
+        return list(filter(_is_class, source.class_names() or ())) or None
+
     def listing(self, source: Source, split: str) -> Listing:
         listing = source.listing(split, masks=False)
         if not any(e.objects and (e.objects.outlines or e.objects.fields) for e in listing.records):
@@ -36,13 +39,17 @@ class _OrientedReader(ObjectReader):
                 with_masks = source.listing(split, masks=True)
                 listing = listing if any(e.errors for e in with_masks.records) else with_masks
         names = list(listing.categories)
-        is_class = np.array([name.lower() != UNLABELLED_REGION.lower() for name in names], bool)
+        is_class = np.array(list(map(_is_class, names)), bool)
         records = [_converted(record, is_class) for record in listing.records]
         categories = {
             n: listing.categories[n] for n, kept in zip(names, is_class, strict=True) if kept
         }
         notes = [*listing.notes, *region_notes(records, split), *_notes(records, split)]
         return Listing(records, categories, notes)
+
+
+def _is_class(name: str) -> bool:
+    return name.lower() != UNLABELLED_REGION.lower()
 
 
 def _converted(record: Record, is_class: np.ndarray) -> Record:

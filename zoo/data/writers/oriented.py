@@ -39,9 +39,8 @@ class YoloOrientedWriter(YoloWriter):
 
 
 def _one_word(name: str) -> str:
-    """Spaces part the columns of DOTA, and a name must not look like one more number."""
-    word = re.sub(r"[\s:]", "-", name)
-    return word if word[:1].isalpha() else f"class-{word}"
+    """Replaces spaces, since they separate DOTA's columns."""
+    return re.sub(r"\s", "-", name)
 
 
 WRITERS = {"dota": DotaWriter, "yolo": YoloOrientedWriter}

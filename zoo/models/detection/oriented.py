@@ -19,7 +19,7 @@ from zoo.ops.detection import oriented
 from zoo.ops.detection.oriented_nms import oriented_nms
 from zoo.ops.detection.points import Points
 from zoo.ops.detection.task_aligned import Assignment
-from zoo.ops.indexing import ensure_shape, gather
+from zoo.ops.indexing import gather
 
 _FIRST_SIDE, _MAX_LOG_SIDE = 3, 6.0  # In strides.
 _MIRROR = -1, 1, 1, 1, -1, 1, -1  # The signs that a code takes.
@@ -90,8 +90,7 @@ class OrientedDetector(DenseDetector):
         self, located: Tensors, scores: Tensor, sizes: Tensor, selection: Selection
     ) -> Tensors:
         count = max(CANDIDATES * (1 + self.flip), 10 * selection.max_detections)
-        # OpenVINO cannot size the loop of NMS if both the batch and the candidates are unknown.
-        scores, rows, labels = (_padded(each, count) for each in best_pairs(scores, count))
+        scores, rows, labels = best_pairs(scores, count)
         codes = ops.cast(gather(located["codes"], rows, batch_dims=1), "float32")
         candidates = oriented.decode(codes)
         is_in_image = box_ops.has_area(box_ops.clip(oriented.upright(candidates), sizes))
@@ -112,10 +111,3 @@ class OrientedDetector(DenseDetector):
             gather(labels, kept, batch_dims=1),
             selection.max_detections,
         ) | {"oriented_boxes": boxes}
-
-
-def _padded(values: Tensor, length: int) -> Tensor:
-    """Pads `[B, N]` with zeros, to `[B, length]`."""
-    return ensure_shape(
-        ops.pad(values, [(0, 0), (0, length - ops.shape(values)[1])]), (None, length)
-    )

@@ -5,6 +5,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from zoo import files
@@ -15,6 +16,7 @@ MARKER = "model.onnx"
 NEEDS = ("tf2onnx", "onnxruntime")
 _OPSET = 18
 _OUTPUT = "output_"
+_OPEN_END = 10**9
 
 
 def write(job: Job, folder: Path) -> None:
@@ -29,6 +31,7 @@ def write(job: Job, folder: Path) -> None:
 
     model = _convert(portable(with_own_names, inputs, low_flop=job.for_cpu).get_concrete_function())
     _rename_loop_invariants(model.graph)
+    _open_the_slices(model.graph)
     names = json.dumps(json.loads(job.metadata)["class_names"], ensure_ascii=False)
     onnx.helper.set_model_props(model, {"class_names": names, "model.json": job.metadata})
     files.write_text(folder / "model.json", job.metadata)
@@ -60,6 +63,17 @@ def _rename_loop_invariants(graph: Any) -> None:
             before, output.name = output.name, f"{output.name}_unchanged"
             body.node.append(onnx.helper.make_node("Identity", [before], [output.name]))
         _rename_loop_invariants(body)
+
+
+def _open_the_slices(graph: Any) -> None:
+    """Marks open ends as ONNX does. OpenVINO would take tf2onnx's mark for a size to allocate."""
+    from onnx import numpy_helper
+
+    ends = {node.input[2] for node in graph.node if node.op_type == "Slice"}
+    for constant in (each for each in graph.initializer if each.name in ends):
+        values = numpy_helper.to_array(constant)
+        opened = np.where(values == _OPEN_END, np.iinfo(values.dtype).max, values)
+        constant.CopyFrom(numpy_helper.from_array(opened, constant.name))
 
 
 def _convert(function: Any) -> Any:

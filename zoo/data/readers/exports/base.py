@@ -87,9 +87,7 @@ class ExportedObjects:
 
     def listing(self, split: str, masks: bool) -> Listing:
         images = self._by_split[split]
-        image_paths = [
-            self._images.find(item.file_name, path.parent, split) for path, item in images
-        ]
+        image_paths = [self._image_of(item, path, split) for path, item in images]
         folder = Path(
             os.path.commonpath([file.parent for file in image_paths if file] or [self.root])
         )
@@ -115,6 +113,10 @@ class ExportedObjects:
         notes += shapes.non_object_notes([(i.file_name, s) for _, i in images for s in i.shapes])
         notes += _left_out_notes([item for _, item in images])
         return Listing(records, dict.fromkeys(labels), notes, rotated)
+
+    def _image_of(self, item: AnnotatedImage, path: Path, split: str) -> Path | None:
+        """Finds the image of an entry in the exported file at `path`."""
+        return self._images.find(item.file_name, path.parent, split)
 
     def _record(
         self,

@@ -58,7 +58,8 @@ class _KeypointParser(AnnotationParser):
         fields = {
             "keypoints": self._whole.arranged(np.where(own[:, 2:] > 0, own, 0)[None], names)[0]
         }
-        if not entry.bbox and image.size:
+        is_flat = not entry.bbox or 0 in entry.bbox[2:]  # As tools write it around a single point.
+        if is_flat and image.size:
             return Parsed(box_of(own, image.size), fields=fields)
         return super().parse(entry, image)._replace(fields=fields)
 

@@ -9,20 +9,41 @@ import numpy as np
 
 from zoo.data.readers.exports import cvat
 from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile
-from zoo.data.readers.keypoints.subjects import Keypoint, Subject, grouped, require_different
+from zoo.data.readers.keypoints.subjects import (
+    Keypoint,
+    Subject,
+    grouped,
+    holder,
+    require_different,
+)
 from zoo.data.readers.objects.shapes import Shape
 from zoo.data.skeletons import HIDDEN, UNLABELLED, VISIBLE, Skeleton
-from zoo.errors import UserError
+from zoo.errors import UserError, counted
 
 
 def _read(path: Path) -> ExportedFile:
     root = cvat.parse(path)
     skeletons, images = _skeletons(root), []
+    _require_equal_lists(root, path)
     for image in root.findall("image"):
         with cvat.explaining(path, image):
             item = cvat.annotated(image, also_read=("skeleton", "points"))
             images.append(item._replace(shapes=_subjects(image, item, skeletons, path)))
     return ExportedFile(images, cvat.class_names(root, images))
+
+
+def _require_equal_lists(root: Element, path: Path) -> None:
+    """Refuses lists of points of which some are shorter, since the rest would move up."""
+    counts: dict[str, int] = {}
+    for image in root.findall("image"):
+        for element in image.findall("points"):
+            label, count = element.get("label", ""), element.get("points", "").count(";") + 1
+            if counts.setdefault(label, count) != count:
+                raise UserError(
+                    f"{path}, {image.get('name')} has {counted(count, 'point')} of {label!r}, and "
+                    f"others have {counts[label]}. Zoo cannot tell which are missing. Complete "
+                    "them, or label with a skeleton."
+                )
 
 
 def _subjects(
@@ -45,9 +66,15 @@ def _subjects(
         else:
             loose += [Keypoint(label, *rows[0], group)] if element.tag == "points" else []
             continue
-        box = next((each for each in boxes if group and each.group == group), Shape("", ""))
+        # A skeleton names its own class, so a box of another one may merely lie around it.
+        is_named = element.tag == "skeleton"
+        near = [
+            e for e in boxes if not is_named or e.label == label or (group and e.group == group)
+        ]
+        box = holder(near, group, keypoints[keypoints[:, 2] > 0, :2]) or Shape("", label)
         boxes = [each for each in boxes if each is not box]
         entry = f"{item.file_name}, {element.tag} {number}"
+        label = label if is_named else box.label
         subjects.append(Subject(entry, label, box.box, keypoints=keypoints, skeleton=own))
     if subjects and not loose and (twice := {e.label for e in boxes} & {e.label for e in subjects}):
         raise UserError(

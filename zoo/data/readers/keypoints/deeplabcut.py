@@ -2,10 +2,12 @@
 
 import collections
 import contextlib
+import dataclasses
+import itertools
 import math
 import re
 from collections.abc import Iterator, Sequence
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import numpy as np
 
@@ -13,8 +15,10 @@ from zoo.config import yaml_files
 from zoo.data.readers.exports.base import AnnotatedImage, ExportedFile, ExportFormat
 from zoo.data.readers.keypoints.subjects import SUBJECT, ExportedSubjects, Subject
 from zoo.data.readers.layout.finding import entries, subfolders
-from zoo.data.readers.layout.pairing import SPLIT, SPLIT_WORD
+from zoo.data.readers.layout.pairing import SPLIT, SPLIT_WORD, WHOLE
+from zoo.data.readers.layout.patterns import plain_name
 from zoo.data.readers.tables import Row, first_rows, has_image_suffix, read_rows
+from zoo.data.records import Listing
 from zoo.data.skeletons import UNLABELLED, VISIBLE, Pair, Skeleton
 from zoo.errors import UserError, counted, first_few
 
@@ -40,18 +44,37 @@ class DeepLabCutSubjects(ExportedSubjects):
         files = list(filter(_fits, paths))
         for path in paths:
             is_labels = path.name.startswith(_LABELS) and path.suffix == ".h5"
-            if is_labels and not any(each.parent == path.parent for each in files):
+            if is_labels and not any(each.parent in path.parents for each in files):
                 raise UserError(
                     f"Zoo reads DeepLabCut's CSV files, and {path} has none beside it. Save those "
                     "labels again in DeepLabCut, which writes both."
                 )
         return cls(root, _FORMAT, files) if files else None
 
+    def _image_of(self, item: AnnotatedImage, path: Path, split: str) -> Path | None:
+        """Takes no frame of another video, although each numbers its frames alike."""
+        image = super()._image_of(item, path, split)
+        video = PurePosixPath(plain_name(item.file_name)).parent.name
+        is_own = image and (
+            image.parent == path.parent or video in ("", plain_name(image.parent.name))
+        )
+        return image if is_own else None
+
+    def listing(self, split: str, masks: bool) -> Listing:
+        """States each frame's split, so that none is taken from its video's name."""
+        listing = super().listing(split, masks)
+        own = "train" if split == WHOLE else split
+        records = [dataclasses.replace(record, split=own) for record in listing.records]
+        return dataclasses.replace(listing, records=records)
+
     def _split_words(self, path: Path) -> list[str]:
-        """Takes only whole folder names, since a video may be called `test_arena`."""
-        folders = path.relative_to(self.root).parts[:-1]
-        whole = [name for name in folders if re.fullmatch(SPLIT, name, re.I)]
-        return whole + SPLIT_WORD.findall(path.stem)
+        """Leaves out the names of videos and of people, which may be `test1` or `Val`."""
+        folders = itertools.takewhile(_FRAMES.__ne__, path.parts[len(self.root.parts) : -1])
+        above = [] if self.root.name == _FRAMES else list(folders)
+        scorers = next((e for _, e in first_rows(path) if e[0].lower() == "scorer"), [])
+        is_scorer = path.stem.removeprefix(f"{_LABELS}_") in scorers
+        whole = [name for name in above if re.fullmatch(SPLIT, name, re.I)]
+        return whole + ([] if is_scorer else SPLIT_WORD.findall(path.stem))
 
 
 def _fits(path: Path) -> bool:

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from zoo.data.readers.exports.base import AnnotatedImage, ExportedObjects
 from zoo.data.readers.images.decoder import upright_size
@@ -52,26 +53,41 @@ def box_of(keypoints: np.ndarray, size: Size) -> list[float]:
     return corners.clip(0, size[::-1]).ravel().tolist()
 
 
+def holder(boxes: Sequence[Shape], group: Hashable | None, points: ArrayLike) -> Shape | None:
+    """Returns the box of `group`, or else the one free box that holds all of `points`, `[N, 2]`."""
+    if group is not None:
+        own = [box for box in boxes if box.group == group]
+        if len(own) == 1:
+            return own[0]
+        boxes = own or [box for box in boxes if box.group is None]
+    holders = [
+        box
+        for box, corners in zip(boxes, map(_corners, boxes), strict=True)
+        if np.all(np.less_equal(corners[:2], points) & np.less_equal(points, corners[2:]))
+    ]
+    return holders[0] if len(holders) == 1 else None
+
+
+def _corners(shape: Shape) -> Sequence[float]:
+    return shape.box or shapes.box_around(shape.outlines)
+
+
 def grouped(boxes: Sequence[Shape], keypoints: Sequence[Keypoint], where: str) -> list[Subject]:
     """Gives each keypoint to the box of its group, or else to the one box that holds it.
 
-    Where there are no boxes, each group is a subject. `where` begins any message.
+    A group without a box is a subject by itself. `where` begins any message.
     """
-    corners = [each.box or shapes.box_around(each.outlines) for each in boxes]
-    by_group = {box.group: index for index, box in enumerate(boxes) if box.group is not None}
-    owned: dict[Hashable, dict[str, Keypoint]] = {index: {} for index in range(len(boxes))}
+    places = {id(box): place for place, box in enumerate(boxes)}
+    owned: dict[Hashable, dict[str, Keypoint]] = {place: {} for place in places.values()}
     for point in keypoints:
-        holders = [
-            index
-            for index, (left, top, right, bottom) in enumerate(corners)
-            if len(boxes) == 1 or (left <= point.x <= right and top <= point.y <= bottom)
-        ]
-        owner: Hashable = ("group", point.group)
-        if point.group in by_group:
-            owner = by_group[point.group]
-        elif point.group is None and boxes:
-            owner = holders[0] if len(holders) == 1 else None
-        if owner is None or owned.setdefault(owner, {}).setdefault(point.name, point) is not point:
+        is_loose = point.group is None
+        fellows = [point] if is_loose else [e for e in keypoints if e.group == point.group]
+        box = holder(boxes, point.group, [(each.x, each.y) for each in fellows])
+        box = boxes[0] if is_loose and len(boxes) == 1 else box
+        needs_box = any(is_loose or each.group == point.group for each in boxes)
+        owner = places[id(box)] if box else ("group", point.group)
+        is_repeated = owned.setdefault(owner, {}).setdefault(point.name, point) is not point
+        if is_repeated or (needs_box and not box):
             raise UserError(
                 f"{where}: it is not clear which subject the keypoint {point.name!r} at "
                 f"{point.x:.0f}, {point.y:.0f} belongs to. Put each subject's box and keypoints "
@@ -81,9 +97,9 @@ def grouped(boxes: Sequence[Shape], keypoints: Sequence[Keypoint], where: str) -
         Subject(
             boxes[key].entry if isinstance(key, int) else f"subject {number}",
             boxes[key].label if isinstance(key, int) else SUBJECT,
-            corners[key] if isinstance(key, int) else None,
+            _corners(boxes[key]) if isinstance(key, int) else None,
             keypoints=np.reshape([point[1:4] for point in points.values()], (-1, 3)),
-            skeleton=Skeleton(tuple(points)),
+            skeleton=Skeleton(tuple(points), has_order=False),
         )
         for number, (key, points) in enumerate(owned.items(), 1)
     ]

@@ -22,7 +22,10 @@ _NAME = r"(?P<name>[^\W\d][^\s:]*(?: [^\d\s:+-][^\s:]*)*)"
 _NAME_FIRST = re.compile(
     rf"{_NAME}(?P<numbers>(?:\s+{_NUMBER}){{4}}|(?:\s+{_NUMBER}){{14,15}})", re.I
 )
-_DOTA = re.compile(rf"(?P<numbers>(?:{_NUMBER}\s+){{8}}){_NAME}(?:\s+(?P<difficult>\d))?", re.I)
+_DOTA, _DOTA_WITH_ANY_NAME = (
+    re.compile(rf"(?P<numbers>(?:{_NUMBER}\s+){{8}}){name}(?:\s+(?P<difficult>\d))?", re.I)
+    for name in (_NAME, r"(?P<name>\S.*?)")
+)
 _DOTA_HEAD = ("imagesource:", "gsd:")
 _DOTA_LAYOUTS = (
     ("{split}/images/{name}", "{split}/labelTxt/{name}.txt"),
@@ -78,12 +81,13 @@ def _with_regions(record: Record, regions: Sequence[Shape]) -> Record:
 
 
 def _read(path: Path) -> list[Shape]:
-    boxes = []
+    # Elsewhere, a line of numbers alone could be YOLO's.
+    boxes, dota = [], _DOTA_WITH_ANY_NAME if "labelTxt" in path.parts[-3:] else _DOTA
     for number, line in enumerate(map(str.strip, read_text(path).split("\n")), 1):
         if not line or line.startswith(_DOTA_HEAD):
             continue
         try:
-            if not (match := _DOTA.fullmatch(line) or _NAME_FIRST.fullmatch(line)):
+            if not (match := dota.fullmatch(line) or _NAME_FIRST.fullmatch(line)):
                 raise ValueError
             numbers = [float(number) for number in match["numbers"].split()]
         except ValueError:
