@@ -6,6 +6,7 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from zoo import console, files
@@ -45,7 +46,8 @@ def _convert(job: Job) -> bytes:
     module.weights = [variable.value for variable in job.model.variables]
     module.serve = portable(*job.signatures["serving_default"])
     functions = [module.serve.get_concrete_function()]
-    converter = tf.lite.TFLiteConverter.from_concrete_functions(functions, module)
+    kind = _Calibrator if job.precision == "int8" else tf.lite.TFLiteConverter
+    converter = kind.from_concrete_functions(functions, module)
     if job.precision == "float32":
         return converter.convert()
     converter.optimizations = [tf.lite.Optimize.DEFAULT]
@@ -60,6 +62,37 @@ def _convert(job: Job) -> bytes:
         denylisted_nodes=_float_tensors(debugger.calibrated_model)
     )
     return _without_round_trips(debugger.get_nondebug_quantized_model())
+
+
+class _Calibrator(tf.lite.TFLiteConverter):
+    """Converts to float32, with each tensor's range. TensorFlow's calibrator crashes on a loop."""
+
+    def convert(self) -> bytes:
+        from ai_edge_litert import schema_py_generated as schema
+        from ai_edge_litert.interpreter import Interpreter
+        from ai_edge_litert.tools import flatbuffer_utils
+
+        calls, self.representative_dataset = self.representative_dataset(), None  # type: ignore[has-type]
+        self.optimizations: list[Any] = []
+        content = super().convert()
+        model: Any = flatbuffer_utils.read_model_from_bytearray(bytearray(content))
+        graph = model.subgraphs[0]
+        made = {*graph.inputs, *(index for each in graph.operators for index in each.outputs)}
+        used = {*graph.outputs, *(index for each in graph.operators for index in each.inputs)}
+        floats = [e for e in made & used if graph.tensors[e].type == schema.TensorType.FLOAT32]
+        ranges = np.tile([np.inf, -np.inf], (len(graph.tensors), 1))
+
+        interpreter = Interpreter(model_content=content, experimental_preserve_all_tensors=True)
+        serve = interpreter.get_signature_runner()
+        for inputs in calls:
+            serve(**inputs)
+            for index in floats:
+                values, (low, high) = interpreter.get_tensor(index), ranges[index]
+                ranges[index] = values.min(initial=low), values.max(initial=high)
+        for index in floats:
+            quantization = graph.tensors[index].quantization = schema.QuantizationParametersT()
+            quantization.min, quantization.max = ranges[index, :, None].tolist()
+        return bytes(flatbuffer_utils.convert_object_to_bytearray(model))
 
 
 def _float_tensors(content: bytes) -> list[str]:
