@@ -15,6 +15,7 @@ from zoo.ops.precision import dtype_of
 
 _AROUND = [(x, y) for y in (-1, 0, 1) for x in (-1, 0, 1)]
 _REACH = 0.25  # Of a subject's side. A peak that far from the estimate counts for a quarter.
+_NO_PEAK = -1e4  # A logit.
 _MIN_SCORE = 0.002  # Without a better peak, the estimate stays.
 
 
@@ -48,9 +49,10 @@ def find_peaks(logits: Tensor, stride: int, count: int) -> Tensor:
     The result is `[B, K, M, 3]`: x and y in pixels, and a probability.
     """
     batch, rows, columns, keypoints = ops.shape(logits)
-    heat = ops.pad(ops.sigmoid(logits), [(0, 0), (1, 1), (1, 1), (0, 0)])
-    inner = heat[:, 1:-1, 1:-1]
-    peaks = inner * ops.cast(inner >= ops.max_pool(heat, 3, 1), dtype_of(heat))
+    padded = ops.pad(logits, [(0, 0), (1, 1), (1, 1), (0, 0)], constant_values=_NO_PEAK)
+    heat = ops.sigmoid(padded)
+    # By the logits, since a runtime's sigmoid may round two low cells to the same value.
+    peaks = ops.where(logits >= ops.max_pool(padded, 3, 1), logits, _NO_PEAK)
 
     def by_keypoint(maps: Tensor, cells: int | Tensor) -> Tensor:
         return ops.reshape(ops.moveaxis(maps, -1, 1), (batch * keypoints, cells))
@@ -70,7 +72,7 @@ def find_peaks(logits: Tensor, stride: int, count: int) -> Tensor:
         + ops.sum(shares * ops.cast(step, dtype_of(heat)), 1) / total
         for cell, step in ((column, steps[:, :1]), (row, steps[:, 1:]))
     )
-    probability = ops.where(heights > 0, ops.minimum(total, 1), 0)
+    probability = ops.where(heights > _NO_PEAK, ops.minimum(total, 1), 0)
     found = ops.stack([x * stride, y * stride, probability], axis=-1)
     return ops.reshape(found, (batch, keypoints, -1, 3))
 
