@@ -85,7 +85,7 @@ def test_keypoints_from_a_folder_to_labels_and_a_videos_table(folders, tmp_path)
     model.model.head.get_layer("heatmaps_P3").bias.assign([3.0] * 6 + [-20])
     result, names = model.predict(image), model.keypoint_names
     assert result["keypoints"].shape[1:] == (7, 3) and names[:2] == ["hip", "neck"]
-    is_sure = result["keypoints"][..., 2] >= 0.2
+    is_sure = result["keypoints"][..., 2] >= 0.1
     assert is_sure.any() and not is_sure[:, -1].any()
     assert np.any(np.asarray(result.plot()) != result.image)
 

@@ -23,6 +23,7 @@ from zoo.ops.detection.task_aligned import Assignment, points_in_boxes
 from zoo.ops.indexing import ensure_shape
 
 _HEATMAP_PRIOR = -7.0  # A logit: about one cell in a thousand has a given keypoint.
+_PEAKS_OF_ONE_SUBJECT = 20  # Of each keypoint. A crowd gets as many as there are detections.
 
 
 @register
@@ -127,7 +128,8 @@ class KeypointDetector(DenseDetector):
     def _completed(self, detections: Tensors, maps: Maps, outputs: Tensors) -> Tensors:
         detections = dict(detections)
         offsets, frames = detections.pop("offsets"), detections.pop("frames")
-        peaks = find_peaks(self._heatmaps(maps, outputs), min(maps), offsets.shape[1])
+        count = _PEAKS_OF_ONE_SUBJECT if self.has_one_subject else offsets.shape[1]
+        peaks = find_peaks(self._heatmaps(maps, outputs), min(maps), count)
         keypoints = snap_to_peaks(_estimates(offsets, frames), frames, peaks)
         shape = None, offsets.shape[1], self._keypoint_count, 3
         return detections | {"keypoints": ensure_shape(ops.cast(keypoints, "float32"), shape)}

@@ -121,16 +121,16 @@ def iou_with(others: Tensor) -> Callable[[Tensor], Tensor]:
     """Prepares `[..., M, 5]` for a loop that takes their `iou` with other boxes."""
     x, y, width, height, angle = (others[..., None, :, index] for index in range(5))
 
-    def turned(along: Sequence[float], across: Sequence[float]) -> tuple[Tensor, Tensor]:
-        """Returns x and y, `[..., 4, M]`. M is the last axis, so that the ops run along it."""
-        u, v = (
-            side * ops.array([[share] for share in shares], dtype_of(others))
-            for side, shares in ((width, along), (height, across))
-        )
-        return u * ops.cos(angle) - v * ops.sin(angle), u * ops.sin(angle) + v * ops.cos(angle)
-
-    (dx, dy), edges = turned(_ALONG, _ACROSS), turned((1, 0, -1, 0), (0, 1, 0, -1))
-    corner_x, corner_y, areas = x + dx, y + dy, area(others)
+    # A half turn leaves the square as it is, and gives two edges the steps of the opposite two.
+    signs = ops.array([[1], [-1]], dtype_of(others))
+    cos, sin, areas = ops.cos(angle), ops.sin(angle), area(others)
+    sides = (width * cos, -height * sin), (width * sin, height * cos)  # In x, and in y.
+    # The long axis is last, so that the ops run along it.
+    edges = [ops.concatenate(pair, axis=-1) for pair in sides]
+    corner_x, corner_y = (
+        ops.concatenate([signs * centre - (u + v) / 2, signs * centre + (u - v) / 2], axis=-1)
+        for centre, (u, v) in zip((x, y), sides, strict=True)
+    )
 
     def overlaps(box: Tensor) -> Tensor:
         x, y, width, height, angle = ops.split(box[..., None], 5, axis=-2)
@@ -140,7 +140,7 @@ def iou_with(others: Tensor) -> Callable[[Tensor], Tensor]:
         rows = (cos * along, sin * along), (-sin * across, cos * across)
         starts, steps = (
             [vectors[0] * of_x + vectors[1] * of_y for of_x, of_y in rows]
-            for vectors in ((corner_x - x, corner_y - y), edges)
+            for vectors in ((corner_x - signs * x, corner_y - signs * y), edges)
         )
         own = area(box)[..., None]
         shared = ops.relu(_area_in_square(starts, steps) * (own / 4))
@@ -156,8 +156,8 @@ def _area_in_square(starts: Sequence[Tensor], steps: Sequence[Tensor]) -> Tensor
     square. It takes no sorting and no cases, so it has a gradient and runs in every export.
 
     Args:
-        starts: The x and the y, each `[..., 4, M]`, at which the edges begin, clockwise.
-        steps: From there to the edges' ends.
+        starts: The x and the y, each `[..., 2, 2M]`, at which each polygon's 4 edges begin.
+        steps: From there to the edges' ends, clockwise, each `[..., 1, 2M]`.
     """
 
     def crossings(start: Tensor, step: Tensor) -> tuple[Tensor, Tensor]:
@@ -171,7 +171,8 @@ def _area_in_square(starts: Sequence[Tensor], steps: Sequence[Tensor]) -> Tensor
     turns = [ops.minimum(ops.maximum(e, first), last) for e in crossings(starts[1], steps[1])]
     halfway = (turns[0] + turns[1]) / 2
     first_y, last_y = (ops.clip(starts[1] + share * steps[1], -1, 1) for share in (first, last))
-    return ops.sum(steps[0] * (first_y * (first - halfway) + last_y * (halfway - last)), axis=-2)
+    heights = ops.sum(first_y * (first - halfway) + last_y * (halfway - last), axis=-2)
+    return ops.add(*ops.split(ops.squeeze(steps[0], -2) * heights, 2, axis=-1))
 
 
 def gaussian_iou(first: Tensor, second: Tensor) -> Tensor:
