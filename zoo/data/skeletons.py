@@ -98,6 +98,14 @@ class Subjects(Objects):
         own["fields"] = {**objects.fields, "keypoints": keypoints}
         return cls(**own, skeleton=skeleton)
 
+    @classmethod
+    def of_parts(cls, objects: Objects, parts: Sequence[tuple[Skeleton, np.ndarray]]) -> "Subjects":
+        """Joins each object's own skeleton and `[K, 3]` keypoints by the keypoints' names."""
+        skeleton = Skeleton.union(own for own, _ in parts)
+        rows = [skeleton.arranged(keypoints[None], own.names) for own, keypoints in parts]
+        keypoints = np.reshape(rows, (len(rows), len(skeleton.names), 3))
+        return cls.of_objects(objects, keypoints, skeleton)
+
 
 @dataclasses.dataclass(frozen=True)
 class KeypointDataset(Dataset):
@@ -110,6 +118,11 @@ def visibility_of(subject: Instance) -> np.ndarray:
     """Returns that of each keypoint, `[K]`. Of a prediction's, the unsure ones are unlabelled."""
     last = subject.fields["keypoints"].reshape(-1, 3)[:, 2]
     return last if subject.score is None else np.where(last >= _MIN_SCORE, VISIBLE, UNLABELLED)
+
+
+def numbered_names(count: int) -> tuple[str, ...]:
+    """Returns the names of keypoints that their format does not name."""
+    return tuple(f"point_{place}" for place in range(count))
 
 
 def pairs_by_name(names: Sequence[str]) -> tuple[Pair, ...] | None:

@@ -18,7 +18,14 @@ from zoo.data.readers.objects.labelme import JSON_FILES, is_labelme
 from zoo.data.readers.objects.yolo import TEXT_FILES
 from zoo.data.readers.objects.yolo_lines import is_yolo
 from zoo.data.records import Dataset, Listing, Record
-from zoo.data.skeletons import KeypointDataset, Pair, Skeleton, Subjects, pairs_by_name
+from zoo.data.skeletons import (
+    KeypointDataset,
+    Pair,
+    Skeleton,
+    Subjects,
+    numbered_names,
+    pairs_by_name,
+)
 from zoo.data.sources.base import DataSource, Request, register_source
 from zoo.data.sources.detection import ObjectReader, Source, open_objects
 from zoo.data.sources.locating import Format
@@ -117,11 +124,7 @@ def _own_skeleton(record: Record, stated: Skeleton | None) -> Skeleton:
         return record.objects.skeleton
     if record.objects is None or "keypoints" not in record.objects.fields:
         return Skeleton()
-    return stated or Skeleton(_numbered(record.objects.fields["keypoints"].shape[1]))
-
-
-def _numbered(count: int) -> tuple[str, ...]:
-    return tuple(f"point_{place}" for place in range(count))
+    return stated or Skeleton(numbered_names(record.objects.fields["keypoints"].shape[1]))
 
 
 def _renaming(
@@ -132,7 +135,7 @@ def _renaming(
     A keypoint that has one of those names already keeps it.
     """
     found = skeleton.names if skeleton.has_order else in_natural_order(skeleton.names)
-    is_numbered = of_model and tuple(found) == _numbered(len(of_model))
+    is_numbered = of_model and tuple(found) == numbered_names(len(of_model))
     if not (names := given or (of_model if is_numbered else None)) or not found:
         return {}
     if len(set(names)) != len(found) or len(names) != len(found):

@@ -108,5 +108,7 @@ def _free_the_iterator_of_a_failed_fit() -> None:
 
     Freeing an iterator waits for its threads. Later in Python's shutdown, they could never finish.
     """
-    if [vars(sys).pop(name) for name in _LAST_ERROR if hasattr(sys, name)]:
+    if hasattr(sys, "last_value"):
+        for name in _LAST_ERROR:
+            vars(sys).pop(name, None)
         gc.collect()

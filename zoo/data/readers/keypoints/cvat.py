@@ -17,7 +17,7 @@ from zoo.data.readers.keypoints.subjects import (
     require_different,
 )
 from zoo.data.readers.objects.shapes import Shape
-from zoo.data.skeletons import HIDDEN, UNLABELLED, VISIBLE, Skeleton
+from zoo.data.skeletons import HIDDEN, UNLABELLED, VISIBLE, Skeleton, numbered_names
 from zoo.errors import UserError, counted
 
 
@@ -61,7 +61,7 @@ def _subjects(
             own = Skeleton.union([skeletons.get(label, Skeleton()), Skeleton(names)])
             keypoints = own.arranged(np.reshape(points, (1, len(names), 3)), names)[0]
         elif element.tag == "points" and len(rows := _rows(element)) > 1:  # A subject, in order.
-            own = Skeleton(tuple(f"point_{place}" for place in range(len(rows))))
+            own = Skeleton(numbered_names(len(rows)))
             keypoints = np.array(rows)
         else:
             loose += [Keypoint(label, *rows[0], group)] if element.tag == "points" else []

@@ -122,12 +122,8 @@ def record_of(
     record = shapes.record_of(name, image, source, boxes, labels, False, size)
     if record.errors or record.objects is None:
         return record
-    skeleton = Skeleton.union(each.skeleton for each in subjects)
-    rows = [skeleton.arranged(each.keypoints[None], each.skeleton.names) for each in subjects]
-    keypoints = np.reshape(rows, (len(subjects), len(skeleton.names), 3))
-    return dataclasses.replace(
-        record, objects=Subjects.of_objects(record.objects, keypoints, skeleton)
-    )
+    parts = [(each.skeleton, each.keypoints) for each in subjects]
+    return dataclasses.replace(record, objects=Subjects.of_parts(record.objects, parts))
 
 
 class ExportedSubjects(ExportedObjects):

@@ -12,7 +12,7 @@ from zoo.data.readers.keypoints.subjects import require_different
 from zoo.data.readers.objects import yolo_lines
 from zoo.data.readers.objects.shapes import box_around
 from zoo.data.readers.objects.yolo import YoloObjects
-from zoo.data.skeletons import COCO_PERSON, UNLABELLED, VISIBLE, Skeleton, Subjects
+from zoo.data.skeletons import COCO_PERSON, UNLABELLED, VISIBLE, Skeleton, Subjects, numbered_names
 from zoo.errors import UserError
 
 
@@ -32,10 +32,7 @@ class YoloSubjects(YoloObjects):
             entries.append(Entry(f"line {number}", box_around([box * size[::-1]]), label))
             own = self._skeleton(label, len(keypoints)) if len(keypoints) else Skeleton()
             parts.append((own, keypoints * [*size[::-1], 1]))
-        skeleton = Skeleton.union(own for own, _ in parts)
-        rows = [skeleton.arranged(keypoints[None], own.names) for own, keypoints in parts]
-        keypoints = np.reshape(rows, (len(rows), len(skeleton.names), 3))
-        return Subjects.of_objects(Objects.of(path, entries, size), keypoints, skeleton)
+        return Subjects.of_parts(Objects.of(path, entries, size), parts)
 
     def _parse(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Returns a line's box, `[2, 2]`, and its keypoints, `[K, 3]`, in fractions."""
@@ -84,7 +81,7 @@ class YoloSubjects(YoloObjects):
             return COCO_PERSON
         if listed and not (isinstance(listed, list) and len(listed) == count):
             raise self._error(f"kpt_names must list {count} names for each class")
-        names = tuple(map(str, listed or (f"point_{place}" for place in range(count))))
+        names = tuple(map(str, listed or numbered_names(count)))
         require_different(names, self.description and self.description.path)
         places = list(range(count))
         if not flips or flips == places:  # Some tools write that whether it is true or not.
